@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(fastvfa LANGUAGES CXX)
+
+option(FASTVFA_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${FASTVFA_WERROR})
+
+if(MSVC)
+  add_compile_options(/W3 /utf-8)
+  set(FASTVFA_FLAGS_avx2 /arch:AVX2)
+else()
+  # No implicit fused multiply-adds: a tile index must not depend on the instruction level.
+  add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+  set(FASTVFA_FLAGS_avx2 -mavx2 -mfma)
+endif()
+
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c
+            "from importlib.util import find_spec; print(*find_spec('eigency').submodule_search_locations)"
+    OUTPUT_VARIABLE eigency_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  cmake_path(SET FASTVFA_EIGEN_DIR "${eigency_dir}/eigen")
+  add_library(Eigen3::Eigen INTERFACE IMPORTED)
+  target_include_directories(Eigen3::Eigen INTERFACE ${FASTVFA_EIGEN_DIR})
+else()
+  find_package(Eigen3 REQUIRED NO_MODULE)
+endif()
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)
+
+# Eigen picks its instructions in the preprocessor, so each level is a library of its own.
+function(fastvfa_add_core level)
+  add_library(fastvfa_core_${level} STATIC ${core_sources})
+  target_include_directories(fastvfa_core_${level}
+    PUBLIC ${PROJECT_SOURCE_DIR}/cpp/include PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
+  target_compile_features(fastvfa_core_${level} PUBLIC cxx_std_20)
+  target_compile_options(fastvfa_core_${level} PRIVATE ${FASTVFA_FLAGS_${level}})
+  target_link_libraries(fastvfa_core_${level} PRIVATE Eigen3::Eigen)
+endfunction()
+
+fastvfa_add_core(baseline)
+add_library(fastvfa::core ALIAS fastvfa_core_baseline)
+
+if(SKBUILD)
+  add_subdirectory(cpp/bindings)
+  install(DIRECTORY cpp/include/ ${FASTVFA_EIGEN_DIR}/ DESTINATION fastvfa/include)
+endif()

@@ -1,0 +1,49 @@
+"""Time fastvfa and its baselines in turn, on one thread, and print a table of ratios.
+
+python bench/run.py            every row
+python bench/run.py tile td    the rows whose name holds one of the words
+"""
+
+import os
+import sys
+
+# Before NumPy loads its BLAS.
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import cases_td  # noqa: F401
+from case import CASES, Case
+from timing import best_rates
+
+ROUNDS = 7
+
+
+def rate_text(rate: float) -> str:
+    for size, unit in ((1e6, " M"), (1e3, " k")):
+        if rate >= size:
+            return f"{rate / size:.3g}{unit}"
+    return f"{rate:.3g}"
+
+
+def row(case: Case) -> list[str]:
+    try:
+        ours, theirs = best_rates(list(case.prepare()), ROUNDS)
+    except ModuleNotFoundError as error:
+        return [case.name, "", f"{case.baseline}: not run, needs {error.name}", "", ""]
+    ratio = ours / theirs
+    verdict = ""
+    if case.target is not None:
+        verdict = f"{case.target:g}× {'met' if ratio >= case.target else 'MISSED'}"
+    baseline = f"{case.baseline} {rate_text(theirs)}"
+    return [case.name, rate_text(ours), baseline, f"{ratio:.3g}×", verdict]
+
+
+def main(words: list[str]) -> None:
+    print("| Work | fastvfa, per second | Baseline, per second | Ratio | Target |")
+    print("|---|---|---|---|---|")
+    for case in sorted(CASES, key=lambda case: case.target is None):
+        if not words or any(word.lower() in case.name.lower() for word in words):
+            print(f"| {' | '.join(row(case))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

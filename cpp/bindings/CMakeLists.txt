@@ -1,0 +1,23 @@
+find_package(pybind11 3.0.2 CONFIG REQUIRED)
+
+set(levels baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND levels avx2)
+  fastvfa_add_core(avx2)
+endif()
+
+# The bindings never see Eigen, so they compile once and every level links the same objects.
+file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
+add_library(fastvfa_bindings OBJECT ${binding_sources})
+target_include_directories(fastvfa_bindings PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/include)
+target_link_libraries(fastvfa_bindings PUBLIC pybind11::module)
+
+foreach(level IN LISTS levels)
+  pybind11_add_module(_core_${level} NO_EXTRAS modules/core.cpp)
+  target_compile_definitions(_core_${level} PRIVATE FASTVFA_MODULE=_core_${level})
+  target_link_libraries(_core_${level} PRIVATE fastvfa_bindings fastvfa_core_${level})
+  install(TARGETS _core_${level} DESTINATION fastvfa)
+endforeach()
+
+pybind11_add_module(_cpu NO_EXTRAS modules/cpu.cpp)
+install(TARGETS _cpu DESTINATION fastvfa)

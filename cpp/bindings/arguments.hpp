@@ -1,0 +1,81 @@
+// The one reader of numbers and arrays. Its errors name the argument, what came and what was due.
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bindings.hpp"
+#include "fastvfa/errors.hpp"
+#include "fastvfa/transitions.hpp"
+
+namespace fastvfa::bindings {
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+inline bool is_given(py::handle value) { return value && !value.is_none(); }
+
+// A Python or NumPy scalar of a real type.
+bool is_real_scalar(py::handle value);
+
+double read_other_number(py::handle value, const char* name);
+
+inline double read_number(py::handle value, const char* name) {
+  return PyFloat_CheckExact(value.ptr()) ? PyFloat_AS_DOUBLE(value.ptr())
+                                         : read_other_number(value, name);
+}
+
+// Takes 1e6, but not 1.5.
+int64_t read_integer(py::handle value, const char* name);
+
+// False when left out.
+inline bool read_flag(py::handle value, const char* name) {
+  if (!value || value.ptr() == Py_False) return false;
+  if (value.ptr() == Py_True) return true;
+  const double number = read_other_number(value, name);
+  require(number == 0 || number == 1, name, " must be True or False, got ", number);
+  return number == 1;
+}
+
+// The array as it came, of any real type and layout.
+py::array read_real_array(py::handle value, const char* name);
+
+Array<int64_t> read_integers(py::handle value, const char* name);
+Array<bool> read_flags(py::handle value, const char* name);
+
+// The bytes last as long as `value` and `owner`.
+Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
+
+inline Mask as_bytes(const Array<bool>& flags) { return reinterpret_cast<Mask>(flags.data()); }
+
+inline std::span<const py::ssize_t> shape_of(const py::array& array) {
+  return {array.shape(), static_cast<size_t>(array.ndim())};
+}
+
+template <class Shape>
+std::string shape_text(const Shape& shape, std::string text = "") {
+  for (const auto size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "(" + text + (text.empty() || text.find(',') != text.npos ? ")" : ",)");
+}
+
+void require_shape(const py::array& array, const std::vector<py::ssize_t>& shape, const char* name);
+
+[[noreturn]] void refuse_type(py::handle value, const char* name, const char* expected);
+
+template <class T>
+std::vector<T> to_vector(const Array<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+// Hands the vector's memory to NumPy.
+template <class T>
+py::array_t<T> to_array(std::vector<T>&& values) {
+  auto* kept = new std::vector<T>(std::move(values));
+  const py::capsule owner(kept, [](void* vector) { delete static_cast<std::vector<T>*>(vector); });
+  return py::array_t<T>(kept->size(), kept->data(), owner);
+}
+
+}  // namespace fastvfa::bindings

@@ -1,0 +1,75 @@
+// The native environments.
+#include <pybind11/stl.h>
+
+#include "objects.hpp"
+#include "state.hpp"
+
+namespace fastvfa::bindings {
+namespace {
+
+// (obs, reward, terminated, truncated, mask)
+py::tuple to_tuple(const Outcome& outcome, int n_actions) {
+  const std::span obs = outcome.obs.values;
+  const py::object mask =
+      outcome.mask ? py::object(py::array(py::dtype::of<int8_t>(), n_actions, outcome.mask))
+                   : py::none();
+  return py::make_tuple(py::array_t<double>(obs.size(), obs.data()), outcome.reward,
+                        outcome.terminated, outcome.truncated, mask);
+}
+
+}  // namespace
+
+void bind_envs(py::module_& module) {
+  py::classh<NativeEnvironment>(module, "Dynamics");
+
+  py::classh<NativeObject> native(module, "NativeEnv");
+  native
+      .def(py::init([](NativePtr env, int64_t time_limit) {
+        env->set_time_limit(time_limit);
+        return NativeObject{std::move(env)};
+      }))
+      .def("seed",
+           [](NativeObject& self, const Random::Words& generator) {
+             const Claim claim(self.busy);
+             self.env->seed(Random(generator));
+           })
+      .def("reset",
+           [](NativeObject& self) {
+             const Claim claim(self.busy);
+             return to_tuple(self.env->reset(), self.env->n_actions());
+           })
+      .def("step",
+           [](NativeObject& self, py::handle action) {
+             const Claim claim(self.busy);
+             const int index = ActionRange{0, self.env->n_actions()}.read(action, "action");
+             require(self.env->in_episode(), "step() needs an open episode; call reset() first");
+             return to_tuple(self.env->step(index), self.env->n_actions());
+           })
+      .def_property(
+          "state",
+          [](NativeObject& self) {
+            const Claim claim(self.busy);
+            return py::array_t<double>(self.env->state().size(), self.env->state().data());
+          },
+          [](NativeObject& self, py::handle state) {
+            const Claim claim(self.busy);
+            self.env->set_state(to_vector(Array<double>(read_real_array(state, "state"))));
+          });
+  def_state(native);
+
+  module.def("mountain_car", &mountain_car);
+  module.def("cart_pole", &cart_pole);
+  module.def("acrobot", &acrobot);
+  module.def("finite_mdp",
+             [](int n_actions, const Array<double>& start, const Array<int64_t>& first,
+                const Array<int64_t>& next_state, const Array<double>& probability,
+                const Array<double>& reward, const Array<uint8_t>& terminated,
+                const Array<double>& observations, const Array<uint8_t>& masks) {
+               return finite_mdp({n_actions, to_vector(start), to_vector(first),
+                                  to_vector(next_state), to_vector(probability), to_vector(reward),
+                                  to_vector(terminated), to_vector(observations),
+                                  to_vector(masks)});
+             });
+}
+
+}  // namespace fastvfa::bindings

@@ -1,0 +1,125 @@
+// The feature maps.
+#include <pybind11/stl.h>
+
+#include "fast_method.hpp"
+#include "fastvfa/features/maps.hpp"
+#include "objects.hpp"
+
+namespace fastvfa::bindings {
+namespace {
+
+using Integers = std::vector<int64_t>;
+
+template <class T>
+py::array_t<T> zeros(size_t rows, size_t width, bool single) {
+  require_memory(static_cast<double>(rows) * width * sizeof(T), "the result",
+                 "encode fewer rows at a time");
+  const py::tuple shape = single ? py::tuple(py::make_tuple(width)) : py::make_tuple(rows, width);
+  return py::module_::import("numpy").attr("zeros")(shape, py::dtype::of<T>());
+}
+
+// Reads one observation or a batch, and calls `one` or `many`. The map is immutable, so threads may
+// share it: each call has a reader of its own unless it keeps the GIL throughout.
+template <class One, class Many>
+py::object encode(FeaturesObject& self, py::handle value, One one, Many many) {
+  if (!self.reading) {
+    const Claim claim(self.reading);
+    if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
+  }
+  return many(read_batch(value, self.reader.input(), "obs"));
+}
+
+py::object dense(FeaturesObject& self, const Arguments& arguments) {
+  const Features& map = *self.map;
+  const auto one = [&](const Observation& obs) {
+    map.encode(obs, self.encoded);
+    py::array_t<double> out(map.n_features());
+    std::fill_n(out.mutable_data(), out.size(), 0.0);
+    self.encoded.add_to(out.mutable_data());
+    return out;
+  };
+  return encode(self, arguments[0], one, [&](const Batch& batch) {
+    auto out = zeros<double>(batch.rows.rows, map.n_features(), batch.single);
+    run_released(
+        [&, data = out.mutable_data()](Pacer& pacer) { map.dense_rows(batch.rows, data, pacer); });
+    return out;
+  });
+}
+
+py::object indices(FeaturesObject& self, const Arguments& arguments) {
+  const Features& map = *self.map;
+  if (map.traits().layout != Layout::binary) {
+    throw py::type_error("only binary features have indices; call features(obs) for their values");
+  }
+  const auto one = [&](const Observation& obs) {
+    py::array_t<int32_t> out(map.capacity_for(obs));
+    map.write(obs, out.mutable_data(), nullptr);
+    return out;
+  };
+  return encode(self, arguments[0], one, [&](const Batch& batch) {
+    const bool sparse = map.traits().input.kind == InputSpec::Kind::sparse;
+    require(!sparse || !batch.rows.values.data, "obs carries values, so it has no binary indices");
+    const size_t width = map.traits().capacity + (sparse ? batch.rows.width : 0);
+    auto out = zeros<int32_t>(batch.rows.rows, width, batch.single);
+    run_released(
+        [&, data = out.mutable_data()](Pacer& pacer) { map.index_rows(batch.rows, data, pacer); });
+    return out;
+  });
+}
+
+Integers shape(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
+
+Bounds bounds(const Array<double>& low, const Array<double>& high) {
+  return {shape(low), to_vector(low), to_vector(high)};
+}
+
+}  // namespace
+
+void bind_features(py::module_& module) {
+  module.def("read_rows", &read_rows);
+  py::classh<Features>(module, "FeatureMap");
+
+  py::classh<FeaturesObject> features(module, "Features");
+  features.def(py::init<FeaturesPtr>())
+      .def_property_readonly(
+          "n_features", [](const FeaturesObject& self) { return self.map->n_features(); },
+          "The length of the feature vector.");
+  def_fast<dense>(features, "features",
+                  "features($self, obs)\n--\n\n"
+                  "The dense feature vector of one observation, or a row for each of a batch.");
+  def_fast<indices>(features, "indices",
+                    "indices($self, obs)\n--\n\n"
+                    "The indices of the active features, as int32: (k,), or (n, k) for a batch.");
+
+  module.def("tile_coder", [](const Array<double>& low, const Array<double>& high, Integers tiles,
+                              int64_t tilings, Integers wrap, std::vector<Integers> groups,
+                              std::optional<int64_t> size) {
+    return tile_coder(bounds(low, high), {tiles, tilings, wrap, groups, size});
+  });
+  module.def("one_hot", [](const Array<int64_t>& counts, const Array<int64_t>& start) {
+    return one_hot(shape(counts), to_vector(counts), to_vector(start));
+  });
+  module.def("fourier", [](const Array<double>& low, const Array<double>& high, int64_t order) {
+    return fourier(bounds(low, high), order);
+  });
+  module.def("polynomial", [](const Array<double>& low, const Array<double>& high, int64_t degree) {
+    return polynomial(bounds(low, high), degree);
+  });
+  module.def("radial_basis", [](const Array<double>& centers, const Array<double>& width) {
+    return radial_basis(shape(width), to_vector(centers), to_vector(width));
+  });
+  module.def("check_bounds", [](const Array<double>& low, const Array<double>& high) {
+    checked_input(bounds(low, high));
+  });
+  module.def("dense_input", &dense_input);
+  module.def("sparse_input", &sparse_input);
+  module.def("action_input", &action_input);
+  module.def("bias", &bias);
+  module.def("concat", [](const std::vector<FeaturesObject*>& parts) {
+    std::vector<FeaturesPtr> maps;
+    for (const FeaturesObject* part : parts) maps.push_back(part->map);
+    return concat(std::move(maps));
+  });
+}
+
+}  // namespace fastvfa::bindings

@@ -1,0 +1,239 @@
+// The methods of predictors and agents.
+#include <pybind11/stl.h>
+
+#include "fast_method.hpp"
+#include "objects.hpp"
+#include "state.hpp"
+#include "transitions.hpp"
+
+namespace fastvfa::bindings {
+namespace {
+
+Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward,
+                     py::handle terminated, py::handle truncated) {
+  Outcome outcome{.reward = read_number(reward, "reward"),
+                  .terminated = read_flag(terminated, "terminated"),
+                  .truncated = read_flag(truncated, "truncated")};
+  if (!outcome.terminated || !next_obs.is_none()) {
+    outcome.obs = self.next_reader.read(next_obs, "next_obs");
+  }
+  return outcome;
+}
+
+// Calls `fill(row, obs)` for each observation, without the GIL.
+template <class Fill>
+void for_each_released(const Batch& batch, Fill fill) {
+  run_released([&](Pacer& pacer) { for_each_row(batch.rows, pacer, fill); });
+}
+
+template <bool kPerAction>
+py::object values(LearnerObject& self, const Arguments& arguments) {
+  Learner& learner = self.learner;
+  const auto one = [&](const Observation& obs) -> py::object {
+    const std::span<const double> row = learner.values(obs);
+    if (!kPerAction) return py::float_(row[0]);
+    py::array_t<double> out(row.size());
+    std::ranges::copy(row, out.mutable_data());
+    return out;
+  };
+  if (const auto obs = self.reader.read_quickly(arguments[0])) return one(*obs);
+  const Batch batch = read_batch(arguments[0], learner.input(), "obs");
+  if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
+
+  const size_t rows = batch.rows.rows, width = learner.n_actions();
+  require_memory(8.0 * rows * width, "the result", "pass fewer rows at a time");
+  py::array_t<double> out(kPerAction ? std::vector{rows, width} : std::vector{rows});
+  for_each_released(batch, [&, data = out.mutable_data()](size_t at, const Observation& obs) {
+    std::ranges::copy(learner.values(obs), data + at * width);
+  });
+  return out;
+}
+
+py::object predictor_begin(LearnerObject& self, const Arguments& arguments) {
+  self.learner.begin(self.reader.read(arguments[0], "obs"), nullptr);
+  return py::float_(self.learner.current_values()[0]);
+}
+
+py::object predictor_step(LearnerObject& self, const Arguments& arguments) {
+  const auto& [next_obs, reward, terminated, truncated] = first<4>(arguments);
+  const Outcome outcome = read_outcome(self, next_obs, reward, terminated, truncated);
+  Learner& learner = self.learner;
+  const bool predicts_end = outcome.terminated && !next_obs.is_none();
+  if (predicts_end) learner.estimator().features()->check(outcome.obs);
+  learner.step(outcome);
+  if (!outcome.terminated) return py::float_(learner.current_values()[0]);
+  return py::float_(predicts_end ? learner.values(outcome.obs)[0] : 0.0);
+}
+
+py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
+  const auto& [obs, reward, next_obs, terminated, truncated, rho, discount] = first<7>(arguments);
+  Row row{.obs = self.reader.read(obs, "obs"),
+          .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
+  if (rho) row.rho = read_number(rho, "rho");
+  if (is_given(discount)) row.discount = read_number(discount, "discount");
+  return py::float_(self.learner.update(row));
+}
+
+py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
+  py::object owner;
+  const Observation obs = self.reader.read(arguments[0], "obs");
+  const Mask mask = read_mask(arguments[1], self.actions.count, "mask", owner);
+  return self.actions.write(self.learner.begin(obs, mask));
+}
+
+py::object agent_step(LearnerObject& self, const Arguments& arguments) {
+  const auto& [next_obs, reward, terminated, truncated, mask] = first<5>(arguments);
+  py::object owner;
+  Outcome outcome = read_outcome(self, next_obs, reward, terminated, truncated);
+  outcome.mask = read_mask(mask, self.actions.count, "mask", owner);
+  return self.actions.write(self.learner.step(outcome));
+}
+
+py::object agent_update(LearnerObject& self, const Arguments& arguments) {
+  const auto& [obs, action, reward, next_obs, terminated, truncated, next_action, next_mask,
+               discount] = first<9>(arguments);
+  py::object owner;
+  Row row{.obs = self.reader.read(obs, "obs"),
+          .action = self.actions.read(action, "action"),
+          .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
+  if (is_given(next_action)) row.next_action = self.actions.read(next_action, "next_action");
+  if (is_given(discount)) row.discount = read_number(discount, "discount");
+  row.outcome.mask = read_mask(next_mask, self.actions.count, "next_mask", owner);
+  return py::float_(self.learner.update(row));
+}
+
+py::object agent_act(LearnerObject& self, const Arguments& arguments) {
+  const auto& [value, greedy, mask] = first<3>(arguments);
+  Learner& learner = self.learner;
+  const int width = self.actions.count;
+  const double epsilon = read_flag(greedy, "greedy") ? 0 : learner.epsilon();
+  const auto one = [&](const Observation& obs) {
+    py::object owner;
+    const Mask legal = read_mask(arguments[2], width, "mask", owner);
+    return self.actions.write(learner.act(obs, legal, epsilon, learner.random()));
+  };
+  if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
+  const Batch batch = read_batch(value, learner.input(), "obs");
+  if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
+
+  const auto rows = static_cast<py::ssize_t>(batch.rows.rows);
+  const Array<bool> flags = is_given(mask) ? read_flags(mask, "mask") : Array<bool>();
+  const bool per_row = flags.ndim() > 1;
+  if (is_given(mask)) {
+    require_shape(flags, per_row ? std::vector<py::ssize_t>{rows, width} : std::vector<py::ssize_t>{width}, "mask");
+  }
+  const Mask masks = is_given(mask) ? as_bytes(flags) : nullptr;
+  py::array_t<int64_t> out(rows);
+  Random random = learner.random();  // a bad row must not leave the generator advanced
+  for_each_released(batch, [&, data = out.mutable_data()](size_t at, const Observation& obs) {
+    const Mask legal = per_row ? masks + at * width : masks;
+    data[at] = self.actions.first + learner.act(obs, legal, epsilon, random);
+  });
+  learner.random() = random;
+  return out;
+}
+
+void fit(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch) {
+  const Claim claim(self.busy);
+  const TransitionsReader rows(data, self.learner.input(), with_actions ? &self.actions : nullptr);
+  run_released([&](Pacer& pacer) {
+    from_scratch ? self.learner.fit(rows.view(), pacer)
+                 : self.learner.partial_fit(rows.view(), pacer);
+  });
+}
+
+py::array_t<double> get_weights(LearnerObject& self) {
+  const Claim claim(self.busy);
+  py::array_t<double> out(self.learner.estimator().n_weights());
+  const std::span weights(out.mutable_data(), out.size());
+  run_released([&](Pacer&) { self.learner.estimator().get_weights(weights); });
+  return out;
+}
+
+void set_weights(LearnerObject& self, py::handle value, const std::vector<py::ssize_t>& shape) {
+  const Claim claim(self.busy);
+  const Array<double> weights(read_real_array(value, "weights"));
+  require_shape(weights, shape, "weights");
+  self.learner.set_weights({weights.data(), static_cast<size_t>(weights.size())});
+}
+
+}  // namespace
+
+void bind_learner(py::module_& module) {
+  auto& divergence = py::register_exception<DivergenceError>(module, "DivergenceError",
+                                                             PyExc_ArithmeticError);
+  divergence.attr("__module__") = "fastvfa";
+  divergence.doc() = "Learning blew up. The weights are still finite.";
+
+  py::class_<Schedule>(module, "Schedule")
+      .def(py::init([](double start, double end, double steps, bool harmonic) {
+        return Schedule{start, end, steps,
+                        harmonic ? Schedule::Shape::harmonic : Schedule::Shape::linear};
+      }))
+      .def("at", &Schedule::at);
+
+  py::classh<Estimator>(module, "Estimator");
+
+  py::classh<LearnerObject> learner(module, "Learner");
+  learner.def(py::init<std::shared_ptr<Estimator>, double, const Random::Words&>())
+      .def_property_readonly(
+          "steps", [](const LearnerObject& self) { return self.learner.steps(); },
+          "How many transitions it has learned from.")
+      .def("_fit", &fit)
+      .def("_get_weights", &get_weights)
+      .def("_set_weights", &set_weights)
+      .def("_set_epsilon",
+           [](LearnerObject& self, const Schedule& epsilon) {
+             const Claim claim(self.busy);
+             self.learner.set_epsilon(epsilon);
+           })
+      .def("_set_action_start",
+           [](LearnerObject& self, int64_t start) {
+             const Claim claim(self.busy);
+             require_between(static_cast<double>(start), -1e15, 1e15, "action_start");
+             self.actions.first = start;
+           })
+      .def("_draw_seed", [](LearnerObject& self) {
+        const Claim claim(self.busy);
+        return self.learner.random().bits() >> 33;
+      });
+  def_state(learner);
+
+  def_fast<values<false>>(learner, "_predict",
+                          "predict($self, obs)\n--\n\n"
+                          "The value of one observation, or of each in a batch. Does not learn.");
+  def_fast<predictor_begin>(learner, "_predictor_begin",
+                            "begin($self, obs)\n--\n\n"
+                            "Start an episode, and return the prediction for `obs`.");
+  def_fast<predictor_step>(
+      learner, "_predictor_step",
+      "step($self, next_obs, reward, terminated=False, truncated=False)\n--\n\n"
+      "Learn from the next transition of the episode, then return the prediction for `next_obs`.");
+  def_fast<predictor_update>(
+      learner, "_predictor_update",
+      "update($self, obs, reward, next_obs, terminated=False, truncated=False, *, rho=1, "
+      "discount=None)\n--\n\n"
+      "Learn from one transition, and return its TD error.\n\n"
+      "`rho` is an importance ratio; `discount` replaces `gamma` for this row.");
+
+  def_fast<values<true>>(learner, "_q_values",
+                         "q_values($self, obs)\n--\n\n"
+                         "The value of each action, or a row of them for each of a batch.");
+  def_fast<agent_act>(learner, "_act",
+                      "act($self, obs, *, greedy=False, mask=None)\n--\n\n"
+                      "Choose an action, or one for each of a batch. Does not learn.");
+  def_fast<agent_begin>(learner, "_agent_begin",
+                        "begin($self, obs, mask=None)\n--\n\n"
+                        "Start an episode, and return the action to take.");
+  def_fast<agent_step>(
+      learner, "_agent_step",
+      "step($self, next_obs, reward, terminated=False, truncated=False, mask=None)\n--\n\n"
+      "Learn from the last action's outcome, and return the next action, or None at the end.");
+  def_fast<agent_update>(
+      learner, "_agent_update",
+      "update($self, obs, action, reward, next_obs, terminated=False, truncated=False, *, "
+      "next_action=None, next_mask=None, discount=None)\n--\n\n"
+      "Learn from a transition that something else chose, and return its TD error.");
+}
+
+}  // namespace fastvfa::bindings

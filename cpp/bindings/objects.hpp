@@ -1,0 +1,64 @@
+// What the Python objects hold: a core object, and what reading its arguments needs.
+#pragma once
+
+#include <optional>
+
+#include "fastvfa/envs/native.hpp"
+#include "fastvfa/learner.hpp"
+#include "observations.hpp"
+
+namespace fastvfa::bindings {
+
+struct FeaturesObject {
+  explicit FeaturesObject(FeaturesPtr features)
+      : map(std::move(features)), reader(map->traits().input) {}
+
+  FeaturesPtr map;
+  ObservationReader reader;
+  FeatureVector encoded;
+  bool reading = false;
+};
+
+// Actions as the caller numbers them.
+struct ActionRange {
+  int64_t first;
+  int count;
+
+  int index(int64_t action, const char* name) const {
+    require(action >= first && action < first + count, name, " is ", action, "; expected ", first,
+            " to ", first + count - 1);
+    return static_cast<int>(action - first);
+  }
+
+  int read(py::handle action, const char* name) const {
+    return index(read_integer(action, name), name);
+  }
+
+  py::object write(int index) const {
+    return index == kNoAction ? py::object(py::none()) : py::int_(first + index);
+  }
+};
+
+struct LearnerObject {
+  LearnerObject(std::shared_ptr<Estimator> estimator, double gamma, const Random::Words& generator)
+      : learner(std::move(estimator), gamma, Schedule::constant(0), Random(generator)),
+        reader(learner.input()),
+        next_reader(learner.input()),
+        actions{0, learner.n_actions()} {}
+
+  void serialize(Archive& archive) { learner.serialize(archive); }
+
+  Learner learner;
+  ObservationReader reader, next_reader;
+  ActionRange actions;
+  bool busy = false;
+};
+
+struct NativeObject {
+  void serialize(Archive& archive) { env->serialize(archive); }
+
+  NativePtr env;
+  bool busy = false;
+};
+
+}  // namespace fastvfa::bindings

@@ -1,0 +1,225 @@
+#include "observations.hpp"
+
+#include <algorithm>
+
+namespace fastvfa::bindings {
+namespace {
+
+using Kind = InputSpec::Kind;
+using NumPy = py::detail::npy_api;
+
+// The array's memory, if the core can read it as it lies.
+std::optional<Numbers> in_place(const py::array& array) {
+  constexpr int kPlain = NumPy::NPY_ARRAY_C_CONTIGUOUS_ | NumPy::NPY_ARRAY_ALIGNED_;
+  const py::dtype type = array.dtype();
+  if ((array.flags() & kPlain) != kPlain || type.byteorder() != '=') return {};
+  switch (type.normalized_num()) {
+    case py::dtype::num_of<double>():
+      return Numbers{array.data(), Numbers::Type::float64};
+    case py::dtype::num_of<float>():
+      return Numbers{array.data(), Numbers::Type::float32};
+    case py::dtype::num_of<int32_t>():
+      return Numbers{array.data(), Numbers::Type::int32};
+    case py::dtype::num_of<int64_t>():
+      return Numbers{array.data(), Numbers::Type::int64};
+    default:
+      return {};
+  }
+}
+
+bool is_plain_array(py::handle value) { return Py_TYPE(value.ptr()) == NumPy::get().PyArray_Type_; }
+bool is_sequence(py::handle value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+
+// Keeps the array, converted to `Wide` if it must be, for as long as the batch.
+template <class Wide>
+Numbers keep(py::array array, Batch& batch) {
+  if (!in_place(array)) array = array.attr("astype")(py::dtype::of<Wide>(), "order"_a = "C");
+  batch.owners.push_back(array);
+  return *in_place(array);
+}
+
+// Appends the numbers of nested tuples, lists, arrays and dicts, the last by sorted key.
+// False if it meets anything else, or more than `most` numbers.
+bool flatten(py::handle value, size_t most, std::vector<double>& out, int depth = 0) {
+  if (depth > 32) return false;
+  if (is_real_scalar(value)) {
+    out.push_back(read_number(value, "obs"));
+  } else if (py::isinstance<py::array>(value)) {
+    auto array = py::reinterpret_borrow<py::array>(value);
+    const size_t first = out.size(), count = array.size();
+    if (first + count > most) return false;
+    if (!is_plain_array(value) || !in_place(array)) {
+      array = read_real_array(value, "obs").attr("astype")("float64", "order"_a = "C");
+    }
+    out.resize(first + count);
+    in_place(array)->copy(0, count, out.data() + first);
+  } else if (is_sequence(value)) {
+    for (py::ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value.ptr()); ++i) {
+      const auto item = py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), i));
+      if (!flatten(item, most, out, depth + 1)) return false;
+    }
+  } else if (PyDict_Check(value.ptr())) {
+    const py::list keys(py::reinterpret_borrow<py::object>(value));
+    if (PyList_Sort(keys.ptr()) != 0) throw py::error_already_set();
+    for (const py::handle key : keys) {
+      if (!flatten(py::object(value[key]), most, out, depth + 1)) return false;
+    }
+  } else {
+    return false;
+  }
+  return out.size() <= most;
+}
+
+// A dict, or a tuple with arrays in it: NumPy would not read a list of these as rows.
+bool is_nested(py::handle value) {
+  return PyDict_Check(value.ptr()) ||
+         (PyTuple_Check(value.ptr()) && !std::all_of(value.begin(), value.end(), is_real_scalar));
+}
+
+Batch read_arrays(py::handle value, const InputSpec& input, const char* name, bool always_rows) {
+  const bool sized = input.kind == Kind::array;
+  require(!sized || !PyDict_Check(value.ptr()), name, " is a dict that does not hold exactly ",
+          input.size(), " numbers; a batch of dicts is a list");
+  const py::array array =
+      input.shape.size() == 1 ? read_rows(value, name) : read_real_array(value, name);
+  const auto shape = shape_of(array);
+
+  Batch batch;
+  batch.single = !always_rows && (shape.empty() || (sized ? std::ranges::equal(shape, input.shape)
+                                                          : shape.size() == 1));
+  const auto row = batch.single || shape.empty() ? shape : shape.subspan(1);
+  batch.rows.rows = batch.single || shape.empty() ? 1 : shape[0];
+  batch.rows.width = std::accumulate(row.begin(), row.end(), size_t{1}, std::multiplies<>());
+  if (sized && !std::ranges::equal(row, input.shape)) {
+    // A lone number may come with or without its axis, where that cannot mislead.
+    const bool lone = input.size() == 1 && batch.rows.width == 1 && row.size() <= 1 &&
+                      (batch.single || always_rows || input.shape.empty());
+    require(lone, name, " has shape ", shape_text(shape), "; expected ",
+            always_rows ? "" : shape_text(input.shape) + " for one observation or ",
+            shape_text(input.shape, "n"), " for a batch");
+  }
+  batch.rows.values = keep<double>(array, batch);
+  return batch;
+}
+
+py::array read_indices(py::handle value, const char* name) {
+  const py::array array = read_real_array(value, name);
+  const char kind = array.dtype().kind();
+  if (array.size() > 0 && kind != 'i' && kind != 'u') {
+    refuse_type(value, name, "integer indices, (indices, values) or a SciPy sparse matrix");
+  }
+  return kind == 'i' ? array : read_integers(array, name);
+}
+
+Batch read_scipy(py::handle value, const InputSpec& input, const char* name) {
+  const py::object matrix = value.attr("tocsr")();
+  const Array<int64_t> shape(matrix.attr("shape"));
+  Batch batch;
+  batch.single = shape.size() == 1;
+  batch.rows.rows = batch.single ? 1 : shape.at(0);
+  require(shape.at(shape.size() - 1) == input.shape[0], name, " has ", shape.at(shape.size() - 1),
+          " columns; expected ", input.shape[0]);
+  const py::array indices = read_indices(matrix.attr("indices"), name);
+  const py::array values = read_real_array(matrix.attr("data"), name);
+  const auto& offsets = batch.rows.offsets = to_vector(read_integers(matrix.attr("indptr"), name));
+  require(offsets.size() == batch.rows.rows + 1 && offsets[0] >= 0 &&
+              std::ranges::is_sorted(offsets) &&
+              offsets.back() <= std::min(indices.size(), values.size()),
+          name, " is a damaged sparse matrix: its indptr does not fit its data");
+  batch.rows.indices = keep<int64_t>(indices, batch);
+  batch.rows.values = keep<double>(values, batch);
+  return batch;
+}
+
+Batch read_sparse(py::handle value, const InputSpec& input, const char* name, bool always_rows) {
+  if (py::hasattr(value, "tocsr")) return read_scipy(value, input, name);
+  const bool pair = PyTuple_Check(value.ptr()) && py::len(value) == 2 &&
+                    !is_real_scalar(PyTuple_GET_ITEM(value.ptr(), 0));
+  const py::array indices = read_indices(pair ? PyTuple_GET_ITEM(value.ptr(), 0) : value, name);
+  require(indices.ndim() <= 2, name, " has shape ", shape_text(shape_of(indices)),
+          "; expected (k,) indices for one observation or (n, k) for a batch");
+  Batch batch;
+  batch.single = indices.ndim() == 0 || (indices.ndim() == 1 && !always_rows);
+  batch.rows.rows = batch.single ? 1 : indices.shape(0);
+  batch.rows.width = batch.single ? indices.size() : indices.ndim() == 2 ? indices.shape(1) : 1;
+  batch.rows.indices = keep<int64_t>(indices, batch);
+  if (pair) {
+    const py::array values = read_real_array(PyTuple_GET_ITEM(value.ptr(), 1), name);
+    require(std::ranges::equal(shape_of(indices), shape_of(values)), name, " has indices of shape ",
+            shape_text(shape_of(indices)), " but values of shape ", shape_text(shape_of(values)));
+    batch.rows.values = keep<double>(values, batch);
+  }
+  return batch;
+}
+
+}  // namespace
+
+py::array read_rows(py::handle value, const char* name) {
+  if (!is_sequence(value) || py::len(value) == 0 ||
+      !is_nested(PySequence_Fast_GET_ITEM(value.ptr(), 0))) {
+    return read_real_array(value, name);
+  }
+  constexpr size_t kWidestRecord = 1 << 24;
+  std::vector<double> numbers;
+  size_t rows = 0, width = 0;
+  for (const py::handle row : value) {
+    const bool flat = flatten(row, numbers.size() + kWidestRecord, numbers);
+    if (rows++ == 0) width = numbers.size();
+    require(flat && numbers.size() == rows * width, "row ", rows - 1, " of ", name,
+            " must hold only numbers, and as many as row 0");
+  }
+  return to_array(std::move(numbers)).reshape({rows, width});
+}
+
+Batch read_batch(py::handle value, const InputSpec& input, const char* name, bool always_rows) {
+  return input.kind == Kind::sparse ? read_sparse(value, input, name, always_rows)
+                                    : read_arrays(value, input, name, always_rows);
+}
+
+std::optional<Observation> ObservationReader::read_quickly(py::handle value) {
+  if (is_plain_array(value)) {
+    const auto array = py::reinterpret_borrow<py::array>(value);
+    const std::optional<Numbers> numbers = in_place(array);
+    if (!numbers) return {};
+    if (input_.kind == Kind::array && std::ranges::equal(shape_of(array), input_.shape)) {
+      buffer_.values.resize(size_);
+      numbers->copy(0, size_, buffer_.values.data());
+      return Observation{.values = buffer_.values};
+    }
+    if (input_.kind == Kind::sparse && array.ndim() == 1 && array.dtype().kind() == 'i') {
+      buffer_.indices.resize(array.shape(0));
+      numbers->copy(0, array.shape(0), buffer_.indices.data());
+      return Observation{.indices = buffer_.indices};
+    }
+    return {};
+  }
+  if (input_.kind != Kind::array || input_.shape.size() > 1) return {};
+  // A list is one observation only if it is flat: its nesting stands for axes.
+  if (is_sequence(value) && input_.shape.empty()) return {};
+  if (PyList_Check(value.ptr()) && !std::all_of(value.begin(), value.end(), is_real_scalar)) {
+    return {};
+  }
+  buffer_.values.clear();
+  if (py::isinstance<py::array>(value) || !flatten(value, size_, buffer_.values) ||
+      buffer_.values.size() != size_) {
+    return {};
+  }
+  return Observation{.values = buffer_.values};
+}
+
+Observation ObservationReader::read(py::handle value, const char* name) {
+  if (const auto obs = read_quickly(value)) return *obs;
+  const Batch batch = read_batch(value, input_, name);
+  // A sparse matrix's row, and a state kept in an array of one, can only come as a batch of one.
+  require(batch.single ||
+              (batch.rows.rows == 1 && (!batch.rows.offsets.empty() || input_.shape.empty())),
+          name, " is a batch of ", batch.rows.rows, "; expected one observation",
+          input_.kind == Kind::array ? " of shape " + shape_text(input_.shape) : "");
+  ObservationBuffer converted;
+  const Observation obs = batch.rows.row(0, converted);
+  buffer_.values.assign(obs.values.begin(), obs.values.end());
+  buffer_.indices.assign(obs.indices.begin(), obs.indices.end());
+  return {buffer_.values, buffer_.indices};
+}
+
+}  // namespace fastvfa::bindings

@@ -1,0 +1,49 @@
+// Gives a bound class `_get_state` and `_set_state`, over its `serialize`.
+#pragma once
+
+#include "arguments.hpp"
+#include "fastvfa/archive.hpp"
+#include "threads.hpp"
+
+namespace fastvfa::bindings {
+
+inline py::dict to_dict(Archive& archive) {
+  py::dict state;
+  for (auto& [name, array] : archive.arrays()) {
+    state[name.c_str()] =
+        std::visit([](auto& values) -> py::object { return to_array(std::move(values)); }, array);
+  }
+  return state;
+}
+
+inline Archive to_archive(const py::dict& state) {
+  Archive::Arrays arrays;
+  for (const auto& [name, value] : state) {
+    const auto take = [&]<class T>(T) {
+      if (!py::isinstance<py::array_t<T>>(value)) return;
+      arrays[py::str(name)] = to_vector(Array<T>(py::reinterpret_borrow<py::object>(value)));
+    };
+    take(double{});
+    take(int32_t{});
+    take(int64_t{});
+  }
+  return Archive(std::move(arrays));
+}
+
+template <class Bound>
+void def_state(Bound& bound) {
+  using Self = typename Bound::type;
+  bound.def("_get_state", [](Self& self) {
+    const Claim claim(self.busy);
+    Archive archive;
+    self.serialize(archive);
+    return to_dict(archive);
+  });
+  bound.def("_set_state", [](Self& self, const py::dict& state) {
+    const Claim claim(self.busy);
+    Archive archive = to_archive(state);
+    self.serialize(archive);
+  });
+}
+
+}  // namespace fastvfa::bindings

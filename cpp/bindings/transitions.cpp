@@ -1,0 +1,58 @@
+#include "transitions.hpp"
+
+namespace fastvfa::bindings {
+
+TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
+                                     const ActionRange* actions) {
+  for (const auto& [name, rows] : {std::pair{"obs", &view_.obs}, {"next_obs", &view_.next_obs}}) {
+    Batch batch = read_batch(py::object(data.attr(name)), input, name, true);
+    *rows = std::move(batch.rows);
+    owners_.insert(owners_.end(), batch.owners.begin(), batch.owners.end());
+  }
+  view_.reward = column<double>(data, "reward");
+  view_.terminated = reinterpret_cast<const uint8_t*>(column<bool>(data, "terminated"));
+  view_.truncated = reinterpret_cast<const uint8_t*>(column<bool>(data, "truncated"));
+  require(view_.next_obs.rows == view_.rows() && view_.reward && view_.terminated && view_.truncated,
+          "data lacks a column, or its columns differ in length");
+  view_.rho = column<double>(data, "rho");
+  view_.discount = column<double>(data, "discount");
+  if (!actions) return;
+
+  require(!view_.rho, "data has importance ratios (rho), which only predictors use");
+  view_.action = action_column(data, "action", *actions);
+  require(view_.action != nullptr, "data has no action column, which an agent needs");
+  view_.next_action = action_column(data, "next_action", *actions);
+  view_.next_mask = reinterpret_cast<Mask>(column<bool>(data, "next_mask", actions->count));
+}
+
+template <class T>
+const T* TransitionsReader::column(py::handle data, const char* name, py::ssize_t width) {
+  const py::object value = data.attr(name);
+  if (value.is_none()) return nullptr;
+  const Array<T> array(value);
+  const auto rows = static_cast<py::ssize_t>(view_.rows());
+  require_shape(array, width ? std::vector{rows, width} : std::vector{rows}, name);
+  owners_.push_back(array);
+  return array.data();
+}
+
+const int32_t* TransitionsReader::action_column(py::handle data, const char* name,
+                                                const ActionRange& actions) {
+  const int64_t* given = column<int64_t>(data, name);
+  if (!given) return nullptr;
+  // No action follows a termination, so any number may stand there.
+  const bool is_next = view_.action != nullptr;
+  py::array_t<int32_t> indices(view_.rows());
+  int32_t* out = indices.mutable_data();
+  size_t at = 0;
+  const auto convert = [&] {
+    for (; at < view_.rows(); ++at) {
+      out[at] = is_next && view_.terminated[at] ? kNoAction : actions.index(given[at], name);
+    }
+  };
+  with_context([&] { return message("row ", at); }, convert);
+  owners_.push_back(indices);
+  return out;
+}
+
+}  // namespace fastvfa::bindings

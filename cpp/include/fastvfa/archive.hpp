@@ -1,0 +1,92 @@
+// The state of an object as named arrays. One `serialize` function both writes and reads it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "fastvfa/errors.hpp"
+
+namespace fastvfa {
+
+class Archive {
+ public:
+  using Array = std::variant<std::vector<double>, std::vector<int32_t>, std::vector<int64_t>>;
+  using Arrays = std::map<std::string, Array>;
+
+  Archive() = default;
+  explicit Archive(Arrays saved) : arrays_(std::move(saved)), loading_(true) {}
+
+  bool loading() const { return loading_; }
+  Arrays& arrays() { return arrays_; }
+
+  // An array whose length the settings fix.
+  template <class T>
+  void fixed(const std::string& name, std::span<T> values) {
+    if (!loading_) {
+      arrays_[name] = std::vector<Stored<T>>(values.begin(), values.end());
+      return;
+    }
+    const auto& saved = find<T>(name);
+    check(saved.size() == values.size(), name);
+    std::ranges::transform(saved, values.begin(), [](auto value) { return static_cast<T>(value); });
+  }
+
+  // An array that has the length it was saved with.
+  template <class T>
+  void growing(const std::string& name, std::vector<T>& values) {
+    if (loading_) values.resize(find<T>(name).size());
+    fixed(name, std::span(values));
+  }
+
+  template <class T>
+  void scalar(const std::string& name, T& value) {
+    fixed(name, std::span(&value, 1));
+  }
+
+  // A saved index or count is checked before anything relies on it.
+  template <class T>
+  void bounded(const std::string& name, T& value, int64_t low, int64_t high) {
+    auto wide = static_cast<int64_t>(value);
+    scalar(name, wide);
+    check(wide >= low && wide <= high, name);
+    value = static_cast<T>(wide);
+  }
+
+  template <class T>
+  void count(const std::string& name, T& value) {
+    bounded(name, value, 0, int64_t{1} << 62);
+  }
+
+  static void check(bool consistent, const std::string& name) {
+    require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
+  }
+
+ private:
+  template <class T>
+  using Stored = std::conditional_t<std::is_floating_point_v<T>, double,
+                                    std::conditional_t<sizeof(T) == 8, int64_t, int32_t>>;
+
+  template <class T>
+  const std::vector<Stored<T>>& find(const std::string& name) const {
+    const auto entry = arrays_.find(name);
+    require(entry != arrays_.end(), "the saved state lacks '", name.c_str(), "'");
+    const auto* values = std::get_if<std::vector<Stored<T>>>(&entry->second);
+    check(values != nullptr, name);
+    if constexpr (std::is_floating_point_v<T>) {
+      check(std::ranges::all_of(*values, [](double value) { return std::isfinite(value); }), name);
+    }
+    return *values;
+  }
+
+  Arrays arrays_;
+  bool loading_ = false;
+};
+
+}  // namespace fastvfa

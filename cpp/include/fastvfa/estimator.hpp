@@ -1,0 +1,74 @@
+// The interface of a learning rule: it holds the weights, and moves them given encoded experience.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "fastvfa/archive.hpp"
+#include "fastvfa/features/features.hpp"
+
+namespace fastvfa {
+
+// The value of the next state that a rule bootstraps from.
+enum class Target {
+  sampled,   // of the action taken there
+  expected,  // under the ε-greedy policy
+  greatest,
+};
+
+struct Experience {
+  const FeatureVector& x;
+  int action;
+  double reward;
+  double discount;  // zero after termination
+  double rho;
+  double next_value;
+
+  // How this state and action looked when they were the next ones, before the last update.
+  double prior_value;
+  bool was_greedy;
+  double revision;  // what the last target lacked because `action` was not yet known
+
+  int64_t step;
+};
+
+class Estimator {
+ public:
+  Estimator(FeaturesPtr features, int64_t n_actions);
+  virtual ~Estimator() = default;
+
+  const FeaturesPtr& features() const { return features_; }
+  int n_actions() const { return n_actions_; }
+
+  // Weights per feature: one per action, unless the actions share them.
+  int columns() const { return features_->traits().per_action ? 1 : n_actions_; }
+  size_t n_weights() const { return static_cast<size_t>(features_->n_features()) * columns(); }
+
+  virtual Target target() const = 0;
+
+  // Whether credit flows across rows, so that they must follow each other.
+  virtual bool multi_step() const = 0;
+
+  // Writes one value per action. Changes no later result.
+  virtual void values(const FeatureVector& x, double* out) = 0;
+
+  // Returns the TD error.
+  virtual double learn(const Experience& experience) = 0;
+  virtual void end_episode() = 0;
+
+  // Back to the state after construction.
+  virtual void reset() = 0;
+
+  // Feature by feature, `columns()` each.
+  virtual void get_weights(std::span<double> out) = 0;
+  virtual void set_weights(std::span<const double> weights) = 0;
+
+  virtual void serialize(Archive& archive) = 0;
+
+ private:
+  FeaturesPtr features_;
+  int n_actions_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,99 @@
+// Feeds an estimator: encodes observations, follows episodes, chooses actions and forms targets.
+// A predictor is a learner with one action.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "fastvfa/actor.hpp"
+#include "fastvfa/estimator.hpp"
+#include "fastvfa/random.hpp"
+#include "fastvfa/schedule.hpp"
+
+namespace fastvfa {
+
+// A transition that something else chose.
+struct Row {
+  Observation obs{};
+  int action = 0;
+  Outcome outcome{};
+  int next_action = kNoAction;
+  double rho = 1;
+  std::optional<double> discount{};
+};
+
+// Every call checks its input before it changes anything.
+class Learner final : public Actor {
+ public:
+  Learner(std::shared_ptr<Estimator> estimator, double gamma, const Schedule& epsilon,
+          const Random& random);
+
+  // Acting and learning.
+  int begin(const Observation& obs, Mask mask) override;
+  int step(const Outcome& outcome) override;
+
+  // Returns the TD error. A row that does not start where the last one ended starts an episode.
+  double update(const Row& row);
+  void partial_fit(const Transitions& data, Pacer& pacer);
+  void fit(const Transitions& data, Pacer& pacer);
+
+  // No learning. The values last until the next call.
+  std::span<const double> values(const Observation& obs);
+  int act(const Observation& obs, Mask mask, double epsilon, Random& random);
+
+  // The values of the observation that `begin` or a non-terminal `step` last took.
+  std::span<const double> current_values();
+
+  void set_weights(std::span<const double> weights);
+  void set_epsilon(const Schedule& epsilon) { epsilon_ = epsilon.checked(1, "epsilon"); }
+
+  Estimator& estimator() { return *estimator_; }
+  const InputSpec& input() const { return input_; }
+  int n_actions() const { return estimator_->n_actions(); }
+  int64_t steps() const { return steps_; }
+  double epsilon() const { return epsilon_.at(steps_); }
+  Random& random() { return random_; }
+  int64_t episode_token() const override { return episode_token_; }
+
+  void serialize(Archive& archive);
+
+ private:
+  enum class Episode { closed, acting, following };
+
+  void check(const Outcome& outcome) const;
+  void check(const Row& row) const;
+  void encode_next(const Outcome& outcome);
+  void end_episode();
+  void follow(bool continues);
+  double advance(const Row& row, bool choose);
+
+  Row row_of(const Transitions& data, size_t at);
+  std::vector<uint8_t> check_rows(const Transitions& data, bool carry_on, Pacer& pacer);
+  void learn_rows(const Transitions& data, const std::vector<uint8_t>& continues, Pacer& pacer);
+
+  std::shared_ptr<Estimator> estimator_;
+  const Features& features_;
+  InputSpec input_;
+  Target target_;
+  double gamma_;
+  Schedule epsilon_;
+  Random random_;
+  int64_t steps_ = 0;
+
+  // The open episode: where it stands, and how that state looked before the last update.
+  Episode episode_ = Episode::closed;
+  int64_t episode_token_ = 0;
+  FeatureVector current_;
+  int action_ = 0;
+  std::vector<double> prior_values_;
+  double prior_greatest_ = 0, bootstrap_ = 0;
+  double unsettled_discount_ = 0;  // not zero while the last target awaits its action
+
+  FeatureVector next_, scratch_;
+  std::vector<double> scratch_values_;
+  ObservationBuffer obs_buffer_, next_buffer_;
+};
+
+}  // namespace fastvfa

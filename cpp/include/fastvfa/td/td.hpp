@@ -1,0 +1,34 @@
+// Backward-view TD(λ), for prediction (one action) and control.
+#pragma once
+
+#include <memory>
+
+#include "fastvfa/estimator.hpp"
+#include "fastvfa/schedule.hpp"
+
+namespace fastvfa {
+
+enum class Trace { accumulating, replacing, dutch };
+
+struct StepSize {
+  Schedule schedule;
+  bool relative = false;  // a fraction of the largest step that the features allow
+};
+
+struct TdOptions {
+  StepSize alpha;
+  double lam = 0;
+  Trace trace = Trace::accumulating;
+  Target target = Target::sampled;  // `greatest` cuts traces as Watkins does
+};
+
+class TdEstimator : public Estimator {
+ public:
+  using Estimator::Estimator;
+  virtual void set_alpha(const StepSize& alpha) = 0;
+};
+
+std::shared_ptr<TdEstimator> td_estimator(FeaturesPtr features, int64_t n_actions,
+                                          const TdOptions& options);
+
+}  // namespace fastvfa

@@ -1,0 +1,42 @@
+// Mountain Car (Moore 1990), with the constants of Gymnasium's MountainCar-v0.
+#include <algorithm>
+#include <cmath>
+
+#include "fastvfa/envs/native.hpp"
+
+namespace fastvfa {
+namespace {
+
+constexpr double kLeftWall = -1.2, kRightWall = 0.6, kGoal = 0.5, kTopSpeed = 0.07;
+constexpr double kThrust = 0.001, kGravity = 0.0025;
+
+class MountainCar final : public NativeEnvironment {
+ public:
+  MountainCar() : NativeEnvironment(2, 2, 3) {}
+
+ private:
+  void start() override { place(random_.uniform(-0.6, -0.4), 0); }
+
+  void move(int action) override {
+    const double pull = (action - 1) * kThrust - kGravity * std::cos(3 * state_[0]);
+    double velocity = std::clamp(state_[1] + pull, -kTopSpeed, kTopSpeed);
+    const double position = std::clamp(state_[0] + velocity, kLeftWall, kRightWall);
+    if (position == kLeftWall && velocity < 0) velocity = 0;
+    place(position, velocity);
+    outcome_.reward = -1;
+    outcome_.terminated = position >= kGoal && velocity >= 0;
+  }
+
+  void place(double position, double velocity) {
+    state_[0] = position;
+    state_[1] = velocity;
+    obs_[0] = single(position);
+    obs_[1] = single(velocity);
+  }
+};
+
+}  // namespace
+
+NativePtr mountain_car() { return std::make_shared<MountainCar>(); }
+
+}  // namespace fastvfa

@@ -1,0 +1,15 @@
+#include "fastvfa/estimator.hpp"
+
+#include <limits>
+
+namespace fastvfa {
+
+Estimator::Estimator(FeaturesPtr features, int64_t n_actions)
+    : features_(std::move(features)), n_actions_(static_cast<int>(n_actions)) {
+  require_between(static_cast<double>(n_actions), 1, 1e6, "n_actions");
+  require(n_weights() <= std::numeric_limits<int32_t>::max(), features_->n_features(),
+          " features for ", n_actions, " actions make ", n_weights(),
+          " weights, and the limit is 2**31 - 1; use fewer features, or hash them with size=");
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,164 @@
+// The dense bases: Fourier, polynomial and radial.
+#include <Eigen/Core>
+#include <algorithm>
+#include <numbers>
+
+#include "features/checks.hpp"
+
+namespace fastvfa {
+namespace {
+
+class BoundedBasis : public FiniteInputFeatures {
+ protected:
+  explicit BoundedBasis(const Bounds& bounds) : bounds_(bounds) {
+    traits_.input = checked_input(bounds);
+  }
+
+  int dimensions() const { return static_cast<int>(bounds_.low.size()); }
+
+  // Clipped and scaled to [0, 1].
+  double unit(const Observation& obs, int d) const {
+    check_finite(obs.values[d], d);
+    const double scaled = (obs.values[d] - bounds_.low[d]) / (bounds_.high[d] - bounds_.low[d]);
+    return std::clamp(scaled, 0.0, 1.0);
+  }
+
+ private:
+  Bounds bounds_;
+};
+
+// cos(π c·s) is the real part of a product of one rotation per dimension, so a dimension costs
+// one sine and cosine and a feature costs one complex product.
+class Fourier final : public BoundedBasis {
+ public:
+  Fourier(const Bounds& bounds, int64_t order)
+      : BoundedBasis(bounds), order_(static_cast<int>(order)) {
+    require_between(static_cast<double>(order), 0, kMostActive, "order");
+    traits_.n_features = checked_count(std::pow(order_ + 1.0, dimensions()), kMostActive,
+                                       "use a lower order, or a TileCoder");
+    traits_.capacity = 2 * static_cast<size_t>(n_features());
+  }
+
+  int write(const Observation& obs, int32_t*, double* real) const override {
+    double* imaginary = real + n_features();
+    real[0] = 1;
+    imaginary[0] = 0;
+    for (int d = dimensions() - 1, filled = 1; d >= 0; --d, filled *= order_ + 1) {
+      const double angle = std::numbers::pi * unit(obs, d);
+      const double cosine = std::cos(angle), sine = std::sin(angle);
+      double c = 1, s = 0;
+      for (int k = 1; k <= order_; ++k) {
+        const double turned = c * cosine - s * sine;
+        s = s * cosine + c * sine;
+        c = turned;
+        rotate(real, imaginary, filled, c, s, real + k * filled, imaginary + k * filled);
+      }
+    }
+    return n_features();
+  }
+
+ private:
+  static void rotate(const double* real, const double* imaginary, int count, double c, double s,
+                     double* __restrict real_out, double* __restrict imaginary_out) {
+    for (int i = 0; i < count; ++i) {
+      real_out[i] = real[i] * c - imaginary[i] * s;
+      imaginary_out[i] = real[i] * s + imaginary[i] * c;
+    }
+  }
+
+  int order_;
+};
+
+// The monomials of each degree are those of the degree below, times a variable.
+class Polynomial final : public BoundedBasis {
+ public:
+  Polynomial(const Bounds& bounds, int64_t degree) : BoundedBasis(bounds) {
+    require_between(static_cast<double>(degree), 0, 1000, "degree");
+    double terms = 1;
+    for (int k = 1; k <= degree; ++k) terms = terms * (dimensions() + k) / k;
+    traits_.n_features = checked_count(terms, kMostActive, "use a lower degree");
+    traits_.capacity = 1 + static_cast<size_t>(std::max(n_features(), dimensions()));
+
+    std::vector<int> starts(dimensions());
+    std::iota(starts.begin(), starts.end(), 1);
+    int filled = dimensions() + 1;
+    for (int k = 2; k <= degree; ++k) {
+      const int end = filled;
+      for (int d = 0; d < dimensions(); ++d) {
+        products_.push_back({d, starts[d], end - starts[d], filled});
+        starts[d] = filled;
+        filled += products_.back().count;
+      }
+    }
+  }
+
+  int write(const Observation& obs, int32_t*, double* values) const override {
+    values[0] = 1;
+    for (int d = 0; d < dimensions(); ++d) values[1 + d] = 2 * unit(obs, d) - 1;
+    for (const auto& [d, from, count, to] : products_) {
+      Eigen::ArrayXd::Map(values + to, count) =
+          values[1 + d] * Eigen::ArrayXd::Map(values + from, count);
+    }
+    return n_features();
+  }
+
+ private:
+  struct Product {
+    int dimension, from, count, to;
+  };
+  std::vector<Product> products_;
+};
+
+class RadialBasis final : public FiniteInputFeatures {
+ public:
+  RadialBasis(const std::vector<int64_t>& shape, const std::vector<double>& centers,
+              const std::vector<double>& width) {
+    traits_.input = {InputSpec::Kind::array, shape};
+    const size_t size = traits_.input.size();
+    require(size > 0 && !centers.empty() && centers.size() % size == 0,
+            "centers must hold at least one row of at least one dimension");
+    require(width.size() == size, "width must be one number, or one for each dimension");
+    for (const double center : centers) require_usable(center, "each of the centers");
+    for (const double value : width) require_between(value, 1e-40, kLargestNumber, "width");
+    traits_.n_features = checked_count(static_cast<double>(centers.size() / size), kMostActive,
+                                       "use fewer centers");
+    traits_.capacity = n_features();
+    centers_ = Eigen::ArrayXXd::Map(centers.data(), size, n_features()).transpose();
+    sharpness_ = 0.5 / Eigen::ArrayXd::Map(width.data(), size).square();
+  }
+
+  int write(const Observation& obs, int32_t*, double* values) const override {
+    // Past this a feature is zero: smaller ones would only slow learning down with denormals.
+    constexpr double kFar = 230;
+    auto out = Eigen::ArrayXd::Map(values, n_features());
+    out.setZero();
+    for (int d = 0; d < centers_.cols(); ++d) {
+      check_finite(obs.values[d], d);
+      out += sharpness_[d] * (centers_.col(d) - obs.values[d]).square();
+    }
+    out = (-out.min(kFar)).exp();
+    out = (out > 1.001 * std::exp(-kFar)).select(out, 0.0);
+    return n_features();
+  }
+
+ private:
+  Eigen::ArrayXXd centers_;
+  Eigen::ArrayXd sharpness_;
+};
+
+}  // namespace
+
+FeaturesPtr fourier(const Bounds& bounds, int64_t order) {
+  return std::make_shared<Fourier>(bounds, order);
+}
+
+FeaturesPtr polynomial(const Bounds& bounds, int64_t degree) {
+  return std::make_shared<Polynomial>(bounds, degree);
+}
+
+FeaturesPtr radial_basis(const std::vector<int64_t>& shape, const std::vector<double>& centers,
+                         const std::vector<double>& width) {
+  return std::make_shared<RadialBasis>(shape, centers, width);
+}
+
+}  // namespace fastvfa

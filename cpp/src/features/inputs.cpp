@@ -1,0 +1,83 @@
+// Feature maps for callers who bring their own features.
+#include <Eigen/Core>
+#include <algorithm>
+
+#include "features/checks.hpp"
+
+namespace fastvfa {
+namespace {
+
+void check_values(std::span<const double> values) {
+  // A sum vectorises, and NaN spreads through it.
+  if (is_usable(Eigen::ArrayXd::Map(values.data(), values.size()).abs().sum())) return;
+  for (size_t d = 0; d < values.size(); ++d) {
+    require(is_usable(values[d]), "dimension ", d, " of the observation is ", values[d],
+            "; expected a finite number within ±1e40");
+  }
+}
+
+class DenseInput final : public Features {
+ public:
+  DenseInput(int64_t n, bool per_action) {
+    require_between(static_cast<double>(n), 1, kMostActive, "n");
+    traits_ = {.input = {InputSpec::Kind::array, {n}},
+               .n_features = static_cast<int>(n),
+               .layout = Layout::dense,
+               .capacity = per_action ? 0 : static_cast<size_t>(n),
+               .per_action = per_action};
+  }
+
+  void check(const Observation& obs) const override { check_values(obs.values); }
+
+  int write(const Observation& obs, int32_t*, double* values) const override {
+    check_values(obs.values);
+    std::ranges::copy(obs.values, values);
+    return static_cast<int>(obs.values.size());
+  }
+};
+
+class SparseInput final : public Features {
+ public:
+  explicit SparseInput(int64_t n) {
+    require_between(static_cast<double>(n), 1, kMostFeatures, "n");
+    traits_ = {.input = {InputSpec::Kind::sparse, {n}},
+               .n_features = static_cast<int>(n),
+               .layout = Layout::binary,
+               .distinct = false};
+  }
+
+  void check(const Observation& obs) const override {
+    scan(obs, [](size_t, int32_t) {});
+  }
+
+  int write(const Observation& obs, int32_t* __restrict indices, double* values) const override {
+    scan(obs, [&](size_t at, int32_t index) { indices[at] = index; });
+    std::ranges::copy(obs.values, values);
+    return static_cast<int>(obs.indices.size());
+  }
+
+ private:
+  // Checks the very numbers that it hands on, in case another thread is writing to the array.
+  template <class Take>
+  void scan(const Observation& obs, Take take) const {
+    require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
+            " indices, and the limit is ", kMostActive);
+    uint32_t largest = 0;
+    for (size_t at = 0; at < obs.indices.size(); ++at) {
+      const int32_t index = obs.indices[at];
+      largest = std::max(largest, static_cast<uint32_t>(index));
+      take(at, index);
+    }
+    require(largest < static_cast<uint32_t>(n_features()), "the observation holds index ",
+            static_cast<int32_t>(largest), "; expected 0 to ", n_features() - 1);
+    if (!obs.values.empty()) check_values(obs.values);
+  }
+};
+
+}  // namespace
+
+FeaturesPtr dense_input(int64_t n) { return std::make_shared<DenseInput>(n, false); }
+FeaturesPtr action_input(int64_t n) { return std::make_shared<DenseInput>(n, true); }
+FeaturesPtr sparse_input(int64_t n) { return std::make_shared<SparseInput>(n); }
+
+}  // namespace fastvfa

@@ -1,0 +1,217 @@
+// Tile coding (Sutton and Barto 2018, §9.5.4), with all the tilings of a group in SIMD lanes.
+//
+// Along one dimension, every tiling puts a value in the same tile as the unshifted one or in the
+// next. So the scalar work is done once per dimension, and each lane only compares and adds.
+#include <Eigen/Core>
+#include <algorithm>
+#include <cstring>
+
+#include "features/checks.hpp"
+
+namespace fastvfa {
+namespace {
+
+uint32_t scramble(uint32_t key) {
+  key = (key ^ (key >> 16)) * 0x85EBCA6Bu;
+  return (key ^ (key >> 13)) * 0xC2B2AE35u;
+}
+
+// One dimension of one group.
+struct Axis {
+  double low, scale, tiles;
+  int dimension;
+  int32_t period;   // the number of tiles if it wraps, else zero
+  uint32_t stride;  // what one tile adds to the key
+};
+
+// Up to `lanes` tilings of one group.
+struct Block {
+  int first_axis, n_axes, n_tilings;
+  size_t table;  // its rows: first index, index span, then a threshold for each axis
+};
+
+template <int kLanes, bool kHashed>
+class TileCoder final : public FiniteInputFeatures {
+ public:
+  TileCoder(const Bounds& bounds, const TileOptions& options)
+      : tilings_(static_cast<int32_t>(options.tilings)) {
+    const int64_t active = options.groups.size() * options.tilings;
+    std::vector<bool> used(bounds.low.size());
+    double total = 0;
+    int64_t tiling = 0;
+    for (const auto& group : options.groups) {
+      const int first_axis = static_cast<int>(axes_.size());
+      const double cells = add_axes(bounds, options, group);
+      for (const int64_t d : group) used[d] = true;
+      for (int t = 0; t < tilings_; ++t, ++tiling) {
+        if (t % kLanes == 0) add_block(first_axis, static_cast<int>(group.size()), t);
+        // Each tiling hashes into its own slice, so an observation never collides with itself.
+        const double end = kHashed ? static_cast<double>((tiling + 1) * *options.size / active)
+                                   : total + cells;
+        checked_count(kHashed ? end : total + cells * (tilings_ - t), kMostFeatures,
+                      "use fewer tiles, tile groups of dimensions apart, or hash with size=");
+        table_[blocks_.back().table + t % kLanes] = static_cast<int32_t>(total);
+        table_[blocks_.back().table + kLanes + t % kLanes] = static_cast<int32_t>(end - total);
+        total = end;
+      }
+    }
+    all_used_ = std::ranges::count(used, false) == 0;
+    traits_ = {.input = checked_input(bounds),
+               .n_features = static_cast<int>(total),
+               .layout = Layout::binary,
+               .capacity = static_cast<size_t>(active)};
+  }
+
+  int write(const Observation& obs, int32_t* indices, double*) const override {
+    if (!all_used_) check(obs);
+    for (const Block& block : blocks_) {
+      write_block(block, obs.values.data(), indices);
+      indices += block.n_tilings;
+    }
+    return static_cast<int>(traits_.capacity);
+  }
+
+ private:
+  using Lanes = Eigen::Array<int32_t, kLanes, 1>;
+
+  // Returns the number of tiles in one tiling of the group.
+  double add_axes(const Bounds& bounds, const TileOptions& options,
+                  const std::vector<int64_t>& group) {
+    const size_t first = axes_.size();
+    axes_.resize(first + group.size());
+    double cells = 1;
+    uint32_t stride = 1;
+    for (size_t i = group.size(); i-- > 0;) {
+      const int64_t d = group[i], tiles = options.tiles[d];
+      const bool wraps = std::ranges::count(options.wrap, d) > 0;
+      if (kHashed) stride = scramble(static_cast<uint32_t>(first + i + 1) * 0x9E3779B9u) | 1;
+      axes_[first + i] = {.low = bounds.low[d],
+                          .scale = static_cast<double>(tiles) / (bounds.high[d] - bounds.low[d]),
+                          .tiles = static_cast<double>(tiles),
+                          .dimension = static_cast<int>(d),
+                          .period = wraps ? static_cast<int32_t>(tiles) : 0,
+                          .stride = stride};
+      cells *= static_cast<double>(tiles + !wraps);
+      stride *= static_cast<uint32_t>(tiles + !wraps);
+    }
+    return cells;
+  }
+
+  // Tiling t is shifted by t(2i + 1) / tilings of a tile along the group's axis i.
+  void add_block(int first_axis, int n_axes, int first_tiling) {
+    blocks_.push_back(
+        {first_axis, n_axes, std::min(kLanes, tilings_ - first_tiling), table_.size()});
+    table_.resize(table_.size() + 2 * kLanes);
+    for (int64_t i = 0; i < n_axes; ++i) {
+      for (int64_t t = first_tiling; t < first_tiling + kLanes; ++t) {
+        table_.push_back(tilings_ - 1 - static_cast<int32_t>(t * (2 * i + 1) % tilings_));
+      }
+    }
+  }
+
+  void write_block(const Block& block, const double* obs, int32_t* out) const {
+    const int32_t* first_index = table_.data() + block.table;
+    const int32_t* threshold = first_index + 2 * kLanes;
+    Lanes carried = Lanes::Map(first_index);
+    uint32_t shared = 0;
+    for (int i = 0; i < block.n_axes; ++i, threshold += kLanes) {
+      const Axis& axis = axes_[block.first_axis + i];
+      const double position = place(axis, obs[axis.dimension]);
+      const auto tile = static_cast<int32_t>(position);
+      const int32_t within = static_cast<int32_t>(position * tilings_) - tile * tilings_;
+      const uint32_t here = tile * axis.stride;
+      const auto to_next = static_cast<int32_t>(tile + 1 == axis.period ? 0 - here : axis.stride);
+      shared += here;
+      carried += (Lanes::Map(threshold) - within).max(-1).min(0) & Lanes::Constant(to_next);
+    }
+    Lanes index = carried + static_cast<int32_t>(shared);
+    if constexpr (kHashed) {
+      const int32_t* span = first_index + kLanes;
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const uint64_t hash = scramble(index[lane]);
+        index[lane] = first_index[lane] +
+                      static_cast<int32_t>((hash * static_cast<uint32_t>(span[lane])) >> 32);
+      }
+    }
+    if (block.n_tilings == kLanes) {
+      Lanes::Map(out) = index;
+    } else {
+      std::memcpy(out, index.data(), block.n_tilings * sizeof(int32_t));
+    }
+  }
+
+  // The position in tiles, clipped or wrapped.
+  static double place(const Axis& axis, double value) {
+    const double position = (value - axis.low) * axis.scale;
+    if (position >= 0 && position < axis.tiles) [[likely]] {
+      return position;
+    }
+    check_finite(value, axis.dimension);
+    if (!axis.period) return position < 0 ? 0 : axis.tiles;
+    const double wrapped = position - axis.tiles * std::floor(position / axis.tiles);
+    return wrapped >= 0 && wrapped < axis.tiles ? wrapped : 0;
+  }
+
+  int32_t tilings_;
+  bool all_used_;
+  std::vector<Axis> axes_;
+  std::vector<Block> blocks_;
+  std::vector<int32_t> table_;
+};
+
+void check_dimensions(std::vector<int64_t> dimensions, int64_t size, const char* name) {
+  for (const int64_t d : dimensions) {
+    require(d >= 0 && d < size, name, " names dimension ", d, "; expected 0 to ", size - 1);
+  }
+  std::ranges::sort(dimensions);
+  require(std::ranges::adjacent_find(dimensions) == dimensions.end(), name,
+          " names a dimension twice");
+}
+
+// Checks the options, and spells out the tiles and the groups.
+TileOptions completed(TileOptions options, int64_t size) {
+  require_between(static_cast<double>(options.tilings), 1, 65536, "tilings");
+  if (options.tiles.size() == 1) options.tiles.resize(size, options.tiles[0]);
+  require(std::ssize(options.tiles) == size, "tiles has ", options.tiles.size(),
+          " entries; expected one number, or one for each of the ", size, " dimensions");
+  for (const int64_t tiles : options.tiles) {
+    require_between(static_cast<double>(tiles), 1, std::floor(1e9 / options.tilings), "tiles");
+  }
+  check_dimensions(options.wrap, size, "wrap");
+  if (options.groups.empty()) {
+    auto& all = options.groups.emplace_back(size);
+    std::iota(all.begin(), all.end(), 0);
+  }
+  double axes = 0;
+  for (const auto& group : options.groups) {
+    require(!group.empty(), "groups holds an empty group; expected a dimension in each");
+    check_dimensions(group, size, "groups");
+    axes += static_cast<double>(group.size());
+  }
+  require(axes * options.tilings <= kMostActive, "tilings times the dimensions of all groups is ",
+          axes * options.tilings, ", and the limit is ", kMostActive);
+  if (options.size) {
+    require_between(static_cast<double>(*options.size),
+                    static_cast<double>(options.groups.size() * options.tilings), kMostFeatures,
+                    "size, at least one feature for each tiling,");
+  }
+  return options;
+}
+
+template <int kLanes>
+FeaturesPtr with_lanes(const Bounds& bounds, const TileOptions& options) {
+  if (options.size) return std::make_shared<TileCoder<kLanes, true>>(bounds, options);
+  return std::make_shared<TileCoder<kLanes, false>>(bounds, options);
+}
+
+}  // namespace
+
+FeaturesPtr tile_coder(const Bounds& bounds, const TileOptions& options) {
+  const TileOptions full = completed(options, checked_input(bounds).size());
+  if (full.tilings <= 4) return with_lanes<4>(bounds, full);
+  if (full.tilings <= 8) return with_lanes<8>(bounds, full);
+  if (full.tilings <= 16) return with_lanes<16>(bounds, full);
+  return with_lanes<32>(bounds, full);
+}
+
+}  // namespace fastvfa

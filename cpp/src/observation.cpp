@@ -1,0 +1,54 @@
+#include "fastvfa/observation.hpp"
+
+#include <algorithm>
+
+#include "fastvfa/errors.hpp"
+
+namespace fastvfa {
+namespace {
+
+template <class Use>
+void with_type(const Numbers& numbers, Use use) {
+  switch (numbers.type) {
+    case Numbers::Type::float64:
+      return use(static_cast<const double*>(numbers.data));
+    case Numbers::Type::float32:
+      return use(static_cast<const float*>(numbers.data));
+    case Numbers::Type::int32:
+      return use(static_cast<const int32_t*>(numbers.data));
+    case Numbers::Type::int64:
+      return use(static_cast<const int64_t*>(numbers.data));
+  }
+}
+
+}  // namespace
+
+bool operator==(const Observation& a, const Observation& b) {
+  return std::equal(a.indices.begin(), a.indices.end(), b.indices.begin(), b.indices.end()) &&
+         std::equal(a.values.begin(), a.values.end(), b.values.begin(), b.values.end());
+}
+
+void Numbers::copy(size_t first, size_t count, double* out) const {
+  with_type(*this, [&](const auto* from) {
+    for (size_t i = 0; i < count; ++i) out[i] = static_cast<double>(from[first + i]);
+  });
+}
+
+void Numbers::copy(size_t first, size_t count, int32_t* out) const {
+  with_type(*this, [&]<class T>(const T* from) {
+    if constexpr (std::is_integral_v<T>) {
+      int64_t lost = 0;
+      for (size_t i = 0; i < count; ++i) {
+        out[i] = static_cast<int32_t>(from[first + i]);
+        lost |= from[first + i] ^ out[i];
+      }
+      for (size_t i = 0; lost && i < count; ++i) {
+        require(out[i] == from[first + i], "index ", from[first + i], " is out of range");
+      }
+    } else {
+      refuse("indices must be integers, got floating-point numbers");
+    }
+  });
+}
+
+}  // namespace fastvfa

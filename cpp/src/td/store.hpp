@@ -1,0 +1,20 @@
+// What the sparse and the dense store of weights and traces have in common.
+#pragma once
+
+#include "fastvfa/errors.hpp"
+
+namespace fastvfa {
+
+struct Products {
+  double weights, trace;  // w·x and z·x
+};
+
+// Past this, the next step could overflow.
+inline void check_trace(double size) {
+  if (size <= kLargestNumber * kLargestNumber) return;
+  throw DivergenceError(
+      "the eligibility trace grew without bound; the likely cause is importance ratios or alpha "
+      "too large for lam, so lower lam or alpha");
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,7 @@
+"""`python -m fastvfa`."""
+
+import sys
+
+from fastvfa.cli import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""Checks on settings, over the extension's reader of numbers and arrays."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastvfa import _core
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+T = TypeVar("T")
+
+
+def floats(value: ArrayLike, name: str) -> Floats:
+    """A float64 copy."""
+    return np.array(_core.read_real_array(value, name), np.float64, order="C")
+
+
+def integers(value: Any, name: str) -> Integers:
+    """An int64 copy."""
+    return _core.read_integers(value, name).copy()
+
+
+def at_least(value: object, least: int, name: str) -> int:
+    number = _core.read_integer(value, name)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}")
+    return number
+
+
+def one_of(value: object, choices: Iterable[str], name: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def instance_of(value: object, kind: type[T], name: str, expected: str) -> T:
+    if not isinstance(value, kind):
+        came = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise TypeError(f"{name} must be {expected}, got {came}")
+    return value
+
+
+def spread(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:
+    """One number repeated to `shape`, or an array that already has it."""
+    if values.shape not in ((), shape):
+        raise ValueError(f"{name} has shape {values.shape}; expected one number or shape {shape}")
+    return np.full(shape, values)
+
+
+def read_seed(seed: object) -> int | None:
+    if isinstance(seed, int) and not isinstance(seed, bool) and seed >= 0:
+        return seed  # of any size
+    return None if seed is None else at_least(seed, 0, "seed")
+
+
+def generator_words(seed: int | np.random.SeedSequence | None) -> list[int]:
+    """The state in which the core's generator gives the stream of NumPy's `default_rng(seed)`."""
+    state = np.random.PCG64(seed).state["state"]
+    return [*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)]

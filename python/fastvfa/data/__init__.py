@@ -1,0 +1,5 @@
+"""Logged experience."""
+
+from fastvfa.data.transitions import Transitions
+
+__all__ = ["Transitions"]

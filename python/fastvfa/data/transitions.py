@@ -1,0 +1,124 @@
+"""A table of transitions."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, Integers, floats, integers
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Transitions:
+    """Rows of `obs, action, reward, next_obs, terminated, truncated`, in time order.
+
+    The columns are read-only copies. `obs` and `next_obs` are batches as the features take them;
+    `next_obs` is not read where `terminated` is set. `rho` holds importance ratios, `discount`
+    replaces `gamma` row by row, and `next_mask` marks the legal actions in `next_obs`.
+    Slicing gives a range of rows.
+    """
+
+    obs: Any
+    reward: Floats
+    next_obs: Any
+    action: Integers | None
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    rho: Floats | None
+    discount: Floats | None
+    next_action: Integers | None
+    next_mask: NDArray[np.bool_] | None
+
+    def __init__(
+        self,
+        *,
+        obs: Any,
+        reward: ArrayLike,
+        next_obs: Any,
+        action: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        rho: ArrayLike | None = None,
+        discount: ArrayLike | None = None,
+        next_action: ArrayLike | None = None,
+        next_mask: ArrayLike | None = None,
+    ) -> None:
+        reward = floats(reward, "reward")
+        if reward.ndim != 1:
+            raise ValueError(f"reward has shape {reward.shape}; expected one number for each row")
+        unmarked = np.zeros(len(reward), bool)
+        columns = {
+            "obs": _observations(obs, "obs"),
+            "reward": reward,
+            "next_obs": _observations(next_obs, "next_obs"),
+            "action": None if action is None else integers(action, "action"),
+            "terminated": unmarked if terminated is None else _flags(terminated, "terminated"),
+            "truncated": unmarked if truncated is None else _flags(truncated, "truncated"),
+            "rho": None if rho is None else floats(rho, "rho"),
+            "discount": None if discount is None else floats(discount, "discount"),
+            "next_action": None if next_action is None else integers(next_action, "next_action"),
+            "next_mask": None if next_mask is None else _flags(next_mask, "next_mask"),
+        }
+        for name, column in columns.items():
+            for part in _parts(column):
+                _check_shape(part, len(reward), name)
+                if isinstance(part, np.ndarray):
+                    _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
+                    part.flags.writeable = False
+        vars(self).update(columns)
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def __getitem__(self, rows: slice) -> Self:
+        if not isinstance(rows, slice):
+            raise TypeError(f"rows must be a slice such as data[:100], got {type(rows).__name__}")
+        return type(self)(**{name: _take(column, rows) for name, column in self._columns().items()})
+
+    def __repr__(self) -> str:
+        ends = np.count_nonzero(self.terminated | self.truncated)
+        return f"<Transitions: {len(self)} rows, {ends} episode ends; {', '.join(self._columns())}>"
+
+    def _columns(self) -> dict[str, Any]:
+        named = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: column for name, column in named.items() if column is not None}
+
+
+def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
+    return _core.read_flags(value, name).copy()
+
+
+def _observations(value: Any, name: str) -> Any:
+    if hasattr(value, "tocsr"):
+        return value.tocsr(copy=True)
+    if isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]) == 2:  # indices, values
+        return tuple(_observations(part, name) for part in value)
+    return np.array(_core.read_rows(value, name), order="C")
+
+
+def _parts(column: Any) -> tuple[Any, ...]:
+    return column if isinstance(column, tuple) else () if column is None else (column,)
+
+
+def _take(column: Any, rows: slice) -> Any:
+    return tuple(part[rows] for part in column) if isinstance(column, tuple) else column[rows]
+
+
+def _check_shape(column: Any, rows: int, name: str) -> None:
+    ndim = column.ndim if name in ("obs", "next_obs") else 2 if name == "next_mask" else 1
+    if column.shape[:1] != (rows,) or column.ndim != ndim:
+        expected = f"{rows} rows" if ndim != 1 else f"shape ({rows},)"
+        raise ValueError(f"{name} has shape {column.shape}; expected {expected}, as reward has")
+
+
+def _check_finite(column: NDArray[Any], name: str, unread: NDArray[np.bool_] | None) -> None:
+    if column.dtype.kind != "f" or (finite := np.isfinite(column)).all():
+        return
+    bad = ~finite.reshape(len(column), -1).all(axis=1)
+    if unread is not None and unread.shape == bad.shape:
+        bad &= ~unread
+    if bad.any():
+        row = bad.argmax()
+        raise ValueError(f"row {row}: {name} is {column[row]}; expected finite numbers")

@@ -1,0 +1,104 @@
+"""Any finite Markov decision process, from its tables."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import ArrayLike
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, floats, integers
+from fastvfa.envs.native import NativeEnv
+from fastvfa.saving import Setting
+
+
+class FiniteMDP(NativeEnv):
+    """States 0 … S-1 and actions 0 … A-1, with `transitions[s, a, s']` the chance of reaching s'.
+
+    `rewards` has shape (S, A) or (S, A, S). `start` is a state, or a probability for each.
+    Entering one of the `terminal` states ends the episode; their own rows are never read.
+    `masks` (S, A) marks the legal actions. `observations` has a row for each state, which is then
+    seen in place of its number.
+    """
+
+    transitions = Setting[Floats]()
+    rewards = Setting[Floats]()
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        *,
+        start: ArrayLike = 0,
+        terminal: ArrayLike = (),
+        masks: ArrayLike | None = None,
+        observations: ArrayLike | None = None,
+        max_episode_steps: int | None = None,
+    ) -> None:
+        transitions, rewards = floats(transitions, "transitions"), floats(rewards, "rewards")
+        shape = transitions.shape
+        if len(shape) != 3 or shape[0] != shape[2] or 0 in shape:
+            raise ValueError(f"transitions has shape {shape}; expected (states, actions, states)")
+        n_states, n_actions, _ = shape
+        _check_shape(rewards, "rewards", shape[:2], shape)
+        ends = _states(terminal, n_states, "terminal")
+        start = _states(start, n_states, "start") * 1.0 if np.ndim(start) == 0 else floats(start, "start")
+        _check_shape(start, "start", (n_states,))
+        if masks is not None:
+            masks = _core.read_flags(masks, "masks").copy()
+            _check_shape(masks, "masks", shape[:2])
+        space: Box | Discrete[Any] = Discrete(n_states)
+        if observations is not None:
+            observations = floats(observations, "observations")
+            if observations.ndim < 2 or len(observations) != n_states:
+                raise ValueError(
+                    f"observations has shape {observations.shape}; expected {n_states} rows"
+                )
+            space = Box(observations.min(axis=0), observations.max(axis=0), dtype=np.float64)
+
+        # Rows that are never read may be left empty: they stay where they are.
+        chances = transitions.copy()
+        unread = ends[:, None] | (False if masks is None else ~masks)
+        idle_state, idle_action = np.nonzero(unread & ~chances.any(axis=2))
+        chances[idle_state, idle_action, idle_state] = 1
+        state, action, next_state = outcome = np.nonzero(chances)
+        dynamics = _core.finite_mdp(
+            n_actions,
+            start,
+            np.searchsorted(state * n_actions + action, np.arange(n_states * n_actions + 1)),
+            next_state,
+            chances[outcome],
+            rewards[outcome[: rewards.ndim]],
+            ends[next_state],
+            np.arange(n_states) if observations is None else observations,
+            np.empty(0) if masks is None else masks,
+        )
+        super().__init__(
+            dynamics,
+            space,
+            n_actions,
+            max_episode_steps,
+            transitions=transitions,
+            rewards=rewards,
+            start=start,
+            terminal=np.flatnonzero(ends),
+            masks=masks,
+            observations=observations,
+        )
+
+
+def _check_shape(table: Any, name: str, *shapes: tuple[int, ...]) -> None:
+    if table.shape not in shapes:
+        raise ValueError(f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}")
+
+
+def _states(value: ArrayLike, n_states: int, name: str) -> Any:
+    """A flag for each state, from state numbers or from flags."""
+    given = _core.read_real_array(value, name)
+    if given.dtype == bool:
+        _check_shape(given, name, (n_states,))
+        return given
+    numbers = integers(given, name)
+    if np.any((numbers < 0) | (numbers >= n_states)):
+        raise ValueError(f"{name} is {numbers}; expected states from 0 to {n_states - 1}")
+    return np.isin(np.arange(n_states), numbers)

@@ -1,0 +1,70 @@
+"""The Gymnasium face of an environment that runs in C++."""
+
+from typing import Any
+
+import gymnasium
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import ArrayLike
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, at_least, generator_words
+from fastvfa.saving import Saveable, Setting, State
+
+
+class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
+    """An environment that `learn`, `evaluate` and `collect` step without leaving C++."""
+
+    _native: _core.NativeEnv
+    max_episode_steps = Setting[int | None]()
+
+    def __init__(
+        self,
+        dynamics: _core.Dynamics,
+        observation_space: Box | Discrete[Any],
+        n_actions: int,
+        max_episode_steps: int | None,
+        **settings: Any,
+    ) -> None:
+        if max_episode_steps is not None:
+            max_episode_steps = at_least(max_episode_steps, 1, "max_episode_steps")
+        self._native = _core.NativeEnv(dynamics, max_episode_steps or 0)
+        self._native.seed(generator_words(None))
+        self._settings = {**settings, "max_episode_steps": max_episode_steps}
+        self.observation_space = observation_space
+        self.action_space = Discrete(n_actions)
+
+    @property
+    def state(self) -> Floats:
+        """The full state, as a copy. Assign to it to move the environment."""
+        return self._native.state
+
+    @state.setter
+    def state(self, state: ArrayLike) -> None:
+        self._native.state = state
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if options:
+            raise ValueError(f"options must be empty, got {options}; assign to `state` instead")
+        super().reset(seed=seed)
+        if seed is not None:
+            self._native.seed(generator_words(seed))
+        obs, *_, info = self._present(*self._native.reset())
+        return obs, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        return self._present(*self._native.step(action))
+
+    def _present(
+        self, obs: Floats, reward: float, terminated: bool, truncated: bool, mask: Any
+    ) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        space = self.observation_space
+        seen = int(obs[0]) if space.shape == () else obs.astype(space.dtype).reshape(space.shape or ())
+        return seen, reward, terminated, truncated, {} if mask is None else {"action_mask": mask}
+
+    def _state(self) -> State:
+        return self._native._get_state()
+
+    def _restore(self, state: State) -> None:
+        self._native._set_state(state)

@@ -1,0 +1,20 @@
+"""Feature maps: from an observation to the vector that a learner is linear in."""
+
+from fastvfa.features.base import Bias, Concat, Features
+from fastvfa.features.bases import RBF, Fourier, Polynomial
+from fastvfa.features.binary import OneHot, TileCoder
+from fastvfa.features.inputs import ActionInput, DenseInput, SparseInput
+
+__all__ = [
+    "RBF",
+    "ActionInput",
+    "Bias",
+    "Concat",
+    "DenseInput",
+    "Features",
+    "Fourier",
+    "OneHot",
+    "Polynomial",
+    "SparseInput",
+    "TileCoder",
+]

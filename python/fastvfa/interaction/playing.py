@@ -1,0 +1,122 @@
+"""Acting without learning: scoring an agent, and collecting transitions."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, Integers, at_least, generator_words, read_seed
+from fastvfa.data import Transitions
+from fastvfa.interaction.spaces import flat_space
+from fastvfa.interaction.stage import EnvOrId, Stage
+
+if TYPE_CHECKING:
+    from fastvfa.learners.agent import Agent
+
+# A greedy policy can walk in circles for ever where no time limit stops it.
+LONGEST_UNLIMITED_EPISODE = 10_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Undiscounted returns of greedy episodes. `cut_short` of them were stopped at `max_steps`."""
+
+    mean: float
+    std: float
+    returns: Floats = field(repr=False)
+    lengths: Integers = field(repr=False)
+    cut_short: int = field(repr=False)
+
+
+def evaluate(
+    agent: "Agent",
+    env_or_id: EnvOrId,
+    *,
+    episodes: int = 100,
+    seed: int | None = None,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Play `episodes` greedily. The agent, its generator included, is left untouched.
+
+    Episodes stop after `max_steps`: by default the environment's time limit, or 10,000 if it
+    declares none.
+    """
+    if not _is_agent(agent):
+        raise TypeError(f"agent must be an agent such as Sarsa, got {type(agent).__name__}")
+    episodes = at_least(episodes, 1, "episodes")
+    with Stage(env_or_id) as stage:
+        longest = _time_limit(stage) if max_steps is None else at_least(max_steps, 1, "max_steps")
+        budget = _core.Budget(episodes=episodes, episode_length=longest)
+        played = _play(stage, agent, budget, seed, greedy=True)
+    returns, cut_short = played["returns"], played["cut_short"]
+    if cut_short and max_steps is None:
+        warnings.warn(
+            f"{cut_short} of {episodes} episodes had not ended after {longest} steps and were "
+            "scored up to there; pass max_steps= to choose the limit",
+            stacklevel=2,
+        )
+    mean, std = float(returns.mean()), float(returns.std())
+    return Evaluation(mean, std, returns, played["lengths"], cut_short)
+
+
+def collect(
+    env_or_id: EnvOrId,
+    *,
+    steps: int,
+    policy: "Agent | Callable[[Any], int] | None" = None,
+    seed: int | None = None,
+) -> Transitions:
+    """Record `steps` transitions. A last episode that is still open is marked truncated.
+
+    `policy` is an agent, which acts ε-greedily and is left untouched; a function from an
+    observation to an action; or None for random legal actions.
+    """
+    if not (policy is None or _is_agent(policy) or callable(policy)):
+        raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
+    with Stage(env_or_id) as stage:
+        return record(stage, at_least(steps, 1, "steps"), policy, seed)
+
+
+def record(stage: Stage, steps: int, policy: Any, seed: int | None) -> Transitions:
+    space = flat_space(stage.env.observation_space)
+    row_bytes = 32 * (math.prod(space.shape) + 2)
+    _core.require_memory(steps * row_bytes, f"{steps} transitions", "collect fewer at a time")
+    played = _play(stage, policy, _core.Budget(steps=steps), seed, record_shape=space.shape)
+    played["truncated"][-1] |= not played["terminated"][-1]
+    masks = played["next_mask"]
+    return Transitions(
+        obs=played["obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
+        action=played["action"] + stage.action_start,
+        reward=played["reward"],
+        next_obs=played["next_obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
+        terminated=played["terminated"].view(bool),
+        truncated=played["truncated"].view(bool),
+        next_mask=masks.view(bool).reshape(steps, -1) if masks.size else None,
+    )
+
+
+def _is_agent(policy: object) -> bool:
+    return isinstance(policy, _core.Learner) and hasattr(policy, "act")
+
+
+def _time_limit(stage: Stage) -> int:
+    declared = getattr(stage.env.spec or stage.env.unwrapped, "max_episode_steps", None)
+    return max(declared or 0, LONGEST_UNLIMITED_EPISODE)
+
+
+def _play(
+    stage: Stage, policy: Any, budget: _core.Budget, seed: int | None, **options: Any
+) -> dict[str, Any]:
+    if _is_agent(policy):
+        stage.check_fits(policy)
+    seed = read_seed(seed)
+    # A stream of its own: on the environment's, actions would follow its noise.
+    generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
+    stage.take(seed)
+    in_python = callable(policy) and not _is_agent(policy)
+    runner = stage.env if in_python else stage.runner
+    return _core.play(runner, policy, seed, generator, budget, **options)

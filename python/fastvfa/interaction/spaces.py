@@ -1,0 +1,57 @@
+"""An observation space as the row of numbers that the core reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import DTypeLike, NDArray
+
+from fastvfa._arguments import Floats
+
+
+@dataclass(frozen=True)
+class FlatSpace:
+    """The arrays have an entry for each number of an observation, in order."""
+
+    shape: tuple[int, ...]
+    dtype: DTypeLike
+    low: Floats
+    high: Floats
+    categorical: NDArray[np.bool_]  # a label, where a neighbouring value is no more alike
+
+
+def flat_space(space: spaces.Space[Any]) -> FlatSpace:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        inner = space.spaces if isinstance(space, spaces.Tuple) else _by_sorted_key(space)
+        parts = [flat_space(part) for part in inner]
+        if not parts:
+            raise ValueError(f"the observation space {space} is empty")
+        low = np.concatenate([part.low for part in parts])
+        high = np.concatenate([part.high for part in parts])
+        categorical = np.concatenate([part.categorical for part in parts])
+        return FlatSpace(low.shape, np.int64 if categorical.all() else np.float64, low, high, categorical)
+
+    bounds: tuple[Any, Any]
+    if isinstance(space, spaces.Box):
+        bounds = space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        bounds = space.start, int(space.start) + int(space.n) - 1
+    elif isinstance(space, spaces.MultiDiscrete):
+        bounds = space.start, space.start.astype(float) + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        bounds = 0, 1
+    else:
+        raise ValueError(
+            f"the observation space {space} is not supported; expected Box, Discrete, "
+            "MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
+        )
+    shape = space.shape or ()
+    low, high = (np.full(shape, bound, np.float64).ravel() for bound in bounds)
+    is_box = isinstance(space, spaces.Box)
+    # Environments often give more precision than their Box declares, and a record must keep it.
+    return FlatSpace(shape, np.float64 if is_box else np.int64, low, high, np.full(low.size, not is_box))
+
+
+def _by_sorted_key(space: spaces.Dict) -> list[spaces.Space[Any]]:
+    return [space[key] for key in sorted(space.spaces)]

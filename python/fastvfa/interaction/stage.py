@@ -1,0 +1,82 @@
+"""An environment or an id, made ready for the loop."""
+
+import math
+import weakref
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import gymnasium
+from gymnasium.spaces import Discrete
+
+from fastvfa import _core
+from fastvfa._arguments import generator_words
+from fastvfa.envs import NativeEnv, make
+
+if TYPE_CHECKING:
+    from fastvfa.learners.agent import Agent
+
+EnvOrId: TypeAlias = str | gymnasium.Env[Any, Any]
+
+# The stage that last took each environment: any earlier one has lost its episode.
+_latest: weakref.WeakValueDictionary[int, "Stage"] = weakref.WeakValueDictionary()
+
+
+class Stage:
+    """As a context manager, it closes an environment that it made from an id."""
+
+    def __init__(self, source: EnvOrId) -> None:
+        if not isinstance(source, str | gymnasium.Env):
+            raise TypeError(
+                f"env must be a gymnasium.Env or its id, got {type(source).__name__}"
+            )
+        self.source = source
+        self.env = make(source) if isinstance(source, str) else source
+        spec = self.env.unwrapped.spec
+        self.id = source if isinstance(source, str) else spec.id if spec else None
+        actions = self.env.action_space
+        if not isinstance(actions, Discrete):
+            self.close()
+            raise ValueError(
+                f"{self.name} has the action space {actions}; fastvfa needs discrete actions, "
+                "a Discrete(n) space"
+            )
+        self.n_actions, self.action_start = int(actions.n), int(actions.start)
+        # A subclass that overrides either method must be stepped through Python.
+        kind = type(self.env)
+        direct = kind.step is NativeEnv.step and kind.reset is NativeEnv.reset
+        direct = direct and not {"step", "reset"} & vars(self.env).keys()
+        self.native = self.env._native if direct and isinstance(self.env, NativeEnv) else None
+
+    @property
+    def name(self) -> str:
+        return self.id or type(self.env.unwrapped).__name__
+
+    @property
+    def runner(self) -> _core.NativeEnv | gymnasium.Env[Any, Any]:
+        """What the loop steps."""
+        return self.native or self.env
+
+    def take(self, seed: int | None = None) -> None:
+        """Become the one that steps the environment. A Python one is seeded by its first reset."""
+        _latest[id(self.env.unwrapped)] = self
+        if self.native and seed is not None:
+            self.native.seed(generator_words(seed))
+
+    def is_latest(self) -> bool:
+        return _latest.get(id(self.env.unwrapped)) is self
+
+    def check_fits(self, agent: "Agent") -> None:
+        if (shape := self.env.observation_space.shape) is not None:
+            _core.check_observation_size(agent, math.prod(shape))
+        if agent.n_actions != self.n_actions or agent.action_start not in (None, self.action_start):
+            own = Discrete(agent.n_actions, start=agent.action_start or 0)
+            raise ValueError(f"the agent acts in {own}, but {self.name} in {self.env.action_space}")
+
+    def close(self) -> None:
+        if isinstance(self.source, str):
+            self.env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

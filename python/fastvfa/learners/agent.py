@@ -1,0 +1,110 @@
+"""What every agent has: a policy, and a way to learn in an environment."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastvfa import _core
+from fastvfa._arguments import at_least, read_seed
+from fastvfa.features import ActionInput, Features
+from fastvfa.features.automatic import features_for_env
+from fastvfa.interaction.history import History
+from fastvfa.interaction.stage import EnvOrId, Stage
+from fastvfa.interaction.training import Callback, Training
+from fastvfa.learners.base import Learner
+from fastvfa.saving import Setting, State
+from fastvfa.schedules import Scheduled, read_scheduled
+
+
+class Agent(Learner):
+    """Learns the value of each action, q(s, a), and acts ε-greedily on it.
+
+    Actions run from `action_start`, which if it is None is taken from the first environment that
+    the agent learns in, and is 0 until then.
+    """
+
+    _uses_actions = True
+    _training: Training
+    n_actions = Setting[int]()
+    action_start = Setting[int | None]()
+
+    q_values = _core.Learner._q_values
+    act = _core.Learner._act
+    begin = _core.Learner._agent_begin
+    step = _core.Learner._agent_step
+    update = _core.Learner._agent_update
+
+    #: The id of the environment that it last learned in, if that had one.
+    env_id: str | None
+
+    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
+        super().__init__(estimator, **settings)
+        if not isinstance(self.features, ActionInput):
+            self._weights_shape += (self.n_actions,)
+        self.epsilon = settings["epsilon"]
+        if settings["action_start"] is not None:
+            self._start_actions_at(_core.read_integer(settings["action_start"], "action_start"))
+        self._training = Training()
+        self.env_id = None
+
+    @classmethod
+    def for_env(cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any) -> Self:
+        """An agent for this environment, with features chosen from its observations.
+
+        To find the scale of Box observations, this takes some random steps in the environment.
+        Passing `features` skips that.
+        """
+        with Stage(env_or_id) as stage:
+            if features is None:
+                seed = read_seed(settings.get("seed"))
+                probe_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
+                features = features_for_env(stage, probe_seed)
+        build: Any = cls
+        agent: Self = build(features, stage.n_actions, action_start=stage.action_start, **settings)
+        return agent
+
+    @property
+    def epsilon(self) -> Scheduled:
+        """The chance of a random action: a number or a schedule."""
+        epsilon: Scheduled = self._settings["epsilon"]
+        return epsilon
+
+    @epsilon.setter
+    def epsilon(self, epsilon: Scheduled) -> None:
+        epsilon, native = read_scheduled(epsilon, "epsilon")
+        self._set_epsilon(native)
+        self._settings["epsilon"] = epsilon
+
+    def learn(
+        self,
+        env_or_id: EnvOrId,
+        steps: int,
+        *,
+        callback: Callback | None = None,
+        progress: bool | None = None,
+    ) -> History:
+        """Act and learn for `steps`, carrying on the open episode if it is in this environment.
+
+        `callback(history)` runs after each episode and every 10,000 steps; returning True stops
+        the run. `progress=None` shows a bar only on a terminal.
+        """
+        steps = at_least(steps, 0, "steps")
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
+        stage = self._training.stage_for(env_or_id)
+        stage.check_fits(self)
+        self._start_actions_at(stage.action_start)
+        self.env_id = stage.id
+        return self._training.run(self, stage, steps, callback, progress)
+
+    def _start_actions_at(self, start: int) -> None:
+        self._set_action_start(start)
+        self._settings["action_start"] = start
+
+    def _state(self) -> State:
+        return {**super()._state(), "training": self._training.state(), "env_id": self.env_id}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        self._training = Training.restored(state["training"])
+        self.env_id = state["env_id"]

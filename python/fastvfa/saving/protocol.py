@@ -1,0 +1,137 @@
+"""The one state protocol behind `save`, `load`, `pickle`, `copy` and `repr`."""
+
+import copy
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvfa.saving import file_format
+
+State: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+
+class Saveable:
+    """An object that its constructor's arguments and its state rebuild exactly.
+
+    Both are trees of JSON values, NumPy arrays and other such objects.
+    """
+
+    _classes: ClassVar[dict[str, type["Saveable"]]] = {}
+    _public_class: ClassVar[type["Saveable"]]
+    _settings: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        # A user's subclass is saved as the class of ours that it extends.
+        if cls.__module__.startswith("fastvfa."):
+            cls._public_class = Saveable._classes[cls.__name__] = cls
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything needed to carry on, for `fastvfa.load`. Never leaves half a file."""
+        arrays: list[NDArray[Any]] = []
+        file_format.write(path, _encode(self, arrays), arrays)
+
+    def _state(self) -> State:
+        return {}
+
+    def _restore(self, state: State) -> None:
+        """Take back what `_state` gave, on a newly built object."""
+
+    def _build(self, settings: dict[str, Any]) -> None:
+        self._public_class.__init__(self, **settings)
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...], State]:
+        # Attributes that a user's code added; ours are the ones that our classes annotate.
+        ours = {n for c in self._public_class.__mro__ for n in inspect.get_annotations(c)}
+        added = {name: value for name, value in vars(self).items() if name not in ours}
+        return _construct, (type(self), self._settings), {"state": self._state(), "added": added}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state["added"])
+        self._restore(state["state"])
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={_brief(value)}" for name, value in self._settings.items())
+        return f"{type(self).__name__}({settings})"
+
+
+class Setting(Generic[T]):
+    """A read-only attribute that shows one of the constructor's arguments."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Saveable | None, owner: type) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: T = instance._settings[self._name]
+        return copy.deepcopy(value) if isinstance(value, np.ndarray | list) else value
+
+    def __set__(self, instance: Saveable, value: Never) -> None:
+        raise AttributeError(f"{self._name} is fixed when the {type(instance).__name__} is made")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open what `save` wrote. No code from the file is run."""
+    tree, arrays = file_format.read(path)
+    try:
+        loaded = _decode(tree, arrays)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
+    if not isinstance(loaded, Saveable):
+        raise ValueError(f"{os.fspath(path)} holds no fastvfa object")
+    return loaded
+
+
+def _construct(cls: type[Saveable], settings: dict[str, Any]) -> Any:
+    built = cls.__new__(cls)
+    built._build(dict(settings))
+    return built
+
+
+def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    if isinstance(value, Saveable):
+        return {
+            "class": value._public_class.__name__,
+            "settings": _encode(value._settings, arrays),
+            "state": _encode(value._state(), arrays),
+        }
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, dict):
+        return {"fields": {name: _encode(item, arrays) for name, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return [_encode(item, arrays) for item in value]
+    return value
+
+
+def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    match value:
+        case {"class": name, "settings": settings, "state": state}:
+            if name not in Saveable._classes:
+                raise ValueError(f"this version of fastvfa has no class {name!r}")
+            built = _construct(Saveable._classes[name], _decode(settings, arrays))
+            built._restore(_decode(state, arrays))
+            return built
+        case {"array": position}:
+            return arrays[position]
+        case {"fields": fields}:
+            return {name: _decode(item, arrays) for name, item in fields.items()}
+        case list():
+            return [_decode(item, arrays) for item in value]
+    return value
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        if value.size > 12:
+            return f"<array of shape {value.shape}>"
+        return " ".join(np.array2string(value, separator=", ", formatter={"all": "{:g}".format}).split())
+    if isinstance(value, list) and len(value) > 12:
+        return f"<list of {len(value)}>"
+    return repr(value)
