@@ -11,12 +11,12 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${FASTVFA_WERROR})
 
 if(MSVC)
-  add_compile_options(/W3 /utf-8)
+  add_compile_options(/W3 /utf-8 /wd4068 /wd5030)
   set(FASTVFA_FLAGS_avx2 /arch:AVX2)
 else()
   # No implicit fused multiply-adds: a tile index must not depend on the instruction level.
   add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
-  set(FASTVFA_FLAGS_avx2 -mavx2 -mfma)
+  set(FASTVFA_FLAGS_avx2 -mavx2 -mfma -mbmi -mbmi2)
 endif()
 
 if(SKBUILD)

@@ -9,6 +9,7 @@
 
 #include "bindings.hpp"
 #include "fastvfa/errors.hpp"
+#include "fastvfa/memory.hpp"
 #include "fastvfa/transitions.hpp"
 
 namespace fastvfa::bindings {

@@ -61,4 +61,30 @@ struct NativeObject {
   bool busy = false;
 };
 
+// pybind11 would hand over raw memory for an object whose __init__ has not run.
+template <class T>
+struct InitializedCaster : py::detail::type_caster_base<T> {
+  bool load(py::handle source, bool convert) {
+    if (source.is_none() || !py::detail::type_caster_base<T>::load(source, convert)) return false;
+    auto* instance = reinterpret_cast<py::detail::instance*>(source.ptr());
+    if (instance->simple_layout ? instance->simple_holder_constructed
+                                : instance->get_value_and_holder(this->typeinfo).holder_constructed()) {
+      return true;
+    }
+    throw py::type_error("this object is not ready: its __init__ has not run");
+  }
+};
+
 }  // namespace fastvfa::bindings
+
+namespace pybind11::detail {
+
+template <>
+struct type_caster<fastvfa::bindings::FeaturesObject>
+    : fastvfa::bindings::InitializedCaster<fastvfa::bindings::FeaturesObject> {};
+
+template <>
+struct type_caster<fastvfa::bindings::LearnerObject>
+    : fastvfa::bindings::InitializedCaster<fastvfa::bindings::LearnerObject> {};
+
+}  // namespace pybind11::detail

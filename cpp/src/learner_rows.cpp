@@ -1,5 +1,5 @@
 // Learning from a table of transitions: every row is checked before any is learned.
-#include "fastvfa/learner.hpp"
+#include "learner_step.hpp"
 
 namespace fastvfa {
 
@@ -15,11 +15,10 @@ void Learner::fit(const Transitions& data, Pacer& pacer) {
   end_episode();
 }
 
-// Leaves out `obs`, which a row that continues the one before does not need.
-Row Learner::row_of(const Transitions& data, size_t at) {
+// All but the observations.
+[[gnu::always_inline]] inline Row Learner::row_of(const Transitions& data, size_t at) {
   return {.action = data.action ? data.action[at] : 0,
-          .outcome = {.obs = data.next_obs.row(at, next_buffer_),
-                      .reward = data.reward[at],
+          .outcome = {.reward = data.reward[at],
                       .terminated = data.terminated[at] != 0,
                       .truncated = data.truncated[at] != 0,
                       .mask = data.next_mask ? data.next_mask + at * n_actions() : nullptr},
@@ -38,8 +37,8 @@ std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on,
   const auto check_all = [&] {
     for (; at < data.rows(); ++at, pacer.tick()) {
       const Observation obs = data.obs.row(at, obs_buffer_);
-      if (at == 0) features_.encode(obs, scratch_);
-      continues[at] = open && (at == 0 ? scratch_ == current_ : obs == last);
+      if (at == 0) features_.encode(obs, *scratch_);
+      continues[at] = open && (at == 0 ? *scratch_ == *current_ : obs == last);
       if (!continues[at]) features_.check(obs);
       require(continues[at] || !open || !multi_step,
               "obs is not the next_obs of the row before, which did not end its episode; a "
@@ -47,9 +46,8 @@ std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on,
               "truncated");
       const Row row = row_of(data, at);
       check(row);
-      if (!row.outcome.terminated) features_.check(row.outcome.obs);
+      if (!row.outcome.terminated) features_.check(last = data.next_obs.row(at, next_buffer_));
       open = !row.outcome.ends_episode();
-      last = row.outcome.obs;
     }
   };
   with_context([&] { return message("row ", at); }, check_all);
@@ -58,12 +56,21 @@ std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on,
 
 void Learner::learn_rows(const Transitions& data, const std::vector<uint8_t>& continues,
                          Pacer& pacer) {
+  // Encoding a row early lets its weights arrive from memory while the row before is learned.
+  auto ahead = std::make_unique<FeatureVector>();
+  const auto encode_ahead = [&](size_t at) {
+    if (at == data.rows() || data.terminated[at]) return;
+    features_.encode(data.next_obs.row(at, next_buffer_), *ahead);
+    estimator_->prefetch(*ahead);
+  };
+  encode_ahead(0);
   for (size_t at = 0; at < data.rows(); ++at, pacer.tick()) {
     const Row row = row_of(data, at);
-    if (!continues[at]) features_.encode(data.obs.row(at, obs_buffer_), scratch_);
-    encode_next(row.outcome);
+    if (!continues[at]) features_.encode(data.obs.row(at, obs_buffer_), *scratch_);
+    std::swap(next_, ahead);
+    encode_ahead(at + 1);
     follow(continues[at]);
-    advance(row, false);
+    advance(row, row.outcome, false);
   }
 }
 

@@ -5,7 +5,6 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 namespace fastvfa {
 
@@ -59,11 +58,5 @@ decltype(auto) with_context(Where where, Check check) {
     refuse(where(), ": ", error.what());
   }
 }
-
-// What one allocation may take: half the memory of the machine or its container.
-double memory_limit();
-
-// Refuses before allocating, since a system that overcommits would kill the process instead.
-void require_memory(double bytes, std::string_view what, std::string_view remedy);
 
 }  // namespace fastvfa

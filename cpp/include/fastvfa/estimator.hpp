@@ -31,6 +31,7 @@ struct Experience {
   double revision;  // what the last target lacked because `action` was not yet known
 
   int64_t step;
+  bool may_be_revised = false;
 };
 
 class Estimator {
@@ -52,6 +53,9 @@ class Estimator {
 
   // Writes one value per action. Changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
+
+  // A hint that the values of `x` will be asked for one row from now.
+  virtual void prefetch(const FeatureVector&) const {}
 
   // Returns the TD error.
   virtual double learn(const Experience& experience) = 0;

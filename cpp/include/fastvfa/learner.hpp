@@ -67,7 +67,7 @@ class Learner final : public Actor {
   void encode_next(const Outcome& outcome);
   void end_episode();
   void follow(bool continues);
-  double advance(const Row& row, bool choose);
+  double advance(const Row& row, const Outcome& outcome, bool choose);
 
   Row row_of(const Transitions& data, size_t at);
   std::vector<uint8_t> check_rows(const Transitions& data, bool carry_on, Pacer& pacer);
@@ -85,13 +85,14 @@ class Learner final : public Actor {
   // The open episode: where it stands, and how that state looked before the last update.
   Episode episode_ = Episode::closed;
   int64_t episode_token_ = 0;
-  FeatureVector current_;
+  std::unique_ptr<FeatureVector> current_ = std::make_unique<FeatureVector>();
   int action_ = 0;
   std::vector<double> prior_values_;
   double prior_greatest_ = 0, bootstrap_ = 0;
   double unsettled_discount_ = 0;  // not zero while the last target awaits its action
 
-  FeatureVector next_, scratch_;
+  std::unique_ptr<FeatureVector> next_ = std::make_unique<FeatureVector>();
+  std::unique_ptr<FeatureVector> scratch_ = std::make_unique<FeatureVector>();
   std::vector<double> scratch_values_;
   ObservationBuffer obs_buffer_, next_buffer_;
 };

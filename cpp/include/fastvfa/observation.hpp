@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fastvfa/errors.hpp"
+#include "fastvfa/memory.hpp"
 #include "fastvfa/pacer.hpp"
 
 namespace fastvfa {
@@ -55,7 +56,7 @@ struct Observations {
   Numbers values{}, indices{};
   std::vector<int64_t> offsets{};  // where each row starts, if their lengths differ
 
-  Observation row(size_t at, ObservationBuffer& buffer) const {
+  [[gnu::always_inline]] Observation row(size_t at, ObservationBuffer& buffer) const {
     const size_t first = offsets.empty() ? at * width : offsets[at];
     const size_t count = offsets.empty() ? width : offsets[at + 1] - first;
     return {part(values, Numbers::Type::float64, first, count, buffer.values),
@@ -64,10 +65,16 @@ struct Observations {
 
  private:
   template <class T>
-  static std::span<const T> part(const Numbers& numbers, Numbers::Type direct, size_t first,
+  [[gnu::always_inline]] static std::span<const T> part(const Numbers& numbers, Numbers::Type direct, size_t first,
                                  size_t count, std::vector<T>& buffer) {
     if (!numbers.data) return {};
-    if (numbers.type == direct) return {static_cast<const T*>(numbers.data) + first, count};
+    if (numbers.type == direct) {
+      // Rows are read in order, but too slowly for the processor to notice.
+      const T* row = static_cast<const T*>(numbers.data) + first;
+      prefetch(row, 2048);
+      prefetch(row, 2048 + 64);
+      return {row, count};
+    }
     if (buffer.size() < count) buffer.resize(count);
     numbers.copy(first, count, buffer.data());
     return {buffer.data(), count};

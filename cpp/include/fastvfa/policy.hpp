@@ -23,13 +23,10 @@ class EpsilonGreedy {
       : values_(values), mask_(mask), epsilon_(epsilon) {
     for (int action = 0; action < std::ssize(values); ++action) {
       if (!legal(action)) continue;
-      if (values[action] > greatest_) {
-        greatest_ = values[action];
-        best_ = action;
-        tied_ = false;
-      } else if (values[action] == greatest_) {
-        tied_ = true;
-      }
+      // With no branch: which action wins is too noisy to predict.
+      best_ += (action - best_) & -int{values[action] > greatest_};
+      runner_up_ = std::max(runner_up_, std::min(values[action], greatest_));
+      greatest_ = std::max(values[action], greatest_);
     }
   }
 
@@ -46,33 +43,34 @@ class EpsilonGreedy {
     return greatest_ + epsilon_ * (sum / count - greatest_);
   }
 
-  int choose(Random& random) const {
-    if (epsilon_ > 0 && random.uniform() < epsilon_) return draw(random, false);
-    return tied_ ? draw(random, true) : best_;
+  [[gnu::always_inline]] int choose(Random& random) const {
+    if (epsilon_ > 0 && random.uniform() < epsilon_) return draw(*this, random, false);
+    return runner_up_ < greatest_ ? best_ : draw(*this, random, true);
   }
 
  private:
   bool legal(int action) const { return !mask_ || mask_[action]; }
+  bool is_best(int action) const { return values_[action] >= greatest_ && legal(action); }
 
-  int draw(Random& random, bool among_best) const {
+  // Takes a copy, so that on the usual path the policy never leaves the registers.
+  [[gnu::noinline]] static int draw(EpsilonGreedy policy, Random& random, bool among_best) {
     const auto eligible = [&](int action) {
-      return legal(action) && (!among_best || values_[action] == greatest_);
+      return among_best ? policy.is_best(action) : policy.legal(action);
     };
     int count = 0;
-    for (int action = 0; action < std::ssize(values_); ++action) count += eligible(action);
+    for (int action = 0; action < std::ssize(policy.values_); ++action) count += eligible(action);
     int64_t skip = random.below(count);
-    for (int action = 0; action < std::ssize(values_); ++action) {
+    for (int action = 0; action < std::ssize(policy.values_); ++action) {
       if (eligible(action) && skip-- == 0) return action;
     }
-    return best_;
+    return 0;
   }
 
   std::span<const double> values_;
   Mask mask_;
   double epsilon_;
-  double greatest_ = -std::numeric_limits<double>::infinity();
+  double greatest_ = -std::numeric_limits<double>::infinity(), runner_up_ = greatest_;
   int best_ = 0;
-  bool tied_ = false;
 };
 
 }  // namespace fastvfa

@@ -7,6 +7,7 @@
 
 #include "envs/runge_kutta.hpp"
 #include "fastvfa/envs/native.hpp"
+#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace {
@@ -17,8 +18,9 @@ constexpr double kPi = std::numbers::pi, kGravity = 9.8, kTimeStep = 0.2;
 using State = Eigen::Array4d;
 
 State rates(const State& state, double torque) {
-  const double cos1 = std::cos(state[0]), sin1 = std::sin(state[0]), speed1 = state[2];
-  const double cos2 = std::cos(state[1]), sin2 = std::sin(state[1]), speed2 = state[3];
+  const auto [cos1, sin1] = rotation(state[0]);
+  const auto [cos2, sin2] = rotation(state[1]);
+  const double speed1 = state[2], speed2 = state[3];
   const double inertia = 3.5 + cos2, coupling = 1.25 + 0.5 * cos2;
   const double load2 = 0.5 * kGravity * (sin1 * cos2 + cos1 * sin2);
   const double load1 = 1.5 * kGravity * sin1 + load2 - sin2 * speed2 * (0.5 * speed2 + speed1);
@@ -55,8 +57,8 @@ class Acrobot final : public NativeEnvironment {
 
   // Returns the height of the tip.
   double observe() {
-    const double cos1 = std::cos(state_[0]), sin1 = std::sin(state_[0]);
-    const double cos2 = std::cos(state_[1]), sin2 = std::sin(state_[1]);
+    const auto [cos1, sin1] = rotation(state_[0]);
+    const auto [cos2, sin2] = rotation(state_[1]);
     const double seen[] = {cos1, sin1, cos2, sin2, state_[2], state_[3]};
     std::ranges::transform(seen, obs_.begin(), single);
     return -cos1 - (cos1 * cos2 - sin1 * sin2);

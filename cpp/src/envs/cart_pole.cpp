@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "fastvfa/envs/native.hpp"
+#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace {
@@ -24,7 +25,7 @@ class CartPole final : public NativeEnvironment {
 
   void move(int action) override {
     double &position = state_[0], &speed = state_[1], &angle = state_[2], &spin = state_[3];
-    const double cosine = std::cos(angle), sine = std::sin(angle);
+    const auto [cosine, sine] = rotation(angle);
     const double push = ((2 * action - 1) * kForce + kMoment * (spin * spin) * sine) / kMass;
     const double spin_up = (kGravity * sine - cosine * push) /
                            (kHalfLength * (4.0 / 3.0 - kPoleMass * (cosine * cosine) / kMass));

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "fastvfa/envs/native.hpp"
+#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace {
@@ -18,7 +19,8 @@ class MountainCar final : public NativeEnvironment {
   void start() override { place(random_.uniform(-0.6, -0.4), 0); }
 
   void move(int action) override {
-    const double pull = (action - 1) * kThrust - kGravity * std::cos(3 * state_[0]);
+    if (state_[0] != slope_at_) place(state_[0], state_[1]);
+    const double pull = (action - 1) * kThrust - kGravity * slope_;
     double velocity = std::clamp(state_[1] + pull, -kTopSpeed, kTopSpeed);
     const double position = std::clamp(state_[0] + velocity, kLeftWall, kRightWall);
     if (position == kLeftWall && velocity < 0) velocity = 0;
@@ -32,7 +34,12 @@ class MountainCar final : public NativeEnvironment {
     state_[1] = velocity;
     obs_[0] = single(position);
     obs_[1] = single(velocity);
+    // The next step's cosine needs no action, so it can overlap with the agent's choice.
+    slope_ = rotation(3 * position).cosine;
+    slope_at_ = position;
   }
+
+  double slope_ = 1, slope_at_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "features/checks.hpp"
+#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace {
@@ -44,8 +45,7 @@ class Fourier final : public BoundedBasis {
     real[0] = 1;
     imaginary[0] = 0;
     for (int d = dimensions() - 1, filled = 1; d >= 0; --d, filled *= order_ + 1) {
-      const double angle = std::numbers::pi * unit(obs, d);
-      const double cosine = std::cos(angle), sine = std::sin(angle);
+      const auto [cosine, sine] = rotation(std::numbers::pi * unit(obs, d));
       double c = 1, s = 0;
       for (int k = 1; k <= order_; ++k) {
         const double turned = c * cosine - s * sine;

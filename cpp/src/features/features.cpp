@@ -48,6 +48,7 @@ void FeatureVector::serialize(Archive& archive, const std::string& name, int n_f
   archive.growing(name + ".indices", used_indices);
   archive.growing(name + ".values", used_values);
   if (!archive.loading()) return;
+  settled = false;
 
   const auto in_range = [&](int32_t at) { return at >= 0 && at < n_features; };
   Archive::check(std::ranges::all_of(used_indices, in_range) &&
@@ -57,6 +58,12 @@ void FeatureVector::serialize(Archive& archive, const std::string& name, int n_f
   make_room(std::max(used_indices.size(), used_values.size()));
   std::ranges::copy(used_indices, indices.begin());
   std::ranges::copy(used_values, values.begin());
+}
+
+void Features::shape_for(const Observation& obs, FeatureVector& out) const {
+  out.make_room(capacity_for(obs));
+  out.layout = layout_of(obs);
+  out.settled = traits_.input.kind != InputSpec::Kind::sparse && !traits_.per_action;
 }
 
 void Features::dense_rows(const Observations& rows, double* out, Pacer& pacer) const {

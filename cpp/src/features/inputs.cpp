@@ -47,30 +47,22 @@ class SparseInput final : public Features {
   }
 
   void check(const Observation& obs) const override {
-    scan(obs, [](size_t, int32_t) {});
-  }
-
-  int write(const Observation& obs, int32_t* __restrict indices, double* values) const override {
-    scan(obs, [&](size_t at, int32_t index) { indices[at] = index; });
-    std::ranges::copy(obs.values, values);
-    return static_cast<int>(obs.indices.size());
-  }
-
- private:
-  // Checks the very numbers that it hands on, in case another thread is writing to the array.
-  template <class Take>
-  void scan(const Observation& obs, Take take) const {
     require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
             " indices, and the limit is ", kMostActive);
     uint32_t largest = 0;
-    for (size_t at = 0; at < obs.indices.size(); ++at) {
-      const int32_t index = obs.indices[at];
-      largest = std::max(largest, static_cast<uint32_t>(index));
-      take(at, index);
-    }
+    for (const uint32_t index : obs.indices) largest = std::max(largest, index);
     require(largest < static_cast<uint32_t>(n_features()), "the observation holds index ",
             static_cast<int32_t>(largest), "; expected 0 to ", n_features() - 1);
     if (!obs.values.empty()) check_values(obs.values);
+  }
+
+  int write(const Observation& obs, int32_t* __restrict indices, double* values) const override {
+    check(obs);
+    // Clamped, in case another thread has written to the caller's array since.
+    const uint32_t last = n_features() - 1;
+    for (const uint32_t index : obs.indices) *indices++ = std::min(index, last);
+    std::ranges::copy(obs.values, values);
+    return static_cast<int>(obs.indices.size());
   }
 };
 

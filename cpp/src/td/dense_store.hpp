@@ -22,6 +22,8 @@ class DenseStore {
     for (int a = 0; a < n_actions_; ++a) out[a] = value(x, a);
   }
 
+  void prefetch(const FeatureVector&) const {}
+
   double squared_norm(const FeatureVector& x, int action) const {
     return of(x, action).squaredNorm();
   }

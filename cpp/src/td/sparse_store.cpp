@@ -1,49 +1,81 @@
 #include "td/sparse_store.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace fastvfa {
+namespace {
+
+constexpr int kBlock = 64;  // one bit each in a word
+constexpr int kLanes = 8;
+using Lanes = Eigen::Array<double, kLanes, 1>;
+
+}  // namespace
 
 SparseStore::SparseStore(const Estimator& owner)
     : columns_(owner.columns()), distinct_(owner.features()->traits().distinct) {
   require_memory(static_cast<double>(owner.n_weights()) * sizeof(Cell), "the weights",
                  "use fewer features, or hash them with size=");
   cells_.assign(owner.n_weights(), Cell(0, -0.0));
-  live_ = std::make_unique_for_overwrite<int32_t[]>(cells_.size() + 1);
+  live_ = std::make_unique_for_overwrite<uint32_t[]>(cells_.size() + 1);
 }
 
 void SparseStore::fold() {
+  // A trace this far below the largest is smaller than the rounding error of w = u + ẑ·S.
+  const double negligible = (1e-11 * largest_trace_ + 1e-200) / scale_;
+  const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
   Cell* cells = cells_.data();
-  int32_t* live = live_.get();
-  const double sum = sum_, scale = scale_;
-  const int64_t count = n_live_;
-  int64_t kept = 0;
-  double largest = 0;
-  if (scale == 0) {
-    for (int64_t i = 0; i < count; ++i) {
-      Cell& cell = cells[live[i]];
-      cell = Cell(cell[0] + cell[1] * sum, -0.0);
-    }
-  } else {
-    // A trace this far below the largest is smaller than the rounding error of w = u + ẑ·S.
-    const double negligible = 1e-14 * largest_trace_ + 1e-200;
-    for (int64_t i = 0; i < count; ++i) {
-      const int32_t at = live[i];
-      const double old = cells[at][1], trace = old * scale;
-      const bool keep = std::abs(trace) > negligible;
-      const double options[] = {-0.0, trace};
-      cells[at] = Cell(cells[at][0] + old * sum, options[keep]);
-      largest = std::max(largest, std::abs(trace));
-      live[kept] = at;
-      kept += keep;
+  uint32_t *first = live_.get(), *end = first + n_live_, *block = end, *kept = end;
+  Lanes largest = Lanes::Zero();
+
+  if (scale_ == 0) {
+    while (block > first) {
+      Cell& cell = cell_at(cells, *--block);
+      cell = Cell(cell[0] + cell[1] * factors[0], -0.0);
     }
   }
-  n_live_ = kept;
-  largest_trace_ = largest;
+  // Youngest first, while they are still in the cache.
+  while (block > first) {
+    const int64_t size = std::min<int64_t>(kBlock, block - first);
+    block -= size;
+    Eigen::Array<double, kBlock, 1> traces;
+    if (size < kBlock) traces.setZero();
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < size; ++i) {
+      Cell& cell = cell_at(cells, block[i]);
+      const double trace = cell[1];
+      cell = cell * base + trace * factors;
+      traces[i] = trace;
+    }
+    Lanes smallest = traces.head<kLanes>().abs();
+    for (int i = 0; i < kBlock; i += kLanes) {
+      smallest = smallest.min(traces.segment<kLanes>(i).abs());
+      largest = largest.max(traces.segment<kLanes>(i).abs());
+    }
+
+    // The list is in order of age, so most blocks lose no entry and move whole.
+    if (smallest.minCoeff() > negligible) {
+      kept -= kBlock;
+      if (kept != block) std::memmove(kept, block, kBlock * sizeof *kept);
+      continue;
+    }
+    uint64_t large = 0;
+    for (uint64_t i = 0; i < kBlock; ++i) large |= uint64_t{std::abs(traces[i]) > negligible} << i;
+    for (uint64_t small = ~large & (~uint64_t{0} >> (kBlock - size)); small; small &= small - 1) {
+      cell_at(cells, block[std::countr_zero(small)])[1] = -0.0;
+    }
+    uint32_t survivors[kBlock];
+    int64_t count = 0;
+    for (; large; large &= large - 1) survivors[count++] = block[std::countr_zero(large)];
+    std::copy_n(survivors, count, kept -= count);
+  }
+  largest_trace_ = largest.maxCoeff() * scale_;
+  n_live_ = end - kept;
+  std::memmove(first, kept, n_live_ * sizeof *kept);
   scale_ = 1;
   sum_ = 0;
   age_ = 0;
-  check_trace(largest);
+  check_trace(largest_trace_);
 }
 
 void SparseStore::get_weights(std::span<double> out) const {
@@ -63,7 +95,8 @@ void SparseStore::reset() {
 // Saves the cells as they are: folding them would change the last bits of later results.
 void SparseStore::serialize(Archive& archive) {
   std::vector<double> bases(cells_.size()), traces;
-  std::vector<int32_t> live(live_.get(), live_.get() + n_live_);
+  std::vector<int32_t> live;
+  for (int64_t i = 0; i < n_live_; ++i) live.push_back(static_cast<int32_t>(live_[i] / 2));
   for (size_t at = 0; at < cells_.size(); ++at) bases[at] = cells_[at][0];
   for (const int32_t at : live) traces.push_back(cells_[at][1]);
 
@@ -82,7 +115,7 @@ void SparseStore::serialize(Archive& archive) {
   for (const int32_t at : live) {
     Archive::check(static_cast<size_t>(at) < cells_.size() && unlisted(cells_[at]), "trace");
     cells_[at][1] = traces[n_live_] + 0.0;
-    live_[n_live_++] = at;
+    live_[n_live_++] = 2u * at;
   }
 }
 

@@ -21,8 +21,16 @@ class SparseStore {
   explicit SparseStore(const Estimator& owner);
 
   void values(const FeatureVector& x, double* out) const {
-    if (x.layout == Layout::binary) return all_values<false>(x, out);
-    all_values<true>(x, out);
+    if (columns_ == 1) return some_values<1>(x, 0, out);
+    if (columns_ == 2) return some_values<2>(x, 0, out);
+    if (columns_ == 3) return some_values<3>(x, 0, out);
+    many_values(x, out);
+  }
+
+  void prefetch(const FeatureVector& x) const {
+    if (cells_.size() < kCellsInCache) return;
+    const Cell* cells = cells_.data();
+    for_each(x, 0, [&](uint32_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
   }
 
   double squared_norm(const FeatureVector& x, int) const {
@@ -31,29 +39,30 @@ class SparseStore {
   }
 
   Products products(const FeatureVector& x, int action) const {
-    Cell sum = Cell::Zero();
-    for_each(x, action, [&](int at, double value) { sum += value * cells_[at]; });
-    return {weight(sum), sum[1] * scale_};
+    Sum<true> sum;
+    for_each(x, action, [&](uint32_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
+    return {weight(sum.total()), sum.total()[1] * scale_};
   }
 
   // z += amount·x. Returns w·x, which that leaves unchanged.
   double add_trace(const FeatureVector& x, int action, double amount) {
     const double unit = amount / scale_;
-    return change_trace(x, action, [=](double, double value) { return unit * value + 0.0; });
+    return change_trace(x, action, [=](const Cell&, double value) { return unit * value + 0.0; });
   }
 
   // z = amount·x wherever x is not zero. Returns w·x.
   double replace_trace(const FeatureVector& x, int action, double amount) {
     const double unit = distinct_ ? amount / scale_ : 0;
-    const double product = change_trace(x, action, [=](double old, double value) {
-      return value == 0 ? 0.0 : unit * value - old + 0.0;
+    const double product = change_trace(x, action, [=](const Cell& old, double value) -> Cell {
+      return value == 0 ? Cell::Zero() : Cell((unit * value + 0.0) - old);
     });
     return distinct_ ? product : add_trace(x, action, amount);
   }
 
   // w += amount·x
   void add_weights(const FeatureVector& x, int action, double amount) {
-    for_each(x, action, [&](int at, double value) { cells_[at] += Cell(amount * value, -0.0); });
+    Cell* cells = cells_.data();
+    for_each(x, action, [&](uint32_t at, double value) { cell_at(cells, at)[0] += amount * value; });
   }
 
   // w += amount·z
@@ -61,6 +70,7 @@ class SparseStore {
 
   // z *= factor
   void decay(double factor) {
+    if (n_live_ == 0) return;
     scale_ *= factor;
     // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
     if (!(scale_ > 1e-5 && scale_ < 1e5) || ++age_ > n_live_ + 1024) fold();
@@ -72,80 +82,96 @@ class SparseStore {
   void serialize(Archive& archive);
 
  private:
+  static constexpr size_t kCellsInCache = (512 << 10) / 16;
+
   // Always moved as one packet: a load that spans two earlier stores would stall.
   using Cell = Eigen::Array2d;
+
+  // A lone sum is split in two, or each addition would wait for the one before.
+  template <bool kSplit>
+  struct Sum {
+    Cell even = Cell::Zero(), odd = Cell::Zero();
+
+    void add(const Cell& term) {
+      const Cell updated = even + term;
+      even = kSplit ? odd : updated;
+      odd = kSplit ? updated : odd;
+    }
+    Cell total() const { return kSplit ? Cell(even + odd) : even; }
+  };
 
   // ẑ = −0 marks a cell that is not in `live_`. A trace that cancels gives +0, and stays listed.
   static bool unlisted(const Cell& cell) {
     return std::bit_cast<uint64_t>(cell[1]) == std::bit_cast<uint64_t>(-0.0);
   }
 
-  double weight(const Cell& cell) const { return cell[0] + cell[1] * sum_; }
+  double weight(const Cell& cell) const { return (cell * (Cell(1, 0) + sum_ * Cell(0, 1))).sum(); }
 
+  // Cells are found by their offset in doubles, which an address scales at no cost.
+  static Cell& cell_at(const Cell* cells, uint64_t offset) {
+    return *reinterpret_cast<Cell*>(const_cast<double*>(cells->data()) + offset);
+  }
+
+  // Calls `visit(offset of the cell, value of the feature)`.
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
-    const int32_t* indices = x.indices.data();
-    const int columns = columns_, count = x.count;
-    if (x.layout == Layout::binary) {
-      for (int i = 0; i < count; ++i) visit(indices[i] * columns + action, 1.0);
+    const int32_t *index = x.indices.data(), *end = index + x.count;
+    const uint32_t stride = 2 * columns_, first = 2 * action;
+    if (x.layout == Layout::binary) [[likely]] {
+      for (; end - index >= 4; index += 4) {
+        for (int i = 0; i < 4; ++i) visit(index[i] * stride + first, 1.0);
+      }
+      for (; index != end; ++index) visit(*index * stride + first, 1.0);
     } else {
-      for (int i = 0; i < count; ++i) visit(indices[i] * columns + action, x.values[i]);
+      for (const double* value = x.values.data(); index != end; ++index) {
+        visit(*index * stride + first, *value++);
+      }
     }
   }
 
-  // `change` gives what to add to ẑ, and never −0.
+  // `change` gives what to add to ẑ in both lanes, and never −0.
   template <class Change>
-  double change_trace(const FeatureVector& x, int action, Change change) {
-    const Cell direction(-sum_, 1);
-    Cell sum = Cell::Zero();
+  [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
+    const Cell direction = Cell(0, 1) - sum_ * Cell(1, 0);
+    Sum<true> sum;
     Cell* cells = cells_.data();
-    int32_t* live = live_.get() + n_live_;
-    for_each(x, action, [&](int at, double value) {
+    uint32_t* live = live_.get();
+    int64_t n_live = n_live_;
+    for_each(x, action, [&](uint32_t at, double value) {
       // Whether a cell is new cannot be predicted, so it is listed without a branch.
-      *live = at;
-      live += unlisted(cells[at]);
-      const Cell cell = cells[at];
-      sum += value * cell;
-      cells[at] = cell + change(cell[1], value) * direction;
+      Cell& cell = cell_at(cells, at);
+      live[n_live] = at;
+      n_live += unlisted(cell);
+      const Cell old = cell;
+      sum.add(value * old);
+      cell = old + change(Cell::Constant(cell[1]), value) * direction;
     });
-    n_live_ = live - live_.get();
-    return weight(sum);
+    n_live_ = n_live;
+    return weight(sum.total());
   }
 
-  template <bool kWeighted, int kActions>
-  void some_values(const FeatureVector& x, int first, double* out) const {
-    Cell sums[kActions];
-    for (Cell& sum : sums) sum.setZero();
+  template <int kActions>
+  [[gnu::noinline]] void some_values(const FeatureVector& x, int first, double* out) const {
+    Sum<kActions == 1> sums[kActions];
     const Cell* cells = cells_.data() + first;
-    for (int i = 0; i < x.count; ++i) {
-      const Cell* row = cells + static_cast<size_t>(x.indices[i]) * columns_;
-      for (int a = 0; a < kActions; ++a) sums[a] += (kWeighted ? x.values[i] : 1.0) * row[a];
-    }
-    for (int a = 0; a < kActions; ++a) out[first + a] = weight(sums[a]);
+    for_each(x, 0, [&](uint32_t at, double value) {
+      for (int a = 0; a < kActions; ++a) sums[a].add(value * (&cell_at(cells, at))[a]);
+    });
+    for (int a = 0; a < kActions; ++a) out[a] = weight(sums[a].total());
   }
 
-  template <bool kWeighted>
-  void all_values(const FeatureVector& x, double* out) const {
-    int first = 0;
-    for (; columns_ - first > 4; first += 4) some_values<kWeighted, 4>(x, first, out);
-    switch (columns_ - first) {
-      case 1:
-        return some_values<kWeighted, 1>(x, first, out);
-      case 2:
-        return some_values<kWeighted, 2>(x, first, out);
-      case 3:
-        return some_values<kWeighted, 3>(x, first, out);
-      default:
-        return some_values<kWeighted, 4>(x, first, out);
-    }
+  [[gnu::noinline]] void many_values(const FeatureVector& x, double* out) const {
+    // The last four may overlap the ones before.
+    for (int first = 0; first < columns_ - 4; first += 4) some_values<4>(x, first, out + first);
+    some_values<4>(x, columns_ - 4, out + columns_ - 4);
   }
 
   void fold();
 
   int columns_;
   bool distinct_;
-  std::vector<Cell> cells_;          // feature by feature, so a tile's actions share a cache line
-  std::unique_ptr<int32_t[]> live_;  // room for every cell; only the used part is ever touched
+  Table<Cell> cells_;          // feature by feature, so a tile's actions share a cache line
+  std::unique_ptr<uint32_t[]> live_;  // room for every cell; only the used part is ever touched
   int64_t n_live_ = 0, age_ = 0;
   double scale_ = 1, sum_ = 0;
   double largest_trace_ = 0;  // at the last fold

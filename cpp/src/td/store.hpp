@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fastvfa/errors.hpp"
+#include "fastvfa/memory.hpp"
 
 namespace fastvfa {
 

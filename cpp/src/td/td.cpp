@@ -32,6 +32,7 @@ class Td final : public TdEstimator {
   Target target() const override { return options_.target; }
   bool multi_step() const override { return options_.lam > 0; }
   void values(const FeatureVector& x, double* out) override { store_.values(x, out); }
+  void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
 
   double learn(const Experience& e) override {
     // A step is linear in its target, so a late correction gives what the right target would have.
@@ -44,7 +45,10 @@ class Td final : public TdEstimator {
     const double target = e.reward + e.discount * e.next_value;
     double error;
 
-    if (options_.trace == Trace::dutch) {
+    if (options_.lam == 0 && !e.may_be_revised) {
+      error = checked(target - store_.products(e.x, e.action).weights, e);
+      store_.add_weights(e.x, e.action, alpha * e.rho * error);
+    } else if (options_.trace == Trace::dutch) {
       // α lives inside this trace, which keeps it exact under a schedule.
       const auto [value, overlap] = store_.products(e.x, e.action);
       const double rate = alpha * e.rho, shift = decay == 0 ? 0 : value - e.prior_value;

@@ -22,6 +22,7 @@ enum class Layout : int32_t {
 struct FeatureVector {
   Layout layout = Layout::binary;
   int count = 0;
+  bool settled = false;  // its layout and room suit every observation
   std::vector<int32_t> indices;
   std::vector<double> values;
 
@@ -71,9 +72,9 @@ class Features {
     return traits_.capacity + obs.indices.size() + (traits_.per_action ? obs.values.size() : 0);
   }
 
+  // `out` must only ever be used with this map.
   void encode(const Observation& obs, FeatureVector& out) const {
-    out.make_room(capacity_for(obs));
-    out.layout = layout_of(obs);
+    if (!out.settled) shape_for(obs, out);
     out.count = write(obs, out.indices.data(), out.values.data());
   }
 
@@ -85,6 +86,9 @@ class Features {
 
  protected:
   Traits traits_;
+
+ private:
+  void shape_for(const Observation& obs, FeatureVector& out) const;
 };
 
 using FeaturesPtr = std::shared_ptr<const Features>;
