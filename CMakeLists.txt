@@ -29,7 +29,7 @@ if(SKBUILD)
   add_library(Eigen3::Eigen INTERFACE IMPORTED)
   target_include_directories(Eigen3::Eigen INTERFACE ${FASTVFA_EIGEN_DIR})
 else()
-  find_package(Eigen3 REQUIRED NO_MODULE)
+  find_package(Eigen3 5 REQUIRED NO_MODULE)
 endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)

@@ -1,20 +1,22 @@
 """Tile coding, TD prediction and linear control."""
 
 import gymnasium
-import numba_td
 import numpy as np
+
+import fastvfa as fv
+import numba_td
 from case import case
 from streams import sparse_stream, tile_rows, wandering_states
 from timing import Work
-
-import fastvfa as fv
 
 CAR = {"low": [-1.2, -0.07], "high": [0.6, 0.07], "tiles": 8, "tilings": 8}
 SARSA = {"alpha": 0.1 / 8, "gamma": 1, "lam": 0.9, "epsilon": 0.01, "trace": "replacing", "seed": 0}
 
 
 def learning(env, steps):
-    return Work(steps, lambda: fv.Sarsa(fv.TileCoder(**CAR), 3, **SARSA).learn(env, steps, progress=False))
+    return Work(
+        steps, lambda: fv.Sarsa(fv.TileCoder(**CAR), 3, **SARSA).learn(env, steps, progress=False)
+    )
 
 
 @case("Sarsa(0.9) on Mountain Car, whole loop", "numba", 3, steps=1_000_000)
@@ -31,7 +33,10 @@ def td_on(rows, rewards, size, lam, baseline_rows):
     numba_td.td_lambda(rows[:3], rewards, size, 1e-4, 0.99, lam)
     return (
         Work(len(data), lambda: fv.TD(fv.SparseInput(size), **settings).fit(data)),
-        Work(baseline_rows, lambda: numba_td.td_lambda(rows[:baseline_rows], rewards, size, 1e-4, 0.99, lam)),
+        Work(
+            baseline_rows,
+            lambda: numba_td.td_lambda(rows[:baseline_rows], rewards, size, 1e-4, 0.99, lam),
+        ),
     )
 
 
@@ -94,7 +99,9 @@ def tile_indices(rows, dims, tilings):
     states = np.random.default_rng(0).random((rows, dims))
     coder = fv.TileCoder(np.zeros(dims), np.ones(dims), tiles=8, tilings=tilings)
     assert np.array_equal(coder.indices(states), tile_rows(states, tilings, 8))
-    return Work(rows, lambda: coder.indices(states)), Work(rows, lambda: tile_rows(states, tilings, 8))
+    return Work(rows, lambda: coder.indices(states)), Work(
+        rows, lambda: tile_rows(states, tilings, 8)
+    )
 
 
 @case("Tile indices, one call for each row", "PyFixedReps")

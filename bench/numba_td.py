@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+
 from streams import tile_one
 
 TRACE_CUTOFF = 1e-4  # these loops drop smaller traces, so they are approximate
@@ -90,5 +91,3 @@ def sarsa_mountain_car(steps, alpha, gamma, lam):
                 q += w[3 * i + action]
         episodes += 1
     return done / episodes
-
-

@@ -33,5 +33,3 @@ def sparse_stream(n: int) -> tuple[np.ndarray, np.ndarray, int]:
     """32 active features out of 209,952, from a 4-d walk."""
     states = wandering_states(n, 4)
     return tile_rows(states, 32, 8), np.sin(6 * states.sum(axis=1)), 32 * 9**4
-
-

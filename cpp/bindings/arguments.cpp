@@ -42,8 +42,8 @@ bool is_real_scalar(py::handle value) {
 
 double read_other_number(py::handle value, const char* name) {
   if (is_real_scalar(value)) {
-    const double number = PyLong_Check(value.ptr()) ? PyLong_AsDouble(value.ptr())
-                                                    : PyFloat_AsDouble(value.ptr());
+    const double number =
+        PyLong_Check(value.ptr()) ? PyLong_AsDouble(value.ptr()) : PyFloat_AsDouble(value.ptr());
     if (number != -1 || !PyErr_Occurred()) return number;
     PyErr_Clear();
     refuse(name, " is too large to be a floating-point number");
@@ -108,7 +108,8 @@ Mask read_mask(py::handle value, int n_actions, const char* name, py::object& ow
     const auto array = py::reinterpret_borrow<py::array>(value);
     const auto* bytes = static_cast<Mask>(array.data());
     if (array.ndim() == 1 && array.shape(0) == n_actions && array.strides(0) == 1 &&
-        array.itemsize() == 1 && std::all_of(bytes, bytes + n_actions, [](int b) { return b < 2; })) {
+        array.itemsize() == 1 &&
+        std::all_of(bytes, bytes + n_actions, [](int b) { return b < 2; })) {
       return bytes;
     }
   }

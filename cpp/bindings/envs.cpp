@@ -60,16 +60,15 @@ void bind_envs(py::module_& module) {
   module.def("mountain_car", &mountain_car);
   module.def("cart_pole", &cart_pole);
   module.def("acrobot", &acrobot);
-  module.def("finite_mdp",
-             [](int n_actions, const Array<double>& start, const Array<int64_t>& first,
-                const Array<int64_t>& next_state, const Array<double>& probability,
-                const Array<double>& reward, const Array<uint8_t>& terminated,
-                const Array<double>& observations, const Array<uint8_t>& masks) {
-               return finite_mdp({n_actions, to_vector(start), to_vector(first),
-                                  to_vector(next_state), to_vector(probability), to_vector(reward),
-                                  to_vector(terminated), to_vector(observations),
-                                  to_vector(masks)});
-             });
+  module.def(
+      "finite_mdp", [](int n_actions, const Array<double>& start, const Array<int64_t>& first,
+                       const Array<int64_t>& next_state, const Array<double>& probability,
+                       const Array<double>& reward, const Array<uint8_t>& terminated,
+                       const Array<double>& observations, const Array<uint8_t>& masks) {
+        return finite_mdp({n_actions, to_vector(start), to_vector(first), to_vector(next_state),
+                           to_vector(probability), to_vector(reward), to_vector(terminated),
+                           to_vector(observations), to_vector(masks)});
+      });
 }
 
 }  // namespace fastvfa::bindings

@@ -120,7 +120,9 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   const Array<bool> flags = is_given(mask) ? read_flags(mask, "mask") : Array<bool>();
   const bool per_row = flags.ndim() > 1;
   if (is_given(mask)) {
-    require_shape(flags, per_row ? std::vector<py::ssize_t>{rows, width} : std::vector<py::ssize_t>{width}, "mask");
+    require_shape(flags,
+                  per_row ? std::vector<py::ssize_t>{rows, width} : std::vector<py::ssize_t>{width},
+                  "mask");
   }
   const Mask masks = is_given(mask) ? as_bytes(flags) : nullptr;
   py::array_t<int64_t> out(rows);
@@ -160,8 +162,8 @@ void set_weights(LearnerObject& self, py::handle value, const std::vector<py::ss
 }  // namespace
 
 void bind_learner(py::module_& module) {
-  auto& divergence = py::register_exception<DivergenceError>(module, "DivergenceError",
-                                                             PyExc_ArithmeticError);
+  auto& divergence =
+      py::register_exception<DivergenceError>(module, "DivergenceError", PyExc_ArithmeticError);
   divergence.attr("__module__") = "fastvfa";
   divergence.doc() = "Learning blew up. The weights are still finite.";
 

@@ -122,8 +122,8 @@ py::dict to_dict(Recorder::Columns columns) {
 py::dict play(py::handle env, py::handle policy, py::object seed, const Random::Words& generator,
               const Budget& budget, bool greedy, std::optional<std::vector<int64_t>> record_shape) {
   auto* learner = py::isinstance<LearnerObject>(policy) ? &policy.cast<LearnerObject&>() : nullptr;
-  const InputSpec input = learner ? learner->learner.input()
-                                  : InputSpec{InputSpec::Kind::array, record_shape.value()};
+  const InputSpec input =
+      learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, record_shape.value()};
   require(!record_shape || input.kind != InputSpec::Kind::sparse,
           "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
   Stage stage(env, input, std::move(seed));

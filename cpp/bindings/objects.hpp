@@ -67,8 +67,9 @@ struct InitializedCaster : py::detail::type_caster_base<T> {
   bool load(py::handle source, bool convert) {
     if (source.is_none() || !py::detail::type_caster_base<T>::load(source, convert)) return false;
     auto* instance = reinterpret_cast<py::detail::instance*>(source.ptr());
-    if (instance->simple_layout ? instance->simple_holder_constructed
-                                : instance->get_value_and_holder(this->typeinfo).holder_constructed()) {
+    if (instance->simple_layout
+            ? instance->simple_holder_constructed
+            : instance->get_value_and_holder(this->typeinfo).holder_constructed()) {
       return true;
     }
     throw py::type_error("this object is not ready: its __init__ has not run");

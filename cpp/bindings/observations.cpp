@@ -28,7 +28,9 @@ std::optional<Numbers> in_place(const py::array& array) {
 }
 
 bool is_plain_array(py::handle value) { return Py_TYPE(value.ptr()) == NumPy::get().PyArray_Type_; }
-bool is_sequence(py::handle value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+bool is_sequence(py::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
 
 // Keeps the array, converted to `Wide` if it must be, for as long as the batch.
 template <class Wide>
@@ -55,7 +57,8 @@ bool flatten(py::handle value, size_t most, std::vector<double>& out, int depth 
     in_place(array)->copy(0, count, out.data() + first);
   } else if (is_sequence(value)) {
     for (py::ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value.ptr()); ++i) {
-      const auto item = py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), i));
+      const auto item =
+          py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), i));
       if (!flatten(item, most, out, depth + 1)) return false;
     }
   } else if (PyDict_Check(value.ptr())) {
@@ -85,8 +88,9 @@ Batch read_arrays(py::handle value, const InputSpec& input, const char* name, bo
   const auto shape = shape_of(array);
 
   Batch batch;
-  batch.single = !always_rows && (shape.empty() || (sized ? std::ranges::equal(shape, input.shape)
-                                                          : shape.size() == 1));
+  batch.single =
+      !always_rows &&
+      (shape.empty() || (sized ? std::ranges::equal(shape, input.shape) : shape.size() == 1));
   const auto row = batch.single || shape.empty() ? shape : shape.subspan(1);
   batch.rows.rows = batch.single || shape.empty() ? 1 : shape[0];
   batch.rows.width = std::accumulate(row.begin(), row.end(), size_t{1}, std::multiplies<>());

@@ -12,8 +12,9 @@ TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
   view_.reward = column<double>(data, "reward");
   view_.terminated = reinterpret_cast<const uint8_t*>(column<bool>(data, "terminated"));
   view_.truncated = reinterpret_cast<const uint8_t*>(column<bool>(data, "truncated"));
-  require(view_.next_obs.rows == view_.rows() && view_.reward && view_.terminated && view_.truncated,
-          "data lacks a column, or its columns differ in length");
+  require(
+      view_.next_obs.rows == view_.rows() && view_.reward && view_.terminated && view_.truncated,
+      "data lacks a column, or its columns differ in length");
   view_.rho = column<double>(data, "rho");
   view_.discount = column<double>(data, "discount");
   if (!actions) return;

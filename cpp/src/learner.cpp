@@ -87,10 +87,13 @@ void Learner::serialize(Archive& archive) {
   archive.count("episode.token", episode_token_);
   if (episode_ != Episode::closed) {
     current_->serialize(archive, "episode.features", features_.n_features());
-    const bool dense = features_.traits().layout == Layout::dense;
-    const size_t dense_size = features_.traits().per_action ? input_.size() : features_.n_features();
-    Archive::check(dense == (current_->layout == Layout::dense) &&
-                       (!dense || static_cast<size_t>(current_->count) == dense_size),
+    const Features::Traits& traits = features_.traits();
+    const bool fits = input_.kind == InputSpec::Kind::sparse
+                          ? current_->layout != Layout::dense
+                          : current_->layout == traits.layout && current_->count > 0;
+    const size_t dense_size = traits.per_action ? input_.size() : traits.n_features;
+    Archive::check(fits && (traits.layout != Layout::dense ||
+                            static_cast<size_t>(current_->count) == dense_size),
                    "episode.features");
   }
   archive.bounded("episode.action", action_, 0, n_actions() - 1);

@@ -39,7 +39,8 @@ namespace fastvfa {
 }
 
 // Learns from `current_` to `next_`, and moves there. With `choose`, picks the action to take.
-[[gnu::always_inline]] inline double Learner::advance(const Row& row, const Outcome& outcome, bool choose) {
+[[gnu::always_inline]] inline double Learner::advance(const Row& row, const Outcome& outcome,
+                                                      bool choose) {
   const double prior = prior_values_[row.action];
   Experience experience{.x = *current_,
                         .action = row.action,
@@ -49,8 +50,9 @@ namespace fastvfa {
                         .next_value = 0,
                         .prior_value = prior,
                         .was_greedy = prior >= prior_greatest_,
-                        .revision = unsettled_discount_ * (prior - bootstrap_),
+
                         .step = steps_};
+  if (unsettled_discount_ != 0) estimator_->revise(unsettled_discount_ * (prior - bootstrap_));
   unsettled_discount_ = 0;
   if (!outcome.terminated) {
     estimator_->values(*next_, prior_values_.data());

@@ -67,7 +67,8 @@ int Recorder::step(const Outcome& outcome) {
   }
   append(columns_.obs, obs_);
   // An environment may give no observation with a termination.
-  if (!outcome.obs.values.empty()) obs_.assign(outcome.obs.values.begin(), outcome.obs.values.end());
+  if (!outcome.obs.values.empty())
+    obs_.assign(outcome.obs.values.begin(), outcome.obs.values.end());
   append(columns_.next_obs, obs_);
   columns_.action.push_back(action_);
   columns_.reward.push_back(outcome.reward);

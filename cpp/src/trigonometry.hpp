@@ -20,8 +20,8 @@ namespace detail {
 
 constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
 
-// Terms kFirst to kFirst + kCount − 1 of the series of cos r and of (sin r) / r, by Estrin's scheme.
-// powers[i] is (−r²)^(2^i).
+// Terms kFirst to kFirst + kCount − 1 of the series of cos r and of (sin r) / r, by Estrin's
+// scheme. powers[i] is (−r²)^(2^i).
 template <int kFirst, unsigned kCount>
 [[gnu::always_inline]] inline Eigen::Array2d series(const Eigen::Array2d (&powers)[4]) {
   if constexpr (kCount == 1) {

@@ -1,8 +1,10 @@
 // The entry point of one instruction level's module.
 #include "bindings.hpp"
+#include "fastvfa/build.hpp"
 
 PYBIND11_MODULE(FASTVFA_MODULE, module) {
   using namespace fastvfa::bindings;
+  module.def("eigen_version", &fastvfa::eigen_version);
   bind_arguments(module);
   bind_features(module);
   bind_learner(module);

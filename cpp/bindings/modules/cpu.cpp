@@ -16,7 +16,8 @@ bool has_avx2() {
   return (basic[2] & kFmaAndSavedRegisters) == kFmaAndSavedRegisters && (extended[1] & kAvx2) &&
          (_xgetbv(0) & 6) == 6;
 #elif defined(__x86_64__)
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 #else
   return false;
 #endif

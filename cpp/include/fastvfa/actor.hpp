@@ -16,7 +16,8 @@ class Actor {
     return outcome.ends_episode() ? kNoAction : begin(outcome.obs, outcome.mask);
   }
 
-  // Changes when the actor starts or leaves an episode, so a loop can tell if its own is still open.
+  // Changes when the actor starts or leaves an episode, so a loop can tell if its own is still
+  // open.
   virtual int64_t episode_token() const { return 0; }
 };
 

@@ -28,7 +28,6 @@ struct Experience {
   // How this state and action looked when they were the next ones, before the last update.
   double prior_value;
   bool was_greedy;
-  double revision;  // what the last target lacked because `action` was not yet known
 
   int64_t step;
   bool may_be_revised = false;
@@ -59,6 +58,10 @@ class Estimator {
 
   // Returns the TD error.
   virtual double learn(const Experience& experience) = 0;
+
+  // Adds to the target of the last experience, which was marked `may_be_revised`.
+  virtual void revise(double /*shortfall*/) {}
+
   virtual void end_episode() = 0;
 
   // Back to the state after construction.

@@ -65,8 +65,9 @@ struct Observations {
 
  private:
   template <class T>
-  [[gnu::always_inline]] static std::span<const T> part(const Numbers& numbers, Numbers::Type direct, size_t first,
-                                 size_t count, std::vector<T>& buffer) {
+  [[gnu::always_inline]] static std::span<const T> part(const Numbers& numbers,
+                                                        Numbers::Type direct, size_t first,
+                                                        size_t count, std::vector<T>& buffer) {
     if (!numbers.data) return {};
     if (numbers.type == direct) {
       // Rows are read in order, but too slowly for the processor to notice.

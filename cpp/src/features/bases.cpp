@@ -120,8 +120,8 @@ class RadialBasis final : public FiniteInputFeatures {
     require(width.size() == size, "width must be one number, or one for each dimension");
     for (const double center : centers) require_usable(center, "each of the centers");
     for (const double value : width) require_between(value, 1e-40, kLargestNumber, "width");
-    traits_.n_features = checked_count(static_cast<double>(centers.size() / size), kMostActive,
-                                       "use fewer centers");
+    traits_.n_features =
+        checked_count(static_cast<double>(centers.size() / size), kMostActive, "use fewer centers");
     traits_.capacity = n_features();
     centers_ = Eigen::ArrayXXd::Map(centers.data(), size, n_features()).transpose();
     sharpness_ = 0.5 / Eigen::ArrayXd::Map(width.data(), size).square();

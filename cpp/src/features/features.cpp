@@ -8,9 +8,9 @@ namespace fastvfa {
 
 InputSpec checked_input(const Bounds& bounds) {
   const InputSpec input{InputSpec::Kind::array, bounds.shape};
-  require(input.size() > 0 && bounds.low.size() == input.size() &&
-              bounds.high.size() == input.size(),
-          "low and high must have the same shape, with at least one dimension");
+  require(
+      input.size() > 0 && bounds.low.size() == input.size() && bounds.high.size() == input.size(),
+      "low and high must have the same shape, with at least one dimension");
   for (size_t d = 0; d < input.size(); ++d) {
     const double low = bounds.low[d], high = bounds.high[d];
     // Spaces write float32's maximum where they mean no bound.

@@ -46,8 +46,8 @@ class TileCoder final : public FiniteInputFeatures {
       for (int t = 0; t < tilings_; ++t, ++tiling) {
         if (t % kLanes == 0) add_block(first_axis, static_cast<int>(group.size()), t);
         // Each tiling hashes into its own slice, so an observation never collides with itself.
-        const double end = kHashed ? static_cast<double>((tiling + 1) * *options.size / active)
-                                   : total + cells;
+        const double end =
+            kHashed ? static_cast<double>((tiling + 1) * *options.size / active) : total + cells;
         checked_count(kHashed ? end : total + cells * (tilings_ - t), kMostFeatures,
                       "use fewer tiles, tile groups of dimensions apart, or hash with size=");
         table_[blocks_.back().table + t % kLanes] = static_cast<int32_t>(total);

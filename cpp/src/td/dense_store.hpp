@@ -51,7 +51,7 @@ class DenseStore {
 
   void decay(double factor) {
     scale_ *= factor;
-    if (scale_ > 1e-5 && scale_ < 1e5) return;
+    if (scale_ > kScaleRange && scale_ < 1 / kScaleRange) return;
     trace_ *= scale_;
     scale_ = 1;
     // The trace of a feature that stays at zero would sink into slow denormals.
@@ -77,7 +77,7 @@ class DenseStore {
     archive.fixed("weights", std::span(weights_.data(), weights_.size()));
     archive.fixed("trace.values", std::span(trace_.data(), trace_.size()));
     archive.scalar("trace.scale", scale_);
-    Archive::check(scale_ > 1e-5 && scale_ < 1e5, "trace");
+    Archive::check(scale_ > kScaleRange && scale_ < 1 / kScaleRange, "trace");
   }
 
  private:

@@ -21,8 +21,6 @@ SparseStore::SparseStore(const Estimator& owner)
 }
 
 void SparseStore::fold() {
-  // A trace this far below the largest is smaller than the rounding error of w = u + ẑ·S.
-  const double negligible = (1e-11 * largest_trace_ + 1e-200) / scale_;
   const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
   Cell* cells = cells_.data();
   uint32_t *first = live_.get(), *end = first + n_live_, *block = end, *kept = end;
@@ -53,6 +51,9 @@ void SparseStore::fold() {
       largest = largest.max(traces.segment<kLanes>(i).abs());
     }
 
+    // A trace this far below another is smaller than the rounding error of w = u + ẑ·S.
+    const double negligible = 1e-11 * largest.maxCoeff() + 1e-200;
+
     // The list is in order of age, so most blocks lose no entry and move whole.
     if (smallest.minCoeff() > negligible) {
       kept -= kBlock;
@@ -69,13 +70,14 @@ void SparseStore::fold() {
     for (; large; large &= large - 1) survivors[count++] = block[std::countr_zero(large)];
     std::copy_n(survivors, count, kept -= count);
   }
-  largest_trace_ = largest.maxCoeff() * scale_;
+  const double largest_trace = largest.maxCoeff() * scale_;
   n_live_ = end - kept;
   std::memmove(first, kept, n_live_ * sizeof *kept);
   scale_ = 1;
+  least_scale_ = kScaleRange;
   sum_ = 0;
   age_ = 0;
-  check_trace(largest_trace_);
+  check_trace(largest_trace);
 }
 
 void SparseStore::get_weights(std::span<double> out) const {
@@ -105,11 +107,13 @@ void SparseStore::serialize(Archive& archive) {
   archive.growing("trace.values", traces);
   archive.scalar("trace.scale", scale_);
   archive.scalar("trace.sum", sum_);
-  archive.scalar("trace.largest", largest_trace_);
+  archive.scalar("trace.least_scale", least_scale_);
   archive.count("trace.age", age_);
   if (!archive.loading()) return;
 
-  Archive::check(live.size() == traces.size() && scale_ > 1e-5 && scale_ < 1e5, "trace");
+  Archive::check(live.size() == traces.size() && least_scale_ >= kScaleRange &&
+                     scale_ > least_scale_ && scale_ < 1 / kScaleRange,
+                 "trace");
   for (size_t at = 0; at < cells_.size(); ++at) cells_[at] = Cell(bases[at], -0.0);
   n_live_ = 0;
   for (const int32_t at : live) {

@@ -40,7 +40,8 @@ class SparseStore {
 
   Products products(const FeatureVector& x, int action) const {
     Sum<true> sum;
-    for_each(x, action, [&](uint32_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
+    for_each(x, action,
+             [&](uint32_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
     return {weight(sum.total()), sum.total()[1] * scale_};
   }
 
@@ -62,7 +63,8 @@ class SparseStore {
   // w += amount·x
   void add_weights(const FeatureVector& x, int action, double amount) {
     Cell* cells = cells_.data();
-    for_each(x, action, [&](uint32_t at, double value) { cell_at(cells, at)[0] += amount * value; });
+    for_each(x, action,
+             [&](uint32_t at, double value) { cell_at(cells, at)[0] += amount * value; });
   }
 
   // w += amount·z
@@ -72,8 +74,9 @@ class SparseStore {
   void decay(double factor) {
     if (n_live_ == 0) return;
     scale_ *= factor;
+    if (factor > 1) least_scale_ = std::max(least_scale_, kScaleRange * scale_);
     // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
-    if (!(scale_ > 1e-5 && scale_ < 1e5) || ++age_ > n_live_ + 1024) fold();
+    if (!(scale_ > least_scale_ && scale_ < 1 / kScaleRange) || ++age_ > n_live_ + 1024) fold();
   }
 
   void get_weights(std::span<double> out) const;
@@ -170,11 +173,11 @@ class SparseStore {
 
   int columns_;
   bool distinct_;
-  Table<Cell> cells_;          // feature by feature, so a tile's actions share a cache line
+  Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
   std::unique_ptr<uint32_t[]> live_;  // room for every cell; only the used part is ever touched
   int64_t n_live_ = 0, age_ = 0;
   double scale_ = 1, sum_ = 0;
-  double largest_trace_ = 0;  // at the last fold
+  double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak
 };
 
 }  // namespace fastvfa

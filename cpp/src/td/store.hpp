@@ -6,6 +6,9 @@
 
 namespace fastvfa {
 
+// How far the shared scale of a trace may move before it is folded into the entries.
+inline constexpr double kScaleRange = 1e-5;
+
 struct Products {
   double weights, trace;  // w·x and z·x
 };

@@ -2,6 +2,7 @@
 #include "fastvfa/td/td.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "td/dense_store.hpp"
 #include "td/sparse_store.hpp"
@@ -12,8 +13,9 @@ namespace {
 // A TD error this many times the largest reward or assigned value is divergence.
 constexpr double kDivergence = 1e8;
 
-// An accumulating trace may pile up this many visits before a relative step size shrinks.
-constexpr double kSafeVisits = 10;
+// A state that lingers piles visits into its trace, and one step then moves its value by
+// α·visits·‖x‖² times the error. Past 2 that diverges.
+constexpr double kLargestOvershoot = 1.5;
 
 template <class Store>
 class Td final : public TdEstimator {
@@ -26,6 +28,14 @@ class Td final : public TdEstimator {
 
   void set_alpha(const StepSize& alpha) override {
     alpha.schedule.checked(kLargestNumber, "alpha");
+    const bool per_visit = alpha.kind == StepSize::Kind::per_visit;
+    const Features::Traits& traits = features()->traits();
+    require(
+        !per_visit || (traits.layout == Layout::binary && traits.capacity == 1 && traits.distinct),
+        "a step size per visit needs table-lookup features");
+    // The trace holds a step size per visit, so it does not outlive one.
+    if (per_visit != !counts_.empty()) end_episode();
+    counts_.resize(per_visit ? n_weights() : 0);
     options_.alpha = alpha;
   }
 
@@ -35,9 +45,6 @@ class Td final : public TdEstimator {
   void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
 
   double learn(const Experience& e) override {
-    // A step is linear in its target, so a late correction gives what the right target would have.
-    if (e.revision != 0) store_.step(state_.last_step * e.revision);
-
     const bool cut = options_.target == Target::greatest && !e.was_greedy;
     const double decay = cut ? 0 : state_.decay * e.rho;
     store_.decay(decay);
@@ -59,16 +66,22 @@ class Td final : public TdEstimator {
       store_.step(error + shift);
       state_.last_step = 1;
     } else {
+      // A step size that belongs to the state travels in its trace.
+      const bool own = options_.alpha.kind == StepSize::Kind::per_visit;
+      const double amount = own ? alpha * e.rho : e.rho;
       const double value = options_.trace == Trace::replacing
-                               ? store_.replace_trace(e.x, e.action, e.rho)
-                               : store_.add_trace(e.x, e.action, e.rho);
+                               ? store_.replace_trace(e.x, e.action, amount)
+                               : store_.add_trace(e.x, e.action, amount);
       error = checked(target - value, e);
-      store_.step(alpha * error);
-      state_.last_step = alpha;
+      state_.last_step = own ? 1 : alpha;
+      store_.step(state_.last_step * error);
     }
     state_.decay = e.discount * options_.lam;
     return error;
   }
+
+  // A step is linear in its target, so a late correction gives what the right target would have.
+  void revise(double shortfall) override { store_.step(state_.last_step * shortfall); }
 
   void end_episode() override {
     store_.decay(0);
@@ -78,6 +91,7 @@ class Td final : public TdEstimator {
   void reset() override {
     store_.reset();
     state_ = {};
+    std::ranges::fill(counts_, 0);
   }
 
   void get_weights(std::span<double> out) override { store_.get_weights(out); }
@@ -90,24 +104,34 @@ class Td final : public TdEstimator {
 
   void serialize(Archive& archive) override {
     store_.serialize(archive);
+    archive.fixed("td.counts", std::span(counts_));
+    Archive::check(std::ranges::all_of(counts_, [](int32_t count) { return count >= 0; }),
+                   "td.counts");
     archive.scalar("td.decay", state_.decay);
     archive.scalar("td.last_step", state_.last_step);
     archive.scalar("td.visits", state_.visits);
-    archive.scalar("td.reach", state_.reach);
+    archive.scalar("td.most_visits", state_.most_visits);
+    archive.scalar("td.largest_norm", state_.largest_norm);
     archive.scalar("td.largest_value", state_.largest_value);
     archive.scalar("td.largest_assigned", state_.largest_assigned);
   }
 
  private:
   double step_size(const Experience& e, double decay) {
-    const double scheduled = options_.alpha.schedule.at(e.step);
-    if (!options_.alpha.relative) return scheduled;
-    // `reach` bounds how far a unit step has ever moved a prediction. It only grows, so the step
-    // size settles and does not bias the fixed point.
+    const auto& [schedule, kind] = options_.alpha;
+    if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
+    const double scheduled = schedule.at(kind == StepSize::Kind::per_visit ? visit(e) : e.step);
+    // Both maxima only grow, so the step size settles and does not bias the fixed point.
     state_.visits = options_.trace == Trace::accumulating ? decay * state_.visits + e.rho : e.rho;
-    const double pile = std::max({1.0, e.rho, state_.visits * (1 / kSafeVisits)});
-    state_.reach = std::max(state_.reach, pile * store_.squared_norm(e.x, e.action));
-    return scheduled / state_.reach;
+    state_.most_visits = std::max(state_.most_visits, state_.visits);
+    state_.largest_norm = std::max(state_.largest_norm, store_.squared_norm(e.x, e.action));
+    return std::min(scheduled, kLargestOvershoot / state_.most_visits) / state_.largest_norm;
+  }
+
+  // Returns the number of earlier visits.
+  int64_t visit(const Experience& e) {
+    int32_t& count = counts_[e.x.indices[0] * columns() + e.action];
+    return count < std::numeric_limits<int32_t>::max() ? count++ : count;
   }
 
   double checked(double error, const Experience& e) {
@@ -133,13 +157,14 @@ class Td final : public TdEstimator {
   struct State {
     double decay = 0;      // γλ of the last row, applied when the next one arrives
     double last_step = 0;  // what a unit of the last TD error moved the weights by, along z
-    double visits = 0, reach = 1e-80;
+    double visits = 0, most_visits = 1, largest_norm = 1e-80;
     double largest_value = 0, largest_assigned = 0;
   };
 
   TdOptions options_;
   Store store_;
   State state_;
+  std::vector<int32_t> counts_;  // only for a step size per visit
 };
 
 }  // namespace

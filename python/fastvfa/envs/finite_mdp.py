@@ -42,7 +42,11 @@ class FiniteMDP(NativeEnv):
         n_states, n_actions, _ = shape
         _check_shape(rewards, "rewards", shape[:2], shape)
         ends = _states(terminal, n_states, "terminal")
-        start = _states(start, n_states, "start") * 1.0 if np.ndim(start) == 0 else floats(start, "start")
+        start = (
+            _states(start, n_states, "start") * 1.0
+            if np.ndim(start) == 0
+            else floats(start, "start")
+        )
         _check_shape(start, "start", (n_states,))
         if masks is not None:
             masks = _core.read_flags(masks, "masks").copy()
@@ -89,7 +93,9 @@ class FiniteMDP(NativeEnv):
 
 def _check_shape(table: Any, name: str, *shapes: tuple[int, ...]) -> None:
     if table.shape not in shapes:
-        raise ValueError(f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}")
+        raise ValueError(
+            f"{name} has shape {table.shape}; expected {' or '.join(map(str, shapes))}"
+        )
 
 
 def _states(value: ArrayLike, n_states: int, name: str) -> Any:

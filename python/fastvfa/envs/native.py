@@ -60,7 +60,9 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
         self, obs: Floats, reward: float, terminated: bool, truncated: bool, mask: Any
     ) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         space = self.observation_space
-        seen = int(obs[0]) if space.shape == () else obs.astype(space.dtype).reshape(space.shape or ())
+        seen = (
+            int(obs[0]) if space.shape == () else obs.astype(space.dtype).reshape(space.shape or ())
+        )
         return seen, reward, terminated, truncated, {} if mask is None else {"action_mask": mask}
 
     def _state(self) -> State:

@@ -1,1 +1,82 @@
-def features_for_env(stage, seed): ...
+"""Choosing features from a sample of observations, with nothing for the user to tune."""
+
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvfa._arguments import Floats
+from fastvfa.features.base import Concat, Features
+from fastvfa.features.binary import OneHot, TileCoder
+
+# Up to this many combinations of integers get a table of their own.
+LARGEST_TABLE = 2**18
+
+# A policy that has learned goes about this much farther than the random one that was sampled.
+REACH = 2.5
+TILES_IN_REACH = 8
+
+# A hashed grid costs nothing where it is not visited, so it extends far beyond that reach.
+TILES = 2**16
+
+# The most hashed weights for each grid, shared out among the actions.
+WEIGHTS = 2**19
+
+# Past this many dimensions a joint tile is rarely visited twice, so small groups are tiled too.
+MOST_JOINT_DIMENSIONS = 6
+MOST_GROUPS = 64
+MOST_DIMENSIONS = 512
+
+
+def table_for(low: Floats, high: Floats) -> OneHot | None:
+    """A table over the integers from `low` to `high`, if there are few enough."""
+    counts = high - low + 1
+    if low.size > 1 and math.prod(counts.ravel().tolist()) > LARGEST_TABLE:
+        return None
+    return OneHot(counts, start=low)
+
+
+def tiles_for(
+    sample: Floats, low: Floats, high: Floats, categorical: NDArray[np.bool_], n_actions: int
+) -> Features:
+    """A fine and a coarse hashed grid, scaled to the sample. `low` and `high` may be infinite."""
+    first, last = np.quantile(sample, [0.001, 0.999], axis=0)
+    seen = np.where(last > first, last - first, np.ptp(sample, axis=0))
+    declared = high - low
+    # A dimension that never moved has only its bounds, or failing them its size, to give a scale.
+    guess = np.where(
+        (declared > 0) & (declared < 1e30), declared, TILES_IN_REACH * np.maximum(np.abs(first), 1)
+    )
+    reach = np.where(seen > 0, np.minimum(REACH * seen, np.maximum(declared, seen)), guess)
+    middle = (first + last) / 2
+
+    groups = _groups(low.size)
+    tilings = 16 if groups is None else 4
+    size = max(
+        min(WEIGHTS * (1 if groups is None else 4) // n_actions, 2 ** (9 + 3 * low.size)), 2**12
+    )
+    grids = []
+    for coarseness in (1, 2):
+        half = coarseness * reach / TILES_IN_REACH * TILES / 2
+        # One unit to a tile, from a whole number, keeps every label apart in every tiling.
+        tiles = np.where(categorical, np.maximum(declared, 1), TILES)
+        lows = np.where(categorical, low, middle - half)
+        highs = np.where(categorical, low + tiles, middle + half)
+        grids.append(TileCoder(lows, highs, tiles=tiles, tilings=tilings, groups=groups, size=size))
+    return Concat(*grids)
+
+
+def _groups(dimensions: int) -> list[list[int]] | None:
+    if dimensions <= MOST_JOINT_DIMENSIONS:
+        return None
+    everything = list(range(dimensions))
+    if math.comb(dimensions, 3) <= MOST_GROUPS:
+        triples = [list(triple) for triple in itertools.combinations(everything, 3)]
+    else:
+        # Deals the dimensions out evenly, in shuffled rounds.
+        rounds = math.ceil(3 * MOST_GROUPS / dimensions)
+        shuffle = np.random.default_rng(0).permutation
+        hands = [np.array_split(shuffle(dimensions), dimensions // 3) for _ in range(rounds)]
+        triples = [sorted(group.tolist()) for hand in hands for group in hand]
+    return [*triples, *[everything] * 4]

@@ -73,7 +73,7 @@ class RBF(Features):
         low, high = read_bounds(low, high)
         counts = spread(integers(per_dim, "per_dim"), low.shape, "per_dim")
         if counts.min() < 2:
-            raise ValueError(f"per_dim must be at least 2, got {per_dim}")
+            raise ValueError(f"per_dim must be at least 2, got {per_dim!r}")
         cells = math.prod(counts.astype(float).ravel().tolist())
         _core.require_memory(40 * cells * low.size, "the grid", "lower per_dim")
         spacing = (high - low) / (counts - 1)

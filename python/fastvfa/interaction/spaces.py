@@ -30,7 +30,9 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
         low = np.concatenate([part.low for part in parts])
         high = np.concatenate([part.high for part in parts])
         categorical = np.concatenate([part.categorical for part in parts])
-        return FlatSpace(low.shape, np.int64 if categorical.all() else np.float64, low, high, categorical)
+        return FlatSpace(
+            low.shape, np.int64 if categorical.all() else np.float64, low, high, categorical
+        )
 
     bounds: tuple[Any, Any]
     if isinstance(space, spaces.Box):
@@ -50,7 +52,9 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
     low, high = (np.full(shape, bound, np.float64).ravel() for bound in bounds)
     is_box = isinstance(space, spaces.Box)
     # Environments often give more precision than their Box declares, and a record must keep it.
-    return FlatSpace(shape, np.float64 if is_box else np.int64, low, high, np.full(low.size, not is_box))
+    return FlatSpace(
+        shape, np.float64 if is_box else np.int64, low, high, np.full(low.size, not is_box)
+    )
 
 
 def _by_sorted_key(space: spaces.Dict) -> list[spaces.Space[Any]]:

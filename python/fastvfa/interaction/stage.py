@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gymnasium
@@ -25,13 +26,9 @@ class Stage:
 
     def __init__(self, source: EnvOrId) -> None:
         if not isinstance(source, str | gymnasium.Env):
-            raise TypeError(
-                f"env must be a gymnasium.Env or its id, got {type(source).__name__}"
-            )
+            raise TypeError(f"env must be a gymnasium.Env or its id, got {type(source).__name__}")
         self.source = source
         self.env = make(source) if isinstance(source, str) else source
-        spec = self.env.unwrapped.spec
-        self.id = source if isinstance(source, str) else spec.id if spec else None
         actions = self.env.action_space
         if not isinstance(actions, Discrete):
             self.close()
@@ -45,6 +42,22 @@ class Stage:
         direct = kind.step is NativeEnv.step and kind.reset is NativeEnv.reset
         direct = direct and not {"step", "reset"} & vars(self.env).keys()
         self.native = self.env._native if direct and isinstance(self.env, NativeEnv) else None
+
+    @cached_property
+    def id(self) -> str | None:
+        """The id that would make this very environment, with no other wrapper or setting."""
+        if isinstance(self.source, str):
+            return self.source
+        spec = self.env.spec
+        usual = gymnasium.registry.get(spec.id) if spec else None
+        if spec is None or usual is None or spec.additional_wrappers:
+            return None
+        settings = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+        same = (
+            repr(settings) == repr(usual.kwargs)
+            and spec.max_episode_steps == usual.max_episode_steps
+        )
+        return spec.id if same else None
 
     @property
     def name(self) -> str:

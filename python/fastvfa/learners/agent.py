@@ -2,13 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from fastvfa import _core
 from fastvfa._arguments import at_least, read_seed
 from fastvfa.features import ActionInput, Features
-from fastvfa.features.automatic import features_for_env
 from fastvfa.interaction.history import History
+from fastvfa.interaction.probe import features_for_env
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.training import Callback, Training
 from fastvfa.learners.base import Learner
@@ -34,7 +32,7 @@ class Agent(Learner):
     step = _core.Learner._agent_step
     update = _core.Learner._agent_update
 
-    #: The id of the environment that it last learned in, if that had one.
+    #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
 
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
@@ -48,7 +46,9 @@ class Agent(Learner):
         self.env_id = None
 
     @classmethod
-    def for_env(cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any) -> Self:
+    def for_env(
+        cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any
+    ) -> Self:
         """An agent for this environment, with features chosen from its observations.
 
         To find the scale of Box observations, this takes some random steps in the environment.
@@ -56,11 +56,12 @@ class Agent(Learner):
         """
         with Stage(env_or_id) as stage:
             if features is None:
-                seed = read_seed(settings.get("seed"))
-                probe_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
-                features = features_for_env(stage, probe_seed)
+                features = features_for_env(stage, read_seed(settings.get("seed")))
         build: Any = cls
-        agent: Self = build(features, stage.n_actions, action_start=stage.action_start, **settings)
+        agent: Self = build(
+            features, stage.n_actions, **{"action_start": stage.action_start, **settings}
+        )
+        agent.env_id = stage.id
         return agent
 
     @property

@@ -23,7 +23,9 @@ class Learner(Saveable, _core.Learner):
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
         settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
         settings["seed"] = read_seed(settings["seed"])
-        _core.Learner.__init__(self, estimator, settings["gamma"], generator_words(settings["seed"]))
+        _core.Learner.__init__(
+            self, estimator, settings["gamma"], generator_words(settings["seed"])
+        )
         self._settings = settings
         self._weights_shape = (self.features.n_features,)
 

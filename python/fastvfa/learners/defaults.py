@@ -1,6 +1,22 @@
-from fastvfa.schedules import Anneal, Decay
+"""The one set of defaults. None depends on the environment's name or the length of a run."""
+
+from fastvfa import _core
+from fastvfa.features import Features, OneHot
+from fastvfa.schedules import Decay
+
 GAMMA = 0.99
-LAMBDA = 0.9
-EPSILON = Anneal(0.1, 0, 500_000)
-def relative_alpha(features):
-    return Decay(0.3, 0.003, 100_000)
+EPSILON = Decay(0.2, 0, 100_000)
+
+
+def control_lambda(features: Features) -> float:
+    # A table represents the values exactly, so a long trace adds noise and removes no bias.
+    return 0.5 if isinstance(features, OneHot) else 0.9
+
+
+def step_size(features: Features, control: bool) -> _core.StepSize:
+    """What `alpha=None` means: a falling fraction of the step that would remove the whole error."""
+    if isinstance(features, OneHot):
+        return _core.StepSize(Decay(0.3, 1e-4, 200)._native, _core.StepKind.per_visit)
+    # An agent's targets move with its policy; a predictor can settle sooner, the smaller it is.
+    halfway = 100_000 if control else min(max(20 * features.n_features, 1_000), 100_000)
+    return _core.StepSize(Decay(0.3, 0.001, halfway)._native, _core.StepKind.relative)

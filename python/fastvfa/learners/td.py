@@ -9,7 +9,7 @@ from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner, Predictor
 from fastvfa.saving import Setting
-from fastvfa.schedules import Schedule, Scheduled, read_scheduled
+from fastvfa.schedules import Scheduled, read_scheduled
 
 
 class _Traced(Learner):
@@ -21,7 +21,13 @@ class _Traced(Learner):
     trace = Setting[str]()
 
     def __init__(
-        self, features: Features, *, alpha: Scheduled | None, lam: float, trace: str | None, **settings: Any
+        self,
+        features: Features,
+        *,
+        alpha: Scheduled | None,
+        lam: float,
+        trace: str | None,
+        **settings: Any,
     ) -> None:
         alpha, step_size = self._read_alpha(alpha, read_features(features))
         lam = _core.read_number(lam, "lam")
@@ -29,7 +35,9 @@ class _Traced(Learner):
         estimator = _core.td_estimator(
             features, settings.get("n_actions", 1), step_size, lam, _core.Trace[trace], self._target
         )
-        super().__init__(estimator, features=features, **settings, alpha=alpha, lam=lam, trace=trace)
+        super().__init__(
+            estimator, features=features, **settings, alpha=alpha, lam=lam, trace=trace
+        )
 
     @property
     def alpha(self) -> Scheduled | None:
@@ -43,11 +51,13 @@ class _Traced(Learner):
         _core.set_alpha(self, step_size)
         self._settings["alpha"] = alpha
 
-    def _read_alpha(self, alpha: object, features: Features) -> tuple[Scheduled | None, _core.StepSize]:
+    def _read_alpha(
+        self, alpha: object, features: Features
+    ) -> tuple[Scheduled | None, _core.StepSize]:
         if alpha is None:
-            return None, _core.StepSize(defaults.relative_alpha(features)._native, True)
+            return None, defaults.step_size(features, self._uses_actions)
         setting, schedule = read_scheduled(alpha, "alpha")
-        return setting, _core.StepSize(schedule, False)
+        return setting, _core.StepSize(schedule, _core.StepKind.absolute)
 
 
 class TD(_Traced, Predictor):
@@ -84,7 +94,7 @@ class _TracedAgent(_Traced, Agent):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
-        lam: float = defaults.LAMBDA,
+        lam: float | None = None,
         trace: str | None = None,
         action_start: int | None = None,
         seed: int | None = None,
@@ -96,7 +106,7 @@ class _TracedAgent(_Traced, Agent):
             gamma=gamma,
             epsilon=epsilon,
             alpha=alpha,
-            lam=lam,
+            lam=defaults.control_lambda(features) if lam is None else lam,
             trace=trace,
             seed=seed,
         )

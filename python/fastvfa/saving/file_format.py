@@ -44,7 +44,14 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
         try:
             with zipfile.ZipFile(file) as archive:
                 return _read_members(archive, size)
-        except (zipfile.BadZipFile, ValueError, TypeError, KeyError, RuntimeError, EOFError) as error:
+        except (
+            zipfile.BadZipFile,
+            ValueError,
+            TypeError,
+            KeyError,
+            RuntimeError,
+            EOFError,
+        ) as error:
             raise ValueError(f"{name} cannot be loaded: {error}") from error
 
 

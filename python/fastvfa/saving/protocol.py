@@ -131,7 +131,9 @@ def _brief(value: object) -> str:
     if isinstance(value, np.ndarray):
         if value.size > 12:
             return f"<array of shape {value.shape}>"
-        return " ".join(np.array2string(value, separator=", ", formatter={"all": "{:g}".format}).split())
+        return " ".join(
+            np.array2string(value, separator=", ", formatter={"all": "{:g}".format}).split()
+        )
     if isinstance(value, list) and len(value) > 12:
         return f"<list of {len(value)}>"
     return repr(value)

@@ -11,8 +11,14 @@ namespace fastvfa {
 enum class Trace { accumulating, replacing, dutch };
 
 struct StepSize {
+  enum class Kind {
+    absolute,
+    relative,   // a fraction of the step that would remove the whole error
+    per_visit,  // the same, but the schedule counts the visits to this state and action
+  };
+
   Schedule schedule;
-  bool relative = false;  // a fraction of the largest step that the features allow
+  Kind kind = Kind::absolute;
 };
 
 struct TdOptions {

@@ -1,0 +1,45 @@
+"""The `fastvfa` command. Results go to standard output, and all else to standard error."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from fastvfa import DivergenceError, __version__
+from fastvfa.cli import control, info
+
+MISTAKE = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see {self.prog} --help")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="fastvfa", description="Value-function approximation, fast and exact.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for add_command in (control.add_train, control.add_eval, info.add_info):
+        add_command(commands.add_parser)
+
+    # Held back, so that a mistake stays one line.
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            options = parser.parse_args(arguments)
+            options.run(options)
+        except (ValueError, TypeError, OSError, MemoryError, DivergenceError) as error:
+            _say("error", error)
+            return MISTAKE
+        except KeyboardInterrupt as interrupt:
+            print(f"fastvfa: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+            return INTERRUPTED
+    for warning in caught:
+        _say("warning", warning.message)
+    return 0
+
+
+def _say(kind: str, what: object) -> None:
+    print(f"fastvfa: {kind}: {' '.join(str(what).split())}", file=sys.stderr)

@@ -1,0 +1,125 @@
+"""`fastvfa train` and `fastvfa eval`."""
+
+import argparse
+from typing import Any
+
+import gymnasium
+
+import fastvfa as fv
+from fastvfa.cli.options import (
+    AddParser,
+    add_json,
+    add_settings,
+    count,
+    named,
+    read_settings,
+    report,
+)
+from fastvfa.envs.registry import make_gymnasium
+from fastvfa.saving.atomic import check_writable
+
+AGENTS: dict[str, type[fv.Agent]] = {
+    "sarsa": fv.Sarsa,
+    "expected-sarsa": fv.ExpectedSarsa,
+    "q-learning": fv.QLearning,
+    "true-online-sarsa": fv.TrueOnlineSarsa,
+}
+
+
+def add_train(add_parser: AddParser) -> None:
+    parser = add_parser("train", help="train an agent in an environment, then score it")
+    parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
+    parser.add_argument("--agent", type=named(AGENTS), default="sarsa", help=", ".join(AGENTS))
+    parser.add_argument("--steps", type=count, default=1_000_000, help="default: %(default)s")
+    add_settings(parser, "lam=0.8 'epsilon=Anneal(0.2, 0, 50000)'")
+    parser.add_argument("--out", metavar="FILE", help="save the agent here, on Ctrl-C too")
+    _add_scoring(parser)
+    parser.set_defaults(run=_train)
+
+
+def add_eval(add_parser: AddParser) -> None:
+    parser = add_parser("eval", help="score a saved agent")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("env", metavar="ENV", nargs="?", help="default: the one it learned in")
+    _add_scoring(parser)
+    parser.set_defaults(run=_eval)
+
+
+def _add_scoring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    parser.add_argument(
+        "--episodes", type=count, default=100, help="to score over; default: %(default)s"
+    )
+    add_json(parser)
+
+
+def _train(options: argparse.Namespace) -> None:
+    settings = {"seed": options.seed, **read_settings(options.set, options.agent)}
+    if options.out is not None:
+        check_writable(options.out)
+    agent = options.agent.for_env(options.env, **settings)
+    try:
+        history = agent.learn(options.env, options.steps)
+    except KeyboardInterrupt:
+        if options.out is None:
+            raise
+        agent.save(options.out)
+        raise KeyboardInterrupt(
+            f"interrupted after {agent.steps:,} steps; saved {options.out}"
+        ) from None
+    if options.out is not None:
+        agent.save(options.out)
+
+    score, score_line = _score(agent, options.env, options)
+    result = {
+        **score,
+        "seed": agent.seed,
+        "training_episodes": len(history),
+        "seconds": history.seconds,
+        "steps_per_second": history.steps_per_second,
+        "out": options.out,
+    }
+    speed_line = (
+        f"{type(agent).__name__} on {options.env}: {history.total_steps:,} steps in "
+        f"{history.seconds:.2f} s, {history.steps_per_second:,.0f} steps per second"
+    )
+    report(
+        options,
+        result,
+        [speed_line, score_line, *([f"Saved {options.out}"] if options.out else [])],
+    )
+
+
+def _eval(options: argparse.Namespace) -> None:
+    agent = fv.load(options.file)
+    if not isinstance(agent, fv.Agent):
+        raise ValueError(f"{options.file} holds a {type(agent).__name__}; expected an agent")
+    env_id = options.env or agent.env_id
+    # Gymnasium imports the module that an id names before a colon, and a file must not choose one.
+    if not isinstance(env_id, str) or (":" in env_id and not options.env):
+        raise ValueError(f"name the environment to score in: fastvfa eval {options.file} ENV")
+    score, score_line = _score(agent, env_id, options)
+    report(options, score, [f"{type(agent).__name__} on {env_id}", score_line])
+
+
+def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    """Scores in Gymnasium's own environment, wherever it has one."""
+    make = make_gymnasium if env_id in gymnasium.registry else fv.envs.make
+    with make(env_id) as env:
+        played = fv.evaluate(agent, env, episodes=options.episodes, seed=options.seed)
+        threshold = env.spec.reward_threshold if env.spec else None
+    line = f"Score: {played.mean:.5g} ± {played.std:.3g} over {options.episodes} greedy episodes"
+    solved = None if threshold is None else played.mean >= threshold
+    if threshold is not None:
+        line += f" ({'solved' if solved else 'not solved'}: the threshold is {threshold:g})"
+    score = {
+        "env": env_id,
+        "agent": type(agent).__name__,
+        "steps": agent.steps,
+        "mean": played.mean,
+        "std": played.std,
+        "episodes": options.episodes,
+        "threshold": threshold,
+        "solved": solved,
+    }
+    return score, line

@@ -1,0 +1,30 @@
+"""Features for an environment, from its space and a few random steps in it."""
+
+import numpy as np
+
+from fastvfa.features import Features
+from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
+from fastvfa.interaction.playing import record
+from fastvfa.interaction.spaces import flat_space
+from fastvfa.interaction.stage import Stage
+
+PROBE_STEPS = 5_000
+
+
+def features_for_env(stage: Stage, seed: int | None) -> Features:
+    space = flat_space(stage.env.observation_space)
+    if space.low.size > MOST_DIMENSIONS:
+        raise ValueError(
+            f"{stage.name} has observations of {space.low.size} numbers, and features are chosen "
+            f"for up to {MOST_DIMENSIONS}; pass features= of your own"
+        )
+    low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
+    if space.categorical.all() and (table := table_for(low, high)):
+        return table
+    # A stream of its own, so that the probe is not the run's first episodes over again.
+    own_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
+    data = record(stage, PROBE_STEPS, None, own_seed)
+    ended = data.next_obs[data.terminated]
+    finite = np.isfinite(ended.reshape(len(ended), space.low.size)).all(axis=1)
+    sample = np.concatenate([data.obs, ended[finite]]).astype(np.float64)
+    return tiles_for(sample, low, high, space.categorical.reshape(space.shape), stage.n_actions)

@@ -1,0 +1,101 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import fastvfa as fv
+from fastvfa import _isa
+from fastvfa.cli import main
+
+
+def run(capsys, line):
+    status = main(line.split())
+    return status, *capsys.readouterr()
+
+
+def test_train_prints_the_score_and_the_speed(capsys):
+    status, out, err = run(capsys, "train MountainCar-v0")
+    assert (status, err) == (0, "")
+    assert "steps per second" in out
+    assert "(solved" in out
+
+
+def test_eval_scores_what_train_saved(capsys, tmp_path):
+    path = tmp_path / "agent.vfa"
+    settings = "--set lam=0.5 trace=replacing --set epsilon=Anneal(0.5,0,100)"
+    _, out, _ = run(
+        capsys, f"train CartPole-v1 --agent Q_Learning --steps 2e3 {settings} --out {path} --json"
+    )
+    agent = fv.load(path)
+    assert (type(agent), agent.steps, agent.lam, agent.trace) == (
+        fv.QLearning,
+        2000,
+        0.5,
+        "replacing",
+    )
+    assert agent.epsilon == fv.Anneal(0.5, 0, 100)
+    assert json.loads(run(capsys, f"eval {path} --json")[1]).items() <= json.loads(out).items()
+
+
+def test_info_names_the_level_in_use(capsys):
+    assert json.loads(run(capsys, "info --json")[1])["instruction_level"] == _isa.LEVEL
+    assert fv.DivergenceError is sys.modules[f"fastvfa._core_{_isa.LEVEL}"].DivergenceError
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "COMMAND"),
+        ("train Pendulum-v1", "discrete actions"),
+        ("train Nowhere-v0", "Nowhere"),
+        ("train FrozenLake-v0", "deprecated"),
+        ("train CartPole-v1 --steps few", "--steps"),
+        ("train CartPole-v1 --agent ppo", "expected one of sarsa"),
+        ("train CartPole-v1 --set lambda=1", "has the names"),
+        ("train CartPole-v1 --set gamma=2", "gamma"),
+        ("train CartPole-v1 --set alpha=print(1)", "alpha must be a number"),
+        ("train CartPole-v1 --set alpha=9", "diverged"),
+        ("train CartPole-v1 --steps 1e12 --out {0}/none/a.vfa", "folder does not exist"),
+        ("eval {0}/missing.vfa", "No such file"),
+        ("eval {0}/junk.vfa", "not a fastvfa file"),
+        ("eval {0}/bias.vfa", "expected an agent"),
+        ("eval {0}/importing.vfa", "name the environment"),
+        ("eval {0}/importing.vfa CartPole-v1", "observation has 4"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(capsys, tmp_path, line, cause):
+    (tmp_path / "junk.vfa").write_text("junk")
+    fv.Bias().save(tmp_path / "bias.vfa")
+    agent = fv.Sarsa(fv.OneHot(2), 2)
+    agent.env_id = "this:CartPole-v1"
+    agent.save(tmp_path / "importing.vfa")
+    status, out, err = run(capsys, line.format(tmp_path))
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_shows_progress_and_ctrl_c_saves(tmp_path):
+    import os
+    import termios
+
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    command = f"-m fastvfa train MountainCar-v0 --steps 1e12 --out {tmp_path}/a.vfa".split()
+    with subprocess.Popen(
+        [sys.executable, *command],
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(terminal)
+        shown, deadline = b"", time.monotonic() + 30
+        while b"return" not in shown and time.monotonic() < deadline:
+            shown += os.read(screen, 999)
+        process.send_signal(signal.SIGINT)
+    os.close(screen)
+    assert process.returncode == 130
+    assert b"step/s" in shown
+    assert fv.load(tmp_path / "a.vfa").steps > 0

@@ -1,0 +1,109 @@
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+
+import fastvfa as fv
+from fastvfa.saving import file_format
+
+
+@pytest.fixture
+def saved(tmp_path):
+    agent = fv.Sarsa(fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=2, tilings=2), 3, seed=0)
+    agent.learn("MountainCar-v0", 50)
+    agent.save(tmp_path / "agent.vfa")
+    return tmp_path / "agent.vfa"
+
+
+def test_the_file_is_json_and_plain_arrays(saved):
+    with zipfile.ZipFile(saved) as archive:
+        manifest = json.loads(archive.read("manifest.json"))
+    assert (manifest["version"], manifest["object"]["class"]) == (1, "Sarsa")
+    with np.load(saved, allow_pickle=False) as arrays:
+        assert {arrays[str(i)].dtype.kind for i in range(manifest["arrays"])} == {"f", "i"}
+
+
+def test_any_changed_byte_or_lost_tail_is_detected(saved):
+    whole = saved.read_bytes()
+    for at in [*range(0, len(whole), 29), len(whole) - 1]:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            saved.write_bytes(damaged)
+            with pytest.raises(ValueError, match="damaged"):
+                fv.load(saved)
+
+
+SPOILS = [
+    lambda a: a[:0],
+    lambda a: np.tile(a, 2),
+    lambda a: a - 99,
+    lambda a: a + 10**6,
+    lambda a: a * np.nan,
+]
+
+
+@pytest.mark.parametrize("spoil", SPOILS)
+def test_inconsistent_contents_never_crash(saved, spoil):
+    tree, arrays = file_format.read(saved)
+    refused = 0
+    for at, array in enumerate(arrays):
+        file_format.write(saved, tree, [*arrays[:at], spoil(array), *arrays[at + 1 :]])
+        try:
+            fv.load(saved).learn("MountainCar-v0", 300)
+        except (ValueError, fv.DivergenceError):
+            refused += 1
+    assert refused >= 5
+
+
+def test_a_file_cannot_name_foreign_code(saved):
+    tree, arrays = file_format.read(saved)
+    file_format.write(saved, {**tree, "class": "os.system"}, arrays)
+    with pytest.raises(ValueError, match=r"no class 'os\.system'"):
+        fv.load(saved)
+    saved.write_bytes(pickle.dumps(fv.Bias()))
+    with pytest.raises(ValueError, match="not a fastvfa file"):
+        fv.load(saved)
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved, monkeypatch):
+    monkeypatch.setattr(file_format, "VERSION", 0)
+    with pytest.raises(ValueError, match="upgrade fastvfa"):
+        fv.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_litter(saved, monkeypatch):
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        fv.TD(fv.OneHot(2)).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_over_a_file_keeps_its_permissions_and_links(saved):
+    link = saved.with_name("link.vfa")
+    link.symlink_to(saved)
+    saved.chmod(0o600)
+    fv.Bias().save(link)
+    assert isinstance(fv.load(saved), fv.Bias)
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+class Tagged(fv.TD):
+    def __init__(self, tag):
+        super().__init__(fv.OneHot(2), alpha=1)
+        self.tag = tag
+
+
+def test_a_users_subclass_pickles_as_itself_and_saves_as_ours(tmp_path):
+    mine = Tagged("a")
+    mine.update(0, 3, None, True)
+    twin = pickle.loads(pickle.dumps(mine))
+    assert (type(twin), twin.tag, twin.predict(0)) == (Tagged, "a", 3)
+    assert b"fastvfa._core" not in pickle.dumps(mine)
+    mine.save(tmp_path / "mine.vfa")
+    assert type(fv.load(tmp_path / "mine.vfa")) is fv.TD

@@ -1,0 +1,33 @@
+"""Small Python environments."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Corridor(gymnasium.Env):
+    """Five cells, with actions -1, 0 and 1, seen through any space. The right end pays."""
+
+    def __init__(self, space=None, show=lambda cell: cell):
+        self.observation_space = spaces.Discrete(5) if space is None else space
+        self.action_space = spaces.Discrete(3, start=-1)
+        self.show, self.actions, self.seeds = show, [], []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seeds.append(seed)
+        self.cell, self.elapsed = int(self.np_random.integers(2)), 0
+        return self.show(self.cell), {}
+
+    def step(self, action):
+        self.actions.append(action)
+        self.cell, self.elapsed = max(self.cell + action, 0), self.elapsed + 1
+        return self.show(self.cell), float(self.cell == 4), self.cell == 4, self.elapsed == 30, {}
+
+
+def rescaled(env, scale, offset=0.0, bound=np.inf):
+    """The observations in other units, with bounds that say nothing."""
+    space = spaces.Box(-bound, bound, env.observation_space.shape, np.float64)
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda obs: obs.astype(float) * scale + offset, space
+    )
