@@ -55,7 +55,7 @@ void SparseStore::fold() {
     const double negligible = 1e-11 * largest.maxCoeff() + 1e-200;
 
     // The list is in order of age, so most blocks lose no entry and move whole.
-    if (smallest.minCoeff() > negligible) {
+    if (size == kBlock && smallest.minCoeff() > negligible) {
       kept -= kBlock;
       if (kept != block) std::memmove(kept, block, kBlock * sizeof *kept);
       continue;

@@ -5,7 +5,7 @@ from fastvfa.features import Features, OneHot
 from fastvfa.schedules import Decay
 
 GAMMA = 0.99
-EPSILON = Decay(0.2, 0, 100_000)
+EPSILON = Decay(0.2, 0.01, 100_000)
 
 
 def control_lambda(features: Features) -> float:
@@ -19,4 +19,6 @@ def step_size(features: Features, control: bool) -> _core.StepSize:
         return _core.StepSize(Decay(0.3, 1e-4, 200)._native, _core.StepKind.per_visit)
     # An agent's targets move with its policy; a predictor can settle sooner, the smaller it is.
     halfway = 100_000 if control else min(max(20 * features.n_features, 1_000), 100_000)
-    return _core.StepSize(Decay(0.3, 0.001, halfway)._native, _core.StepKind.relative)
+    return _core.StepSize(
+        Decay(0.3, 0.002 if control else 1e-4, halfway)._native, _core.StepKind.relative
+    )
