@@ -13,11 +13,17 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${FASTVFA_WERROR})
 if(MSVC)
   add_compile_options(/W3 /utf-8 /wd4068 /wd5030)
   set(FASTVFA_FLAGS_avx2 /arch:AVX2)
+  set(FASTVFA_FLAGS_avx512 /arch:AVX512)
 else()
   # No implicit fused multiply-adds: a tile index must not depend on the instruction level.
   add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
   set(FASTVFA_FLAGS_avx2 -mavx2 -mfma -mbmi -mbmi2)
+  # GCC 12's own AVX-512 headers trip its warnings about uninitialised values.
+  set(FASTVFA_FLAGS_avx512 ${FASTVFA_FLAGS_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw
+      -mprefer-vector-width=256 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)
 endif()
+# Eigen's AVX-512 triangular solver would double the build for a few per cent of a factorization.
+list(APPEND FASTVFA_FLAGS_avx512 -DEIGEN_USE_AVX512_TRSM_KERNELS=0)
 
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

@@ -10,11 +10,13 @@ import sys
 # Before NumPy loads its BLAS.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
+import cases_least_squares  # noqa: F401
 import cases_td  # noqa: F401
 from case import CASES, Case
 from timing import best_rates
 
-ROUNDS = 7
+ROUNDS = 15
+SECONDS = 8  # a slow row stops early
 
 
 def rate_text(rate: float) -> str:
@@ -26,7 +28,7 @@ def rate_text(rate: float) -> str:
 
 def row(case: Case) -> list[str]:
     try:
-        ours, theirs = best_rates(list(case.prepare()), ROUNDS)
+        ours, theirs = best_rates(list(case.prepare()), ROUNDS, SECONDS)
     except ModuleNotFoundError as error:
         return [case.name, "", f"{case.baseline}: not run, needs {error.name}", "", ""]
     ratio = ours / theirs

@@ -3,6 +3,8 @@
 import numba
 import numpy as np
 
+import fastvfa as fv
+
 
 def wandering_states(n: int, dims: int, seed: int = 0, stride: float = 0.05) -> np.ndarray:
     """A reflected random walk in the unit cube, like a sensor stream."""
@@ -33,3 +35,25 @@ def sparse_stream(n: int) -> tuple[np.ndarray, np.ndarray, int]:
     """32 active features out of 209,952, from a 4-d walk."""
     states = wandering_states(n, 4)
     return tile_rows(states, 32, 8), np.sin(6 * states.sum(axis=1)), 32 * 9**4
+
+
+def mountain_car_rows(n: int) -> dict[str, np.ndarray]:
+    """One random step from each of n states, spread over the whole track."""
+    rng, env = np.random.default_rng(0), fv.envs.MountainCar()
+    obs, action, outcomes = (
+        rng.uniform([-1.2, -0.07], [0.5, 0.07], (n, 2)),
+        rng.integers(3, size=n),
+        [],
+    )
+    for state, choice in zip(obs, action, strict=True):
+        env.reset()
+        env.state = state
+        outcomes.append(env.step(choice)[:3])
+    next_obs, reward, terminated = map(np.array, zip(*outcomes, strict=True))
+    return {
+        "obs": obs,
+        "action": action,
+        "reward": reward,
+        "next_obs": next_obs,
+        "terminated": terminated,
+    }

@@ -13,12 +13,15 @@ class Work:
     run: Callable[[], object]
 
 
-def best_rates(contenders: list[Work], rounds: int) -> list[float]:
+def best_rates(contenders: list[Work], rounds: int, seconds: float) -> list[float]:
     """Items per second for each, from its fastest round."""
     best = [float("inf")] * len(contenders)
-    for _ in range(rounds):
+    deadline = time.perf_counter() + seconds
+    for finished in range(rounds):
+        if finished >= 2 and time.perf_counter() > deadline:
+            break
         for position, work in enumerate(contenders):
             start = time.perf_counter()
             work.run()
             best[position] = min(best[position], time.perf_counter() - start)
-    return [work.items / seconds for work, seconds in zip(contenders, best, strict=True)]
+    return [work.items / taken for work, taken in zip(contenders, best, strict=True)]

@@ -85,3 +85,18 @@ def optimal_values(transitions, rewards, gamma):
     for _ in range(2000):
         q = rewards + gamma * transitions @ q.max(axis=1)
     return q
+
+
+def lstd_equations(xs, next_xs, rewards, discounts, ends, lam, rhos=None):
+    """A and b of LSTD(λ): Boyan (2002), with importance ratios as in Yu (2010)."""
+    size = len(xs[0])
+    a, b, z = np.zeros((size, size)), np.zeros(size), np.zeros(size)
+    rhos = np.ones(len(xs)) if rhos is None else rhos
+    for x, next_x, reward, discount, end, rho in zip(
+        xs, next_xs, rewards, discounts, ends, rhos, strict=True
+    ):
+        z = rho * (z + x)
+        a += np.outer(z, x - discount * next_x)
+        b += z * reward
+        z = z * discount * lam * (not end)
+    return a, b

@@ -54,7 +54,7 @@ def test_info_names_the_level_in_use(capsys):
         ("train FrozenLake-v0", "deprecated"),
         ("train CartPole-v1 --steps few", "--steps"),
         ("train CartPole-v1 --agent ppo", "expected one of sarsa"),
-        ("train CartPole-v1 --set lambda=1", "has the names"),
+        ("train CartPole-v1 --set lambda=1", "it has gamma"),
         ("train CartPole-v1 --set gamma=2", "gamma"),
         ("train CartPole-v1 --set alpha=print(1)", "alpha must be a number"),
         ("train CartPole-v1 --set alpha=9", "diverged"),

@@ -256,6 +256,10 @@ def test_bad_settings_are_named(kind):
         "epsilon": [2, None],
         "trace": ["spanish"],
         "seed": [-1, 0.5],
+        "ridge": [-1, np.nan],
+        "solver": ["magic"],
+        "max_iterations": [0],
+        "policy": [3],
     }
     for name in bad.keys() & inspect.signature(kind).parameters.keys():
         for value in bad[name]:
@@ -277,7 +281,7 @@ def test_a_step_needs_an_open_episode(kind):
 @each_learner
 def test_an_object_that_was_never_initialised_is_refused(kind):
     with pytest.raises(TypeError, match="__init__"):
-        kind.__new__(kind).begin(0)
+        kind.__new__(kind).step(0, 0)
 
 
 def test_weights_beyond_memory_are_refused_at_once():

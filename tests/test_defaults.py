@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import fastvfa as fv
+import reference
+from streams import random_mdp
 from toy_envs import rescaled
 
 pytestmark = pytest.mark.once
@@ -45,3 +47,32 @@ def test_the_other_agents_solve_it_too(kind, env_id):
 )
 def test_scale_noise_and_tables_need_no_tuning(make, least):
     assert scores(fv.Sarsa, make(), 0, 200_000, episodes=200)[0] >= least
+
+
+@pytest.mark.parametrize("offset", [0, 10, -100])
+def test_a_constant_added_to_every_reward_does_no_harm(rng, offset):
+    transitions, rewards = random_mdp(rng, 30, 4)
+    agent = fv.Sarsa(fv.OneHot(30), 4, seed=0)
+    agent.learn(fv.FiniteMDP(transitions, rewards + offset), 1_000_000)
+    best = reference.optimal_values(transitions, rewards, 0.99).max(axis=1).mean()
+    policies = np.eye(4)[agent.act(np.arange(30), greedy=True)], np.full((30, 4), 0.25)
+    found, random = (reference.state_values(transitions, rewards, p, 0.99).mean() for p in policies)
+    assert (found - random) / (best - random) > 0.8
+
+
+def test_skewed_observations_are_told_apart():
+    class Threshold(gymnasium.Env):
+        observation_space, action_space = (
+            gymnasium.spaces.Box(0, np.inf, (1,)),
+            gymnasium.spaces.Discrete(2),
+        )
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.obs = np.exp(3 * self.np_random.normal(size=1))
+            return self.obs, {}
+
+        def step(self, action):
+            return self.obs, float(action == (self.obs[0] > 1)), True, False, {}
+
+    assert scores(fv.Sarsa, Threshold(), 0, 50_000, episodes=1000)[0] > 0.9

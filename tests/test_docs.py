@@ -1,6 +1,7 @@
 """The examples in the README and the docs run, a page at a time."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -26,3 +27,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
         else:
             for command in re.findall(r"^\$ fastvfa (.*)", code, re.MULTILINE):
                 assert main(shlex.split(command)) == 0
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
+def test_example_scripts_run(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out

@@ -108,6 +108,7 @@ def test_a_finite_mdp_shows_its_masks_and_observations(rng):
         ({"start": 2}, "start"),
         ({"start": [2, -1]}, "start"),
         ({"terminal": [-1]}, "terminal"),
+        ({"terminal": [0]}, "start includes a terminal state"),
     ],
 )
 def test_bad_tables_name_their_cause(change, cause):

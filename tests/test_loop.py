@@ -264,11 +264,19 @@ def test_evaluate_is_seeded_and_leaves_the_agent_untouched():
 
 def test_evaluate_ends_where_the_episode_never_would(rng):
     env, agent = fv.FiniteMDP(np.ones((1, 1, 1)), [[1]]), fv.Sarsa(fv.OneHot(1), 1)
-    with pytest.warns(UserWarning, match="max_steps"):
+    with pytest.warns(UserWarning, match="had not ended"):
         assert fv.evaluate(agent, env, episodes=2).mean == 10_000
     assert fv.evaluate(agent, env, episodes=2, max_steps=7).cut_short == 2
     long_env = fv.FiniteMDP(np.ones((1, 1, 1)), [[1]], max_episode_steps=30_000)
     assert fv.evaluate(agent, long_env, episodes=1).mean == 30_000
+    assert fv.evaluate(agent, gymnasium.wrappers.TimeLimit(env, 10_500), episodes=1).mean == 10_500
+
+
+def test_a_table_too_small_for_the_environment_is_refused_before_any_step():
+    agent = fv.Sarsa.for_env("FrozenLake-v1")
+    with pytest.raises(ValueError, match="has the states"):
+        agent.learn("FrozenLake8x8-v1", 1000)
+    assert (agent.steps, agent.env_id) == (0, "FrozenLake-v1")
 
 
 @pytest.mark.parametrize("make", [lambda: CAR, lambda: gymnasium.make(CAR)])

@@ -36,6 +36,24 @@ print((resident() - before) / 12e6)
 """
 
 
+LARGE_SPARSE = """
+import resource, numpy as np, fastvfa as fv
+rng = np.random.default_rng(0)
+states = rng.random((10**6 + 1, 4))
+values = np.sin(3 * states.sum(axis=1))
+data = fv.Transitions(
+    obs=states[:-1], action=rng.integers(2, size=10**6), next_obs=states[1:],
+    reward=values[:-1] - 0.5 * values[1:],
+)
+features = fv.TileCoder(np.zeros(4), 1, tiles=8, tilings=32)
+lstd = fv.LSTD(features, gamma=0.5, ridge=30).fit(data)
+lspi = fv.LSPI(features, 2, gamma=0.5, ridge=30, max_iterations=1, tolerance=1e-3).fit(data)
+print(np.abs(lstd.predict(states[:999]) - values[:999]).mean())
+print(np.abs(lspi.q_values(states[:999])[:, 1] - values[:999]).mean())
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
+
+
 def output(program, **variables):
     return subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | variables, text=True
@@ -52,3 +70,10 @@ def test_a_step_allocates_nothing(tmp_path):
 
 def test_a_weight_takes_sixteen_bytes():
     assert 15 < float(output(FOOTPRINT)) < 17
+
+
+@pytest.mark.once
+def test_a_million_rows_of_200_000_tiles_fit_in_two_gigabytes():
+    *errors, gigabytes = map(float, output(LARGE_SPARSE).split())
+    assert max(errors) < 0.05
+    assert gigabytes < 2

@@ -217,3 +217,18 @@ def test_the_default_step_size_converges_at_any_scale(trace, lam, scale):
         )
     td = predictor(features, trace, gamma=1, lam=lam).fit(data)
     assert_allclose(td.predict(states[1:-1]), np.arange(-2, 3) / 3, atol=0.15 if lam == 1 else 0.08)
+
+
+def test_the_default_step_is_safe_on_faint_repeated_and_outlying_features(rng):
+    faint = fv.TD(fv.RBF([[0.0], [1]], width=0.5))
+    faint.update([-3.5], 1, None, True)
+    assert abs(faint.predict([0])) < 1
+    repeated = fv.TD(fv.SparseInput(3))
+    for _ in range(200):
+        repeated.update([0] * 8, 1, None, True)
+    assert repeated.predict([0] * 8) == pytest.approx(1)
+    x = rng.normal(size=(50_000, 2))
+    x[[0, 999]] = [1000, 0]
+    assert_allclose(
+        fv.ValueRegression(fv.DenseInput(2), "sgd").fit(x, x.sum(axis=1)).weights, [1, 1], atol=1e-3
+    )

@@ -2,8 +2,9 @@ find_package(pybind11 3.0.2 CONFIG REQUIRED)
 
 set(levels baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND levels avx2)
+  list(APPEND levels avx2 avx512)
   fastvfa_add_core(avx2)
+  fastvfa_add_core(avx512)
 endif()
 
 # The bindings never see Eigen, so they compile once and every level links the same objects.

@@ -12,6 +12,7 @@ void bind_arguments(py::module_& module);
 void bind_features(py::module_& module);
 void bind_learner(py::module_& module);
 void bind_estimators(py::module_& module);
+void bind_least_squares(py::module_& module);
 void bind_envs(py::module_& module);
 void bind_loop(py::module_& module);
 

@@ -60,6 +60,7 @@ void bind_envs(py::module_& module) {
   module.def("mountain_car", &mountain_car);
   module.def("cart_pole", &cart_pole);
   module.def("acrobot", &acrobot);
+  module.def("noisy_pendulum", &noisy_pendulum);
   module.def(
       "finite_mdp", [](int n_actions, const Array<double>& start, const Array<int64_t>& first,
                        const Array<int64_t>& next_state, const Array<double>& probability,

@@ -20,6 +20,10 @@ Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward
   return outcome;
 }
 
+py::object error_or_none(double error) {
+  return std::isnan(error) ? py::object(py::none()) : py::float_(error);
+}
+
 // Calls `fill(row, obs)` for each observation, without the GIL.
 template <class Fill>
 void for_each_released(const Batch& batch, Fill fill) {
@@ -29,6 +33,7 @@ void for_each_released(const Batch& batch, Fill fill) {
 template <bool kPerAction>
 py::object values(LearnerObject& self, const Arguments& arguments) {
   Learner& learner = self.learner;
+  self.settle();
   const auto one = [&](const Observation& obs) -> py::object {
     const std::span<const double> row = learner.values(obs);
     if (!kPerAction) return py::float_(row[0]);
@@ -71,7 +76,7 @@ py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
           .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
   if (rho) row.rho = read_number(rho, "rho");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
-  return py::float_(self.learner.update(row));
+  return error_or_none(self.learner.update(row));
 }
 
 py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
@@ -99,12 +104,13 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   if (is_given(next_action)) row.next_action = self.actions.read(next_action, "next_action");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
   row.outcome.mask = read_mask(next_mask, self.actions.count, "next_mask", owner);
-  return py::float_(self.learner.update(row));
+  return error_or_none(self.learner.update(row));
 }
 
 py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   const auto& [value, greedy, mask] = first<3>(arguments);
   Learner& learner = self.learner;
+  self.settle();
   const int width = self.actions.count;
   const double epsilon = read_flag(greedy, "greedy") ? 0 : learner.epsilon();
   const auto one = [&](const Observation& obs) {
@@ -148,7 +154,8 @@ py::array_t<double> get_weights(LearnerObject& self) {
   const Claim claim(self.busy);
   py::array_t<double> out(self.learner.estimator().n_weights());
   const std::span weights(out.mutable_data(), out.size());
-  run_released([&](Pacer&) { self.learner.estimator().get_weights(weights); });
+  self.settle();
+  self.learner.estimator().get_weights(weights);
   return out;
 }
 
@@ -182,6 +189,11 @@ void bind_learner(py::module_& module) {
           "steps", [](const LearnerObject& self) { return self.learner.steps(); },
           "How many transitions it has learned from.")
       .def("_fit", &fit)
+      .def("_settle",
+           [](LearnerObject& self) {
+             const Claim claim(self.busy);
+             self.settle();
+           })
       .def("_get_weights", &get_weights)
       .def("_set_weights", &set_weights)
       .def("_set_epsilon",
@@ -215,7 +227,7 @@ void bind_learner(py::module_& module) {
       learner, "_predictor_update",
       "update($self, obs, reward, next_obs, terminated=False, truncated=False, *, rho=1, "
       "discount=None)\n--\n\n"
-      "Learn from one transition, and return its TD error.\n\n"
+      "Learn from one transition, and return its TD error if the method has one.\n\n"
       "`rho` is an importance ratio; `discount` replaces `gamma` for this row.");
 
   def_fast<values<true>>(learner, "_q_values",
@@ -235,7 +247,8 @@ void bind_learner(py::module_& module) {
       learner, "_agent_update",
       "update($self, obs, action, reward, next_obs, terminated=False, truncated=False, *, "
       "next_action=None, next_mask=None, discount=None)\n--\n\n"
-      "Learn from a transition that something else chose, and return its TD error.");
+      "Learn from a transition that something else chose, and return its TD error if the method "
+      "has one.");
 }
 
 }  // namespace fastvfa::bindings

@@ -6,6 +6,7 @@
 #include "fastvfa/envs/native.hpp"
 #include "fastvfa/learner.hpp"
 #include "observations.hpp"
+#include "threads.hpp"
 
 namespace fastvfa::bindings {
 
@@ -47,6 +48,12 @@ struct LearnerObject {
         actions{0, learner.n_actions()} {}
 
   void serialize(Archive& archive) { learner.serialize(archive); }
+
+  // Does any solving that is due, where Ctrl-C can stop it.
+  void settle() {
+    if (learner.estimator().settled()) return;
+    run_released([&](Pacer& pacer) { learner.estimator().settle(pacer); });
+  }
 
   Learner learner;
   ObservationReader reader, next_reader;

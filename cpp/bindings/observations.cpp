@@ -211,6 +211,14 @@ std::optional<Observation> ObservationReader::read_quickly(py::handle value) {
   return Observation{.values = buffer_.values};
 }
 
+Batch ObservationReader::read_any(py::handle value, const char* name, bool always_rows) {
+  const auto obs = always_rows || input_.kind == Kind::sparse ? std::nullopt : read_quickly(value);
+  if (!obs) return read_batch(value, input_, name, always_rows);
+  return {.rows = {.rows = 1, .width = size_, .values = {obs->values.data()}},
+          .single = true,
+          .owners = {}};
+}
+
 Observation ObservationReader::read(py::handle value, const char* name) {
   if (const auto obs = read_quickly(value)) return *obs;
   const Batch batch = read_batch(value, input_, name);

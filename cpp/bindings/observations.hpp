@@ -35,6 +35,9 @@ class ObservationReader {
 
   Observation read(py::handle value, const char* name);
 
+  // One observation or many, as a batch.
+  Batch read_any(py::handle value, const char* name, bool always_rows);
+
  private:
   InputSpec input_;
   size_t size_;

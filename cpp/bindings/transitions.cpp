@@ -19,7 +19,6 @@ TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
   view_.discount = column<double>(data, "discount");
   if (!actions) return;
 
-  require(!view_.rho, "data has importance ratios (rho), which only predictors use");
   view_.action = action_column(data, "action", *actions);
   require(view_.action != nullptr, "data has no action column, which an agent needs");
   view_.next_action = action_column(data, "next_action", *actions);

@@ -25,12 +25,16 @@ Learner::Learner(std::shared_ptr<Estimator> estimator, double gamma, const Sched
 int Learner::begin(const Observation& obs, Mask mask) {
   check_mask(mask, n_actions());
   features_.encode(obs, *scratch_);
+  const int action = choose_in(*scratch_, mask);
   follow(false);
-  estimator_->values(*current_, prior_values_.data());
-  const EpsilonGreedy policy(prior_values_, mask, epsilon());
-  prior_greatest_ = policy.greatest();
   episode_ = Episode::acting;
-  return action_ = policy.choose(random_);
+  return action_ = action;
+}
+
+int Learner::choose_in(const FeatureVector& x, Mask mask) {
+  if (n_actions() == 1) return 0;
+  estimator_->preferences(x, mask, true, prior_values_.data());
+  return EpsilonGreedy(prior_values_, mask, epsilon()).choose(random_);
 }
 
 int Learner::step(const Outcome& outcome) {
@@ -62,7 +66,9 @@ std::span<const double> Learner::current_values() {
 
 int Learner::act(const Observation& obs, Mask mask, double epsilon, Random& random) {
   check_mask(mask, n_actions());
-  return EpsilonGreedy(values(obs), mask, epsilon).choose(random);
+  features_.encode(obs, *scratch_);
+  estimator_->preferences(*scratch_, mask, false, scratch_values_.data());
+  return EpsilonGreedy(scratch_values_, mask, epsilon).choose(random);
 }
 
 void Learner::set_weights(std::span<const double> weights) {
@@ -71,6 +77,11 @@ void Learner::set_weights(std::span<const double> weights) {
   for (const double weight : weights) require_usable(weight, "each of the weights");
   estimator_->set_weights(weights);
   unsettled_discount_ = 0;
+}
+
+void Learner::count_merged(int64_t steps) {
+  end_episode();
+  steps_ += steps;
 }
 
 void Learner::end_episode() {
@@ -85,17 +96,8 @@ void Learner::serialize(Archive& archive) {
   archive.count("steps", steps_);
   archive.bounded("episode", episode_, 0, 2);
   archive.count("episode.token", episode_token_);
-  if (episode_ != Episode::closed) {
-    current_->serialize(archive, "episode.features", features_.n_features());
-    const Features::Traits& traits = features_.traits();
-    const bool fits = input_.kind == InputSpec::Kind::sparse
-                          ? current_->layout != Layout::dense
-                          : current_->layout == traits.layout && current_->count > 0;
-    const size_t dense_size = traits.per_action ? input_.size() : traits.n_features;
-    Archive::check(fits && (traits.layout != Layout::dense ||
-                            static_cast<size_t>(current_->count) == dense_size),
-                   "episode.features");
-  }
+  if (episode_ != Episode::closed)
+    current_->serialize(archive, "episode.features", features_, n_actions());
   archive.bounded("episode.action", action_, 0, n_actions() - 1);
   archive.fixed("episode.values", std::span(prior_values_));
   archive.scalar("episode.greatest", prior_greatest_);

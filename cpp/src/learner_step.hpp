@@ -54,7 +54,11 @@ namespace fastvfa {
                         .step = steps_};
   if (unsettled_discount_ != 0) estimator_->revise(unsettled_discount_ * (prior - bootstrap_));
   unsettled_discount_ = 0;
-  if (!outcome.terminated) {
+  if (!outcome.terminated && target_ == Target::none) [[unlikely]] {
+    experience.next_x = next_.get();
+    experience.next_mask = outcome.mask;
+    experience.next_action = choose ? action_ = choose_in(*next_, outcome.mask) : row.next_action;
+  } else if (!outcome.terminated) {
     estimator_->values(*next_, prior_values_.data());
     if (prior_values_.size() == 1) {
       bootstrap_ = prior_greatest_ = prior_values_[0];

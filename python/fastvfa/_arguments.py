@@ -1,5 +1,7 @@
 """Checks on settings, over the extension's reader of numbers and arrays."""
 
+import importlib
+import inspect
 from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar
 
@@ -41,6 +43,24 @@ def instance_of(value: object, kind: type[T], name: str, expected: str) -> T:
         came = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
         raise TypeError(f"{name} must be {expected}, got {came}")
     return value
+
+
+def check_settings(kind: type, names: Iterable[str]) -> None:
+    known = [
+        p.name for p in inspect.signature(kind).parameters.values() if p.kind is p.KEYWORD_ONLY
+    ]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"{kind.__name__} has no setting {name!r}; it has {', '.join(known)}")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'this needs {module}; in a clone of fastvfa, run pip install ".[{extra}]"', name=module
+        ) from error
 
 
 def spread(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:

@@ -9,6 +9,7 @@ PYBIND11_MODULE(FASTVFA_MODULE, module) {
   bind_features(module);
   bind_learner(module);
   bind_estimators(module);
+  bind_least_squares(module);
   bind_envs(module);
   bind_loop(module);
 }

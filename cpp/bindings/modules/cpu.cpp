@@ -7,19 +7,25 @@
 
 namespace {
 
-bool has_avx2() {
+// 0 for the baseline, 1 for AVX2 and 2 for AVX-512, each with the extensions that came with it.
+int level() {
 #if defined(_M_X64)
   int basic[4], extended[4];
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);
-  constexpr int kFmaAndSavedRegisters = 1 << 12 | 1 << 27, kAvx2 = 1 << 5;
-  return (basic[2] & kFmaAndSavedRegisters) == kFmaAndSavedRegisters && (extended[1] & kAvx2) &&
-         (_xgetbv(0) & 6) == 6;
+  const auto has = [](unsigned long long bits, unsigned wanted) {
+    return (bits & wanted) == wanted;
+  };
+  if (!has(basic[2], 0x08001000) || !has(extended[1], 0x128) || !has(_xgetbv(0), 0x06)) return 0;
+  return has(extended[1], 0xC0030000) && has(_xgetbv(0), 0xE6) ? 2 : 1;
 #elif defined(__x86_64__)
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  return avx2 ? 1 + avx512 : 0;
 #else
-  return false;
+  return 0;
 #endif
 }
 
@@ -28,6 +34,7 @@ bool has_avx2() {
 PYBIND11_MODULE(_cpu, module) {
   pybind11::list levels;
   levels.append("baseline");
-  if (has_avx2()) levels.append("avx2");
+  if (level() >= 1) levels.append("avx2");
+  if (level() >= 2) levels.append("avx512");
   module.attr("levels") = pybind11::tuple(levels);
 }

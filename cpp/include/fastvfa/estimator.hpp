@@ -7,6 +7,7 @@
 
 #include "fastvfa/archive.hpp"
 #include "fastvfa/features/features.hpp"
+#include "fastvfa/transitions.hpp"
 
 namespace fastvfa {
 
@@ -15,6 +16,7 @@ enum class Target {
   sampled,   // of the action taken there
   expected,  // under the ε-greedy policy
   greatest,
+  none,  // the rule works from the next state's features
 };
 
 struct Experience {
@@ -31,6 +33,11 @@ struct Experience {
 
   int64_t step;
   bool may_be_revised = false;
+
+  // Only for Target::none.
+  const FeatureVector* next_x = nullptr;  // null after termination
+  int next_action = kNoAction;
+  Mask next_mask = nullptr;
 };
 
 class Estimator {
@@ -53,10 +60,21 @@ class Estimator {
   // Writes one value per action. Changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
 
+  // What a policy chooses by: the values, unless the rule trusts only some of the legal actions.
+  // `streaming` says that a row is about to follow.
+  virtual void preferences(const FeatureVector& x, Mask /*legal*/, bool /*streaming*/,
+                           double* out) {
+    values(x, out);
+  }
+
+  // A rule may put off work until its values are needed. `settle` does it where it can be stopped.
+  virtual bool settled() const { return true; }
+  virtual void settle(Pacer&) {}
+
   // A hint that the values of `x` will be asked for one row from now.
   virtual void prefetch(const FeatureVector&) const {}
 
-  // Returns the TD error.
+  // Returns the TD error, or NaN if the rule has none.
   virtual double learn(const Experience& experience) = 0;
 
   // Adds to the target of the last experience, which was marked `may_be_revised`.

@@ -47,6 +47,7 @@ class Learner final : public Actor {
   std::span<const double> current_values();
 
   void set_weights(std::span<const double> weights);
+  void count_merged(int64_t steps);
   void set_epsilon(const Schedule& epsilon) { epsilon_ = epsilon.checked(1, "epsilon"); }
 
   Estimator& estimator() { return *estimator_; }
@@ -65,6 +66,7 @@ class Learner final : public Actor {
   void check(const Outcome& outcome) const;
   void check(const Row& row) const;
   void encode_next(const Outcome& outcome);
+  int choose_in(const FeatureVector& x, Mask mask);
   void end_episode();
   void follow(bool continues);
   double advance(const Row& row, const Outcome& outcome, bool choose);

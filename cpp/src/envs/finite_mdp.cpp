@@ -46,7 +46,8 @@ class FiniteMdp final : public NativeEnvironment {
   }
 
   bool accepts(std::span<const double> state) const override {
-    return state[0] >= 0 && state[0] < static_cast<double>(tables_.start.size());
+    return state[0] == std::floor(state[0]) && state[0] >= 0 &&
+           state[0] < static_cast<double>(tables_.start.size());
   }
 
   std::span<double> outcomes(int64_t pair) {

@@ -122,26 +122,34 @@ class RadialBasis final : public FiniteInputFeatures {
     for (const double value : width) require_between(value, 1e-40, kLargestNumber, "width");
     traits_.n_features =
         checked_count(static_cast<double>(centers.size() / size), kMostActive, "use fewer centers");
-    traits_.capacity = n_features();
-    centers_ = Eigen::ArrayXXd::Map(centers.data(), size, n_features()).transpose();
+    traits_.capacity = (n_features() + kLanes - 1) / kLanes * kLanes;
+    centers_.setZero(traits_.capacity, size);
+    centers_.topRows(n_features()) =
+        Eigen::ArrayXXd::Map(centers.data(), size, n_features()).transpose();
     sharpness_ = 0.5 / Eigen::ArrayXd::Map(width.data(), size).square();
   }
 
   int write(const Observation& obs, int32_t*, double* values) const override {
     // Past this a feature is zero: smaller ones would only slow learning down with denormals.
     constexpr double kFar = 230;
-    auto out = Eigen::ArrayXd::Map(values, n_features());
-    out.setZero();
-    for (int d = 0; d < centers_.cols(); ++d) {
-      check_finite(obs.values[d], d);
-      out += sharpness_[d] * (centers_.col(d) - obs.values[d]).square();
+    check(obs);
+    // Whole packets only: Eigen's scalar exp rounds differently, and would depend on alignment.
+    for (int first = 0; first < n_features(); first += kLanes) {
+      Lanes distance = Lanes::Zero();
+      for (int d = 0; d < centers_.cols(); ++d) {
+        distance +=
+            sharpness_[d] * (centers_.col(d).segment<kLanes>(first) - obs.values[d]).square();
+      }
+      const Lanes near = (-distance.min(kFar)).exp();
+      Lanes::Map(values + first) = (distance < kFar).select(near, 0.0);
     }
-    out = (-out.min(kFar)).exp();
-    out = (out > 1.001 * std::exp(-kFar)).select(out, 0.0);
     return n_features();
   }
 
  private:
+  static constexpr int kLanes = 8;
+  using Lanes = Eigen::Array<double, kLanes, 1>;
+
   Eigen::ArrayXXd centers_;
   Eigen::ArrayXd sharpness_;
 };

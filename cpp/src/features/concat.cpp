@@ -33,6 +33,7 @@ class Concat final : public Features {
       total += traits.n_features;
       traits_.capacity += traits.capacity;
       traits_.distinct &= traits.distinct;
+      traits_.unit &= traits.unit;
     }
     traits_.n_features = checked_count(total, kMostFeatures, "use fewer");
     checked_count(static_cast<double>(traits_.capacity), 4 * kMostActive, "use fewer dense ones");

@@ -40,7 +40,8 @@ bool FeatureVector::operator==(const FeatureVector& other) const {
          (layout == Layout::binary || same(values, other.values));
 }
 
-void FeatureVector::serialize(Archive& archive, const std::string& name, int n_features) {
+void FeatureVector::serialize(Archive& archive, const std::string& name, const Features& map,
+                              int n_actions) {
   archive.bounded(name + ".layout", layout, 0, 2);
   const bool indexed = layout != Layout::dense, valued = layout != Layout::binary;
   std::vector<int32_t> used_indices(indices.begin(), indices.begin() + (indexed ? count : 0));
@@ -50,11 +51,17 @@ void FeatureVector::serialize(Archive& archive, const std::string& name, int n_f
   if (!archive.loading()) return;
   settled = false;
 
-  const auto in_range = [&](int32_t at) { return at >= 0 && at < n_features; };
+  const auto in_range = [&](int32_t at) { return at >= 0 && at < map.n_features(); };
   Archive::check(std::ranges::all_of(used_indices, in_range) &&
                      (layout != Layout::weighted || used_indices.size() == used_values.size()),
                  name);
   count = static_cast<int>(indexed ? used_indices.size() : used_values.size());
+  const Features::Traits& traits = map.traits();
+  const int64_t dense_count = int64_t{traits.n_features} * (traits.per_action ? n_actions : 1);
+  Archive::check(traits.input.kind == InputSpec::Kind::sparse
+                     ? indexed
+                     : layout == traits.layout && (indexed ? count > 0 : count == dense_count),
+                 name);
   make_room(std::max(used_indices.size(), used_values.size()));
   std::ranges::copy(used_indices, indices.begin());
   std::ranges::copy(used_values, values.begin());

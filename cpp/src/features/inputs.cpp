@@ -24,6 +24,7 @@ class DenseInput final : public Features {
                .n_features = static_cast<int>(n),
                .layout = Layout::dense,
                .capacity = per_action ? 0 : static_cast<size_t>(n),
+               .unit = false,
                .per_action = per_action};
   }
 
@@ -43,7 +44,8 @@ class SparseInput final : public Features {
     traits_ = {.input = {InputSpec::Kind::sparse, {n}},
                .n_features = static_cast<int>(n),
                .layout = Layout::binary,
-               .distinct = false};
+               .distinct = false,
+               .unit = false};
   }
 
   void check(const Observation& obs) const override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace fastvfa {
 namespace {
@@ -78,6 +79,20 @@ void SparseStore::fold() {
   sum_ = 0;
   age_ = 0;
   check_trace(largest_trace);
+}
+
+// For indices that may repeat.
+double SparseStore::merged_norm(const FeatureVector& x) const {
+  sorted_.clear();
+  for (int i = 0; i < x.count; ++i) sorted_.emplace_back(x.indices[i], x.value(i));
+  std::ranges::sort(sorted_);
+  double norm = 0, run = 0;
+  for (int i = 0; i < x.count; ++i) {
+    run += sorted_[i].second;
+    if (i + 1 == x.count || sorted_[i + 1].first != sorted_[i].first)
+      norm += std::pow(std::exchange(run, 0), 2);
+  }
+  return norm;
 }
 
 void SparseStore::get_weights(std::span<double> out) const {

@@ -17,6 +17,8 @@ constexpr double kDivergence = 1e8;
 // α·visits·‖x‖² times the error. Past 2 that diverges.
 constexpr double kLargestOvershoot = 1.5;
 
+constexpr double kNormWindow = 1000;
+
 template <class Store>
 class Td final : public TdEstimator {
  public:
@@ -34,8 +36,8 @@ class Td final : public TdEstimator {
         !per_visit || (traits.layout == Layout::binary && traits.capacity == 1 && traits.distinct),
         "a step size per visit needs table-lookup features");
     // The trace holds a step size per visit, so it does not outlive one.
-    if (per_visit != !counts_.empty()) end_episode();
-    counts_.resize(per_visit ? n_weights() : 0);
+    if (per_visit != !tallies_.empty()) end_episode();
+    tallies_.resize(per_visit ? n_weights() : 0);
     options_.alpha = alpha;
   }
 
@@ -76,6 +78,7 @@ class Td final : public TdEstimator {
       state_.last_step = own ? 1 : alpha;
       store_.step(state_.last_step * error);
     }
+    if (!tallies_.empty()) count_error(error, e);
     state_.decay = e.discount * options_.lam;
     return error;
   }
@@ -91,7 +94,7 @@ class Td final : public TdEstimator {
   void reset() override {
     store_.reset();
     state_ = {};
-    std::ranges::fill(counts_, 0);
+    std::ranges::fill(tallies_, 0);
   }
 
   void get_weights(std::span<double> out) override { store_.get_weights(out); }
@@ -104,14 +107,16 @@ class Td final : public TdEstimator {
 
   void serialize(Archive& archive) override {
     store_.serialize(archive);
-    archive.fixed("td.counts", std::span(counts_));
-    Archive::check(std::ranges::all_of(counts_, [](int32_t count) { return count >= 0; }),
-                   "td.counts");
+    archive.fixed("td.tallies", std::span(tallies_));
+    Archive::check(std::ranges::all_of(tallies_, [](int32_t count) { return count >= 0; }),
+                   "td.tallies");
     archive.scalar("td.decay", state_.decay);
     archive.scalar("td.last_step", state_.last_step);
     archive.scalar("td.visits", state_.visits);
     archive.scalar("td.most_visits", state_.most_visits);
-    archive.scalar("td.largest_norm", state_.largest_norm);
+    archive.scalar("td.norms", state_.norms);
+    archive.scalar("td.usual_norm", state_.usual_norm);
+    archive.scalar("td.recent_norm", state_.recent_norm);
     archive.scalar("td.largest_value", state_.largest_value);
     archive.scalar("td.largest_assigned", state_.largest_assigned);
   }
@@ -120,18 +125,29 @@ class Td final : public TdEstimator {
   double step_size(const Experience& e, double decay) {
     const auto& [schedule, kind] = options_.alpha;
     if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
-    const double scheduled = schedule.at(kind == StepSize::Kind::per_visit ? visit(e) : e.step);
-    // Both maxima only grow, so the step size settles and does not bias the fixed point.
+    const double scheduled = schedule.at(kind == StepSize::Kind::per_visit ? tally(e) / 2 : e.step);
+
+    // The scale is a slow mean, so that an outlier neither stalls learning nor biases it. The cap
+    // looks at the features that are still in the trace.
+    const double norm = std::max(store_.squared_norm(e.x, e.action), least_norm_);
+    state_.usual_norm += (norm - state_.usual_norm) * (1 / std::min(++state_.norms, kNormWindow));
+    state_.recent_norm = std::max(norm, std::min(decay, 1.0) * state_.recent_norm);
     state_.visits = options_.trace == Trace::accumulating ? decay * state_.visits + e.rho : e.rho;
     state_.most_visits = std::max(state_.most_visits, state_.visits);
-    state_.largest_norm = std::max(state_.largest_norm, store_.squared_norm(e.x, e.action));
-    return std::min(scheduled, kLargestOvershoot / state_.most_visits) / state_.largest_norm;
+    return std::min(scheduled / state_.usual_norm,
+                    kLargestOvershoot / (state_.most_visits * state_.recent_norm));
   }
 
-  // Returns the number of earlier visits.
-  int64_t visit(const Experience& e) {
-    int32_t& count = counts_[e.x.indices[0] * columns() + e.action];
-    return count < std::numeric_limits<int32_t>::max() ? count++ : count;
+  // Twice the number of times that this weight's error has changed sign, plus its last sign.
+  int32_t& tally(const Experience& e) { return tallies_[e.x.indices[0] * columns() + e.action]; }
+
+  // Errors of one sign mean that the value is still on its way, so they do not shrink its step
+  // (Kesten 1958).
+  void count_error(double error, const Experience& e) {
+    int32_t& count = tally(e);
+    if (error == 0 || (error < 0) == (count & 1) || count > std::numeric_limits<int32_t>::max() - 4)
+      return;
+    count = (count + 2) ^ 1;
   }
 
   double checked(double error, const Experience& e) {
@@ -157,14 +173,16 @@ class Td final : public TdEstimator {
   struct State {
     double decay = 0;      // γλ of the last row, applied when the next one arrives
     double last_step = 0;  // what a unit of the last TD error moved the weights by, along z
-    double visits = 0, most_visits = 1, largest_norm = 1e-80;
+    double visits = 0, most_visits = 1;
+    double norms = 0, usual_norm = 0, recent_norm = 0;
     double largest_value = 0, largest_assigned = 0;
   };
 
   TdOptions options_;
   Store store_;
   State state_;
-  std::vector<int32_t> counts_;  // only for a step size per visit
+  double least_norm_ = features()->traits().unit ? 1 : 1e-80;
+  std::vector<int32_t> tallies_;  // only for a step size per visit
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fastvfa import DivergenceError, __version__
-from fastvfa.cli import control, info
+from fastvfa.cli import batch, control, info
 
 MISTAKE = 2
 INTERRUPTED = 130
@@ -22,7 +22,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="fastvfa", description="Value-function approximation, fast and exact.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add_command in (control.add_train, control.add_eval, info.add_info):
+    for add_command in (
+        control.add_train,
+        control.add_eval,
+        batch.add_fit,
+        batch.add_predict,
+        info.add_info,
+    ):
         add_command(commands.add_parser)
 
     # Held back, so that a mistake stays one line.
@@ -30,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parser.parse_args(arguments)
             options.run(options)
-        except (ValueError, TypeError, OSError, MemoryError, DivergenceError) as error:
+        except (ValueError, TypeError, OSError, MemoryError, ImportError, DivergenceError) as error:
             _say("error", error)
             return MISTAKE
         except KeyboardInterrupt as interrupt:

@@ -2,12 +2,12 @@
 
 import argparse
 import ast
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from fastvfa import Anneal, Decay
+from fastvfa._arguments import check_settings
 
 AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
 T = TypeVar("T")
@@ -53,31 +53,27 @@ def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
 
 
 def read_settings(assignments: list[str], learner: type) -> dict[str, Any]:
-    parameters = inspect.signature(learner).parameters.values()
-    known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
     settings = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals or name not in known:
-            raise ValueError(
-                f"--set got {assignment!r}; expected NAME=VALUE, where {learner.__name__} has "
-                f"the names {', '.join(known)}"
-            )
-        settings[name] = _read_value(text)
+        if not equals:
+            raise ValueError(f"--set got {assignment!r}; expected NAME=VALUE")
+        settings[name] = read_value(text, SCHEDULES)
+    check_settings(learner, settings)
     return settings
 
 
-def _read_value(text: str) -> Any:
-    """A Python literal, a schedule of literals, or else the text itself."""
+def read_value(text: str, callables: Mapping[str, Callable[..., Any]]) -> Any:
+    """A Python literal, one of the callables applied to literals, or else the text itself."""
     try:
-        match ast.parse(text, mode="eval").body:
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in SCHEDULES:
-                schedule, numbers = SCHEDULES[name], [ast.literal_eval(arg) for arg in args]
-            case literal:
-                return ast.literal_eval(literal)
+        node = ast.parse(text, mode="eval").body
+        if not (isinstance(node, ast.Call) and ast.unparse(node.func) in callables):
+            return ast.literal_eval(node)
+        values = [ast.literal_eval(argument) for argument in node.args]
+        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords}
     except (SyntaxError, ValueError):
         return text
-    return schedule(*numbers)
+    return callables[ast.unparse(node.func)](*values, **keywords)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """A table of transitions."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,8 @@ class Transitions:
     The columns are read-only copies. `obs` and `next_obs` are batches as the features take them;
     `next_obs` is not read where `terminated` is set. `rho` holds importance ratios, `discount`
     replaces `gamma` row by row, and `next_mask` marks the legal actions in `next_obs`.
-    Slicing gives a range of rows.
+    `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …
+    Indexing by a slice, or by an array of row numbers or flags, gives those rows.
     """
 
     obs: Any
@@ -30,6 +32,8 @@ class Transitions:
     discount: Floats | None
     next_action: Integers | None
     next_mask: NDArray[np.bool_] | None
+    obs_names: list[str] | None
+    action_names: list[str] | None
 
     def __init__(
         self,
@@ -44,6 +48,8 @@ class Transitions:
         discount: ArrayLike | None = None,
         next_action: ArrayLike | None = None,
         next_mask: ArrayLike | None = None,
+        obs_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
     ) -> None:
         reward = floats(reward, "reward")
         if reward.ndim != 1:
@@ -67,23 +73,73 @@ class Transitions:
                 if isinstance(part, np.ndarray):
                     _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
                     part.flags.writeable = False
-        vars(self).update(columns)
+        names = {"obs_names": obs_names, "action_names": action_names}
+        vars(self).update(
+            columns, **{k: None if v is None else [*map(str, v)] for k, v in names.items()}
+        )
+
+    @classmethod
+    def from_table(
+        cls,
+        source: Any,
+        *,
+        obs: str | Sequence[str],
+        reward: str = "reward",
+        action: str | None = None,
+        episode: str | None = None,
+        time: str | None = None,
+        next_obs: str | Sequence[str] | None = None,
+        terminated: str | None = None,
+        truncated: str | None = None,
+        ends: str | None = None,
+        **options: Any,
+    ) -> "Transitions":
+        """Read a CSV or Parquet path or glob, or a pandas, Polars or Arrow table, by column names.
+
+        A row's reward follows its own action. Without `next_obs`, the next row of the episode
+        supplies it; an episode's last row is then a transition only if it is terminated.
+        `ends="terminated"` or `"truncated"` says so of every last row. The `options` are
+        `action_names`, `decimal`, `encoding` and `time_format`.
+        """
+        from fastvfa.data.tables import Columns, open_log
+
+        columns = Columns.named(obs, reward, action, episode, time, next_obs, terminated, truncated)
+        with open_log(source, columns, ends, **options) as log:
+            return log.whole()
+
+    @classmethod
+    def from_minari(cls, dataset_or_id: Any) -> "Transitions":
+        """Read a Minari data set with discrete actions. An id must already be on this machine."""
+        from fastvfa.data.minari import read_minari
+
+        return read_minari(dataset_or_id)
+
+    @property
+    def starts(self) -> NDArray[np.bool_]:
+        """Which rows are the first of an episode."""
+        return np.concatenate([[True], self.terminated | self.truncated])[:-1]
 
     def __len__(self) -> int:
         return len(self.reward)
 
-    def __getitem__(self, rows: slice) -> Self:
-        if not isinstance(rows, slice):
-            raise TypeError(f"rows must be a slice such as data[:100], got {type(rows).__name__}")
-        return type(self)(**{name: _take(column, rows) for name, column in self._columns().items()})
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        if not isinstance(rows, slice) and np.ndim(rows) != 1:
+            raise TypeError(f"rows must be a slice or an array of rows, got {type(rows).__name__}")
+        return self._with(**{name: take(column, rows) for name, column in self._columns().items()})
+
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(**{**vars(self), **changes})
 
     def __repr__(self) -> str:
         ends = np.count_nonzero(self.terminated | self.truncated)
         return f"<Transitions: {len(self)} rows, {ends} episode ends; {', '.join(self._columns())}>"
 
     def _columns(self) -> dict[str, Any]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: column for name, column in named.items() if column is not None}
+        return {
+            name: column
+            for name, column in vars(self).items()
+            if column is not None and not name.endswith("_names")
+        }
 
 
 def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
@@ -102,8 +158,15 @@ def _parts(column: Any) -> tuple[Any, ...]:
     return column if isinstance(column, tuple) else () if column is None else (column,)
 
 
-def _take(column: Any, rows: slice) -> Any:
+def take(column: Any, rows: Any) -> Any:
     return tuple(part[rows] for part in column) if isinstance(column, tuple) else column[rows]
+
+
+def each_row(obs: Any) -> Iterable[Any]:
+    """The observations of a batch, one at a time."""
+    if isinstance(obs, tuple):
+        return zip(*obs, strict=True)
+    return obs if isinstance(obs, np.ndarray) else (obs[[row]] for row in range(obs.shape[0]))
 
 
 def _check_shape(column: Any, rows: int, name: str) -> None:

@@ -4,5 +4,17 @@ from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.finite_mdp import FiniteMDP
 from fastvfa.envs.native import NativeEnv
 from fastvfa.envs.registry import NATIVE, make
+from fastvfa.envs.textbook import NoisyPendulum, boyan_chain, chain_walk
 
-__all__ = ["NATIVE", "Acrobot", "CartPole", "FiniteMDP", "MountainCar", "NativeEnv", "make"]
+__all__ = [
+    "NATIVE",
+    "Acrobot",
+    "CartPole",
+    "FiniteMDP",
+    "MountainCar",
+    "NativeEnv",
+    "NoisyPendulum",
+    "boyan_chain",
+    "chain_walk",
+    "make",
+]

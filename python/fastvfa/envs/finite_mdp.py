@@ -48,6 +48,8 @@ class FiniteMDP(NativeEnv):
             else floats(start, "start")
         )
         _check_shape(start, "start", (n_states,))
+        if start[ends].any():
+            raise ValueError("start includes a terminal state; expected states that can be left")
         if masks is not None:
             masks = _core.read_flags(masks, "masks").copy()
             _check_shape(masks, "masks", shape[:2])

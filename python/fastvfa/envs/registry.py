@@ -1,6 +1,7 @@
 """Environments by id."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -8,11 +9,16 @@ import gymnasium
 from fastvfa._arguments import instance_of
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.native import NativeEnv
+from fastvfa.envs.textbook import NoisyPendulum, boyan_chain, chain_walk
 
 NATIVE: dict[str, Callable[..., NativeEnv]] = {
     "MountainCar-v0": MountainCar,
     "CartPole-v1": CartPole,
     "Acrobot-v1": Acrobot,
+    "BoyanChain-v0": boyan_chain,
+    "ChainWalk4-v0": partial(chain_walk, 4, rewarded=[1, 2]),
+    "ChainWalk20-v0": partial(chain_walk, 20, rewarded=[0, 19]),
+    "NoisyPendulum-v0": NoisyPendulum,
 }
 
 
@@ -26,5 +32,5 @@ def make(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
 def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     try:
         return gymnasium.make(id, **settings)
-    except (gymnasium.error.Error, ImportError) as error:
+    except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise ValueError(f"cannot make the environment {id!r}: {error}") from error

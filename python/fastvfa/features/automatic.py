@@ -49,7 +49,8 @@ def tiles_for(
         (declared > 0) & (declared < 1e30), declared, TILES_IN_REACH * np.maximum(np.abs(first), 1)
     )
     reach = np.where(seen > 0, np.minimum(REACH * seen, np.maximum(declared, seen)), guess)
-    middle = (first + last) / 2
+    lower, middle, upper = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
+    reaches = [reach, 2 * reach, *_finer_reaches(reach, np.minimum(middle - lower, upper - middle))]
 
     groups = _groups(low.size)
     tilings = 16 if groups is None else 4
@@ -57,14 +58,23 @@ def tiles_for(
         min(WEIGHTS * (1 if groups is None else 4) // n_actions, 2 ** (9 + 3 * low.size)), 2**12
     )
     grids = []
-    for coarseness in (1, 2):
-        half = coarseness * reach / TILES_IN_REACH * TILES / 2
+    for across in reaches:
+        half = across / TILES_IN_REACH * TILES / 2
         # One unit to a tile, from a whole number, keeps every label apart in every tiling.
         tiles = np.where(categorical, np.maximum(declared, 1), TILES)
         lows = np.where(categorical, low, middle - half)
         highs = np.where(categorical, low + tiles, middle + half)
         grids.append(TileCoder(lows, highs, tiles=tiles, tilings=tilings, groups=groups, size=size))
     return Concat(*grids)
+
+
+def _finer_reaches(reach: Floats, quartile: Floats) -> list[Floats]:
+    """More grids for skewed values, most of which would otherwise share one tile."""
+    # A normal sample's reach is 23 times the gap from its median to a quartile.
+    crowding = reach / np.where(quartile > 0, 23 * quartile, reach)
+    crowding = np.where(crowding > 8, crowding, 1)
+    levels = min(math.ceil(math.log(crowding.max(), 8)), 4)
+    return [reach / crowding ** (level / levels) for level in range(1, levels + 1)]
 
 
 def _groups(dimensions: int) -> list[list[int]] | None:

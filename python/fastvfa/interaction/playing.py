@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
 import numpy as np
 
 from fastvfa import _core
@@ -42,8 +43,8 @@ def evaluate(
 ) -> Evaluation:
     """Play `episodes` greedily. The agent, its generator included, is left untouched.
 
-    Episodes stop after `max_steps`: by default the environment's time limit, or 10,000 if it
-    declares none.
+    Episodes stop after `max_steps`: by default the environment's time limit or 10,000, whichever
+    is larger.
     """
     if not _is_agent(agent):
         raise TypeError(f"agent must be an agent such as Sarsa, got {type(agent).__name__}")
@@ -56,7 +57,7 @@ def evaluate(
     if cut_short and max_steps is None:
         warnings.warn(
             f"{cut_short} of {episodes} episodes had not ended after {longest} steps and were "
-            "scored up to there; pass max_steps= to choose the limit",
+            "scored up to there; the policy may be going in circles",
             stacklevel=2,
         )
     mean, std = float(returns.mean()), float(returns.std())
@@ -104,8 +105,12 @@ def _is_agent(policy: object) -> bool:
 
 
 def _time_limit(stage: Stage) -> int:
-    declared = getattr(stage.env.spec or stage.env.unwrapped, "max_episode_steps", None)
-    return max(declared or 0, LONGEST_UNLIMITED_EPISODE)
+    env: Any = stage.env
+    limits = [getattr(env.spec or env.unwrapped, "max_episode_steps", None) or 0]
+    while isinstance(env, gymnasium.Wrapper):  # a TimeLimit has no spec if its environment has none
+        limits.append(vars(env).get("_max_episode_steps", 0))
+        env = env.env
+    return int(max(*limits, LONGEST_UNLIMITED_EPISODE))
 
 
 def _play(

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Discrete
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words
 from fastvfa.envs import NativeEnv, make
+from fastvfa.features import OneHot
 
 if TYPE_CHECKING:
     from fastvfa.learners.agent import Agent
@@ -80,6 +82,11 @@ class Stage:
     def check_fits(self, agent: "Agent") -> None:
         if (shape := self.env.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
+        space, table = self.env.observation_space, agent.features
+        if isinstance(space, Discrete) and isinstance(table, OneHot):
+            first, last = int(space.start), int(space.start + space.n - 1)
+            if first < np.min(table.start) or last >= np.min(table.start) + table.n_features:
+                raise ValueError(f"the agent has {table}, but {self.name} has the states {space}")
         if agent.n_actions != self.n_actions or agent.action_start not in (None, self.action_start):
             own = Discrete(agent.n_actions, start=agent.action_start or 0)
             raise ValueError(f"the agent acts in {own}, but {self.name} in {self.env.action_space}")

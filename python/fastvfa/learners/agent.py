@@ -3,18 +3,18 @@
 from typing import Any, Self
 
 from fastvfa import _core
-from fastvfa._arguments import at_least, read_seed
+from fastvfa._arguments import at_least, check_settings, read_seed
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.history import History
 from fastvfa.interaction.probe import features_for_env
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.training import Callback, Training
-from fastvfa.learners.base import Learner
+from fastvfa.learners.base import TransitionLearner
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Scheduled, read_scheduled
 
 
-class Agent(Learner):
+class Agent(TransitionLearner):
     """Learns the value of each action, q(s, a), and acts ε-greedily on it.
 
     Actions run from `action_start`, which if it is None is taken from the first environment that
@@ -31,6 +31,8 @@ class Agent(Learner):
     begin = _core.Learner._agent_begin
     step = _core.Learner._agent_step
     update = _core.Learner._agent_update
+
+    _features_for = staticmethod(features_for_env)
 
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
@@ -54,9 +56,10 @@ class Agent(Learner):
         To find the scale of Box observations, this takes some random steps in the environment.
         Passing `features` skips that.
         """
+        check_settings(cls, settings)
         with Stage(env_or_id) as stage:
             if features is None:
-                features = features_for_env(stage, read_seed(settings.get("seed")))
+                features = cls._features_for(stage, read_seed(settings.get("seed")))
         build: Any = cls
         agent: Self = build(
             features, stage.n_actions, **{"action_start": stage.action_start, **settings}
@@ -97,6 +100,10 @@ class Agent(Learner):
         self._start_actions_at(stage.action_start)
         self.env_id = stage.id
         return self._training.run(self, stage, steps, callback, progress)
+
+    @property
+    def _actions(self) -> range:
+        return range(self.action_start or 0, (self.action_start or 0) + self.n_actions)
 
     def _start_actions_at(self, start: int) -> None:
         self._set_action_start(start)

@@ -15,7 +15,13 @@ class Learner(Saveable, _core.Learner):
     """Weights on features, and the rule that moves them."""
 
     _uses_actions: ClassVar[bool]
+    _takes_rho: ClassVar[bool] = False
     _weights_shape: tuple[int, ...]
+
+    #: The columns and the actions of the table that it learned from, if they had names.
+    obs_names: list[str] | None
+    action_names: list[str] | None
+
     features = Setting[Features]()
     gamma = Setting[float]()
     seed = Setting[int | None]()
@@ -28,6 +34,7 @@ class Learner(Saveable, _core.Learner):
         )
         self._settings = settings
         self._weights_shape = (self.features.n_features,)
+        self.obs_names = self.action_names = None
 
     @property
     def weights(self) -> Floats:
@@ -38,27 +45,61 @@ class Learner(Saveable, _core.Learner):
     def weights(self, weights: ArrayLike) -> None:
         self._set_weights(weights, self._weights_shape)
 
+    def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
+        instance_of(data, Transitions, "data", "a Transitions")
+        if data.rho is not None and not self._takes_rho:
+            raise ValueError(
+                f"data has importance ratios (rho), which {type(self).__name__} cannot use"
+            )
+        names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
+        self._fit(data, self._uses_actions, from_scratch)
+        self.obs_names, self.action_names = names
+        if from_scratch:
+            self._settle()
+
+    def _names_with(
+        self, other: "Transitions | Learner"
+    ) -> tuple[list[str] | None, list[str] | None]:
+        """The names that both share. Different ones would silently mix up their numbers."""
+        for name in ("obs_names", "action_names")[: 1 + self._uses_actions]:
+            own, theirs = getattr(self, name), getattr(other, name)
+            if own and theirs and own != theirs:
+                raise ValueError(
+                    f"the new rows have the {name} {theirs}, but the earlier ones had {own}"
+                )
+        return self.obs_names or other.obs_names, self.action_names or other.action_names
+
+    def _state(self) -> State:
+        return {
+            "learner": self._get_state(),
+            "obs_names": self.obs_names,
+            "action_names": self.action_names,
+        }
+
+    def _restore(self, state: State) -> None:
+        self._set_state(state["learner"])
+        self.obs_names, self.action_names = state["obs_names"], state["action_names"]
+
+
+class TransitionLearner(Learner):
+    """A learner whose data are transitions."""
+
     def fit(self, data: Transitions) -> Self:
         """Start from scratch and learn from each row. An unmarked last row is a truncation."""
-        self._fit(read_transitions(data), self._uses_actions, True)
+        self._learn_rows(data, from_scratch=True)
         return self
 
     def partial_fit(self, data: Transitions) -> Self:
         """Learn from each row. An episode that is still open carries on into the next call."""
-        self._fit(read_transitions(data), self._uses_actions, False)
+        self._learn_rows(data, from_scratch=False)
         return self
 
-    def _state(self) -> State:
-        return {"learner": self._get_state()}
 
-    def _restore(self, state: State) -> None:
-        self._set_state(state["learner"])
-
-
-class Predictor(Learner):
+class Predictor(TransitionLearner):
     """Learns the value of each state, v(s)."""
 
     _uses_actions = False
+    _takes_rho = True
     predict = _core.Learner._predict
     begin = _core.Learner._predictor_begin
     step = _core.Learner._predictor_step
@@ -68,7 +109,3 @@ class Predictor(Learner):
         if isinstance(settings["features"], ActionInput):
             raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
         super().__init__(estimator, **settings)
-
-
-def read_transitions(data: object) -> Transitions:
-    return instance_of(data, Transitions, "data", "a Transitions")

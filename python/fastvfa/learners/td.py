@@ -9,7 +9,7 @@ from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner, Predictor
 from fastvfa.saving import Setting
-from fastvfa.schedules import Scheduled, read_scheduled
+from fastvfa.schedules import Scheduled
 
 
 class _Traced(Learner):
@@ -29,7 +29,7 @@ class _Traced(Learner):
         trace: str | None,
         **settings: Any,
     ) -> None:
-        alpha, step_size = self._read_alpha(alpha, read_features(features))
+        alpha, step_size = defaults.read_alpha(alpha, read_features(features), self._uses_actions)
         lam = _core.read_number(lam, "lam")
         trace = self._traces[0] if trace is None else one_of(trace, self._traces, "trace")
         estimator = _core.td_estimator(
@@ -47,17 +47,9 @@ class _Traced(Learner):
 
     @alpha.setter
     def alpha(self, alpha: Scheduled | None) -> None:
-        alpha, step_size = self._read_alpha(alpha, self.features)
+        alpha, step_size = defaults.read_alpha(alpha, self.features, self._uses_actions)
         _core.set_alpha(self, step_size)
         self._settings["alpha"] = alpha
-
-    def _read_alpha(
-        self, alpha: object, features: Features
-    ) -> tuple[Scheduled | None, _core.StepSize]:
-        if alpha is None:
-            return None, defaults.step_size(features, self._uses_actions)
-        setting, schedule = read_scheduled(alpha, "alpha")
-        return setting, _core.StepSize(schedule, _core.StepKind.absolute)
 
 
 class TD(_Traced, Predictor):

@@ -87,6 +87,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     return loaded
 
 
+def unsaved_function(*_: object) -> Never:
+    """Stands in for a function that a saved object had, since a file holds no code."""
+    raise ValueError("this object had a function, which its file could not hold; assign it again")
+
+
 def _construct(cls: type[Saveable], settings: dict[str, Any]) -> Any:
     built = cls.__new__(cls)
     built._build(dict(settings))
@@ -107,7 +112,7 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return {"fields": {name: _encode(item, arrays) for name, item in value.items()}}
     if isinstance(value, list | tuple):
         return [_encode(item, arrays) for item in value]
-    return value
+    return {"function": None} if callable(value) else value
 
 
 def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -120,6 +125,8 @@ def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
             return built
         case {"array": position}:
             return arrays[position]
+        case {"function": _}:
+            return unsaved_function
         case {"fields": fields}:
             return {name: _decode(item, arrays) for name, item in fields.items()}
         case list():

@@ -13,6 +13,7 @@ using NativePtr = std::shared_ptr<NativeEnvironment>;
 NativePtr mountain_car();
 NativePtr cart_pole();
 NativePtr acrobot();
+NativePtr noisy_pendulum();
 
 struct MdpTables {
   int n_actions = 0;

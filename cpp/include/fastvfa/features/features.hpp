@@ -18,6 +18,8 @@ enum class Layout : int32_t {
   dense,     // every value
 };
 
+class Features;
+
 // An index that repeats adds up. The arrays may be longer than `count`.
 struct FeatureVector {
   Layout layout = Layout::binary;
@@ -37,7 +39,7 @@ struct FeatureVector {
 
   void add_to(double* dense) const;
   bool operator==(const FeatureVector& other) const;
-  void serialize(Archive& archive, const std::string& name, int n_features);
+  void serialize(Archive& archive, const std::string& name, const Features& map, int n_actions);
 };
 
 // Immutable, so learners and threads can share one.
@@ -49,6 +51,7 @@ class Features {
     Layout layout = Layout::dense;
     size_t capacity = 0;      // room that `write` needs, beyond the size of a sparse observation
     bool distinct = true;     // no index repeats
+    bool unit = true;         // no value is larger than 1
     bool per_action = false;  // one row of `n_features` for each action
   };
 

@@ -14,7 +14,7 @@ struct StepSize {
   enum class Kind {
     absolute,
     relative,   // a fraction of the step that would remove the whole error
-    per_visit,  // the same, but the schedule counts the visits to this state and action
+    per_visit,  // the same, but the schedule counts each state and action's own noisy visits
   };
 
   Schedule schedule;

@@ -1,0 +1,185 @@
+// LSPI (Lagoudakis and Parr 2003) and fitted Q-iteration (Ernst, Geurts and Wehenkel 2005).
+// Both bootstrap only from actions that the rows support in the next state.
+#include <set>
+#include <string_view>
+
+#include "least_squares/iterating.hpp"
+
+namespace fastvfa {
+namespace {
+
+// The best supported action in each row's next state.
+class GreedyPolicy {
+ public:
+  GreedyPolicy(const EncodedRows& rows, Solution& solution, Pacer& pacer)
+      : actions(rows.size(), kNoAction),
+        values(Vector::Zero(rows.size())),
+        rows_(rows),
+        shape_(rows.shape()),
+        allowed_(rows.size() * shape_.actions) {
+    solution.support = Support(rows, pacer);
+    for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+      if (rows.discount(row) == 0) continue;
+      uint8_t* allowed = &allowed_[row * shape_.actions];
+      const Mask legal = rows.next_mask(row);
+      solution.support.allow(rows.next_state(row), legal, allowed);
+      // Starting from the logged policy makes the first evaluation an on-policy, stable one.
+      const int logged = rows.continues(row + 1) ? rows.action(row + 1) : rows.action(row);
+      actions[row] =
+          allowed[logged]
+              ? logged
+              : static_cast<int>(std::max_element(allowed, allowed + shape_.actions) - allowed);
+    }
+    std::vector<double> doubts(shape_.actions);
+    std::ranges::fill(solution.unsupported, 0);
+    for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+      solution.support.doubts(rows.state(row), doubts.data());
+      for (int a = 0; a < shape_.actions; ++a) solution.unsupported[a] += doubts[a] > 0;
+    }
+    for (double& share : solution.unsupported)
+      share /= static_cast<double>(std::max<int64_t>(rows.size(), 1));
+  }
+
+  // Returns whether an action changed. A tie to rounding changes none.
+  bool improve(const Vector& weights, Pacer& pacer) {
+    bool changed = false;
+    for (int64_t row = 0; row < rows_.size(); ++row, pacer.tick()) {
+      if (actions[row] == kNoAction) continue;
+      const Terms next = rows_.next_state(row);
+      const int held = actions[row];
+      double best = next.at(held, shape_).dot(weights.data());
+      for (int a = 0; a < shape_.actions; ++a) {
+        if (a == held || !allowed_[row * shape_.actions + a]) continue;
+        const double value = next.at(a, shape_).dot(weights.data());
+        if (!(value > best + 1e-10 * std::abs(best))) continue;
+        best = value;
+        actions[row] = a;
+      }
+      values[row] = best;
+      changed |= actions[row] != held;
+    }
+    return changed;
+  }
+
+  // Σ (r + γ·max q′ − q)²
+  double squared_error(const Vector& weights) const {
+    double sum = 0;
+    for (int64_t row = 0; row < rows_.size(); ++row) {
+      const Sample s = rows_.sample(row, actions[row], shape_);
+      sum += std::pow(s.reward + s.discount * values[row] - s.x.dot(weights.data()), 2);
+    }
+    return sum;
+  }
+
+  size_t fingerprint() const {
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(actions.data()), actions.size() * sizeof(int32_t)});
+  }
+
+  std::vector<int32_t> actions;
+  Vector values;
+
+ private:
+  const EncodedRows& rows_;
+  Shape shape_;
+  std::vector<uint8_t> allowed_;
+};
+
+class Lspi final : public Iterating {
+ public:
+  using Iterating::Iterating;
+
+ private:
+  Solution solve(Pacer& pacer) const override {
+    Solution solution(shape_);
+    GreedyPolicy policy(*rows_, solution, pacer);
+    const RowProblem evaluation = problem(policy.actions);
+    const Vector b = evaluation.b();
+    Vector weights = Vector::Zero(b.size()), best = weights;
+    double least_error = std::numeric_limits<double>::infinity();
+    std::set<size_t> tried{policy.fingerprint()};
+    auto& [reason, iterations] = solution.stop;
+    reason = Stop::Reason::max_iterations;
+    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
+      evaluation.system(options_.solver, pacer)->solve(b, weights, false, pacer);
+      const Vector before = policy.values;
+      const bool changed = policy.improve(weights, pacer);
+      if (!changed || (iterations > 0 && steady(before, policy.values))) {
+        reason = Stop::Reason::converged;
+      } else if (!tried.insert(policy.fingerprint()).second) {
+        reason = Stop::Reason::cycle;
+      }
+      ++iterations;
+      // Short of convergence, the last policy is no better than those before it.
+      const double error = policy.squared_error(weights);
+      if (reason == Stop::Reason::converged || !(error >= least_error)) {
+        least_error = error;
+        best = weights;
+      }
+    }
+    solution.weights = rows_->expanded(best);
+    return solution;
+  }
+};
+
+class FittedQ final : public Iterating {
+ public:
+  using Iterating::Iterating;
+
+ private:
+  Solution solve(Pacer& pacer) const override {
+    Solution solution(shape_);
+    GreedyPolicy policy(*rows_, solution, pacer);
+    const std::vector<int32_t> none(rows_->size(), kNoAction);
+    const RowProblem regression = problem(none);
+    const std::unique_ptr<System> system = regression.system(options_.solver, pacer);
+    Vector weights = Vector::Zero(rows_->shape().size());
+
+    // No return of this many steps can lie outside [low, high]. Holding the targets there stops
+    // the fit's overshoots from feeding on each other.
+    double low = 0, high = 0;
+    auto& [reason, iterations] = solution.stop;
+    reason = Stop::Reason::max_iterations;
+    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
+      const Vector before = policy.values;
+      double next_low = 0, next_high = 0;
+      Vector b = Vector::Zero(weights.size());
+      regression.add_traced(b, [&](int64_t row, const Sample& s) {
+        const double discount = rows_->discount(row);
+        next_low = std::min(next_low, s.reward + discount * low);
+        next_high = std::max(next_high, s.reward + discount * high);
+        return s.reward + discount * std::clamp(before[row], low, high);
+      });
+      low = next_low;
+      high = next_high;
+      system->solve(b, weights, false, pacer);
+      policy.improve(weights, pacer);
+      ++iterations;
+      if (steady(before, policy.values)) reason = Stop::Reason::converged;
+    }
+    solution.weights = rows_->expanded(weights);
+    return solution;
+  }
+};
+
+template <class Method>
+std::shared_ptr<BatchEstimator> make(FeaturesPtr features, int64_t n_actions,
+                                     const IterationOptions& options) {
+  auto method = std::make_shared<Method>(std::move(features), n_actions, options);
+  check_solver(Shape::of(*method), options.solver);
+  return method;
+}
+
+}  // namespace
+
+std::shared_ptr<BatchEstimator> lspi(FeaturesPtr features, int64_t n_actions,
+                                     const IterationOptions& options) {
+  return make<Lspi>(std::move(features), n_actions, options);
+}
+
+std::shared_ptr<BatchEstimator> fitted_q(FeaturesPtr features, int64_t n_actions,
+                                         const IterationOptions& options) {
+  return make<FittedQ>(std::move(features), n_actions, options);
+}
+
+}  // namespace fastvfa

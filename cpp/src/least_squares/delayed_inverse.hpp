@@ -1,0 +1,55 @@
+// The inverse P of a matrix that gains a term z·dᵀ at a time (Sherman and Morrison 1950).
+//
+// Each term turns P into (I − k·dᵀ)P. Applying that to a vector needs only dot products with d, so
+// the terms wait, and a block of them reaches the stored matrix as one matrix product.
+#pragma once
+
+#include <vector>
+
+#include "least_squares/terms.hpp"
+
+namespace fastvfa {
+
+class DelayedInverse {
+ public:
+  // Starts as the identity.
+  explicit DelayedInverse(const Shape& shape);
+
+  void assign(const Matrix& inverse);
+
+  // Divides a row of the matrix, which must still hold only its diagonal, by `factor`.
+  void scale_column(int64_t at, double factor) { base().col(at) *= factor; }
+
+  // sum += P·x
+  void add_times(const Terms& x, Vector& sum);
+
+  // Takes the term whose d is x − discount·next, given its gain k = Pz / (1 + dᵀPz).
+  void update(const Vector& gain, const Sample& sample);
+
+  void serialize(Archive& archive);
+
+ private:
+  static constexpr int kBlock = 48;
+
+  struct Difference {
+    KeptTerms x, next;
+    double discount = 0;
+
+    double dot(const double* vector) const {
+      return x.view().dot(vector) - discount * next.view().dot(vector);
+    }
+  };
+
+  Eigen::Map<Matrix> base() { return {base_.data(), shape_.features, shape_.features}; }
+  void flush();
+
+  Shape shape_;
+  Table<double> base_;
+  int waiting_ = 0;
+  Matrix gains_;
+  std::vector<Difference> differences_;
+  Matrix overlaps_;  // (j, i): dᵢ·kⱼ, for j < i
+  Vector column_, coefficients_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,123 @@
+// Solves with Eigen's BiCGSTAB, multiplying by A through the stored rows.
+#include <Eigen/IterativeLinearSolvers>
+#include <functional>
+
+#include "least_squares/row_system.hpp"
+
+namespace fastvfa {
+class Operator;
+}
+
+template <>
+struct Eigen::internal::traits<fastvfa::Operator> : traits<SparseMatrix<double>> {};
+
+namespace fastvfa {
+
+// A matrix that is only a function, in the form that Eigen's "Matrix-free solvers" page gives.
+class Operator : public Eigen::EigenBase<Operator> {
+ public:
+  using Scalar = double;
+  using RealScalar = double;
+  using StorageIndex = int;
+  enum {
+    ColsAtCompileTime = Eigen::Dynamic,
+    MaxColsAtCompileTime = Eigen::Dynamic,
+    IsRowMajor = 0
+  };
+
+  Operator(Eigen::Index size, std::function<Vector(const Vector&)> times)
+      : size_(size), times_(std::move(times)) {}
+
+  Eigen::Index rows() const { return size_; }
+  Eigen::Index cols() const { return size_; }
+  Vector operator*(const Vector& vector) const { return times_(vector); }
+
+ private:
+  Eigen::Index size_;
+  std::function<Vector(const Vector&)> times_;
+};
+
+namespace {
+
+constexpr int kMostIterations = 3000;
+
+class IterativeSystem final : public System {
+ public:
+  explicit IterativeSystem(const RowProblem& problem)
+      : problem_(problem), shape_(problem.rows.shape()) {
+    const Scales scales = problem.scales();
+    ridge_ = Vector::NullaryExpr(shape_.size(), [&](int64_t at) { return scales.ridge(at); });
+    // The diagonal of Σ x·xᵀ balances the system. A's own can be zero or negative.
+    balance_ = ridge_;
+    for (int64_t row = 0; row < problem.rows.size(); ++row) {
+      const Sample s = problem.rows.sample(row, kNoAction, shape_);
+      s.x.for_each([&](int64_t at, double value) { balance_[at] += s.rho * value * value; });
+    }
+    for (int64_t at = 0; at < balance_.size(); ++at) {
+      balance_[at] = scales.seen(at) && balance_[at] > 0 ? 1 / std::sqrt(balance_[at]) : 0;
+    }
+  }
+
+  void solve(const Vector& b, Vector& solution, bool transposed, Pacer& pacer) override {
+    const Operator balanced(shape_.size(), [&](const Vector& vector) -> Vector {
+      pacer.tick();
+      return balance_.cwiseProduct(times(balance_.cwiseProduct(vector), transposed));
+    });
+    // Eigen 5.0 takes its tolerance as absolute, so the target is given a length of 1.
+    const double length = balance_.cwiseProduct(b).norm();
+    if (length == 0) return void(solution.setZero());
+    const Vector target = balance_.cwiseProduct(b) / length;
+    const Vector guess =
+        (balance_.array() > 0).select(solution.cwiseQuotient(balance_) / length, 0.0);
+    Eigen::BiCGSTAB<Operator, Eigen::IdentityPreconditioner> solver(balanced);
+    solver.setTolerance(problem_.tolerance).setMaxIterations(kMostIterations);
+    const Vector found = solver.solveWithGuess(target, guess);
+    // The solver's own residual is a running estimate, and can drift from the true one.
+    const double residual = (balanced * found - target).norm();
+    if (!(residual <= 10 * problem_.tolerance)) {
+      throw DivergenceError(message(
+          "the iterative solver did not converge in ", solver.iterations(),
+          " iterations: its relative residual is ", residual,
+          ". The likely cause is features too fine for the data; raise ridge or lower gamma"));
+    }
+    solution = length * balance_.cwiseProduct(found);
+  }
+
+ private:
+  Vector times(const Vector& w, bool transposed) const {
+    Vector product = ridge_.cwiseProduct(w);
+    if (transposed) {
+      for (int64_t row = 0; row < problem_.rows.size(); ++row) {
+        const Sample s = problem_.rows.sample(row, problem_.next_actions[row], shape_);
+        const double amount = s.rho * s.x.dot(w.data());
+        s.x.add_to(product.data(), amount);
+        s.next.add_to(product.data(), -s.discount * amount);
+      }
+      return product;
+    }
+    // Going backwards, a row's next state has usually just been valued.
+    Terms later;
+    double later_value = 0;
+    problem_.add_traced(product, [&](int64_t, const Sample& s) {
+      const bool known = s.next.indices == later.indices && s.next.first == later.first &&
+                         s.next.count == later.count;
+      const double next_value = known ? later_value : s.next.dot(w.data());
+      later = s.x;
+      later_value = s.x.dot(w.data());
+      return later_value - s.discount * next_value;
+    });
+    return product;
+  }
+
+  const RowProblem& problem_;
+  Shape shape_;
+  Vector ridge_, balance_;
+};
+
+}  // namespace
+
+std::unique_ptr<System> iterative_system(const RowProblem& problem) {
+  return std::make_unique<IterativeSystem>(problem);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,152 @@
+// Recursive LSTD(λ) (Xu, He and Hu 2002): k = Pz / (1 + dᵀPz), w += k(r − dᵀw), P −= k·dᵀP.
+//
+// A and b are summed alongside. The inverse is taken from them afresh when a denominator vanishes,
+// when a feature outgrows its ridge, and ever more rarely to shed rounding error.
+#include "least_squares/delayed_inverse.hpp"
+#include "least_squares/equations.hpp"
+
+namespace fastvfa {
+namespace {
+
+class RecursiveLstd final : public Estimator {
+ public:
+  RecursiveLstd(FeaturesPtr features, double lam, Ridge ridge)
+      : Estimator(std::move(features), 1), shape_(Shape::of(*this)), lam_(lam), ridge_(ridge) {
+    require_between(lam, 0, 1, "lam");
+    if (ridge) require_between(*ridge, 1e-40, kLargestNumber, "ridge");
+    Equations::require_room(shape_, 5);
+    reset();
+  }
+
+  Target target() const override { return Target::none; }
+  bool multi_step() const override { return lam_ > 0; }
+
+  void values(const FeatureVector& x, double* out) override {
+    *out = Terms::of(x).dot(state_->weights.data());
+  }
+
+  double learn(const Experience& e) override {
+    State& s = *state_;
+    const Sample sample{Terms::of(e.x), e.discount == 0 ? Terms{} : Terms::of(*e.next_x),
+                        e.reward,       e.discount,
+                        e.rho,          s.decay != 0};
+    const auto difference = [&](const Vector& v) {
+      return sample.x.dot(v.data()) - e.discount * sample.next.dot(v.data());
+    };
+    const double error = e.reward - difference(s.weights);
+    s.equations.add(sample);
+    follow_ridge(sample.x);
+    if (++s.rows == s.next_refresh) {
+      s.next_refresh *= 4;
+      s.stale = true;
+    }
+    if (!s.stale) {
+      // After a row, P·z is that row's gain.
+      s.gain *= s.decay;
+      s.inverse.add_times(sample.x, s.gain);
+      const double overlap = e.rho * difference(s.gain);
+      s.gain *= e.rho / (1 + overlap);
+      s.stale = !(std::abs(1 + overlap) > 1e-6) || !is_usable(error * s.gain.cwiseAbs().sum());
+    }
+    if (s.stale) {
+      refresh();
+    } else {
+      s.weights += error * s.gain;
+      s.inverse.update(s.gain, sample);
+    }
+    s.decay = e.discount * lam_;
+    return error;
+  }
+
+  void end_episode() override { state_->decay = 0; }
+
+  void reset() override {
+    if (!state_ || state_->rows > 0 || state_->stale)
+      state_.emplace(shape_, lam_, ridge_, features()->traits().unit);
+  }
+
+  void get_weights(std::span<double> out) override {
+    std::ranges::copy(state_->weights, out.begin());
+  }
+
+  // They stand until the next row.
+  void set_weights(std::span<const double> weights) override {
+    std::ranges::copy(weights, state_->weights.begin());
+    state_->stale = true;
+  }
+
+  void serialize(Archive& archive) override {
+    State& s = *state_;
+    s.equations.serialize(archive);
+    s.inverse.serialize(archive);
+    archive.fixed("weights", span_of(s.weights));
+    archive.fixed("gain", span_of(s.gain));
+    archive.fixed("ridges", span_of(s.ridges));
+    archive.scalar("decay", s.decay);
+    archive.count("rows", s.rows);
+    archive.bounded("next_refresh", s.next_refresh, 1, int64_t{1} << 60);
+    archive.bounded("stale", s.stale, 0, 1);
+  }
+
+ private:
+  struct State {
+    State(const Shape& shape, double lam, Ridge ridge, bool unit)
+        : equations(shape, lam, ridge, unit),
+          inverse(shape),
+          weights(Vector::Zero(shape.size())),
+          gain(weights),
+          ridges(weights),
+          next_refresh(8 * shape.size()) {}
+
+    Equations equations;
+    DelayedInverse inverse;
+    Vector weights, gain;
+    Vector ridges;  // as the inverse has them; zero stands for 1, on a feature not yet seen
+    double decay = 0;
+    int64_t rows = 0, next_refresh;
+    bool stale = false;  // the inverse is not that of the sums
+  };
+
+  void follow_ridge(const Terms& x) {
+    State& s = *state_;
+    const Scales& scales = s.equations.scales();
+    x.for_each([&](int64_t at, double) {
+      if (!scales.seen(at)) return;
+      const double wanted = scales.ridge(at);
+      if (s.ridges[at] == 0) s.inverse.scale_column(at, 1 / (s.ridges[at] = wanted));
+      s.stale |= wanted > 1e4 * s.ridges[at];
+    });
+  }
+
+  // If the sums are singular just now, the weights wait for a row that settles them.
+  void refresh() {
+    State& s = *state_;
+    const Scales& scales = s.equations.scales();
+    Matrix a = s.equations.a();
+    Vector sizes(shape_.size());
+    for (int64_t at = 0; at < shape_.size(); ++at) {
+      s.ridges[at] = scales.seen(at) ? scales.ridge(at) + scales.floor(a(at, at)) : 0;
+      a(at, at) += scales.seen(at) ? s.ridges[at] : 1;
+      sizes[at] = scales.size(at);
+    }
+    const Factorization factors(std::move(a), sizes);
+    if (factors.singular()) return;
+    s.weights = factors.solve(s.equations.b());
+    s.gain = lam_ > 0 ? factors.solve(s.equations.trace().dense()) : Vector::Zero(shape_.size());
+    s.inverse.assign(factors.inverse());
+    s.stale = false;
+  }
+
+  Shape shape_;
+  double lam_;
+  Ridge ridge_;
+  std::optional<State> state_;
+};
+
+}  // namespace
+
+std::shared_ptr<Estimator> recursive_lstd(FeaturesPtr features, double lam, Ridge ridge) {
+  return std::make_shared<RecursiveLstd>(std::move(features), lam, ridge);
+}
+
+}  // namespace fastvfa

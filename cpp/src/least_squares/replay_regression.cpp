@@ -1,0 +1,86 @@
+// Regression by SGD over replayed rows. Each row remembers its last error, which cancels the noise
+// of sampling, so a constant step converges to the closed form: SAGA (Defazio, Bach and
+// Lacoste-Julien 2014), in the sparse form of Leblond, Pedregosa and Lacoste-Julien (2017).
+#include "least_squares/iterating.hpp"
+
+namespace fastvfa {
+namespace {
+
+class ReplayRegression final : public Iterating {
+ public:
+  ReplayRegression(FeaturesPtr features, const IterationOptions& options, const Random& random)
+      : Iterating(std::move(features), 1, options), random_(random) {}
+
+  void serialize(Archive& archive) override {
+    Iterating::serialize(archive);
+    archive.fixed("replay.generator", std::span<uint64_t>(random_.words()));
+  }
+
+ private:
+  Solution solve(Pacer& pacer) const override {
+    const Shape shape = rows_->shape();
+    const int64_t rows = rows_->size();
+    const auto sample = [&](int64_t row) { return rows_->sample(row, kNoAction, shape); };
+    const Scales scales = problem({}).scales();
+
+    // Per weight: its ridge, how many rows share it, and a step that undoes its feature's scale.
+    Vector ridge(shape.size()), share = Vector::Zero(shape.size()), steps(shape.size());
+    for (int64_t row = 0; row < rows; ++row)
+      sample(row).x.for_each([&](int64_t at, double) { ++share[at]; });
+    share = share.cwiseMax(1).cwiseInverse();
+    for (int64_t at = 0; at < shape.size(); ++at) {
+      ridge[at] = scales.ridge(at);
+      steps[at] = 1 / (scales.size(at) * scales.size(at));
+    }
+    double steepest = 1e-300;
+    for (int64_t row = 0; row < rows; ++row) {
+      double curvature = 0, penalty = 0;
+      sample(row).x.for_each([&](int64_t at, double value) {
+        curvature += steps[at] * value * value;
+        penalty = std::max(penalty, steps[at] * ridge[at] * share[at]);
+      });
+      steepest = std::max(steepest, curvature + penalty);
+    }
+    steps /= 3 * steepest;
+
+    Solution solution(shape_);
+    Random random = random_;
+    Vector weights = Vector::Zero(shape.size()), gradient = weights;
+    Vector errors = Vector::Zero(rows), fitted = errors;
+    auto& [reason, iterations] = solution.stop;
+    reason = Stop::Reason::max_iterations;
+    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
+      // A few rows make too short a pass to judge by.
+      for (int64_t draw = 0; rows > 0 && draw < std::max<int64_t>(rows, 10000);
+           ++draw, pacer.tick()) {
+        const int64_t row = random.below(rows);
+        const Sample s = sample(row);
+        const double error = s.x.dot(weights.data()) - s.reward;
+        const double change = error - std::exchange(errors[row], error);
+        s.x.for_each([&](int64_t at, double value) {
+          weights[at] -=
+              steps[at] * (change * value + share[at] * (gradient[at] + ridge[at] * weights[at]));
+          gradient[at] += change * value;
+        });
+      }
+      const Vector before = fitted;
+      for (int64_t row = 0; row < rows; ++row) fitted[row] = sample(row).x.dot(weights.data());
+      ++iterations;
+      if (steady(before, fitted)) reason = Stop::Reason::converged;
+    }
+    solution.weights = rows_->expanded(weights);
+    return solution;
+  }
+
+  Random random_;
+};
+
+}  // namespace
+
+std::shared_ptr<BatchEstimator> replay_regression(FeaturesPtr features,
+                                                  const IterationOptions& options,
+                                                  const Random& random) {
+  return std::make_shared<ReplayRegression>(std::move(features), options, random);
+}
+
+}  // namespace fastvfa

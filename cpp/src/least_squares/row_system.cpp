@@ -1,0 +1,40 @@
+#include "least_squares/row_system.hpp"
+
+#include "least_squares/equations.hpp"
+
+namespace fastvfa {
+
+void check_solver(const Shape& shape, Solver solver) {
+  require(!shape.dense || solver != Solver::iterative,
+          "solver is 'iterative', which needs sparse features");
+  if (shape.dense || solver == Solver::direct) Equations::require_room(shape);
+}
+
+Vector RowProblem::b() const {
+  Vector sum = Vector::Zero(rows.shape().size());
+  add_traced(sum, [](int64_t, const Sample& sample) { return sample.reward; });
+  return sum;
+}
+
+Scales RowProblem::scales() const {
+  const Shape shape = rows.shape();
+  Scales scales(shape.size(), ridge, unit);
+  for (int64_t row = 0; row < rows.size(); ++row)
+    scales.observe(rows.sample(row, kNoAction, shape).x);
+  return scales;
+}
+
+std::unique_ptr<System> RowProblem::system(Solver solver, Pacer& pacer) const {
+  const Shape shape = rows.shape();
+  if (solver == Solver::iterative ||
+      (solver == Solver::automatic && !shape.dense && shape.size() > kMostDirectWeights)) {
+    return iterative_system(*this);
+  }
+  Equations equations(shape, lam, ridge, unit);
+  for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+    equations.add(rows.sample(row, next_actions[row], shape));
+  }
+  return equations.system();
+}
+
+}  // namespace fastvfa

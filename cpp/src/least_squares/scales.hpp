@@ -1,0 +1,67 @@
+// How large each feature has been, which sets the default ridge and balances the solvers.
+#pragma once
+
+#include <cmath>
+
+#include "fastvfa/least_squares/least_squares.hpp"
+#include "least_squares/terms.hpp"
+
+namespace fastvfa {
+
+inline void check_ridge(Ridge ridge) {
+  if (ridge) require_between(*ridge, 0, kLargestNumber, "ridge");
+}
+
+class Scales {
+ public:
+  // With `unit`, the features are known to be of size 1 wherever they matter.
+  Scales(int64_t size, Ridge ridge, bool unit) : ridge_(ridge), unit_(unit) {
+    largest_.setZero(size);
+  }
+
+  void observe(const Terms& x) {
+    if (x.indices) {
+      most_active_ = std::max(most_active_, x.count);
+      x.for_each([&](int64_t at, double value) {
+        largest_[at] = std::max(largest_[at], std::abs(value));
+      });
+    } else {
+      auto part = largest_.segment(x.first, x.count);
+      part = part.cwiseMax(x.dense().cwiseAbs());
+    }
+  }
+
+  // Smaller features would underflow when squared.
+  bool seen(int64_t at) const { return largest_[at] > 1e-100; }
+  double size(int64_t at) const { return unit_ || !seen(at) ? 1 : largest_[at]; }
+
+  // Overlapping sparse features leave many directions that few rows speak to. A ridge that only
+  // broke ties would fit noise along them.
+  double ridge(int64_t at) const {
+    const double overlap = std::clamp(most_active_ - 1, 0, 15);
+    return ridge_.value_or((1e-8 + kOverlapRidge * overlap * overlap) * size(at) * size(at));
+  }
+
+  // However many rows there are, the default ridge must survive being added to the diagonal.
+  double floor(double diagonal) const { return ridge_ ? 0 : 1e-13 * std::abs(diagonal); }
+
+  void merge(const Scales& other) {
+    largest_ = largest_.cwiseMax(other.largest_);
+    most_active_ = std::max(most_active_, other.most_active_);
+  }
+
+  void serialize(Archive& archive) {
+    archive.fixed("scales", span_of(largest_));
+    archive.bounded("scales.most_active", most_active_, 0, 1 << 30);
+  }
+
+ private:
+  static constexpr double kOverlapRidge = 3e-3;
+
+  Ridge ridge_;
+  bool unit_;
+  Vector largest_;
+  int most_active_ = 0;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,188 @@
+// What the batch estimators share: weights that are solved for when they are next needed.
+#pragma once
+
+#include <optional>
+
+#include "fastvfa/least_squares/least_squares.hpp"
+#include "least_squares/encoded_rows.hpp"
+#include "least_squares/support.hpp"
+
+namespace fastvfa {
+
+struct Solution {
+  explicit Solution(const Shape& shape)
+      : weights(Vector::Zero(shape.size())), support(shape), unsupported(shape.actions, 1.0) {}
+
+  void serialize(Archive& archive, const std::string& name, const Shape& shape) {
+    archive.fixed(name + ".weights", span_of(weights));
+    support.serialize(archive, name + ".support", shape.features);
+    archive.fixed(name + ".unsupported", std::span(unsupported));
+    archive.bounded(name + ".reason", stop.reason, 0, 2);
+    archive.count(name + ".iterations", stop.iterations);
+  }
+
+  Vector weights;
+  Support support;
+  std::vector<double> unsupported;
+  Stop stop;
+};
+
+template <class Interface>
+class SolvedOnDemand : public Interface {
+ public:
+  Target target() const final { return Target::none; }
+
+  bool settled() const final { return settled_; }
+
+  void settle(Pacer& pacer) final {
+    if (settled_) return;
+    solution_ = checked_solution(pacer);
+    settled_ = true;
+  }
+
+  void values(const FeatureVector& x, double* out) final {
+    settle_now();
+    values_under(solution_, x, out);
+  }
+
+  // Solving after every step would be far too slow, so a stream acts on an earlier solution.
+  void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) final {
+    if (!streaming) settle_now();
+    if (streaming &&
+        (!acting_ || 2 * (count_ - acting_count_) >= std::max<int64_t>(acting_count_, 1000))) {
+      settle_now();
+      acting_ = solution_;
+      acting_count_ = count_;
+    }
+    const Solution& used = streaming ? *acting_ : solution_;
+    values_under(used, x, out);
+    if (!rows_) return;
+    used.support.allow(rows_->renumbered(Terms::of(x), numbers_), legal, allowed_.data());
+    for (int action = 0; action < shape_.actions; ++action) {
+      if (!allowed_[action]) out[action] = std::numeric_limits<double>::lowest();
+    }
+  }
+
+  double learn(const Experience& e) final {
+    settled_ = false;
+    add(e, std::exchange(in_episode_, true));
+    ++count_;
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+
+  void end_episode() final { in_episode_ = false; }
+
+  void reset() final {
+    clear();
+    solution_ = Solution(shape_);
+    acting_.reset();
+    count_ = acting_count_ = 0;
+    settled_ = true;
+  }
+
+  void merge(const BatchEstimator& other) final {
+    const auto* same = dynamic_cast<const SolvedOnDemand*>(&other);
+    require(same && same != this && typeid(*same) == typeid(*this) &&
+                same->shape_.features == shape_.features &&
+                same->shape_.actions == shape_.actions && same->shape_.columns == shape_.columns &&
+                same->shape_.dense == shape_.dense && same->rows_.has_value() == rows_.has_value(),
+            "other must be another learner of the same kind");
+    absorb(*same);
+    count_ += same->count_;
+    settled_ = in_episode_ = false;
+  }
+
+  Stop stop() const final { return solution_.stop; }
+  std::vector<double> unsupported() const final { return solution_.unsupported; }
+
+  void doubts(const FeatureVector& x, double* out) final {
+    require(rows_.has_value(), "this learner keeps no rows, so it cannot tell what they support");
+    solution_.support.doubts(rows_->renumbered(Terms::of(x), numbers_), out);
+  }
+
+  void get_weights(std::span<double> out) final {
+    settle_now();
+    Matrix::Map(out.data(), shape_.columns, shape_.features) =
+        solution_.weights.reshaped(shape_.features, shape_.columns).transpose();
+  }
+
+  // They stand until the next row.
+  void set_weights(std::span<const double> weights) final {
+    solution_.weights.reshaped(shape_.features, shape_.columns) =
+        Matrix::Map(weights.data(), shape_.columns, shape_.features).transpose();
+    acting_.reset();
+    settled_ = true;
+  }
+
+  void serialize(Archive& archive) override {
+    if (rows_) rows_->serialize(archive);
+    solution_.serialize(archive, "solution", shape_);
+    bool acting = acting_.has_value();
+    archive.bounded("acting", acting, 0, 1);
+    if (acting && !acting_) acting_.emplace(shape_);
+    if (acting) acting_->serialize(archive, "acting", shape_);
+    archive.count("acting.count", acting_count_);
+    archive.count("count", count_);
+    archive.bounded("settled", settled_, 0, 1);
+    archive.bounded("in_episode", in_episode_, 0, 1);
+  }
+
+ protected:
+  SolvedOnDemand(FeaturesPtr features, int64_t n_actions)
+      : Interface(std::move(features), n_actions),
+        shape_(checked_shape()),
+        solution_(shape_),
+        allowed_(n_actions) {}
+
+  // By default the rows are kept.
+  virtual void add(const Experience& e, bool continues) {
+    const Terms next = e.next_x ? Terms::of(*e.next_x) : Terms{};
+    rows_->add(Terms::of(e.x), &next,
+               {e.action, e.reward, e.discount, e.rho, e.next_action, e.next_mask}, continues);
+  }
+  virtual void clear() { rows_.emplace(shape_); }
+  virtual void absorb(const SolvedOnDemand& other) { rows_->merge(*other.rows_); }
+
+  // A function of the rows alone, so that asking for the weights changes no later result.
+  virtual Solution solve(Pacer& pacer) const = 0;
+
+  bool unit() const { return this->features()->traits().unit; }
+
+  Shape shape_;
+  std::optional<EncodedRows> rows_;
+
+ private:
+  Shape checked_shape() const {
+    require_memory(32.0 * static_cast<double>(this->n_weights()), "the weights",
+                   "use fewer features");
+    return Shape::of(*this);
+  }
+
+  void settle_now() {
+    if (settled_) return;
+    Pacer pacer;
+    settle(pacer);
+  }
+
+  Solution checked_solution(Pacer& pacer) const {
+    Solution solution = solve(pacer);
+    if (solution.weights.allFinite()) return solution;
+    throw DivergenceError(
+        "the solution overflowed; the likely cause is too small a ridge, so raise it");
+  }
+
+  void values_under(const Solution& solution, const FeatureVector& x, double* out) const {
+    for (int action = 0; action < shape_.actions; ++action) {
+      out[action] = Terms::of(x).at(action, shape_).dot(solution.weights.data());
+    }
+  }
+
+  Solution solution_;
+  std::optional<Solution> acting_;
+  int64_t count_ = 0, acting_count_ = 0;
+  bool settled_ = true, in_episode_ = false;
+  std::vector<int32_t> numbers_;
+  std::vector<uint8_t> allowed_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,17 @@
+// A + ridge·I, ready to be solved against.
+#pragma once
+
+#include "fastvfa/pacer.hpp"
+#include "linear_algebra.hpp"
+
+namespace fastvfa {
+
+class System {
+ public:
+  virtual ~System() = default;
+
+  // `solution` comes in as a guess. Weights that no row touches come out as zero.
+  virtual void solve(const Vector& b, Vector& solution, bool transposed, Pacer& pacer) = 0;
+};
+
+}  // namespace fastvfa

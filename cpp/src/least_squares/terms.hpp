@@ -1,0 +1,133 @@
+// The features of one state and action, as the least-squares code sees them.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "fastvfa/estimator.hpp"
+#include "linear_algebra.hpp"
+
+namespace fastvfa {
+
+// A vector of weights holds one block of `features` for each of its `columns`.
+struct Shape {
+  int features = 0, columns = 1, actions = 1;
+  bool dense = false;
+
+  static Shape of(const Estimator& owner) {
+    return {owner.features()->n_features(), owner.columns(), owner.n_actions(),
+            owner.features()->traits().layout == Layout::dense};
+  }
+
+  int64_t size() const { return static_cast<int64_t>(features) * columns; }
+  bool shared() const { return columns < actions; }
+};
+
+struct Terms {
+  int count = 0;
+  const int32_t* indices = nullptr;  // null if dense
+  const double* values = nullptr;    // null if all are 1
+  int64_t first = 0;                 // where its action's block starts
+
+  static Terms of(const FeatureVector& x) {
+    return {x.count, x.layout == Layout::dense ? nullptr : x.indices.data(),
+            x.layout == Layout::binary ? nullptr : x.values.data()};
+  }
+
+  // From the terms of a state to those of one action in it.
+  Terms at(int action, const Shape& shape) const {
+    const int64_t offset = static_cast<int64_t>(action) * shape.features;
+    if (shape.shared()) return {shape.features, nullptr, values + offset};
+    return {count, indices, values, offset};
+  }
+
+  // Calls `visit(position in the weights, value)`.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(Visit visit) const {
+    if (!values) {
+#pragma GCC unroll 4
+      for (int i = 0; i < count; ++i) visit(first + indices[i], 1.0);
+    } else if (indices) {
+      for (int i = 0; i < count; ++i) visit(first + indices[i], values[i]);
+    } else {
+      for (int i = 0; i < count; ++i) visit(first + i, values[i]);
+    }
+  }
+
+  [[gnu::always_inline]] double dot(const double* weights) const {
+    if (values && !indices) return dense().dot(Vector::Map(weights + first, count));
+    // Four sums, so that each addition need not wait for the last.
+    double a = 0, b = 0, c = 0, d = 0;
+    int i = 0;
+    for (weights += first; !values && i + 4 <= count; i += 4) {
+      a += weights[indices[i]];
+      b += weights[indices[i + 1]];
+      c += weights[indices[i + 2]];
+      d += weights[indices[i + 3]];
+    }
+    for (; i < count; ++i) a += (values ? values[i] : 1) * weights[indices[i]];
+    return (a + b) + (c + d);
+  }
+
+  void add_to(double* __restrict sum, double amount) const {
+    for_each([&](int64_t at, double value) { sum[at] += amount * value; });
+  }
+
+  Eigen::Map<const Vector> dense() const { return {values, count}; }
+
+  bool operator==(const Terms& other) const {
+    const auto same = [&](const auto* a, const auto* b) {
+      return a == b || (a && b && std::equal(a, a + count, b));
+    };
+    return count == other.count && first == other.first && same(indices, other.indices) &&
+           same(values, other.values);
+  }
+};
+
+// A copy that outlives the row.
+class KeptTerms {
+ public:
+  void assign(const Terms& terms) {
+    indices_.assign(terms.indices, terms.indices + (terms.indices ? terms.count : 0));
+    values_.assign(terms.values, terms.values + (terms.values ? terms.count : 0));
+    first_ = terms.first;
+  }
+
+  Terms view() const {
+    return {static_cast<int>(std::max(indices_.size(), values_.size())),
+            indices_.empty() ? nullptr : indices_.data(),
+            values_.empty() ? nullptr : values_.data(), first_};
+  }
+
+  void serialize(Archive& archive, const std::string& name, const Shape& shape) {
+    archive.growing(name + ".indices", indices_);
+    archive.growing(name + ".values", values_);
+    archive.bounded(name + ".first", first_, 0, shape.size() - shape.features);
+    const size_t width = shape.dense ? shape.features : indices_.size();
+    const auto in_range = [&](int32_t at) {
+      return !shape.dense && at >= 0 && at < shape.features;
+    };
+    Archive::check(std::ranges::all_of(indices_, in_range) && first_ % shape.features == 0 &&
+                       (values_.empty() || values_.size() == width),
+                   name);
+  }
+
+ private:
+  std::vector<int32_t> indices_;
+  std::vector<double> values_;
+  int64_t first_ = 0;
+};
+
+// One row of the equations.
+struct Sample {
+  Terms x, next;  // `next` is not read if the discount is zero
+  double reward = 0, discount = 0, rho = 1;
+  bool continues = false;  // the trace of the row before carries into it
+};
+
+inline std::span<double> span_of(Vector& vector) {
+  return {vector.data(), static_cast<size_t>(vector.size())};
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,58 @@
+#include "linear_algebra.hpp"
+
+#include <Eigen/LU>
+
+namespace fastvfa {
+
+void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixView right) {
+  sum.noalias() += scale * left * right;
+}
+
+void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView right) {
+  sum.noalias() += left * right.transpose();
+}
+
+struct Factorization::Parts {
+  Parts(Matrix given, const Vector& sizes)
+      : scales(sizes.cwiseInverse()), matrix(std::move(given)), lu(equilibrated()) {}
+
+  // Pivoting compares entries, so features on different scales must first be brought to one.
+  Matrix& equilibrated() {
+    for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
+      matrix.col(j).array() *= scales.array() * scales[j];
+    }
+    return matrix;
+  }
+
+  Vector scales;
+  Matrix matrix;
+  Eigen::PartialPivLU<Eigen::Ref<Matrix>> lu;
+};
+
+Factorization::Factorization(Matrix matrix, const Vector& sizes)
+    : parts_(std::make_unique<Parts>(std::move(matrix), sizes)) {}
+Factorization::Factorization(Factorization&&) noexcept = default;
+Factorization::~Factorization() = default;
+
+bool Factorization::singular() const {
+  const Vector pivots = parts_->matrix.diagonal().cwiseAbs();
+  return !pivots.allFinite() || !(pivots.minCoeff() > 1e-15 * pivots.maxCoeff());
+}
+
+Vector Factorization::solve(const Vector& b, bool transposed) const {
+  const Vector scaled = b.cwiseProduct(parts_->scales);
+  const Vector solution =
+      transposed ? Vector(parts_->lu.transpose().solve(scaled)) : Vector(parts_->lu.solve(scaled));
+  return solution.cwiseProduct(parts_->scales);
+}
+
+Matrix Factorization::inverse() const {
+  Matrix inverse = parts_->scales.asDiagonal();
+  inverse = parts_->lu.permutationP() * inverse;
+  parts_->matrix.triangularView<Eigen::UnitLower>().solveInPlace(inverse);
+  parts_->matrix.triangularView<Eigen::Upper>().solveInPlace(inverse);
+  inverse.array().colwise() *= parts_->scales.array();
+  return inverse;
+}
+
+}  // namespace fastvfa

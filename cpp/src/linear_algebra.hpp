@@ -1,0 +1,37 @@
+// Eigen's large kernels, compiled once: each takes seconds to instantiate.
+#pragma once
+
+#include <Eigen/Core>
+#include <memory>
+
+namespace fastvfa {
+
+using Vector = Eigen::VectorXd;
+using Matrix = Eigen::MatrixXd;
+using MatrixView = Eigen::Ref<const Matrix>;
+
+// sum += scale·left·right
+void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixView right);
+
+// sum += left·rightᵀ
+void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView right);
+
+// Factors a square matrix whose rows and columns are of the given sizes.
+class Factorization {
+ public:
+  Factorization(Matrix matrix, const Vector& sizes);
+  Factorization(Factorization&&) noexcept;
+  ~Factorization();
+
+  // To working precision.
+  bool singular() const;
+
+  Vector solve(const Vector& b, bool transposed = false) const;
+  Matrix inverse() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,272 @@
+"""`fastvfa fit` and `fastvfa predict`."""
+
+import argparse
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import fastvfa as fv
+from fastvfa._arguments import Floats
+from fastvfa.cli.options import (
+    AddParser,
+    add_json,
+    add_settings,
+    named,
+    read_settings,
+    read_value,
+    report,
+)
+from fastvfa.data.tables import Columns, Log, open_log
+from fastvfa.data.tables.predictions import write_predictions
+from fastvfa.estimation import FEWEST_EPISODES
+from fastvfa.features.compact import compact_features, usual_range
+from fastvfa.learners import defaults
+from fastvfa.learners.base import TransitionLearner
+from fastvfa.progress import progress_bar
+from fastvfa.saving.atomic import check_writable
+
+METHODS: dict[str, Any] = {
+    "lstd": fv.LSTD,
+    "lsmc": fv.LSMC,
+    "recursive-lstd": fv.RecursiveLSTD,
+    "lstdq": fv.LSTDQ,
+    "lspi": fv.LSPI,
+    "fitted-q": fv.FittedQ,
+}
+CHUNK_ROWS = 250_000
+ESTIMATE_ROWS = 2_000_000  # the estimate of the value keeps its rows, so it takes no more
+
+
+def add_fit(add_parser: AddParser) -> None:
+    parser = add_parser("fit", help="learn values or a policy from a table of logged transitions")
+    parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, or a quoted glob")
+    parser.add_argument("--obs", type=_names, required=True, metavar="A,B,C")
+    parser.add_argument("--next-obs", type=_names, metavar="A,B,C", help="default: the next row's")
+    parser.add_argument("--reward", default="reward", metavar="COL", help="default: %(default)s")
+    for role in ("action", "episode", "time", "terminated", "truncated"):
+        parser.add_argument(f"--{role}", metavar="COL")
+    parser.add_argument(
+        "--ends", choices=["terminated", "truncated"], help="what every episode's last row is"
+    )
+    parser.add_argument(
+        "--method",
+        type=named(METHODS),
+        help=f"{', '.join(METHODS)}; default: lspi with --action, else lstd",
+    )
+    parser.add_argument(
+        "--gamma", type=float, default=defaults.GAMMA, metavar="G", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--features",
+        help="such as 'tiles(tiles=10)', 'fourier(order=3)', polynomial, rbf, table or linear; "
+        "default: chosen from the data",
+    )
+    add_settings(parser, "ridge=0.1 lam=0.5")
+    parser.add_argument("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y'")
+    _add_reading(parser)
+    parser.add_argument("--out", metavar="FILE", help="save the model here")
+    add_json(parser)
+    parser.set_defaults(run=_fit)
+
+
+def add_predict(add_parser: AddParser) -> None:
+    parser = add_parser("predict", help="add a saved model's values and actions to a table")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("table", metavar="TABLE")
+    parser.add_argument(
+        "--obs", type=_names, metavar="A,B,C", help="default: the columns that it was fitted on"
+    )
+    _add_reading(parser)
+    parser.add_argument(
+        "--out", metavar="TABLE", help="a CSV or Parquet file; default: standard output"
+    )
+    parser.set_defaults(run=_predict)
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="where the numbers leave it open"
+    )
+    parser.add_argument(
+        "--encoding", default="utf-8", help="of a CSV file: utf-8, utf-16 or latin-1"
+    )
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _fit(options: argparse.Namespace) -> None:
+    method = options.method or (fv.LSPI if options.action else fv.LSTD)
+    is_agent = issubclass(method, fv.Agent)
+    if is_agent and not options.action:
+        raise ValueError(f"{method.__name__} learns the values of actions, so it needs --action")
+    settings = {"gamma": options.gamma, "seed": 0, **read_settings(options.set, method)}
+    if options.out is not None:
+        check_writable(options.out)
+    roles = (
+        getattr(options, role)
+        for role in (
+            "obs",
+            "reward",
+            "action",
+            "episode",
+            "time",
+            "next_obs",
+            "terminated",
+            "truncated",
+        )
+    )
+    reading = {name: getattr(options, name) for name in ("decimal", "encoding", "time_format")}
+
+    with open_log(
+        options.table, Columns.named(*roles), options.ends, _renumber=True, **reading
+    ) as log:
+        features = _features(options.features, log, len(log.actions) if is_agent else 1)
+        if is_agent:
+            settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
+        model = method(features, **settings)
+        with progress_bar(log.rows, "row", None) as bar:
+            for chunk in log.chunks(CHUNK_ROWS):
+                model.partial_fit(chunk)
+                if bar is not None:
+                    bar.update(len(chunk))
+            if bar is not None:
+                bar.set_description("solving")
+            model._settle()
+        if options.out is not None:
+            model.save(options.out)
+        result = {
+            "method": method.__name__,
+            "rows": log.rows,
+            "episodes": log.episodes,
+            "features": repr(features),
+            "n_features": features.n_features,
+            "gamma": model.gamma,
+            "out": options.out,
+        }
+        lines = [
+            f"{method.__name__} on {log.rows:,} transitions from {log.episodes:,} episodes, with "
+            f"{features.n_features:,} features"
+        ]
+        _describe_trust(
+            model,
+            method(features, **settings) if hasattr(model, "unsupported") else None,
+            log,
+            result,
+            lines,
+        )
+    report(options, result, lines + ([f"Saved {options.out}"] if options.out else []))
+
+
+def _features(text: str | None, log: Log, n_actions: int) -> fv.Features:
+    sample, whole = log.sample(100_000)
+    if text is None:
+        return compact_features(sample, whole, log.rows, n_actions)
+    box, low, high = usual_range(sample), sample.min(axis=0), sample.max(axis=0)
+    kinds: dict[str, Any] = {
+        "tiles": lambda **settings: fv.TileCoder(*box, **settings),
+        "fourier": lambda **settings: fv.Fourier(*box, **settings),
+        "polynomial": lambda **settings: fv.Polynomial(*box, **settings),
+        "rbf": lambda **settings: fv.RBF.grid(*box, **settings),
+        "table": lambda: fv.OneHot(high - low + 1, start=low),
+        "linear": lambda: fv.Concat(fv.DenseInput(len(low)), fv.Bias()),
+    }
+    features = kinds[text]() if text in kinds else read_value(text, kinds)
+    if not isinstance(features, fv.Features):
+        raise ValueError(
+            f"--features is {text!r}; expected one of {', '.join(kinds)}, with any settings in "
+            "brackets"
+        )
+    return features
+
+
+def _describe_trust(
+    model: Any,
+    untrained: TransitionLearner | None,
+    log: Log,
+    result: dict[str, Any],
+    lines: list[str],
+) -> None:
+    """How the solve ended, and what the logged policy and any new one are worth."""
+    if untrained is not None:
+        shares = dict(
+            zip(map(str, log.action_names or log.actions), model.unsupported.tolist(), strict=True)
+        )
+        result |= {
+            "converged": model.converged,
+            "stop_reason": model.stop_reason,
+            "iterations": model.iterations,
+            "unsupported": shares,
+        }
+        ending = {
+            "converged": "Converged",
+            "cycle": "Stopped on a cycle of policies",
+            "max_iterations": "Did not converge",
+        }
+        lines.append(f"{ending[model.stop_reason]} after {model.iterations} iterations")
+        lines += [
+            f"The log does not support action {name} in {share:.0%} of its states"
+            for name, share in shares.items()
+            if share >= 0.005
+        ]
+
+    data = next(log.chunks(ESTIMATE_ROWS))
+    episode = np.cumsum(data.starts)
+    if episode[-1] < 2 * FEWEST_EPISODES:
+        lines.append("There are too few episodes to say how far to trust it")
+        return
+    estimates: dict[str, tuple[fv.Transitions, Any]] = {"logged": (data, None)}
+    if untrained is not None:
+        # Judged on the rows that chose it, a policy would look better than it is.
+        estimates["learned"] = data[episode % 2 == 0], untrained.fit(data[episode % 2 == 1])
+    for name, (rows, policy) in estimates.items():
+        try:
+            found = fv.estimate_value(
+                rows, features=model.features, gamma=model.gamma, policy=policy, seed=0
+            )
+        except (ValueError, fv.DivergenceError) as error:
+            lines.append(f"The {name} policy's value cannot be estimated: {error}")
+            continue
+        result[name] = dataclasses.asdict(found)
+        beside = (
+            f"mean logged return {found.logged_return:.4g}"
+            if policy is None
+            else f"coverage {found.coverage:.0%}; learned on half the episodes, judged on the rest"
+        )
+        lines.append(
+            f"Value of the {name} policy: {found.value:.4g}, 95% interval {found.low:.4g} to "
+            f"{found.high:.4g} ({beside})"
+        )
+
+
+def _predict(options: argparse.Namespace) -> None:
+    model = fv.load(options.file)
+    if not hasattr(model, "obs_names"):
+        raise ValueError(f"{options.file} holds a {type(model).__name__}; expected a learner")
+    if not (obs_names := options.obs or model.obs_names):
+        raise ValueError(
+            f"{options.file} was not fitted on a table, so name its columns with --obs"
+        )
+    if options.out is not None:
+        check_writable(options.out)
+
+    def predict(obs: Floats) -> dict[str, NDArray[Any]]:
+        if not isinstance(model, fv.Agent):
+            return {"value": model.predict(obs)}
+        values, best = model.q_values(obs), model.act(obs, greedy=True) - model._actions.start
+        names = np.array(model.action_names or model._actions)
+        columns = {"value": values[np.arange(len(obs)), best], "best_action": names[best]}
+        if hasattr(model, "supported"):
+            supported = model.supported(obs)
+            columns["supported"] = supported[np.arange(len(obs)), best]
+            values = np.where(supported, values, np.nan)
+        return columns | {
+            f"q_{name}": column for name, column in zip(names, values.T.copy(), strict=True)
+        }
+
+    write_predictions(
+        predict, obs_names, options.table, options.out, options.decimal, options.encoding
+    )

@@ -1,0 +1,73 @@
+"""The actions of a log, as numbers."""
+
+from collections.abc import Sequence
+
+from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.sources import natural_order
+
+MOST_ACTIONS = 1000
+
+
+def number_actions(
+    database: Database, column: str, names: Sequence[str] | None, renumber: bool
+) -> tuple[list[str] | None, range]:
+    """Fill the table `actions` with each spelling's number. Returns the names and the numbers.
+
+    Whole numbers stand for themselves, unless they have gaps and `renumber` is set. Anything else
+    is a name, whatever its letter case.
+    """
+    query = (
+        "SELECT action FROM cells WHERE action IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 "
+        f"LIMIT {MOST_ACTIONS + 1}"
+    )
+    spellings = [spelling for (spelling,) in database.execute(query).fetchall()]
+    if len(spellings) > MOST_ACTIONS:
+        raise ValueError(
+            f"column {column!r} has over {MOST_ACTIONS} different values; expected discrete actions"
+        )
+    meanings = {spelling: _meaning(spelling) for spelling in spellings}
+    whole = [
+        int(m)
+        for m in meanings.values()
+        if isinstance(m, float) and m.is_integer() and abs(m) < 1e15
+    ]
+    span = range(min(whole, default=0), max(whole, default=0) + 1)
+    if (
+        names is None
+        and len(whole) == len(spellings)
+        and not (renumber and len(span) > len(set(whole)))
+    ):
+        numbers = dict(zip(spellings, whole, strict=True))
+    else:
+        if names is None:
+            usual = {meaning: spelling for spelling, meaning in reversed(meanings.items())}
+            names = [usual[meaning] for meaning in sorted(usual, key=_order)]
+        names = [str(name) for name in names]
+        places = {_meaning(name): number for number, name in enumerate(names)}
+        for spelling, meaning in meanings.items():
+            if meaning not in places:
+                raise ValueError(
+                    f"column {column!r} has the action {spelling!r}; expected one of {names}"
+                )
+        numbers, span = (
+            {spelling: places[meaning] for spelling, meaning in meanings.items()},
+            range(len(names)),
+        )
+    database.execute(
+        "CREATE TABLE actions AS SELECT unnest($1::VARCHAR[]) AS action, unnest($2::BIGINT[]) AS "
+        "number",
+        [list(numbers), list(numbers.values())],
+    )
+    return None if names is None else list(names), span
+
+
+def _meaning(spelling: str) -> float | str:
+    try:
+        number = float(spelling.replace("\N{MINUS SIGN}", "-").replace(",", "."))
+    except ValueError:
+        return " ".join(spelling.split()).casefold()
+    return number if number == number else spelling.casefold()
+
+
+def _order(meaning: float | str) -> tuple[float, list[tuple[str, int]]]:
+    return (meaning, []) if isinstance(meaning, float) else (float("inf"), natural_order(meaning))

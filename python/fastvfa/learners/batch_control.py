@@ -1,0 +1,227 @@
+"""Action values and policies from logged rows, by least squares."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, instance_of
+from fastvfa.data import Transitions
+from fastvfa.features import Concat, SparseInput
+from fastvfa.features.base import Features, read_features
+from fastvfa.interaction.history import History
+from fastvfa.interaction.probe import compact_features_for_env
+from fastvfa.learners import defaults
+from fastvfa.learners.agent import Agent
+from fastvfa.learners.least_squares import (
+    Iterating,
+    Mergeable,
+    read_iteration,
+    read_ridge,
+    read_solver,
+)
+from fastvfa.learners.policies import Policy, next_chances, with_next_actions
+from fastvfa.saving import Setting
+from fastvfa.schedules import Scheduled
+
+
+class _BatchAgent(Agent):
+    _features_for = staticmethod(compact_features_for_env)
+    solver = Setting[str]()
+
+
+class LSTDQ(Mergeable, _BatchAgent):
+    """The action values of a given policy, from anyone's rows (Lagoudakis and Parr 2003).
+
+    `policy` is an agent, taken as greedy, or a function from an observation to an action or to
+    each action's chance. With None it is the logged policy: each row's `next_action`, or else the
+    action of the row that follows. A row for which neither is known is left out.
+    """
+
+    _takes_rho = True
+    _audited: ClassVar[bool] = False
+    ridge = Setting[float | None]()
+
+    def __init__(
+        self,
+        features: Features,
+        n_actions: int,
+        *,
+        policy: Policy | None = None,
+        gamma: float = defaults.GAMMA,
+        ridge: float | None = None,
+        solver: str = "auto",
+        epsilon: Scheduled = 0.0,
+        action_start: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        n_actions, ridge = _core.read_integer(n_actions, "n_actions"), read_ridge(ridge)
+        estimator = _core.lstd(
+            read_features(features), n_actions, 0, ridge, read_solver(solver), self._audited
+        )
+        super().__init__(
+            estimator,
+            features=features,
+            n_actions=n_actions,
+            policy=None,
+            gamma=gamma,
+            ridge=ridge,
+            solver=solver,
+            epsilon=epsilon,
+            action_start=action_start,
+            seed=seed,
+        )
+        self.policy = policy
+
+    @property
+    def policy(self) -> Policy | None:
+        """The policy that it evaluates. A file holds no code, so assign a function after `load`."""
+        policy: Policy | None = self._settings["policy"]
+        return policy
+
+    @policy.setter
+    def policy(self, policy: Policy | None) -> None:
+        if not (policy is None or isinstance(policy, Agent) or callable(policy)):
+            raise TypeError(
+                f"policy must be an agent, a function or None, got {type(policy).__name__}"
+            )
+        self._settings["policy"] = copy.deepcopy(policy) if isinstance(policy, Agent) else policy
+
+    def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
+        if self.policy is not None:
+            instance_of(data, Transitions, "data", "a Transitions")
+            data = with_next_actions(
+                data, next_chances(self.policy, data, self._actions), self._actions
+            )
+        super()._learn_rows(data, from_scratch)
+
+    def update(
+        self,
+        obs: Any,
+        action: int,
+        reward: float,
+        next_obs: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        **options: Any,
+    ) -> None:
+        """Learn from one transition. With a policy, that and not `next_action` decides."""
+        if self.policy is None or _core.read_flag(terminated, "terminated"):
+            super().update(obs, action, reward, next_obs, terminated, truncated, **options)
+            return
+        row = {
+            "action": action,
+            "reward": reward,
+            "truncated": truncated,
+            **options,
+            "next_action": None,
+        }
+        columns: dict[str, Any] = {
+            name: [value] for name, value in row.items() if value is not None
+        }
+        self.partial_fit(
+            Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
+        )
+
+    def begin(self, obs: Any, mask: Any = None) -> int:
+        """Start an episode, and return the action to take."""
+        self._require_own_policy("begin")
+        return super().begin(obs, mask)
+
+    def learn(self, *arguments: Any, **options: Any) -> History:
+        """Act and learn, evaluating its own behaviour."""
+        self._require_own_policy("learn")
+        return super().learn(*arguments, **options)
+
+    def _require_own_policy(self, call: str) -> None:
+        if self.policy is not None:
+            raise ValueError(
+                f"{call}() evaluates the agent's own behaviour, but it was given a policy; pass "
+                "rows to fit() or update() instead, such as those of collect()"
+            )
+
+    def _as_batch(self, obs: Any) -> Any:
+        if (
+            isinstance(obs, tuple)
+            and len(obs) == 2
+            and np.ndim(obs[0]) == np.ndim(obs[1]) == 1
+            and _takes_indices(self.features)
+        ):
+            return tuple(np.asarray(part)[None] for part in obs)
+        return obs if hasattr(obs, "tocsr") else [obs]
+
+
+def _takes_indices(features: Features) -> bool:
+    if isinstance(features, Concat):
+        return any(map(_takes_indices, features.parts))
+    return isinstance(features, SparseInput)
+
+
+class _Improving(Iterating, _BatchAgent):
+    """Never chooses, or bootstraps from, an action that its rows do not support in that state."""
+
+    _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Estimator]]
+    _usual_iterations: ClassVar[int]
+
+    def __init__(
+        self,
+        features: Features,
+        n_actions: int,
+        *,
+        gamma: float = defaults.GAMMA,
+        ridge: float | None = None,
+        max_iterations: int | None = None,
+        tolerance: float = 1e-5,
+        solver: str = "auto",
+        epsilon: Scheduled = 0.0,
+        action_start: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        n_actions = _core.read_integer(n_actions, "n_actions")
+        most = self._usual_iterations if max_iterations is None else max_iterations
+        options, settings = read_iteration(ridge, most, tolerance, solver)
+        super().__init__(
+            type(self)._make(read_features(features), n_actions, options),
+            features=features,
+            n_actions=n_actions,
+            gamma=gamma,
+            **settings,
+            solver=solver,
+            epsilon=epsilon,
+            action_start=action_start,
+            seed=seed,
+        )
+
+    def supported(self, obs: Any) -> NDArray[np.bool_]:
+        """For each action, whether the rows show it near this observation, or each of a batch."""
+        supported: NDArray[np.bool_] = _core.doubts(self, obs, False) == 0
+        return supported
+
+    @property
+    def unsupported(self) -> Floats:
+        """For each action, the share of the logged states near which it was never taken."""
+        return _core.last_solve(self)[2]
+
+
+class LSPI(_Improving):
+    """LSTD-Q and greedy improvement in turn (Lagoudakis and Parr 2003).
+
+    If it stops on a cycle or at `max_iterations` (20), it keeps the iterate with the least
+    Bellman error.
+    """
+
+    _make = _core.lspi
+    _usual_iterations = 20
+
+
+class FittedQ(_Improving):
+    """Regresses on r + γ·max q′, over and over (Ernst, Geurts and Wehenkel 2005).
+
+    Each of up to `max_iterations` (2,000) looks one step further ahead.
+    """
+
+    _make = _core.fitted_q
+    _usual_iterations = 2000

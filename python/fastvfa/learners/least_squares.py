@@ -1,0 +1,156 @@
+"""Prediction by least squares: solving (A + ridge·I)w = b, with A and b summed over the rows."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastvfa import _core
+from fastvfa._arguments import instance_of, one_of
+from fastvfa.features.base import Features, read_features
+from fastvfa.learners import defaults
+from fastvfa.learners.base import Learner, Predictor
+from fastvfa.saving import Saveable, Setting
+
+
+class Mergeable(Learner):
+    """Sums from several workers add up."""
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows that `other` has learned from, which must have the same settings."""
+        kind = self._public_class
+        instance_of(other, kind, "other", f"another {kind.__name__}")
+        for name, own in self._settings.items():
+            if name not in ("seed", "epsilon") and not _same(own, other._settings[name]):
+                raise ValueError(f"other has {name}={other._settings[name]!r}; expected {own!r}")
+        names = self._names_with(other)
+        _core.merge(self, other)
+        self.obs_names, self.action_names = names
+        return self
+
+
+class Iterating(Learner):
+    """Goes over its rows until the values stop moving, and says how that ended."""
+
+    ridge = Setting[float | None]()
+    max_iterations = Setting[int]()
+    tolerance = Setting[float]()
+
+    @property
+    def stop_reason(self) -> str:
+        """How the solve ended: "converged", "cycle" or "max_iterations"."""
+        return _core.last_solve(self)[0]
+
+    @property
+    def converged(self) -> bool:
+        return self.stop_reason == "converged"
+
+    @property
+    def iterations(self) -> int:
+        return _core.last_solve(self)[1]
+
+
+class LSTD(Mergeable, Predictor):
+    """LSTD(λ): A = Σ z(x − γx′)ᵀ and b = Σ z·r, where z is TD(λ)'s trace (Boyan 2002).
+
+    It solves when its weights are next needed. `ridge=None` scales a small ridge to the features.
+    """
+
+    lam = Setting[float]()
+    ridge = Setting[float | None]()
+    solver = Setting[str]()
+
+    def __init__(
+        self,
+        features: Features,
+        *,
+        gamma: float = defaults.GAMMA,
+        lam: float = 0.0,
+        ridge: float | None = None,
+        solver: str = "auto",
+        seed: int | None = None,
+    ) -> None:
+        lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
+        estimator = _core.lstd(read_features(features), 1, lam, ridge, read_solver(solver), False)
+        super().__init__(
+            estimator,
+            features=features,
+            gamma=gamma,
+            lam=lam,
+            ridge=ridge,
+            solver=solver,
+            seed=seed,
+        )
+
+
+class LSMC(LSTD):
+    """Least-squares Monte Carlo: regression on the returns. It is LSTD(1).
+
+    A truncated episode bootstraps its tail.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        *,
+        gamma: float = defaults.GAMMA,
+        ridge: float | None = None,
+        solver: str = "auto",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(features, gamma=gamma, lam=1, ridge=ridge, solver=solver, seed=seed)
+        del self._settings["lam"]
+
+    lam: Any = property(lambda self: 1.0)
+
+
+class RecursiveLSTD(Predictor):
+    """LSTD(λ) by Sherman–Morrison, exact after every row at O(n²) a row (Xu, He and Hu 2002)."""
+
+    lam = Setting[float]()
+    ridge = Setting[float | None]()
+
+    def __init__(
+        self,
+        features: Features,
+        *,
+        gamma: float = defaults.GAMMA,
+        lam: float = 0.0,
+        ridge: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
+        estimator = _core.recursive_lstd(read_features(features), lam, ridge)
+        super().__init__(estimator, features=features, gamma=gamma, lam=lam, ridge=ridge, seed=seed)
+
+
+def read_ridge(ridge: object) -> float | None:
+    return None if ridge is None else _core.read_number(ridge, "ridge")
+
+
+def read_solver(solver: object) -> _core.Solver:
+    return _core.Solver[one_of(solver, _core.Solver.__members__, "solver")]
+
+
+def read_iteration(
+    ridge: object, max_iterations: object, tolerance: object, solver: str = "auto"
+) -> tuple[_core.IterationOptions, dict[str, Any]]:
+    """As the core takes them, and as settings."""
+    ridge = read_ridge(ridge)
+    most, tolerance = (
+        _core.read_integer(max_iterations, "max_iterations"),
+        _core.read_number(tolerance, "tolerance"),
+    )
+    options = _core.IterationOptions(ridge, read_solver(solver), most, tolerance)
+    return options, {"ridge": ridge, "max_iterations": most, "tolerance": tolerance}
+
+
+def _same(a: Any, b: Any) -> bool:
+    if callable(a) and callable(b) and not isinstance(a, Saveable):
+        return True  # a function from another process is never the same object
+    if isinstance(a, Learner) and isinstance(b, Learner):
+        return _same(a.features, b.features) and _same(a.weights, b.weights)
+    if isinstance(a, Saveable) and isinstance(b, Saveable):
+        return type(a) is type(b) and _same([*a._settings.values()], [*b._settings.values()])
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return np.array_equal(a, b)

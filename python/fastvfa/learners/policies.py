@@ -1,0 +1,62 @@
+"""A policy to evaluate, in any form, as the chance of each action in each row."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, floats
+from fastvfa.data.transitions import Transitions, each_row, take
+from fastvfa.learners.agent import Agent
+
+Policy: TypeAlias = Agent | Callable[[Any], Any]
+
+
+def chances_in(policy: Policy, obs: Any, masks: NDArray[np.bool_] | None, actions: range) -> Floats:
+    """An agent is taken as greedy, with its ties shared. A function gives an action or chances."""
+    if not isinstance(policy, Agent):
+        return as_chances([policy(one) for one in each_row(obs)], actions, "the policy's actions")
+    if policy.n_actions != len(actions):
+        raise ValueError(f"the policy has {policy.n_actions} actions; expected {len(actions)}")
+    values = _core.preferences(policy, obs, masks, True)
+    best = values == values.max(axis=1, keepdims=True)
+    chances: Floats = best / best.sum(axis=1, keepdims=True)
+    return chances
+
+
+def as_chances(choices: Any, actions: range, name: str) -> Floats:
+    """From an action for each row, or a row of probabilities for each."""
+    given = floats(choices, name)
+    if given.ndim == 2 and given.shape[1] == len(actions):
+        bad = ~((given >= 0).all(axis=1) & np.isclose(given.sum(axis=1), 1))
+        expected = "probabilities that sum to 1"
+    elif given.ndim == 1:
+        bad = ~np.isin(given, actions)
+        expected = f"an action from {actions[0]} to {actions[-1]}"
+    else:
+        raise ValueError(f"{name} have shape {given.shape}; expected (n,) or (n, {len(actions)})")
+    if bad.any():
+        raise ValueError(
+            f"{name} hold {given[bad.argmax()]} in row {bad.argmax()}; expected {expected}"
+        )
+    return given if given.ndim == 2 else (given[:, None] == np.array(actions)).astype(float)
+
+
+def next_chances(policy: Policy, data: Transitions, actions: range) -> Floats:
+    """In each row's next state. After a termination, where nothing is read, the first action."""
+    chances = np.zeros((len(data), len(actions)))
+    chances[data.terminated, 0] = 1
+    going = np.flatnonzero(~data.terminated)
+    masks = None if data.next_mask is None else data.next_mask[going]
+    chances[going] = chances_in(policy, take(data.next_obs, going), masks, actions)
+    return chances
+
+
+def with_next_actions(data: Transitions, chances: Floats, actions: range) -> Transitions:
+    """A copy of each row for each next action that it may take, weighted by that chance."""
+    rows, choices = np.nonzero(chances)
+    chosen = data if np.array_equal(rows, np.arange(len(data))) else data[rows]
+    weights = chances[rows, choices] * (1 if chosen.rho is None else chosen.rho)
+    return chosen._with(next_action=choices + actions.start, rho=weights)

@@ -1,0 +1,100 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastvfa as fv
+from fastvfa.cli import batch, main
+
+pytestmark = pytest.mark.once
+
+FIT = "fit log.csv --obs angle,speed --episode run --terminated fell --ends truncated --gamma 0.95"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = fv.collect("NoisyPendulum-v0", steps=8000, seed=0)
+    columns = {
+        "run": data.starts.cumsum(),
+        "angle": data.obs[:, 0],
+        "speed": data.obs[:, 1],
+        "reward": data.reward,
+    }
+    pushes = np.array(["=left()", "none", "right"])[data.action]
+    pd.DataFrame(columns).assign(
+        push=pushes, force=50 * data.action - 50, fell=data.terminated
+    ).to_csv("log.csv", index=False)
+    return lambda line: (main(line.split()), *capsys.readouterr())
+
+
+def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
+    status, out, _ = run(f"{FIT} --action push --out model.vfa --json")
+    result = json.loads(out)
+    assert (status, result["method"], result["converged"]) == (0, "LSPI", True)
+    assert result["logged"]["low"] < result["logged"]["logged_return"] < result["logged"]["high"]
+    assert result["learned"]["value"] > result["logged"]["high"]
+    assert (
+        fv.evaluate(fv.load("model.vfa"), "NoisyPendulum-v0", episodes=5, seed=0).lengths.mean()
+        > 1000
+    )
+    assert "95% interval" in run(f"{FIT} --action force")[1]
+
+
+def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
+    run(f"{FIT} --action push --out model.vfa")
+    (tmp_path / "new.csv").write_text("Note;SPEED;Angle\n@home;-1,5;-0,5\nb;1,5;0,5\n")
+    table = pd.read_csv(io.StringIO(run("predict model.vfa new.csv")[1]))
+    assert table["best_action"].tolist() == ["'=left()", "right"]
+    assert table["Note"].tolist() == ["'@home", "b"]
+    assert run("predict model.vfa new.csv --out new.parquet")[0] == 0
+    exact = pd.read_parquet("new.parquet")
+    assert exact["best_action"].tolist() == ["=left()", "right"]
+    assert exact["value"][1] == exact["q_right"][1] == fv.load("model.vfa").q_values([0.5, 1.5])[2]
+
+
+@pytest.mark.parametrize("method", batch.METHODS)
+def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch, method):
+    monkeypatch.setattr(batch, "CHUNK_ROWS", 777)
+    assert (
+        run(
+            f"{FIT} --action push --method {method} --features fourier(order=2) --set ridge=1 "
+            "--out model.vfa"
+        )[0]
+        == 0
+    )
+    streamed = fv.load("model.vfa")
+    weights = streamed.weights
+    data = fv.Transitions.from_table(
+        "log.csv",
+        obs=["angle", "speed"],
+        action="push",
+        episode="run",
+        terminated="fell",
+        ends="truncated",
+    )
+    assert weights == pytest.approx(streamed.fit(data).weights, abs=1e-9)
+    assert len(pd.read_csv(io.StringIO(run("predict model.vfa log.csv")[1]))) == 8000
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit none.csv --obs a", "no file matches"),
+        ("fit log.csv --obs angle,spin", "no column 'spin'"),
+        ("fit log.csv --obs angle --episode run", "ends"),
+        (f"{FIT} --method lspi", "needs --action"),
+        (f"{FIT} --features wavelets", "expected one of tiles"),
+        (f"{FIT} --action angle", "expected discrete actions"),
+        ("predict table.vfa log.csv", "--obs"),
+        ("predict table.vfa log.csv --obs run", "log.csv, row "),
+        ("predict table.vfa log.csv --obs run --out log.csv", "table being read"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(run, line, cause):
+    fv.TD(fv.OneHot([3])).save("table.vfa")
+    status, out, err = run(line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err

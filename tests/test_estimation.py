@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+import fastvfa as fv
+import reference
+from streams import random_mdp
+
+GAMMA = 0.9
+TARGET = np.array([0, 1, 2, 0, 1, 0])
+
+
+def problem(seed):
+    """An MDP, and the start state's value under a policy. State 5 is terminal."""
+    transitions, rewards = random_mdp(np.random.default_rng(seed), 6)
+    start = np.array([0.5, 0.3, 0.2, 0, 0, 0])
+    env = fv.FiniteMDP(transitions, rewards, start=start, terminal=[5], max_episode_steps=12)
+    return (
+        env,
+        lambda chances: start @ reference.state_values(transitions, rewards, chances, GAMMA, [5]),
+    )
+
+
+def estimate(data, policy=None, **options):
+    return fv.estimate_value(
+        data, features=fv.OneHot(6), gamma=GAMMA, policy=policy, seed=0, **options
+    )
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("logged", [True, False])
+def test_the_interval_holds_the_truth_95_times_in_100(logged):
+    hits = []
+    for seed in range(600):
+        env, value_of = problem(seed % 25)
+        found = estimate(
+            fv.collect(env, steps=1000, seed=seed), None if logged else TARGET.__getitem__
+        )
+        truth = value_of(np.full((6, 3), 1 / 3) if logged else np.eye(3)[TARGET])
+        hits.append(found.low <= truth <= found.high)
+    assert 0.92 <= np.mean(hits) <= 0.98
+
+
+def test_every_form_of_a_policy_gives_the_same_estimate():
+    env, value_of = problem(0)
+    data = fv.collect(env, steps=30_000, seed=0)
+    agent = fv.Sarsa(fv.OneHot(6), 3)
+    agent.weights = np.eye(3)[TARGET]
+    by_function = estimate(data, TARGET.__getitem__)
+    assert (
+        estimate(data, agent)
+        == estimate(data, lambda state: np.eye(3)[TARGET[state]])
+        == by_function
+    )
+    assert by_function.coverage == 1
+    # A column cannot say what follows a truncation, so it uses a few rows less.
+    for found in (
+        by_function,
+        estimate(data, TARGET[data.obs]),
+        estimate(data, np.eye(3)[TARGET[data.obs]]),
+    ):
+        assert found.low < value_of(np.eye(3)[TARGET]) < found.high < found.low + 0.3
+    mixed = np.full((6, 3), [0.5, 0.5, 0])
+    assert estimate(data, mixed[data.obs]).value == pytest.approx(value_of(mixed), abs=0.1)
+
+
+def test_the_logged_return_is_the_mean_over_episodes():
+    data = fv.Transitions(
+        obs=[0, 1] * 5, reward=[1, 10] * 4 + [6, 10], next_obs=[1, 2] * 5, terminated=[0, 1] * 5
+    )
+    found = estimate(data)
+    assert (found.logged_return, found.value, found.episodes) == pytest.approx((11, 11, 5))
+
+
+def test_an_action_that_the_log_lacks_lowers_coverage_and_widens_the_interval():
+    env, value_of = problem(1)
+    rng = np.random.default_rng(0)
+    data = fv.collect(env, steps=20_000, policy=lambda _: rng.integers(2), seed=0)
+    found = estimate(data, TARGET.__getitem__)
+    assert found.coverage == pytest.approx(np.mean(data.obs != 2))
+    assert found.low < value_of(np.eye(3)[TARGET]) < found.high
+    assert found.high - found.low > 3
+    assert estimate(data, lambda _: 2).coverage == 0
+
+
+def test_sparse_and_dense_and_large_features_agree():
+    data = fv.collect(
+        fv.envs.chain_walk(3000, rewarded=np.arange(0, 3000, 3), max_episode_steps=5),
+        steps=90_000,
+        seed=0,
+    )
+    large = fv.estimate_value(data, features=fv.OneHot(3000), gamma=0.5, policy=lambda _: 1, seed=0)
+    assert large.low < 2 / 3 < large.high < large.low + 0.1
+    data = fv.collect("ChainWalk4-v0", steps=2000, seed=0)
+    table, cubic = (
+        fv.estimate_value(data, features=f, policy=lambda _: 1, seed=0)
+        for f in (fv.OneHot(4), fv.Polynomial(0, 3, degree=3))
+    )
+    assert (cubic.value, cubic.low, cubic.high) == pytest.approx(
+        (table.value, table.low, table.high), rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "policy", "cause"),
+    [
+        (3, None, "at least 5"),
+        (200, [0, 1], "column of 200 rows"),
+        (200, lambda _: 0.5, "integers"),
+        (200, lambda _: [1, 1, 1], "sum to 1"),
+    ],
+)
+def test_what_cannot_be_estimated_is_refused(steps, policy, cause):
+    with pytest.raises(ValueError, match=cause):
+        estimate(fv.collect(problem(0)[0], steps=steps, seed=0), policy)

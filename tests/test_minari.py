@@ -1,0 +1,56 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import fastvfa as fv
+
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::UserWarning")]
+
+
+@pytest.fixture
+def create(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    def create(space, *episodes):
+        buffers = [
+            EpisodeBuffer(
+                id=at,
+                observations=obs,
+                actions=[0, 1],
+                rewards=[1.0, 2.0],
+                terminations=[False, ended],
+                truncations=[False, False],
+            )
+            for at, (obs, ended) in enumerate(episodes)
+        ]
+        return minari.create_dataset_from_buffers(
+            "tests/log-v0", buffers, observation_space=space, action_space=spaces.Discrete(2)
+        )
+
+    return create
+
+
+def test_each_episode_has_one_more_observation_than_steps(create):
+    dataset = create(spaces.Discrete(13), ([0, 1, 2], True), ([10, 11, 12], False))
+    for source in (dataset, "tests/log-v0"):
+        data = fv.Transitions.from_minari(source)
+        assert np.c_[data.obs, data.next_obs].tolist() == [[0, 1], [1, 2], [10, 11], [11, 12]]
+        assert data.terminated.tolist() == [0, 1, 0, 0]
+        assert data.truncated.tolist() == [0, 0, 0, 1]
+        assert data.action.tolist() == [0, 1, 0, 1]
+
+
+def test_dict_observations_flatten_as_the_features_read_them(create):
+    space = gymnasium.spaces.Dict(z=spaces.Discrete(9), a=spaces.Box(0, 9, (2,)))
+    dataset = create(
+        space, ({"z": [5, 6, 7], "a": np.arange(6, dtype=np.float32).reshape(3, 2)}, True)
+    )
+    assert fv.Transitions.from_minari(dataset).obs.tolist() == [[0, 1, 5], [2, 3, 6]]
+
+
+def test_a_short_episode_is_refused(create):
+    with pytest.raises(ValueError, match="episode 0 has 2 observations for 2 steps"):
+        fv.Transitions.from_minari(create(spaces.Discrete(3), ([0, 1], True)))

@@ -1,0 +1,205 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastvfa as fv
+
+pytestmark = pytest.mark.once
+
+CLEAN = """ep,t,x,move,reward,done
+a9,1,0.5,left,1,false
+a9,2,1500.25,right,-2.5,true
+a10,1,10,right,0,false
+a10,2,11,left,3,false
+a10,3,12,,,false
+a11,1,20,left,7,true
+a12,1,30,,,false
+"""
+HEADER, *LINES = CLEAN.splitlines()
+NAMES = {"obs": ["x"], "action": "move", "episode": "ep", "time": "t", "terminated": "done"}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="log.csv", **changes):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return fv.Transitions.from_table(tmp_path / name, **{**NAMES, **changes})
+
+    return read
+
+
+def assert_is_clean(data):
+    assert data.obs.ravel().tolist() == [0.5, 1500.25, 10, 11, 20]
+    assert data.next_obs[~data.terminated].ravel().tolist() == [1500.25, 11, 12]
+    assert data.reward.tolist() == [1, -2.5, 0, 3, 7]
+    assert data.terminated.tolist() == [0, 1, 0, 0, 1]
+    assert data.truncated.tolist() == [0, 0, 0, 1, 0]
+    assert [data.action_names[action] for action in data.action] == [
+        "left",
+        "right",
+        "right",
+        "left",
+        "left",
+    ]
+    assert data.obs_names == ["x"]
+
+
+def with_times(*times, order=reversed):
+    rows = [line.split(",") for line in order(LINES)]
+    return "\n".join(
+        [HEADER] + [",".join([row[0], times[int(row[1]) - 1], *row[2:]]) for row in rows]
+    )
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";")
+    .replace(".", ",")
+    .replace("1500", "1.500"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title": "Run 7, exported today\n\n" + CLEAN,
+    "padded title": "Run 7,,,,,\n,,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\na10", "\n\n,,,,,\na10") + "\n\n",
+    "upper case": CLEAN.replace(HEADER, HEADER.upper())
+    .replace("true", "TRUE")
+    .replace("false", "No"),
+    "spaces": CLEAN.replace(",", " , "),
+    "quotes and thousands": CLEAN.replace("1500.25", '"1,500.25"').replace("left", '"left"'),
+    "numeric flags": CLEAN.replace("true", "1.0").replace("false", "0"),
+    "an action's other case": CLEAN.replace("left,7", "LEFT,7"),
+    "missing as NA": CLEAN.replace(",,,", ",,NA,"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "unsorted": with_times("9", "10", "11"),
+    "timestamps": with_times("2024-03-01 09:00:00+01:00", "2024-03-01T08:30:00Z", "2024-03-02"),
+    "day first": with_times("31/01/2024", "01/02/2024", "02/02/2024"),
+    "month first": with_times("1/31/2024 9:00 AM", "1/31/2024 1:00 PM", "2/1/2024 8:00 AM"),
+    "nanoseconds": with_times(*(str(1700000000000000000 + n) for n in range(3))),
+    "coarse times, in order": with_times("1", "1", "1", order=list),
+}
+
+
+@pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_file_as_users_save_it_reads_as_the_clean_one(read, text):
+    assert_is_clean(read(text))
+
+
+def test_other_encodings_and_compression(read):
+    assert_is_clean(read(gzip.compress(CLEAN.encode()), "log.csv.gz"))
+    assert_is_clean(read(("Café\n" + CLEAN).encode("latin-1"), encoding="latin-1"))
+    assert_is_clean(read(CLEAN.encode("utf-16"), encoding="utf-16"))
+    with pytest.raises(ValueError, match="encoding"):
+        read(CLEAN.replace("left", "café").encode("latin-1"))
+
+
+def test_frames_parquet_and_globs(tmp_path):
+    (tmp_path / "log.csv").write_text(CLEAN)
+    frame = pd.read_csv(tmp_path / "log.csv")
+    frame["t"] = pd.to_datetime(frame["t"], unit="ns")
+    frame[:3].to_parquet(tmp_path / "part-9.parquet")
+    frame[3:][frame.columns[::-1]].to_parquet(tmp_path / "part-10.parquet")
+    for source in (
+        frame,
+        frame[::-1],
+        pl.from_pandas(frame),
+        pa.Table.from_pandas(frame),
+        f"{tmp_path}/part-*.parquet",
+    ):
+        assert_is_clean(fv.Transitions.from_table(source, **NAMES))
+    with pytest.raises(ValueError, match="'a10' is in more than one file"):
+        fv.Transitions.from_table(f"{tmp_path}/part-*.parquet", **{**NAMES, "time": None})
+
+
+def test_names_and_paths_stay_text(read):
+    name = 'x\'); DROP TABLE "cells"; --'
+    text = CLEAN.replace(",x,", ',"' + name.replace('"', '""') + '",')
+    assert read(text, "it's [1]*.csv", obs=[name]).obs_names == [name]
+
+
+@pytest.mark.parametrize(
+    ("text", "changes", "cause"),
+    [
+        (CLEAN, {"obs": ["y"]}, r"no column 'y'; its columns are \['ep'"),
+        (CLEAN.replace("ep,t", "x,t"), {"episode": None}, "more than one column 'x'"),
+        (CLEAN.replace(",10,", ",,"), {}, "row 3, column 'x': the cell is empty"),
+        (CLEAN.replace("left,3", "left,"), {}, "row 4, column 'reward': the cell is empty"),
+        (CLEAN.replace("left,7", ",7"), {}, "row 6, column 'move': the cell is empty"),
+        (CLEAN.replace(",11,", ",eleven,"), {}, "row 4, column 'x': cannot read 'eleven'"),
+        (CLEAN.replace(",11,", ",inf,"), {}, "row 4, column 'x': cannot read 'inf'"),
+        (CLEAN.replace("7,true", "7,2"), {}, "row 6, column 'done': cannot read '2'"),
+        (CLEAN.replace("1500.25", "1,500.25"), {}, "row 2: it has more cells"),
+        (
+            "x;reward\n1,234;1\n2;\n",
+            {"action": None, "episode": None, "time": None, "terminated": None},
+            "row 1.*set decimal",
+        ),
+        (with_times("01/02/2024", "02/01/2024", "03/03/2024"), {}, "day or the month first"),
+        (with_times("1", "2", "soon"), {}, "row 3, column 't': cannot read 'soon'"),
+        (with_times("1", "1", "2"), {}, "same episode and time"),
+        (CLEAN, {"terminated": None}, 'row 2 is the last of its episode.*ends="terminated"'),
+        (CLEAN, {"action_names": ["left"]}, "has the action 'right'"),
+        (CLEAN, {"ends": "yes"}, "ends must be"),
+        (HEADER, {}, "no transition"),
+        ("", {}, "empty"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(read, text, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text, **changes)
+
+
+def test_an_outcome_on_the_last_row_is_never_dropped_silently():
+    log = pd.DataFrame(
+        {
+            "ep": [1, 1, 1, 2, 2, 2],
+            "x": [0, 1, 2, 10, 11, 12],
+            "reward": [0, 0, 5, 0, 0, 7],
+            "done": False,
+        }
+    )
+    with pytest.raises(ValueError, match="ends="):
+        fv.Transitions.from_table(log, obs="x", episode="ep")
+    with pytest.warns(UserWarning, match="2 episodes stop"):
+        fv.Transitions.from_table(log, obs="x", episode="ep", terminated="done")
+    ended = fv.Transitions.from_table(log, obs="x", episode="ep", ends="terminated")
+    assert ended.reward[ended.terminated].tolist() == [5, 7]
+    cut = fv.Transitions.from_table(log, obs="x", episode="ep", ends="truncated")
+    assert np.c_[cut.obs, cut.next_obs].tolist() == [[0, 1], [1, 2], [10, 11], [11, 12]]
+    assert cut.truncated.tolist() == [0, 1, 0, 1]
+
+
+def test_a_large_table_comes_back_as_it_was_logged(rng):
+    data = fv.collect("CartPole-v1", steps=300_000, seed=0)
+    now, later = list("abcd"), list("efgh")
+    log = pd.DataFrame(np.c_[data.obs, data.next_obs], columns=now + later).assign(
+        reward=data.reward,
+        action=data.action * 5 - 1,
+        done=data.terminated,
+        cut=data.truncated,
+        ep=data.starts.cumsum(),
+        t=np.arange(len(data)),
+    )
+    names = {"obs": now, "action": "action", "terminated": "done", "truncated": "cut"}
+    shuffled = log.sample(frac=1, random_state=0)
+    for found in (
+        fv.Transitions.from_table(log, next_obs=later, **names),
+        fv.Transitions.from_table(shuffled, next_obs=later, episode="ep", time="t", **names),
+    ):
+        for column in ("obs", "next_obs", "terminated", "truncated"):
+            assert_array_equal(getattr(found, column), getattr(data, column))
+        assert_array_equal(found.action, data.action * 5 - 1)
+    inferred = fv.Transitions.from_table(log, ends="truncated", **names)
+    going = ~inferred.terminated
+    assert_array_equal(inferred.next_obs[going], data.next_obs[: len(inferred)][going])
+
+
+def test_chunks_that_number_their_actions_differently_are_refused(read):
+    model = fv.LSPI(fv.TileCoder([0], [40]), 2).fit(read(CLEAN))
+    with pytest.raises(ValueError, match="action_names"):
+        model.partial_fit(read(CLEAN.replace("left", "up")))
+    assert model.steps == 5
