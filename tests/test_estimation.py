@@ -112,3 +112,12 @@ def test_sparse_and_dense_and_large_features_agree():
 def test_what_cannot_be_estimated_is_refused(steps, policy, cause):
     with pytest.raises(ValueError, match=cause):
         estimate(fv.collect(problem(0)[0], steps=steps, seed=0), policy)
+
+
+def test_overshooting_features_do_not_promise_more_than_any_return():
+    data = fv.collect("NoisyPendulum-v0", steps=20_000, seed=0)
+    features = fv.features_for(data, n_actions=3)
+    policy = fv.LSPI(features, 3, gamma=0.95).fit(data[:10_000])
+    found = fv.estimate_value(data[10_000:], features=features, gamma=0.95, policy=policy, seed=0)
+    # It never falls, so its value is zero.
+    assert found.logged_return < found.low <= found.value <= found.high == 0

@@ -1,6 +1,7 @@
 """The `fastvfa` command. Results go to standard output, and all else to standard error."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parser.parse_args(arguments)
             options.run(options)
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (ValueError, TypeError, OSError, MemoryError, ImportError, DivergenceError) as error:
             _say("error", error)
             return MISTAKE
