@@ -40,6 +40,13 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)
 
+# Parsing Eigen takes longer than most of our files, so each folder compiles as one.
+foreach(source IN LISTS core_sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  list(APPEND unity_groups ${group})
+endforeach()
+
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)
   add_library(fastvfa_core_${level} STATIC ${core_sources})
@@ -48,6 +55,10 @@ function(fastvfa_add_core level)
   target_compile_features(fastvfa_core_${level} PUBLIC cxx_std_20)
   target_compile_options(fastvfa_core_${level} PRIVATE ${FASTVFA_FLAGS_${level}})
   target_link_libraries(fastvfa_core_${level} PRIVATE Eigen3::Eigen)
+  set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source group IN ZIP_LISTS core_sources unity_groups)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 fastvfa_add_core(baseline)

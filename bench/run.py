@@ -16,7 +16,7 @@ from case import CASES, Case
 from timing import best_rates
 
 ROUNDS = 15
-SECONDS = 8  # a slow row stops early
+SECONDS = 15  # a slow row stops early
 
 
 def rate_text(rate: float) -> str:

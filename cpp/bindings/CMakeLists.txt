@@ -12,6 +12,7 @@ file(GLOB binding_sources CONFIGURE_DEPENDS *.cpp)
 add_library(fastvfa_bindings OBJECT ${binding_sources})
 target_include_directories(fastvfa_bindings PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/include)
 target_link_libraries(fastvfa_bindings PUBLIC pybind11::module)
+set_target_properties(fastvfa_bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 foreach(level IN LISTS levels)
   pybind11_add_module(_core_${level} NO_EXTRAS modules/core.cpp)

@@ -24,8 +24,14 @@ void with_type(const Numbers& numbers, Use use) {
 }  // namespace
 
 bool operator==(const Observation& a, const Observation& b) {
-  return std::equal(a.indices.begin(), a.indices.end(), b.indices.begin(), b.indices.end()) &&
-         std::equal(a.values.begin(), a.values.end(), b.values.begin(), b.values.end());
+  // Counting vectorises, where stopping at the first difference would not.
+  const auto same = [](const auto& x, const auto& y) {
+    if (x.size() != y.size()) return false;
+    size_t equal = 0;
+    for (size_t i = 0; i < x.size(); ++i) equal += x[i] == y[i];
+    return equal == x.size();
+  };
+  return same(a.indices, b.indices) && same(a.values, b.values);
 }
 
 void Numbers::copy(size_t first, size_t count, double* out) const {

@@ -10,7 +10,7 @@
 #include "trigonometry.hpp"
 
 namespace fastvfa {
-namespace {
+namespace acrobot_model {
 
 constexpr double kPi = std::numbers::pi, kGravity = 9.8, kTimeStep = 0.2;
 
@@ -65,8 +65,8 @@ class Acrobot final : public NativeEnvironment {
   }
 };
 
-}  // namespace
+}  // namespace acrobot_model
 
-NativePtr acrobot() { return std::make_shared<Acrobot>(); }
+NativePtr acrobot() { return std::make_shared<acrobot_model::Acrobot>(); }
 
 }  // namespace fastvfa

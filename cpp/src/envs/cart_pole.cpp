@@ -7,7 +7,7 @@
 #include "trigonometry.hpp"
 
 namespace fastvfa {
-namespace {
+namespace cart_pole_model {
 
 constexpr double kGravity = 9.8, kPoleMass = 0.1, kMass = 1.0 + kPoleMass, kHalfLength = 0.5;
 constexpr double kMoment = kPoleMass * kHalfLength, kForce = 10, kTimeStep = 0.02;
@@ -39,8 +39,8 @@ class CartPole final : public NativeEnvironment {
   }
 };
 
-}  // namespace
+}  // namespace cart_pole_model
 
-NativePtr cart_pole() { return std::make_shared<CartPole>(); }
+NativePtr cart_pole() { return std::make_shared<cart_pole_model::CartPole>(); }
 
 }  // namespace fastvfa

@@ -6,7 +6,7 @@
 #include "trigonometry.hpp"
 
 namespace fastvfa {
-namespace {
+namespace mountain_car_model {
 
 constexpr double kLeftWall = -1.2, kRightWall = 0.6, kGoal = 0.5, kTopSpeed = 0.07;
 constexpr double kThrust = 0.001, kGravity = 0.0025;
@@ -42,8 +42,8 @@ class MountainCar final : public NativeEnvironment {
   double slope_ = 1, slope_at_ = 0;
 };
 
-}  // namespace
+}  // namespace mountain_car_model
 
-NativePtr mountain_car() { return std::make_shared<MountainCar>(); }
+NativePtr mountain_car() { return std::make_shared<mountain_car_model::MountainCar>(); }
 
 }  // namespace fastvfa

@@ -7,7 +7,7 @@
 #include "trigonometry.hpp"
 
 namespace fastvfa {
-namespace {
+namespace pendulum_model {
 
 constexpr double kGravity = 9.8, kPoleMass = 2, kLength = 0.5, kInverseMass = 0.1, kTimeStep = 0.1;
 constexpr double kMoment = kInverseMass * kPoleMass * kLength;
@@ -42,8 +42,8 @@ class NoisyPendulum final : public NativeEnvironment {
   }
 };
 
-}  // namespace
+}  // namespace pendulum_model
 
-NativePtr noisy_pendulum() { return std::make_shared<NoisyPendulum>(); }
+NativePtr noisy_pendulum() { return std::make_shared<pendulum_model::NoisyPendulum>(); }
 
 }  // namespace fastvfa

@@ -1,5 +1,4 @@
 // Feature maps for callers who bring their own features.
-#include <Eigen/Core>
 #include <algorithm>
 
 #include "features/checks.hpp"
@@ -7,9 +6,10 @@
 namespace fastvfa {
 namespace {
 
-void check_values(std::span<const double> values) {
-  // A sum vectorises, and NaN spreads through it.
-  if (is_usable(Eigen::ArrayXd::Map(values.data(), values.size()).abs().sum())) return;
+[[gnu::always_inline]] inline void check_values(std::span<const double> values) {
+  int64_t usable = 0;
+  for (const double value : values) usable += is_usable(value);
+  if (usable == std::ssize(values)) return;
   for (size_t d = 0; d < values.size(); ++d) {
     require(is_usable(values[d]), "dimension ", d, " of the observation is ", values[d],
             "; expected a finite number within ±1e40");

@@ -8,6 +8,16 @@ int rows_per_product(const Shape& shape) { return std::clamp(shape.features, 64,
 // A stride that is an odd number of cache lines keeps a row's entries in different cache sets.
 int64_t padded(int64_t size) { return ((size + 7) / 8 | 1) * 8; }
 
+// One plain loop: for short rows, Eigen's handling of alignment costs more than the arithmetic.
+void combine(int size, double first_scale, const double* first, double second_scale,
+             const double* second, const double* right, double* __restrict left_out,
+             double* __restrict right_out) {
+  for (int i = 0; i < size; ++i) {
+    left_out[i] = first_scale * first[i] + second_scale * second[i];
+    right_out[i] = right[i];
+  }
+}
+
 class DirectSystem final : public System {
  public:
   DirectSystem(Matrix a, const Vector& sizes, std::vector<int64_t> seen)
@@ -57,11 +67,14 @@ Terms Equations::trace() const {
 }
 
 void Equations::add(const Sample& s) {
+  // The same state is not enough: the row before must have bootstrapped from this very action.
+  const Terms last = trace(), next = next_.view();
   const bool joined =
-      discount_ != 0 && s.continues && trace().first == s.x.first && s.x == next_.view();
+      discount_ != 0 && s.continues && last.first == s.x.first && next.first == s.x.first &&
+      (!shape_.shared() || (next.count == s.x.count && next.dense() == s.x.dense()));
   const double tail = -discount_ * (lam_ > 0 ? 1 : rho_);
-  if (!joined && tail != 0) add_outer(trace(), tail, {}, 0, next_.view());
-  add_outer(s.x, s.rho, trace(), joined ? tail * (1 - s.rho * lam_) : 0, s.x);
+  if (!joined && tail != 0) add_outer(last, tail, {}, 0, next);
+  add_outer(s.x, s.rho, last, joined ? tail * (1 - s.rho * lam_) : 0, s.x);
   scales_.observe(s.x);
 
   if (lam_ > 0) {
@@ -102,16 +115,15 @@ void Equations::add_outer(const Terms& first, double first_scale, const Terms& s
   }
   if (first.count == 0 || right.count == 0) return;
   const size_t block =
-      first.first / shape_.features * shape_.columns + right.first / shape_.features;
+      shape_.columns == 1 ? 0 : (first.first * shape_.columns + right.first) / shape_.features;
   auto& [left_rows, right_rows, count] = waiting_[block];
-  left_rows.resize(shape_.features, rows_per_product(shape_));
-  right_rows.resizeLike(left_rows);
-  if (second_scale != 0 && second.count > 0) {
-    left_rows.col(count) = first_scale * first.dense() + second_scale * second.dense();
-  } else {
-    left_rows.col(count) = first_scale * first.dense();
+  if (left_rows.size() == 0) {
+    left_rows.resize(shape_.features, rows_per_product(shape_));
+    right_rows.resizeLike(left_rows);
   }
-  right_rows.col(count) = right.dense();
+  const double* extra = second.count > 0 ? second.values : first.values;
+  combine(shape_.features, first_scale, first.values, second.count > 0 ? second_scale : 0, extra,
+          right.values, &left_rows(0, count), &right_rows(0, count));
   if (++count < left_rows.cols()) return;
   add_waiting(stored(), block);
   count = 0;

@@ -20,15 +20,10 @@ class Scales {
   }
 
   void observe(const Terms& x) {
-    if (x.indices) {
-      most_active_ = std::max(most_active_, x.count);
-      x.for_each([&](int64_t at, double value) {
-        largest_[at] = std::max(largest_[at], std::abs(value));
-      });
-    } else {
-      auto part = largest_.segment(x.first, x.count);
-      part = part.cwiseMax(x.dense().cwiseAbs());
-    }
+    if (x.indices) most_active_ = std::max(most_active_, x.count);
+    double* __restrict largest = largest_.data();
+    x.for_each(
+        [=](int64_t at, double value) { largest[at] = std::max(largest[at], std::abs(value)); });
   }
 
   // Smaller features would underflow when squared.

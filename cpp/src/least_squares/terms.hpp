@@ -75,14 +75,6 @@ struct Terms {
   }
 
   Eigen::Map<const Vector> dense() const { return {values, count}; }
-
-  bool operator==(const Terms& other) const {
-    const auto same = [&](const auto* a, const auto* b) {
-      return a == b || (a && b && std::equal(a, a + count, b));
-    };
-    return count == other.count && first == other.first && same(indices, other.indices) &&
-           same(values, other.values);
-  }
 };
 
 // A copy that outlives the row.
@@ -123,7 +115,7 @@ class KeptTerms {
 struct Sample {
   Terms x, next;  // `next` is not read if the discount is zero
   double reward = 0, discount = 0, rho = 1;
-  bool continues = false;  // the trace of the row before carries into it
+  bool continues = false;  // its state is the next one of the row before
 };
 
 inline std::span<double> span_of(Vector& vector) {
