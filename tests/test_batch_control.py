@@ -127,6 +127,7 @@ def test_an_unseen_action_is_neither_chosen_nor_bootstrapped_from(rng, method, f
     assert model.q_values(0.9)[0] == pytest.approx(-4, abs=0.15)
     assert model.supported([0.1, 0.9]).tolist() == [[True, True, False], [True, False, False]]
     assert_allclose(model.unsupported, [0, 0.47, 1], atol=0.06)
+    assert not model.supported(99).any() or isinstance(features, fv.Concat)
     assert model.act(0.9, mask=[0, 0, 1]) == 2
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import fastvfa as fv
-from fastvfa.cli import batch, main
+from fastvfa.cli import fit, main
 
 pytestmark = pytest.mark.once
 
@@ -55,9 +55,9 @@ def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
     assert exact["value"][1] == exact["q_right"][1] == fv.load("model.vfa").q_values([0.5, 1.5])[2]
 
 
-@pytest.mark.parametrize("method", batch.METHODS)
+@pytest.mark.parametrize("method", fit.METHODS)
 def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch, method):
-    monkeypatch.setattr(batch, "CHUNK_ROWS", 777)
+    monkeypatch.setattr(fit, "CHUNK_ROWS", 777)
     assert (
         run(
             f"{FIT} --action push --method {method} --features fourier(order=2) --set ridge=1 "
@@ -85,6 +85,8 @@ def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch
         ("fit none.csv --obs a", "no file matches"),
         ("fit log.csv --obs angle,spin", "no column 'spin'"),
         ("fit log.csv --obs angle --episode run", "ends"),
+        (f"{FIT} --out log.csv", "table being read"),
+        ("fit log.csv --obs angle --episode run --ends truncated --gamma 1", "lower gamma"),
         (f"{FIT} --method lspi", "needs --action"),
         (f"{FIT} --features wavelets", "expected one of tiles"),
         (f"{FIT} --action angle", "expected discrete actions"),

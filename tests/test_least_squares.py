@@ -297,3 +297,44 @@ def test_regression_resumes_from_a_file_and_refuses_bad_rows(rng, tmp_path, meth
         resumed.fit(x[:2], [0, np.nan])
     assert_array_equal(resumed.partial_fit(x[99:], x[99:].sum(axis=1)).weights, whole.weights)
     assert_allclose(whole.weights, [1, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (fv.LSTD, {"lam": 0.5}),
+        (fv.LSTD, {"solver": "iterative"}),
+        (fv.RecursiveLSTD, {"lam": 0.5}),
+        (fv.LSPI, {"n_actions": 2}),
+        (fv.LSTDQ, {"n_actions": 2}),
+    ],
+)
+def test_a_constant_added_to_every_reward_only_shifts_the_values_of_tiles(rng, kind, settings):
+    features, obs, reward = (
+        fv.TileCoder([0, 0], 1, tiles=5, tilings=8),
+        rng.random((501, 2)),
+        rng.normal(size=500),
+    )
+    rows = {"obs": obs[:-1], "next_obs": obs[1:], "action": rng.random(500) < 0.1}
+    plain, shifted = (
+        kind(features, gamma=0.99, **settings)
+        .fit(fv.Transitions(**rows, reward=reward + c))
+        .weights
+        for c in (0, -10)
+    )
+    assert_allclose(8 * (shifted - plain), -1000, atol=1e-3)
+
+
+def test_recursive_and_batch_lstd_agree_under_the_default_ridge(rng):
+    features, draw = KINDS["tiles"]
+    data = as_transitions(random_rows(draw, rng, 700))
+    for rows in (30, 700):
+        recursive, batch = (
+            kind(features, lam=0.7).fit(data[:rows]) for kind in (fv.RecursiveLSTD, fv.LSTD)
+        )
+        assert_allclose(recursive.weights, batch.weights, atol=1e-9)
+
+
+def test_undiscounted_values_need_episodes_that_end():
+    with pytest.raises(ValueError, match="lower gamma"):
+        fv.LSTD(fv.OneHot(2), gamma=1).fit(chained(np.array([0, 1, 0]), [1, 1]))

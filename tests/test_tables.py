@@ -79,6 +79,11 @@ SAVED_AS = {
     "timestamps": with_times("2024-03-01 09:00:00+01:00", "2024-03-01T08:30:00Z", "2024-03-02"),
     "day first": with_times("31/01/2024", "01/02/2024", "02/02/2024"),
     "month first": with_times("1/31/2024 9:00 AM", "1/31/2024 1:00 PM", "2/1/2024 8:00 AM"),
+    "months": with_times("2023-9", "2023-10", "2024-01"),
+    "fractions": with_times("0.998", "1.000", "10.25"),
+    "a note of two lines": CLEAN.replace("\n", ',"see\nme, later"\n').replace(
+        'done,"see\nme, later"', "done,note"
+    ),
     "nanoseconds": with_times(*(str(1700000000000000000 + n) for n in range(3))),
     "coarse times, in order": with_times("1", "1", "1", order=list),
 }
@@ -132,13 +137,24 @@ def test_names_and_paths_stay_text(read):
         (CLEAN.replace(",11,", ",eleven,"), {}, "row 4, column 'x': cannot read 'eleven'"),
         (CLEAN.replace(",11,", ",inf,"), {}, "row 4, column 'x': cannot read 'inf'"),
         (CLEAN.replace("7,true", "7,2"), {}, "row 6, column 'done': cannot read '2'"),
-        (CLEAN.replace("1500.25", "1,500.25"), {}, "row 2: it has more cells"),
+        (CLEAN.replace("1500.25", "1,500.25"), {}, "row 2: it has more or fewer cells"),
+        (CLEAN.replace("30,,,false", "30,,false"), {}, "row 7: it has more or fewer cells"),
+        (CLEAN.replace("right,0", '"right,0'), {}, "row 3: a quote opens"),
+        (CLEAN.replace(",,,", ',",,'), {}, "row 5: a quote opens"),
+        (CLEAN.replace("left,7", "NA,7"), {}, "row 6, column 'move': the cell is empty"),
+        (
+            CLEAN.replace(",", ";").replace("0.5", "1.200").replace(".25", "").replace("2.5", "2"),
+            {},
+            "row 1.*set decimal",
+        ),
+        (with_times("998", "999", "1.000"), {}, "two ways"),
+        (with_times("11.2023", "12.2023", "01.2024"), {}, "two ways"),
         (
             "x;reward\n1,234;1\n2;\n",
             {"action": None, "episode": None, "time": None, "terminated": None},
             "row 1.*set decimal",
         ),
-        (with_times("01/02/2024", "02/01/2024", "03/03/2024"), {}, "day or the month first"),
+        (with_times("01/02/2024", "02/01/2024", "03/03/2024"), {}, "two ways"),
         (with_times("1", "2", "soon"), {}, "row 3, column 't': cannot read 'soon'"),
         (with_times("1", "1", "2"), {}, "same episode and time"),
         (CLEAN, {"terminated": None}, 'row 2 is the last of its episode.*ends="terminated"'),
@@ -203,3 +219,28 @@ def test_chunks_that_number_their_actions_differently_are_refused(read):
     with pytest.raises(ValueError, match="action_names"):
         model.partial_fit(read(CLEAN.replace("left", "up")))
     assert model.steps == 5
+
+
+def test_the_files_of_a_glob_share_a_decimal_mark(tmp_path):
+    (tmp_path / "1.csv").write_text("x;reward\n950;1,5\n1.200;2\n")
+    (tmp_path / "2.csv").write_text("x;reward\n950;1\n1.200;2\n")
+    data = fv.Transitions.from_table(f"{tmp_path}/*.csv", obs="x", ends="terminated")
+    assert data.obs.tolist() == [950, 1200, 950, 1200]
+
+
+def test_names_are_matched_and_not_their_order():
+    log = pd.DataFrame(
+        {"p": [1, 0] * 5, "q": [0, 1] * 5, "move": list("ab") * 5, "reward": [1, 2] * 5, "done": 1}
+    )
+    data, swapped = (
+        fv.Transitions.from_table(log, obs=obs, action="move", terminated="done")
+        for obs in (["p", "q"], ["q", "p"])
+    )
+    model = fv.LSPI(fv.DenseInput(2), 2).fit(data)
+    assert_array_equal(model.q_values(log[["done", "q", "p"]]), model.q_values(data.obs))
+    with pytest.raises(ValueError, match="obs_names"):
+        fv.estimate_value(swapped, features=model.features, policy=model)
+    by_name = fv.estimate_value(
+        data, features=model.features, policy=lambda obs: "A" if obs[0] else "b"
+    )
+    assert by_name.value == pytest.approx(1.5)

@@ -20,6 +20,17 @@ Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward
   return outcome;
 }
 
+// A data frame that has the learner's columns is read by their names, not by their order.
+Batch read_table(const LearnerObject& self, py::handle value) {
+  if (!self.columns.empty() && py::hasattr(value, "columns") && py::hasattr(value, "to_numpy")) {
+    const py::object names = py::cast(self.columns);
+    if (py::set(names) <= py::set(value.attr("columns"))) {
+      return read_batch(py::object(value[names]), self.learner.input(), "obs", true);
+    }
+  }
+  return read_batch(value, self.learner.input(), "obs");
+}
+
 py::object error_or_none(double error) {
   return std::isnan(error) ? py::object(py::none()) : py::float_(error);
 }
@@ -42,7 +53,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
     return out;
   };
   if (const auto obs = self.reader.read_quickly(arguments[0])) return one(*obs);
-  const Batch batch = read_batch(arguments[0], learner.input(), "obs");
+  const Batch batch = read_table(self, arguments[0]);
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   const size_t rows = batch.rows.rows, width = learner.n_actions();
@@ -119,7 +130,7 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
     return self.actions.write(learner.act(obs, legal, epsilon, learner.random()));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
-  const Batch batch = read_batch(value, learner.input(), "obs");
+  const Batch batch = read_table(self, value);
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   const auto rows = static_cast<py::ssize_t>(batch.rows.rows);
@@ -188,6 +199,7 @@ void bind_learner(py::module_& module) {
       .def_property_readonly(
           "steps", [](const LearnerObject& self) { return self.learner.steps(); },
           "How many transitions it has learned from.")
+      .def_readwrite("_columns", &LearnerObject::columns)
       .def("_fit", &fit)
       .def("_settle",
            [](LearnerObject& self) {

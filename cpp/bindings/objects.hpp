@@ -58,6 +58,7 @@ struct LearnerObject {
   Learner learner;
   ObservationReader reader, next_reader;
   ActionRange actions;
+  std::vector<std::string> columns;  // of the table that it learned from
   bool busy = false;
 };
 

@@ -94,14 +94,16 @@ class Lspi final : public Iterating {
     Solution solution(shape_);
     GreedyPolicy policy(*rows_, solution, pacer);
     const RowProblem evaluation = problem(policy.actions);
-    const Vector b = evaluation.b();
-    Vector weights = Vector::Zero(b.size()), best = weights;
+    const double level = evaluation.scales().level();
+    const Vector b = evaluation.b(level);
+    Vector offsets = Vector::Zero(b.size()), best = offsets;
     double least_error = std::numeric_limits<double>::infinity();
     std::set<size_t> tried{policy.fingerprint()};
     auto& [reason, iterations] = solution.stop;
     reason = Stop::Reason::max_iterations;
     while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
-      evaluation.system(options_.solver, pacer)->solve(b, weights, false, pacer);
+      evaluation.system(options_.solver, pacer)->solve(b, offsets, false, pacer);
+      const Vector weights = offsets.array() + level;
       const Vector before = policy.values;
       const bool changed = policy.improve(weights, pacer);
       if (!changed || (iterations > 0 && steady(before, policy.values))) {
@@ -114,10 +116,10 @@ class Lspi final : public Iterating {
       const double error = policy.squared_error(weights);
       if (reason == Stop::Reason::converged || !(error >= least_error)) {
         least_error = error;
-        best = weights;
+        best = offsets;
       }
     }
-    solution.weights = rows_->expanded(best);
+    solution.weights = rows_->expanded(best).array() + level;
     return solution;
   }
 };
@@ -133,7 +135,8 @@ class FittedQ final : public Iterating {
     const std::vector<int32_t> none(rows_->size(), kNoAction);
     const RowProblem regression = problem(none);
     const std::unique_ptr<System> system = regression.system(options_.solver, pacer);
-    Vector weights = Vector::Zero(rows_->shape().size());
+    const double level = problem(policy.actions).scales().level();
+    Vector offsets = Vector::Zero(rows_->shape().size());
 
     // No return of this many steps can lie outside [low, high]. Holding the targets there stops
     // the fit's overshoots from feeding on each other.
@@ -143,21 +146,21 @@ class FittedQ final : public Iterating {
     while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
       const Vector before = policy.values;
       double next_low = 0, next_high = 0;
-      Vector b = Vector::Zero(weights.size());
+      Vector b = Vector::Zero(offsets.size());
       regression.add_traced(b, [&](int64_t row, const Sample& s) {
         const double discount = rows_->discount(row);
         next_low = std::min(next_low, s.reward + discount * low);
         next_high = std::max(next_high, s.reward + discount * high);
-        return s.reward + discount * std::clamp(before[row], low, high);
+        return s.reward + discount * std::clamp(before[row], low, high) - level * s.x.count;
       });
       low = next_low;
       high = next_high;
-      system->solve(b, weights, false, pacer);
-      policy.improve(weights, pacer);
+      system->solve(b, offsets, false, pacer);
+      policy.improve(offsets.array() + level, pacer);
       ++iterations;
       if (steady(before, policy.values)) reason = Stop::Reason::converged;
     }
-    solution.weights = rows_->expanded(weights);
+    solution.weights = rows_->expanded(offsets).array() + level;
     return solution;
   }
 };

@@ -75,7 +75,7 @@ void Equations::add(const Sample& s) {
   const double tail = -discount_ * (lam_ > 0 ? 1 : rho_);
   if (!joined && tail != 0) add_outer(last, tail, {}, 0, next);
   add_outer(s.x, s.rho, last, joined ? tail * (1 - s.rho * lam_) : 0, s.x);
-  scales_.observe(s.x);
+  scales_.observe(s);
 
   if (lam_ > 0) {
     // An entry left to decay would sink into slow denormals.
@@ -158,12 +158,20 @@ void Equations::merge(const Equations& other) {
   scales_.merge(other.scales_);
 }
 
-std::unique_ptr<System> Equations::system() const {
+Vector Equations::weights(Pacer& pacer) const {
+  const double level = scales_.level();
+  Matrix full = a();
+  const Vector shifted = level == 0 ? b() : Vector(b() - level * full.rowwise().sum());
+  Vector solution;
+  system(std::move(full))->solve(shifted, solution, false, pacer);
+  return solution.array() + level;
+}
+
+std::unique_ptr<System> Equations::system(Matrix full) const {
   std::vector<int64_t> seen;
   for (int64_t at = 0; at < shape_.size(); ++at) {
     if (scales_.seen(at)) seen.push_back(at);
   }
-  Matrix full = a();
   // Squeezes out, in place, the weights that no row has touched.
   const auto size = std::ssize(seen);
   Vector sizes(size);

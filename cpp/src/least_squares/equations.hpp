@@ -28,7 +28,8 @@ class Equations {
   const Scales& scales() const { return scales_; }
   Terms trace() const;
   Matrix a() const;
-  std::unique_ptr<System> system() const;
+  std::unique_ptr<System> system() const { return system(a()); }
+  Vector weights(Pacer& pacer) const;
 
   void serialize(Archive& archive);
 
@@ -44,6 +45,7 @@ class Equations {
   Storage stored() const;
   void add_outer(const Terms& first, double first_scale, const Terms& second, double second_scale,
                  const Terms& right);
+  std::unique_ptr<System> system(Matrix full) const;
   void carry_over();
   void add_waiting(Eigen::Ref<Matrix> a, size_t block) const;
 

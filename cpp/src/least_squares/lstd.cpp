@@ -99,13 +99,14 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   Solution solve(Pacer& pacer) const override {
     Solution solution(shape_);
     if (equations_) {
-      equations_->system()->solve(equations_->b(), solution.weights, false, pacer);
+      solution.weights = equations_->weights(pacer);
       return solution;
     }
     const RowProblem stored = problem();
     Vector weights = Vector::Zero(rows_->shape().size());
-    stored.system(options_.solver, pacer)->solve(stored.b(), weights, false, pacer);
-    solution.weights = rows_->expanded(weights);
+    const double level = stored.scales().level();
+    stored.system(options_.solver, pacer)->solve(stored.b(level), weights, false, pacer);
+    solution.weights = rows_->expanded(weights).array() + level;
     if (options_.audited) solution.support = Support(*rows_, pacer);
     return solution;
   }

@@ -22,7 +22,8 @@ class RecursiveLstd final : public Estimator {
   bool multi_step() const override { return lam_ > 0; }
 
   void values(const FeatureVector& x, double* out) override {
-    *out = Terms::of(x).dot(state_->weights.data());
+    const Terms terms = Terms::of(x);
+    *out = terms.dot(state_->weights.data()) + level() * terms.dot(state_->pull.data());
   }
 
   double learn(const Experience& e) override {
@@ -34,6 +35,7 @@ class RecursiveLstd final : public Estimator {
       return sample.x.dot(v.data()) - e.discount * sample.next.dot(v.data());
     };
     const double error = e.reward - difference(s.weights);
+    const double pull_error = -difference(s.pull), reported = error + level() * pull_error;
     s.equations.add(sample);
     follow_ridge(sample.x);
     if (++s.rows == s.next_refresh) {
@@ -52,10 +54,11 @@ class RecursiveLstd final : public Estimator {
       refresh();
     } else {
       s.weights += error * s.gain;
+      s.pull += pull_error * s.gain;
       s.inverse.update(s.gain, sample);
     }
     s.decay = e.discount * lam_;
-    return error;
+    return reported;
   }
 
   void end_episode() override { state_->decay = 0; }
@@ -66,12 +69,13 @@ class RecursiveLstd final : public Estimator {
   }
 
   void get_weights(std::span<double> out) override {
-    std::ranges::copy(state_->weights, out.begin());
+    Vector::Map(out.data(), out.size()) = state_->weights + level() * state_->pull;
   }
 
   // They stand until the next row.
   void set_weights(std::span<const double> weights) override {
     std::ranges::copy(weights, state_->weights.begin());
+    state_->pull.setZero();
     state_->stale = true;
   }
 
@@ -80,6 +84,7 @@ class RecursiveLstd final : public Estimator {
     s.equations.serialize(archive);
     s.inverse.serialize(archive);
     archive.fixed("weights", span_of(s.weights));
+    archive.fixed("pull", span_of(s.pull));
     archive.fixed("gain", span_of(s.gain));
     archive.fixed("ridges", span_of(s.ridges));
     archive.scalar("decay", s.decay);
@@ -95,17 +100,21 @@ class RecursiveLstd final : public Estimator {
           inverse(shape),
           weights(Vector::Zero(shape.size())),
           gain(weights),
+          pull(Vector::Ones(shape.size())),
           ridges(weights),
           next_refresh(8 * shape.size()) {}
 
     Equations equations;
     DelayedInverse inverse;
     Vector weights, gain;
+    Vector pull;    // what the weights gain for each unit of the level that the ridge pulls towards
     Vector ridges;  // as the inverse has them; zero stands for 1, on a feature not yet seen
     double decay = 0;
     int64_t rows = 0, next_refresh;
     bool stale = false;  // the inverse is not that of the sums
   };
+
+  double level() const { return state_->equations.scales().level(); }
 
   void follow_ridge(const Terms& x) {
     State& s = *state_;
@@ -123,6 +132,7 @@ class RecursiveLstd final : public Estimator {
     State& s = *state_;
     const Scales& scales = s.equations.scales();
     Matrix a = s.equations.a();
+    const Vector row_sums = a.rowwise().sum();
     Vector sizes(shape_.size());
     for (int64_t at = 0; at < shape_.size(); ++at) {
       s.ridges[at] = scales.seen(at) ? scales.ridge(at) + scales.floor(a(at, at)) : 0;
@@ -132,6 +142,7 @@ class RecursiveLstd final : public Estimator {
     const Factorization factors(std::move(a), sizes);
     if (factors.singular()) return;
     s.weights = factors.solve(s.equations.b());
+    s.pull = 1 - factors.solve(row_sums).array();
     s.gain = lam_ > 0 ? factors.solve(s.equations.trace().dense()) : Vector::Zero(shape_.size());
     s.inverse.assign(factors.inverse());
     s.stale = false;

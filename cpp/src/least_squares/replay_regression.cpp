@@ -21,7 +21,8 @@ class ReplayRegression final : public Iterating {
     const Shape shape = rows_->shape();
     const int64_t rows = rows_->size();
     const auto sample = [&](int64_t row) { return rows_->sample(row, kNoAction, shape); };
-    const Scales scales = problem({}).scales();
+    const Scales scales = problem(std::vector<int32_t>(rows, kNoAction)).scales();
+    const double level = scales.level();
 
     // Per weight: its ridge, how many rows share it, and a step that undoes its feature's scale.
     Vector ridge(shape.size()), share = Vector::Zero(shape.size()), steps(shape.size());
@@ -55,7 +56,7 @@ class ReplayRegression final : public Iterating {
            ++draw, pacer.tick()) {
         const int64_t row = random.below(rows);
         const Sample s = sample(row);
-        const double error = s.x.dot(weights.data()) - s.reward;
+        const double error = s.x.dot(weights.data()) + level * s.x.count - s.reward;
         const double change = error - std::exchange(errors[row], error);
         s.x.for_each([&](int64_t at, double value) {
           weights[at] -=
@@ -68,7 +69,7 @@ class ReplayRegression final : public Iterating {
       ++iterations;
       if (steady(before, fitted)) reason = Stop::Reason::converged;
     }
-    solution.weights = rows_->expanded(weights);
+    solution.weights = rows_->expanded(weights).array() + level;
     return solution;
   }
 

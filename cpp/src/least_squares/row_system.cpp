@@ -10,9 +10,11 @@ void check_solver(const Shape& shape, Solver solver) {
   if (shape.dense || solver == Solver::direct) Equations::require_room(shape);
 }
 
-Vector RowProblem::b() const {
+Vector RowProblem::b(double level) const {
   Vector sum = Vector::Zero(rows.shape().size());
-  add_traced(sum, [](int64_t, const Sample& sample) { return sample.reward; });
+  add_traced(sum, [=](int64_t, const Sample& s) {
+    return s.reward - level * s.x.count * (1 - s.discount);
+  });
   return sum;
 }
 
@@ -20,7 +22,7 @@ Scales RowProblem::scales() const {
   const Shape shape = rows.shape();
   Scales scales(shape.size(), ridge, unit);
   for (int64_t row = 0; row < rows.size(); ++row)
-    scales.observe(rows.sample(row, kNoAction, shape).x);
+    scales.observe(rows.sample(row, next_actions[row], shape));
   return scales;
 }
 

@@ -37,7 +37,8 @@ struct RowProblem {
     }
   }
 
-  Vector b() const;
+  // For the weights less `level`.
+  Vector b(double level) const;
   Scales scales() const;
 
   // It refers to this problem, which must outlive it.

@@ -1,4 +1,4 @@
-// How large each feature has been, which sets the default ridge and balances the solvers.
+// How large each feature has been, and the other sums that set the default ridge.
 #pragma once
 
 #include <cmath>
@@ -19,11 +19,25 @@ class Scales {
     largest_.setZero(size);
   }
 
-  void observe(const Terms& x) {
-    if (x.indices) most_active_ = std::max(most_active_, x.count);
+  void observe(const Sample& s) {
     double* __restrict largest = largest_.data();
-    x.for_each(
+    s.x.for_each(
         [=](int64_t at, double value) { largest[at] = std::max(largest[at], std::abs(value)); });
+    if (!s.x.indices) return;
+    const bool ones = !s.x.values || std::all_of(s.x.values, s.x.values + s.x.count,
+                                                 [](double v) { return v == 1; });
+    most_active_ = std::max(most_active_, s.x.count);
+    fewest_ones_ = std::min(fewest_ones_, ones ? s.x.count : 0);
+    rewards_ += s.rho * s.reward;
+    endings_ += s.rho * (1 - s.discount);
+  }
+
+  // The default ridge on tiles pulls every weight towards this, where the value is the constant
+  // that fits best. A pull towards zero would shrink all values, by a share that grows as γ
+  // nears 1.
+  double level() const {
+    const bool tiles = !ridge_ && most_active_ > 1 && fewest_ones_ == most_active_;
+    return tiles && endings_ > 0 ? rewards_ / endings_ / most_active_ : 0;
   }
 
   // Smaller features would underflow when squared.
@@ -34,7 +48,7 @@ class Scales {
   // broke ties would fit noise along them.
   double ridge(int64_t at) const {
     const double overlap = std::clamp(most_active_ - 1, 0, 15);
-    return ridge_.value_or((1e-8 + kOverlapRidge * overlap * overlap) * size(at) * size(at));
+    return ridge_.value_or((1e-10 + kOverlapRidge * overlap * overlap) * size(at) * size(at));
   }
 
   // However many rows there are, the default ridge must survive being added to the diagonal.
@@ -43,11 +57,17 @@ class Scales {
   void merge(const Scales& other) {
     largest_ = largest_.cwiseMax(other.largest_);
     most_active_ = std::max(most_active_, other.most_active_);
+    fewest_ones_ = std::min(fewest_ones_, other.fewest_ones_);
+    rewards_ += other.rewards_;
+    endings_ += other.endings_;
   }
 
   void serialize(Archive& archive) {
     archive.fixed("scales", span_of(largest_));
     archive.bounded("scales.most_active", most_active_, 0, 1 << 30);
+    archive.bounded("scales.fewest_ones", fewest_ones_, 0, 1 << 30);
+    archive.scalar("scales.rewards", rewards_);
+    archive.scalar("scales.endings", endings_);
   }
 
  private:
@@ -56,7 +76,8 @@ class Scales {
   Ridge ridge_;
   bool unit_;
   Vector largest_;
-  int most_active_ = 0;
+  int most_active_ = 0, fewest_ones_ = 1 << 30;
+  double rewards_ = 0, endings_ = 0;
 };
 
 }  // namespace fastvfa

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fastvfa import DivergenceError, __version__
-from fastvfa.cli import batch, control, info
+from fastvfa.cli import control, fit, info, predict
 
 MISTAKE = 2
 INTERRUPTED = 130
@@ -26,8 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for add_command in (
         control.add_train,
         control.add_eval,
-        batch.add_fit,
-        batch.add_predict,
+        fit.add_fit,
+        predict.add_predict,
         info.add_info,
     ):
         add_command(commands.add_parser)

@@ -82,3 +82,16 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def report(options: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> None:
     print(json.dumps(result) if options.json else "\n".join(lines))
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="where the numbers leave it open"
+    )
+    parser.add_argument(
+        "--encoding", default="utf-8", help="of a CSV file: utf-8, utf-16 or latin-1"
+    )
+
+
+def column_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]

@@ -9,7 +9,7 @@ from fastvfa._arguments import Floats
 from fastvfa.data.transitions import Transitions, each_row, take
 from fastvfa.features import ActionInput, Features
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.policies import as_chances, chances_in, next_chances
+from fastvfa.learners.policies import as_chances, chances_in, next_chances, numbered
 
 
 def target_chances(
@@ -23,11 +23,6 @@ def target_chances(
     if data.action is None:
         raise ValueError("data has no action column, which evaluating a policy needs")
     if isinstance(policy, Agent):
-        if policy.action_names and data.action_names and policy.action_names != data.action_names:
-            raise ValueError(
-                f"the policy has the actions {policy.action_names}, but data has "
-                f"{data.action_names}"
-            )
         masks = (
             None
             if data.next_mask is None
@@ -42,14 +37,14 @@ def target_chances(
 
     if callable(policy):
         going = np.flatnonzero(~data.terminated)
-        choices: Any = [policy(obs) for obs in each_row(data.obs)]
-        later = [policy(obs) for obs in each_row(take(data.next_obs, going))]
-        actions = _action_range(data, choices + later)
-        here = as_chances(choices, actions, "the policy's actions")
+        asked = [*each_row(data.obs), *each_row(take(data.next_obs, going))]
+        choices = numbered([policy(obs) for obs in asked], data.action_names)
+        actions = _action_range(data, choices)
+        here, later = np.split(as_chances(choices, actions, "the policy's actions"), [len(data)])
         after = np.zeros_like(here)
-        after[going] = as_chances(later, actions, "the policy's actions")
+        after[going] = later
     else:
-        choices = data.action if policy is None else _numbered(policy, data)
+        choices = data.action if policy is None else _column(policy, data)
         actions = _action_range(data, choices)
         here = as_chances(choices, actions, "the policy's actions")
         after = np.roll(here, -1, axis=0) * ~np.roll(data.starts, -1)[:, None]
@@ -57,7 +52,7 @@ def target_chances(
     return data, actions, here, after
 
 
-def _numbered(column: Any, data: Transitions) -> Any:
+def _column(column: Any, data: Transitions) -> Any:
     """A column's actions by number, if it gives them by name."""
     values = np.asarray(column)
     if values.shape[:1] != (len(data),):
@@ -65,10 +60,7 @@ def _numbered(column: Any, data: Transitions) -> Any:
             f"policy must be an agent, a function or a column of {len(data)} rows, got "
             f"{type(column).__name__} of shape {values.shape}"
         )
-    if values.dtype.kind not in "UO" or not data.action_names:
-        return values
-    numbers = {name: number for number, name in enumerate(data.action_names)}
-    return [numbers.setdefault(name, len(numbers)) for name in values.tolist()]
+    return numbered(values, data.action_names)
 
 
 def _action_range(data: Transitions, choices: Any) -> range:

@@ -82,6 +82,7 @@ def estimate_value(
     worst, best = _return_range(data, discount.max())
 
     limits = (worst, best) if discount.max() < 1 else (-np.inf, np.inf)
+    model._check_solvable(data)
     next_values, bound = _fit_within(model, data._with(discount=discount), after, limits)
 
     # An episode's value is what was banked, plus the model's values of one state. The logged
@@ -95,6 +96,8 @@ def estimate_value(
         asked, amounts = take(data.next_obs, last[episodes]), remaining[episodes, None]
     banked[episodes] += (amounts * _values(model, asked)).sum(axis=1)
     start_values = np.clip(banked, *limits)
+    if abs(start_values.mean()) > 10 * max(best - worst, np.abs(returns).max()) > 0:
+        raise ValueError("with gamma = 1, the policy's episodes seem never to end; lower gamma")
     errors = data.reward + discount * bound - _values(model, data.obs)[taken]
     # Errors on the rows that were fitted are smaller than new ones, the more so the more weights.
     errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(data), 0.5))
@@ -111,14 +114,13 @@ def estimate_value(
     )
 
     # Overshoot is the part of the features' error that can be seen. And where the policy leaves
-    # the log the estimate counts nothing, though anything could happen.
+    # the log, anything could happen.
     onward = np.abs(visits) * discount
     margins += onward @ np.abs(next_values - bound)
     lost = min(asked_doubt + onward @ next_doubt, 1)
     value = float(start_values.mean())
-    low, high = np.clip(
-        value + margins * [-1, 1] + lost * np.array([worst, best]), *limits
-    ).tolist()
+    unknown = np.array([worst - max(value, 0), best - min(value, 0)])
+    low, high = np.clip(value + margins * [-1, 1] + lost * unknown, *limits).tolist()
     return ValueEstimate(
         value, low, high, float(1 - doubt.mean()), float(returns.mean()), len(starts)
     )

@@ -10,6 +10,8 @@ from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
 from fastvfa.saving import Saveable, Setting, State
 
+ENDLESS = "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
+
 
 class Learner(Saveable, _core.Learner):
     """Weights on features, and the rule that moves them."""
@@ -18,8 +20,7 @@ class Learner(Saveable, _core.Learner):
     _takes_rho: ClassVar[bool] = False
     _weights_shape: tuple[int, ...]
 
-    #: The columns and the actions of the table that it learned from, if they had names.
-    obs_names: list[str] | None
+    #: The actions of the table that it learned from, if they had names.
     action_names: list[str] | None
 
     features = Setting[Features]()
@@ -37,6 +38,15 @@ class Learner(Saveable, _core.Learner):
         self.obs_names = self.action_names = None
 
     @property
+    def obs_names(self) -> list[str] | None:
+        """The columns of the table that it learned from. A data frame is read by these names."""
+        return self._columns or None
+
+    @obs_names.setter
+    def obs_names(self, names: list[str] | None) -> None:
+        self._columns = names or []
+
+    @property
     def weights(self) -> Floats:
         """A copy of the weights. Assigning to this clears the trace."""
         return self._get_weights().reshape(self._weights_shape)
@@ -51,11 +61,19 @@ class Learner(Saveable, _core.Learner):
             raise ValueError(
                 f"data has importance ratios (rho), which {type(self).__name__} cannot use"
             )
+        if from_scratch:
+            self._check_solvable(data)
         names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
         self._fit(data, self._uses_actions, from_scratch)
         self.obs_names, self.action_names = names
         if from_scratch:
             self._settle()
+
+    def _check_solvable(self, data: Transitions) -> None:
+        """The default ridge would pass off an endless sum as a huge, definite value."""
+        endless = self.gamma == 1 and data.discount is None and not data.terminated.any()
+        if endless and self._settings.get("ridge", 0) is None and data.reward.any():
+            raise ValueError(ENDLESS)
 
     def _names_with(
         self, other: "Transitions | Learner"
@@ -65,7 +83,7 @@ class Learner(Saveable, _core.Learner):
             own, theirs = getattr(self, name), getattr(other, name)
             if own and theirs and own != theirs:
                 raise ValueError(
-                    f"the new rows have the {name} {theirs}, but the earlier ones had {own}"
+                    f"these rows have the {name} {theirs}, but the learner's are {own}"
                 )
         return self.obs_names or other.obs_names, self.action_names or other.action_names
 

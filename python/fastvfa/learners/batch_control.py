@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
-from fastvfa.features import Concat, SparseInput
+from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features, read_features
 from fastvfa.interaction.history import History
 from fastvfa.interaction.probe import compact_features_for_env
@@ -160,6 +160,26 @@ def _takes_indices(features: Features) -> bool:
     return isinstance(features, SparseInput)
 
 
+def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
+    """Far outside this, a map clips or fades, and cannot tell a state from those that it knows."""
+    if isinstance(features, RBF):
+        low, high, margin = (
+            features.centers.min(axis=0),
+            features.centers.max(axis=0),
+            4 * features.width,
+        )
+    elif isinstance(features, TileCoder | Fourier | Polynomial):
+        low, high, margin = (
+            features.low,
+            features.high,
+            np.array((features.high - features.low) / 10),
+        )
+        margin.flat[getattr(features, "wrap", [])] = np.inf
+    else:
+        return None
+    return np.ravel(low - margin), np.ravel(high + margin)
+
+
 class _Improving(Iterating, _BatchAgent):
     """Never chooses, or bootstraps from, an action that its rows do not support in that state."""
 
@@ -198,6 +218,10 @@ class _Improving(Iterating, _BatchAgent):
     def supported(self, obs: Any) -> NDArray[np.bool_]:
         """For each action, whether the rows show it near this observation, or each of a batch."""
         supported: NDArray[np.bool_] = _core.doubts(self, obs, False) == 0
+        if (box := _visible_box(self.features)) is not None:
+            rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs")
+            rows = rows.reshape(*supported.shape[:-1], box[0].size)
+            supported &= ((rows >= box[0]) & (rows <= box[1])).all(axis=-1, keepdims=True)
         return supported
 
     @property

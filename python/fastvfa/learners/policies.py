@@ -14,16 +14,32 @@ from fastvfa.learners.agent import Agent
 Policy: TypeAlias = Agent | Callable[[Any], Any]
 
 
-def chances_in(policy: Policy, obs: Any, masks: NDArray[np.bool_] | None, actions: range) -> Floats:
+def chances_in(
+    policy: Policy,
+    obs: Any,
+    masks: NDArray[np.bool_] | None,
+    actions: range,
+    names: list[str] | None = None,
+) -> Floats:
     """An agent is taken as greedy, with its ties shared. A function gives an action or chances."""
     if not isinstance(policy, Agent):
-        return as_chances([policy(one) for one in each_row(obs)], actions, "the policy's actions")
+        return as_chances(
+            numbered([policy(one) for one in each_row(obs)], names), actions, "the policy's actions"
+        )
     if policy.n_actions != len(actions):
         raise ValueError(f"the policy has {policy.n_actions} actions; expected {len(actions)}")
     values = _core.preferences(policy, obs, masks, True)
     best = values == values.max(axis=1, keepdims=True)
     chances: Floats = best / best.sum(axis=1, keepdims=True)
     return chances
+
+
+def numbered(choices: Any, names: list[str] | None) -> Any:
+    """Actions by number, if they were given by name. Unknown names get the next numbers."""
+    if not names or not len(choices) or not isinstance(choices[0], str):
+        return choices
+    numbers = {name.casefold(): number for number, name in enumerate(names)}
+    return [numbers.setdefault(str(name).strip().casefold(), len(numbers)) for name in choices]
 
 
 def as_chances(choices: Any, actions: range, name: str) -> Floats:
@@ -46,11 +62,15 @@ def as_chances(choices: Any, actions: range, name: str) -> Floats:
 
 def next_chances(policy: Policy, data: Transitions, actions: range) -> Floats:
     """In each row's next state. After a termination, where nothing is read, the first action."""
+    if isinstance(policy, Agent):
+        policy._names_with(data)
     chances = np.zeros((len(data), len(actions)))
     chances[data.terminated, 0] = 1
     going = np.flatnonzero(~data.terminated)
     masks = None if data.next_mask is None else data.next_mask[going]
-    chances[going] = chances_in(policy, take(data.next_obs, going), masks, actions)
+    chances[going] = chances_in(
+        policy, take(data.next_obs, going), masks, actions, data.action_names
+    )
     return chances
 
 

@@ -2,11 +2,13 @@
 
 from typing import NoReturn
 
+from fastvfa._arguments import one_of
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
 from fastvfa.data.tables.sources import Source
 
 MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '#n/a')"
+MISSING_LABEL = "('na', 'n/a', 'nan', 'null', '#n/a')"  # "none" is a usual name for an action
 TRUE, FALSE = "('true', 't', 'yes', 'y')", "('false', 'f', 'no', 'n')"
 
 
@@ -16,38 +18,57 @@ def load_raw(database: Database, source: Source) -> None:
         f"nullif(trim(#{at}, ' ' || chr(9) || chr(160)), '')" if kind == "VARCHAR" else f"#{at}"
         for at, kind in enumerate(source.types, 1)
     ]
-    named = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(cells, 1))
+    named = [f"{cell} AS c{at}" for at, cell in enumerate(cells, 1)]
+    # DuckDB pads a short row with NULL, and gives an empty cell as ''.
+    width = " + ".join(f"(#{at} IS NOT NULL)::INT" for at in range(1, len(cells) + 1))
     filled = " OR ".join(f"c{at} IS NOT NULL" for at in range(1, len(cells) + 1))
+    rows = f"SELECT row_number() OVER () AS row, {width} AS width, {', '.join(named)}"
     database.execute(
-        f"CREATE OR REPLACE TABLE raw AS FROM (SELECT row_number() OVER () AS row, {named} FROM "
-        f"{source.query}) WHERE {filled}"
+        f"CREATE OR REPLACE TABLE raw AS FROM ({rows} FROM {source.query}) WHERE {filled}"
     )
-    if len(source.types) > len(source.names):
-        # A cell past the header's last means that the row's cells have shifted.
-        row = _first_row(database, f"c{len(source.types)} IS NOT NULL")
-        if row is not None:
-            raise ValueError(
-                f"{source.label}, row {row}: it has more cells than the header; quote any that "
-                "hold the separator"
-            )
+    if source.separator:
+        _check_layout(database, source, source.separator)
+
+
+def _check_layout(database: Database, source: Source, separator: str) -> None:
+    """Shifted cells, and rows that a quote has swallowed, would otherwise read as data."""
+    count = len(source.names)
+    whole_row = literal(rf"\n([^\n{separator}]*[{separator}]){{{min(count, 50) - 1}}}")
+    swallowed = " OR ".join(f"regexp_matches(c{at}, {whole_row})" for at in range(1, count + 1))
+    if (row := _first_row(database, swallowed)) is not None:
+        raise ValueError(
+            f"{source.label}, row {row}: a quote opens there and runs on into the rows below"
+        )
+    # A separator may end every row, or only the header.
+    (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
+    named = count - (not source.names[-1])
+    expected = usual if usual in (named, named + 1) else count
+    if (
+        row := _first_row(database, f"width != {expected} OR c{count + 1} IS NOT NULL")
+    ) is not None:
+        raise ValueError(
+            f"{source.label}, row {row}: it has more or fewer cells than the header; quote any "
+            "that hold the separator, and keep the empty ones"
+        )
 
 
 def converted(
-    database: Database, source: Source, columns: Columns, decimal: str | None
+    database: Database, source: Source, columns: Columns, marks: "DecimalMarks"
 ) -> dict[str, str]:
     """For each column, SQL that reads it from `raw`. An empty cell is NULL."""
     where = {role: source.position(name) for role, name in columns.all().items()}
     texts = {role: f"c{at}" for role, at in where.items() if source.types[at - 1] == "VARCHAR"}
     written = [texts[role] for role in columns.numbers() if role in texts]
-    mark = decimal or _decimal_mark(database, source, written)
+    mark = marks.of(database, source, written)
 
     sql, unreadable = {}, {}
     for role, at in where.items():
         cell = f"c{at}"
         if role in columns.labels():
-            sql[role] = f"{cell}::VARCHAR" if role in texts else f"nullif({cell}::VARCHAR, 'nan')"
+            text = f"{cell}::VARCHAR"
+            sql[role] = f"CASE WHEN lower({text}) NOT IN {MISSING_LABEL} THEN {text} END"
             continue
-        number = _number(cell, mark) if role in texts else f"TRY_CAST({cell} AS DOUBLE)"
+        number = number_in(cell, mark) if role in texts else f"TRY_CAST({cell} AS DOUBLE)"
         sql[role] = f"nullif({number}, 'nan'::DOUBLE)"
         fits = f"{sql[role]} IN (0, 1)" if role in columns.flags() else f"isfinite({sql[role]})"
         unreadable[role] = (
@@ -65,7 +86,7 @@ def converted(
     return sql
 
 
-def _number(cell: str, mark: str) -> str:
+def number_in(cell: str, mark: str) -> str:
     """Digits may be grouped by the other mark, by spaces or by apostrophes."""
     group = ".,"[mark == "."]
     tidy = f"replace({cell}, chr(8722), '-')"
@@ -80,31 +101,36 @@ def _number(cell: str, mark: str) -> str:
     return f"coalesce(TRY_CAST({cell} AS DOUBLE), {slow})" if mark == "." else f"coalesce({slow})"
 
 
-def _decimal_mark(database: Database, source: Source, cells: list[str]) -> str:
-    """The mark that some cell proves to be the decimal one. 1,234 alone proves nothing."""
-    if not cells or _first_row(database, " OR ".join(f"contains({c}, ',')" for c in cells)) is None:
-        return "."
-    for mark in ".,":
-        decimal = literal(rf"[^{mark}]*\d[{mark}]\d+([eE][-+]?\d+)?")
-        could_group = literal(rf"\D?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
-        proofs = (
-            f"(regexp_full_match({c}, {decimal}) AND NOT regexp_full_match({c}, {could_group}))"
-            for c in cells
-        )
-        if _first_row(database, " OR ".join(proofs)) is not None:
-            return mark
-    for cell in cells:
-        row = _first_row(database, rf"regexp_full_match({cell}, '\D?\d+,\d{{3}}')")
-        if row is not None:
-            _refuse(
-                database,
-                source,
-                row,
-                int(cell[1:]),
-                "its comma could be a decimal mark or a separator of thousands, so set decimal "
-                "to ',' or '.'",
+class DecimalMarks:
+    """The mark that some cell proves to be the decimal one, in this file or an earlier one."""
+
+    def __init__(self, given: str | None) -> None:
+        self._given = None if given is None else one_of(given, (".", ","), "decimal")
+        self._proven: str | None = None
+
+    def of(self, database: Database, source: Source, cells: list[str]) -> str:
+        if self._given or not cells:
+            return self._given or "."
+        for mark in ".,":
+            decimal = literal(rf"[^{mark}]*\d[{mark}]\d+([eE][-+]?\d+)?")
+            proofs = (
+                f"(regexp_full_match({c}, {decimal}) AND NOT {_could_group(c, mark)})"
+                for c in cells
             )
-    return "."
+            if database.execute(f"FROM raw WHERE {' OR '.join(proofs)} LIMIT 1").fetchone():
+                self._proven = mark
+                return mark
+        # 1,234 proves nothing; nor does 1.234, in the semicolon files of decimal-comma countries.
+        for cell in () if self._proven else cells:
+            row = _first_row(database, _could_group(cell, ".," if source.separator == ";" else ","))
+            if row is not None:
+                advice = "it could have decimals or thousands, so set decimal to ',' or '.'"
+                _refuse(database, source, row, int(cell[1:]), advice)
+        return self._proven or "."
+
+
+def _could_group(cell: str, marks: str) -> str:
+    return rf"regexp_full_match({cell}, '\D?[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
 
 
 def _first_row(database: Database, condition: str) -> int | None:

@@ -33,16 +33,14 @@ def open_log(
     """Reads and checks the whole table before it yields."""
     if ends is not None:
         one_of(ends, ("terminated", "truncated"), "ends")
-    if decimal is not None:
-        one_of(decimal, (".", ","), "decimal")
     with open_database() as database:
         log = Log(database, columns)
-        log._load(source, decimal, encoding)
+        log._load(source, cells.DecimalMarks(decimal), encoding)
         if columns.action:
             log.action_names, log.actions = number_actions(
                 database, columns.action, action_names, _renumber
             )
-        log._put_in_order(time_format)
+        log._put_in_order(time_format, decimal)
         log._pair_up(ends)
         yield log
 
@@ -55,7 +53,7 @@ class Log:
         self._labels: list[str] = []
         self.action_names: list[str] | None = None
         self.actions = range(1)
-        self.rows = self.episodes = 0
+        self.rows = self.episodes = self.terminations = 0
 
     def whole(self) -> Transitions:
         size = self.rows * 48 * (len(self._columns.obs) + 2)
@@ -87,7 +85,7 @@ class Log:
         some = np.column_stack(list(self._database.execute(query).fetchnumpy().values()))
         return np.vstack([some, low, high]), bool(whole.all())
 
-    def _load(self, source: Any, decimal: str | None, encoding: str) -> None:
+    def _load(self, source: Any, marks: cells.DecimalMarks, encoding: str) -> None:
         """Fills `cells`, whose rowid is the order of the files and of their rows."""
         for file, opened in enumerate(
             open_sources(self._database, source, self._columns.all().values(), encoding)
@@ -99,7 +97,7 @@ class Log:
             # Files that nothing else ties together are separate episodes.
             episode = "''" if self._columns.time else f"'{file}'"
             sql = {"episode": episode, "terminated": "0", "truncated": "0"}
-            sql |= cells.converted(self._database, opened, self._columns, decimal)
+            sql |= cells.converted(self._database, opened, self._columns, marks)
             selected = ", ".join(f"{value} AS {role}" for role, value in sql.items())
             into = "INSERT INTO cells" if file else "CREATE TABLE cells AS"
             self._database.execute(
@@ -114,11 +112,11 @@ class Log:
             },
         )
 
-    def _put_in_order(self, time_format: str | None) -> None:
+    def _put_in_order(self, time_format: str | None, decimal: str | None) -> None:
         """Fills `ordered`: each episode's rows together and in time order."""
         columns, key, in_order = self._columns, "0", True
         if columns.time:
-            key = time_key(self._database, columns.time, time_format, self._describe_cell)
+            key = time_key(self._database, columns.time, time_format, decimal, self._describe_cell)
             back = f"{key} < lag({key}) OVER (PARTITION BY episode ORDER BY rowid)"
             in_order = self._one(f"SELECT 1 FROM cells QUALIFY {back} LIMIT 1") is None
         if not in_order:
@@ -185,8 +183,9 @@ class Log:
             "CREATE TABLE transitions AS SELECT * EXCLUDE kept FROM (SELECT "
             f"{', '.join(selected)} FROM marked) WHERE kept; DROP TABLE ordered"
         )
-        self.rows, self.episodes = self._one(
-            "SELECT count(*), count(*) FILTER (terminated OR truncated) FROM transitions"
+        self.rows, self.episodes, self.terminations = self._one(
+            "SELECT count(*), count(*) FILTER (terminated OR truncated), count_if(terminated) "
+            "FROM transitions"
         )
         if not self.rows:
             raise ValueError(

@@ -1,6 +1,6 @@
 """A table with a learner's predictions added to each row."""
 
-import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fastvfa.data.tables import cells
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, identifier, literal, open_database
-from fastvfa.data.tables.sources import Source, open_sources
+from fastvfa.data.tables.sources import Source, check_not_a_source, open_sources
 from fastvfa.saving.atomic import replacing
 
 Predict: TypeAlias = Callable[[NDArray[Any]], dict[str, NDArray[Any]]]
@@ -31,16 +31,18 @@ def write_predictions(
     encoding: str,
 ) -> None:
     """`predict` turns observations into new columns. No `out` means CSV on standard output."""
+    check_not_a_source(out, source)
+    marks = cells.DecimalMarks(decimal)
     with open_database() as database:
         for file, opened in enumerate(open_sources(database, source, obs_names, encoding)):
-            if out is not None and os.path.exists(out) and os.path.samefile(out, opened.label):
-                raise ValueError(f"{out} is the table being read; write the predictions elsewhere")
             cells.load_raw(database, opened)
-            added = _predict_all(database, predict, opened, Columns(obs_names), decimal)
+            added = _predict_all(database, predict, opened, Columns(obs_names), marks)
             own = [
                 f"c{at} AS {identifier(name or f'column{at}')}"
                 for at, name in enumerate(opened.names, 1)
             ]
+            taken = {name.casefold() for name in opened.names}
+            added = [f"predicted_{name}" if name.casefold() in taken else name for name in added]
             new = [f"p{at} AS {identifier(name)}" for at, name in enumerate(added)]
             joined = (
                 f"SELECT {', '.join(own + new)} FROM raw JOIN predicted USING (row) ORDER BY row"
@@ -59,12 +61,16 @@ def write_predictions(
 
 
 def _predict_all(
-    database: Database, predict: Predict, source: Source, columns: Columns, decimal: str | None
+    database: Database,
+    predict: Predict,
+    source: Source,
+    columns: Columns,
+    marks: cells.DecimalMarks,
 ) -> list[str]:
     """Fills `predicted` with columns p0, p1, …, and returns their names."""
     selected = ", ".join(
         f"{sql} AS {role}"
-        for role, sql in cells.converted(database, source, columns, decimal).items()
+        for role, sql in cells.converted(database, source, columns, marks).items()
     )
     (count,) = database.execute("SELECT count(*) FROM raw").fetchone()
     if not count:
@@ -84,6 +90,11 @@ def _predict_all(
             added = predict(obs.data)
         except ValueError as error:
             at, _, cause = str(error).removeprefix("row ").partition(": ")
+            cause = re.sub(
+                r"dimension (\d+) of the observation",
+                lambda m: f"column {columns.obs[int(m[1])]!r}",
+                cause,
+            )
             raise ValueError(
                 f"{source.label}, row {rows[int(at)]}: {cause}" if at.isdigit() else str(error)
             ) from None

@@ -20,6 +20,7 @@ class Source:
     query: str
     names: list[str]  # of its columns, which the query gives by position: #1, #2, …
     types: list[str]
+    separator: str | None = None  # of a CSV file, whose query has one spare column
 
     def position(self, name: str) -> int:
         """An exact match, or else one that differs only in letter case or outer spaces."""
@@ -37,7 +38,7 @@ def open_sources(
     database: Database, source: Any, wanted: Collection[str], encoding: str
 ) -> Iterator[Source]:
     if isinstance(source, str | os.PathLike):
-        for path in _paths(os.path.expanduser(os.fspath(source))):
+        for path in _paths(os.fspath(source)):
             # DuckDB would read a file's own name as a pattern again.
             exact = literal(glob.escape(os.path.abspath(path)))
             if path.lower().endswith((".parquet", ".pq")):
@@ -54,12 +55,18 @@ def open_sources(
         )
 
 
+def check_not_a_source(out: str | None, source: str) -> None:
+    if out and os.path.exists(out) and any(os.path.samefile(out, p) for p in _paths(source)):
+        raise ValueError(f"{out} is the table being read; write the result elsewhere")
+
+
 def natural_order(text: str) -> list[tuple[str, int]]:
     """Puts part-9 before part-10."""
     return [(words, int(digits or -1)) for words, digits in re.findall(r"(\D*)(\d*)", text)]
 
 
 def _paths(pattern: str) -> list[str]:
+    pattern = os.path.expanduser(pattern)
     found = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
     paths = sorted(filter(os.path.isfile, found), key=natural_order)
     if not paths:
@@ -103,9 +110,12 @@ def _csv(
     columns = ", ".join(f"'c{at}': 'VARCHAR'" for at in range(len(names) + 1))
     query = (
         f"read_csv({common}, columns = {{{columns}}}, skip = {skip}, delim = {literal(separator)}, "
-        "quote = '\"', escape = '\"', null_padding = true, parallel = false, strict_mode = false)"
+        "quote = '\"', escape = '\"', null_padding = true, parallel = false, strict_mode = false, "
+        "nullstr = chr(1))"
     )
-    return Source(path, query, [name.strip() for name in names], ["VARCHAR"] * (len(names) + 1))
+    return Source(
+        path, query, [name.strip() for name in names], ["VARCHAR"] * (len(names) + 1), separator
+    )
 
 
 def _plain(name: str) -> str:

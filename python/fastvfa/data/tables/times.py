@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from fastvfa.data.tables.cells import number_in
 from fastvfa.data.tables.database import Database, literal
 
 DATES = [
@@ -21,45 +22,33 @@ DATES = [
 ]
 YEAR_FIRST = r"\d{4}-\d+-\d+"
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+MONTHS = ["%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y"]
 
 
 def time_key(
-    database: Database, name: str, time_format: str | None, describe: Callable[[int], str]
+    database: Database,
+    name: str,
+    time_format: str | None,
+    decimal: str | None,
+    describe: Callable[[int], str],
 ) -> str:
-    """SQL that sorts the table `cells` by its column `time`. One reading must fit every cell."""
-    if time_format is not None:
-        exact, dates = [f"try_strptime(time, {literal(time_format)})"], []
+    """SQL that sorts the table `cells` by its column `time`. All readings that fit must agree."""
+    failures = []
+    for readings in _readings(time_format, decimal):
+        unread = {
+            key: database.execute(
+                f"SELECT rowid, time FROM cells WHERE {key} IS NULL LIMIT 1"
+            ).fetchone()
+            for key in readings
+        }
+        failures += [failure for failure in unread.values() if failure]
+        if fitting := [key for key, failure in unread.items() if not failure]:
+            break
     else:
-        # Decimals first: a double cannot tell nanoseconds apart.
-        exact = [f"TRY_CAST(time AS {kind})" for kind in ("DECIMAL(38, 18)", "DOUBLE")]
-        exact += ["TRY_CAST(replace(time, ',', '.') AS DOUBLE)", "TRY_CAST(time AS INTERVAL)"]
-        exact += [
-            # The first keeps nanoseconds, but would ignore a zone.
-            f"TRY_CAST(regexp_extract(time, '^{YEAR_FIRST}{rest}$') AS {kind})"
-            for rest, kind in (("[ T:.0-9]*", "TIMESTAMP_NS"), (".*", "TIMESTAMPTZ"))
-        ]
-        dates = [
-            f"try_strptime(time, [{', '.join(literal(date + clock) for clock in CLOCKS)}])"
-            for date in DATES
-        ]
-        dates.append("try_strptime(time, ['%I:%M %p', '%I:%M:%S %p'])")
-
-    fitting, failures = [], []
-    for key in exact + dates:
-        failure = database.execute(
-            f"SELECT rowid, time FROM cells WHERE {key} IS NULL LIMIT 1"
-        ).fetchone()
-        if failure is None and key in exact:
-            return key
-        if failure is None:
-            fitting.append(key)
-        else:
-            failures.append(failure)
-    if not fitting:
         at, cell = max(failures)
         raise ValueError(
-            f"{describe(at)}, column {name!r}: cannot read {cell[:80]!r} as the others' kind of "
-            "time; set time_format, such as '%d/%m/%Y %H:%M'"
+            f"{describe(at)}, column {name!r}: cannot read {cell[:80]!r} as a time; set "
+            "time_format, such as '%d/%m/%Y %H:%M'"
         )
     for other in fitting[1:]:
         first, second = (
@@ -70,8 +59,38 @@ def time_key(
         ).fetchone()
         if clash:
             raise ValueError(
-                f"{describe(clash[0])}, column {name!r}: {clash[1]!r} could have the day or the "
-                "month first, and the order of the rows depends on it; set time_format, such as "
-                "'%d/%m/%Y'"
+                f"{describe(clash[0])}, column {name!r}: times such as {clash[1]!r} can be read "
+                "in two ways that order the rows differently; set time_format, such as "
+                "'%d/%m/%Y', or for numbers set decimal"
             )
     return fitting[0]
+
+
+def _readings(time_format: str | None, decimal: str | None) -> list[list[str]]:
+    """Groups of rival readings, the surest first."""
+    if time_format is not None:
+        return [[f"try_strptime(time, {literal(time_format)})"]]
+    # Integers and these timestamps keep nanoseconds, which a double would lose.
+    integer = r"TRY_CAST(regexp_extract(time, '^-?\d+$') AS HUGEINT)"
+    local = rf"TRY_CAST(regexp_extract(time, '^{YEAR_FIRST}[ T:.0-9]*$') AS TIMESTAMP_NS)"
+    zoned = rf"TRY_CAST(regexp_extract(time, '^{YEAR_FIRST}.*$') AS TIMESTAMPTZ)"
+    numbers = [number_in("time", mark) for mark in decimal or ".,"]
+    recent = "CASE WHEN year({0}) BETWEEN 1900 AND 2100 THEN {0} END"
+    months = [
+        recent.format(f"try_strptime(time, '{month}')")
+        for month in MONTHS
+        if not (decimal and "." in month)
+    ]
+    dates = [
+        f"try_strptime(time, [{', '.join(literal(date + clock) for clock in CLOCKS)}])"
+        for date in DATES
+    ]
+    clock = "try_strptime(time, ['%I:%M %p', '%I:%M:%S %p'])"
+    return [
+        [integer],
+        [local],
+        [zoned],
+        numbers + months,
+        ["TRY_CAST(time AS INTERVAL)"],
+        [*dates, clock],
+    ]

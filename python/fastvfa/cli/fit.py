@@ -1,29 +1,30 @@
-"""`fastvfa fit` and `fastvfa predict`."""
+"""`fastvfa fit`."""
 
 import argparse
 import dataclasses
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import fastvfa as fv
-from fastvfa._arguments import Floats
 from fastvfa.cli.options import (
     AddParser,
     add_json,
+    add_reading,
     add_settings,
+    column_names,
     named,
     read_settings,
     read_value,
     report,
 )
 from fastvfa.data.tables import Columns, Log, open_log
-from fastvfa.data.tables.predictions import write_predictions
+from fastvfa.data.tables.sources import check_not_a_source
 from fastvfa.estimation import FEWEST_EPISODES
 from fastvfa.features.compact import compact_features, usual_range
 from fastvfa.learners import defaults
-from fastvfa.learners.base import TransitionLearner
+from fastvfa.learners.base import ENDLESS, TransitionLearner
 from fastvfa.progress import progress_bar
 from fastvfa.saving.atomic import check_writable
 
@@ -42,8 +43,10 @@ ESTIMATE_ROWS = 2_000_000  # the estimate of the value keeps its rows, so it tak
 def add_fit(add_parser: AddParser) -> None:
     parser = add_parser("fit", help="learn values or a policy from a table of logged transitions")
     parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, or a quoted glob")
-    parser.add_argument("--obs", type=_names, required=True, metavar="A,B,C")
-    parser.add_argument("--next-obs", type=_names, metavar="A,B,C", help="default: the next row's")
+    parser.add_argument("--obs", type=column_names, required=True, metavar="A,B,C")
+    parser.add_argument(
+        "--next-obs", type=column_names, metavar="A,B,C", help="default: the next row's"
+    )
     parser.add_argument("--reward", default="reward", metavar="COL", help="default: %(default)s")
     for role in ("action", "episode", "time", "terminated", "truncated"):
         parser.add_argument(f"--{role}", metavar="COL")
@@ -65,37 +68,10 @@ def add_fit(add_parser: AddParser) -> None:
     )
     add_settings(parser, "ridge=0.1 lam=0.5")
     parser.add_argument("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y'")
-    _add_reading(parser)
+    add_reading(parser)
     parser.add_argument("--out", metavar="FILE", help="save the model here")
     add_json(parser)
     parser.set_defaults(run=_fit)
-
-
-def add_predict(add_parser: AddParser) -> None:
-    parser = add_parser("predict", help="add a saved model's values and actions to a table")
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("table", metavar="TABLE")
-    parser.add_argument(
-        "--obs", type=_names, metavar="A,B,C", help="default: the columns that it was fitted on"
-    )
-    _add_reading(parser)
-    parser.add_argument(
-        "--out", metavar="TABLE", help="a CSV or Parquet file; default: standard output"
-    )
-    parser.set_defaults(run=_predict)
-
-
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--decimal", choices=[".", ","], metavar="MARK", help="where the numbers leave it open"
-    )
-    parser.add_argument(
-        "--encoding", default="utf-8", help="of a CSV file: utf-8, utf-16 or latin-1"
-    )
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
 
 
 def _fit(options: argparse.Namespace) -> None:
@@ -106,6 +82,7 @@ def _fit(options: argparse.Namespace) -> None:
     settings = {"gamma": options.gamma, "seed": 0, **read_settings(options.set, method)}
     if options.out is not None:
         check_writable(options.out)
+    check_not_a_source(options.out, options.table)
     roles = (
         getattr(options, role)
         for role in (
@@ -128,6 +105,8 @@ def _fit(options: argparse.Namespace) -> None:
         if is_agent:
             settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
         model = method(features, **settings)
+        if model.gamma == 1 and not log.terminations:
+            raise ValueError(ENDLESS)
         with progress_bar(log.rows, "row", None) as bar:
             for chunk in log.chunks(CHUNK_ROWS):
                 model.partial_fit(chunk)
@@ -166,11 +145,13 @@ def _features(text: str | None, log: Log, n_actions: int) -> fv.Features:
     if text is None:
         return compact_features(sample, whole, log.rows, n_actions)
     box, low, high = usual_range(sample), sample.min(axis=0), sample.max(axis=0)
+    if text == "table" and not whole:
+        raise ValueError("--features table needs observations that are all integers")
     kinds: dict[str, Any] = {
-        "tiles": lambda **settings: fv.TileCoder(*box, **settings),
-        "fourier": lambda **settings: fv.Fourier(*box, **settings),
-        "polynomial": lambda **settings: fv.Polynomial(*box, **settings),
-        "rbf": lambda **settings: fv.RBF.grid(*box, **settings),
+        "tiles": partial(fv.TileCoder, *box),
+        "fourier": partial(fv.Fourier, *box),
+        "polynomial": partial(fv.Polynomial, *box),
+        "rbf": partial(fv.RBF.grid, *box),
         "table": lambda: fv.OneHot(high - low + 1, start=low),
         "linear": lambda: fv.Concat(fv.DenseInput(len(low)), fv.Bias()),
     }
@@ -240,33 +221,3 @@ def _describe_trust(
             f"Value of the {name} policy: {found.value:.4g}, 95% interval {found.low:.4g} to "
             f"{found.high:.4g} ({beside})"
         )
-
-
-def _predict(options: argparse.Namespace) -> None:
-    model = fv.load(options.file)
-    if not hasattr(model, "obs_names"):
-        raise ValueError(f"{options.file} holds a {type(model).__name__}; expected a learner")
-    if not (obs_names := options.obs or model.obs_names):
-        raise ValueError(
-            f"{options.file} was not fitted on a table, so name its columns with --obs"
-        )
-    if options.out is not None:
-        check_writable(options.out)
-
-    def predict(obs: Floats) -> dict[str, NDArray[Any]]:
-        if not isinstance(model, fv.Agent):
-            return {"value": model.predict(obs)}
-        values, best = model.q_values(obs), model.act(obs, greedy=True) - model._actions.start
-        names = np.array(model.action_names or model._actions)
-        columns = {"value": values[np.arange(len(obs)), best], "best_action": names[best]}
-        if hasattr(model, "supported"):
-            supported = model.supported(obs)
-            columns["supported"] = supported[np.arange(len(obs)), best]
-            values = np.where(supported, values, np.nan)
-        return columns | {
-            f"q_{name}": column for name, column in zip(names, values.T.copy(), strict=True)
-        }
-
-    write_predictions(
-        predict, obs_names, options.table, options.out, options.decimal, options.encoding
-    )
