@@ -40,12 +40,9 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)
 
-# Parsing Eigen takes longer than most of our files, so each folder compiles as one.
-foreach(source IN LISTS core_sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME group)
-  list(APPEND unity_groups ${group})
-endforeach()
+# The core compiles as two units. That parses Eigen only twice, and lets a step inline across files.
+set(solver_sources ${core_sources})
+list(FILTER solver_sources INCLUDE REGEX "/cpp/src/least_squares/")
 
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)
@@ -56,9 +53,11 @@ function(fastvfa_add_core level)
   target_compile_options(fastvfa_core_${level} PRIVATE ${FASTVFA_FLAGS_${level}})
   target_link_libraries(fastvfa_core_${level} PRIVATE Eigen3::Eigen)
   set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(source group IN ZIP_LISTS core_sources unity_groups)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
+  set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP stepping)
+  set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
+  # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
+  target_compile_options(fastvfa_core_${level} PRIVATE $<$<CXX_COMPILER_ID:GNU>:
+    --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)
 endfunction()
 
 fastvfa_add_core(baseline)

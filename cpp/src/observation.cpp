@@ -27,6 +27,7 @@ bool operator==(const Observation& a, const Observation& b) {
   // Counting vectorises, where stopping at the first difference would not.
   const auto same = [](const auto& x, const auto& y) {
     if (x.size() != y.size()) return false;
+    if (x.data() == y.data()) return true;
     size_t equal = 0;
     for (size_t i = 0; i < x.size(); ++i) equal += x[i] == y[i];
     return equal == x.size();

@@ -19,7 +19,7 @@ inline void check_mask(Mask mask, int n_actions) {
 class EpsilonGreedy {
  public:
   // The mask must allow an action.
-  EpsilonGreedy(std::span<const double> values, Mask mask, double epsilon)
+  [[gnu::always_inline]] EpsilonGreedy(std::span<const double> values, Mask mask, double epsilon)
       : values_(values), mask_(mask), epsilon_(epsilon) {
     for (int action = 0; action < std::ssize(values); ++action) {
       if (!legal(action)) continue;

@@ -29,7 +29,7 @@ class MountainCar final : public NativeEnvironment {
     outcome_.terminated = position >= kGoal && velocity >= 0;
   }
 
-  void place(double position, double velocity) {
+  [[gnu::always_inline]] void place(double position, double velocity) {
     state_[0] = position;
     state_[1] = velocity;
     obs_[0] = single(position);

@@ -56,6 +56,7 @@ class TileCoder final : public FiniteInputFeatures {
       }
     }
     all_used_ = std::ranges::count(used, false) == 0;
+    simple_ = all_used_ && blocks_.size() == 1;
     traits_ = {.input = checked_input(bounds),
                .n_features = static_cast<int>(total),
                .layout = Layout::binary,
@@ -63,6 +64,15 @@ class TileCoder final : public FiniteInputFeatures {
   }
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
+    if (simple_) {
+      write_block(blocks_[0], obs.values.data(), indices);
+      return tilings_;
+    }
+    return write_blocks(obs, indices);
+  }
+
+ private:
+  [[gnu::noinline]] int write_blocks(const Observation& obs, int32_t* indices) const {
     if (!all_used_) check(obs);
     for (const Block& block : blocks_) {
       write_block(block, obs.values.data(), indices);
@@ -71,7 +81,6 @@ class TileCoder final : public FiniteInputFeatures {
     return static_cast<int>(traits_.capacity);
   }
 
- private:
   using Lanes = Eigen::Array<int32_t, kLanes, 1>;
 
   // Returns the number of tiles in one tiling of the group.
@@ -109,7 +118,8 @@ class TileCoder final : public FiniteInputFeatures {
     }
   }
 
-  void write_block(const Block& block, const double* obs, int32_t* out) const {
+  [[gnu::always_inline]] void write_block(const Block& block, const double* obs,
+                                          int32_t* out) const {
     const int32_t* first_index = table_.data() + block.table;
     const int32_t* threshold = first_index + 2 * kLanes;
     Lanes carried = Lanes::Map(first_index);
@@ -153,7 +163,7 @@ class TileCoder final : public FiniteInputFeatures {
   }
 
   int32_t tilings_;
-  bool all_used_;
+  bool all_used_, simple_;
   std::vector<Axis> axes_;
   std::vector<Block> blocks_;
   std::vector<int32_t> table_;

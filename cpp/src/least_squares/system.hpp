@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fastvfa/pacer.hpp"
-#include "linear_algebra.hpp"
+#include "least_squares/linear_algebra.hpp"
 
 namespace fastvfa {
 

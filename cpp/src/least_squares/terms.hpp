@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "fastvfa/estimator.hpp"
-#include "linear_algebra.hpp"
+#include "least_squares/linear_algebra.hpp"
 
 namespace fastvfa {
 

@@ -20,7 +20,7 @@ class SparseStore {
  public:
   explicit SparseStore(const Estimator& owner);
 
-  void values(const FeatureVector& x, double* out) const {
+  [[gnu::always_inline]] void values(const FeatureVector& x, double* out) const {
     if (columns_ == 1) return some_values<1>(x, 0, out);
     if (columns_ == 2) return some_values<2>(x, 0, out);
     if (columns_ == 3) return some_values<3>(x, 0, out);
@@ -49,16 +49,16 @@ class SparseStore {
   }
 
   // z += amount·x. Returns w·x, which that leaves unchanged.
-  double add_trace(const FeatureVector& x, int action, double amount) {
+  [[gnu::always_inline]] double add_trace(const FeatureVector& x, int action, double amount) {
     const double unit = amount / scale_;
-    return change_trace(x, action, [=](const Cell&, double value) { return unit * value + 0.0; });
+    return change_trace(x, action, [=](double, double value) { return unit * value + 0.0; });
   }
 
   // z = amount·x wherever x is not zero. Returns w·x.
-  double replace_trace(const FeatureVector& x, int action, double amount) {
+  [[gnu::always_inline]] double replace_trace(const FeatureVector& x, int action, double amount) {
     const double unit = distinct_ ? amount / scale_ : 0;
-    const double product = change_trace(x, action, [=](const Cell& old, double value) -> Cell {
-      return value == 0 ? Cell::Zero() : Cell((unit * value + 0.0) - old);
+    const double product = change_trace(x, action, [=](double old, double value) {
+      return value == 0 ? 0.0 : (unit * value + 0.0) - old;
     });
     return distinct_ ? product : add_trace(x, action, amount);
   }
@@ -74,7 +74,7 @@ class SparseStore {
   void step(double amount) { sum_ += amount * scale_; }
 
   // z *= factor
-  void decay(double factor) {
+  [[gnu::always_inline]] void decay(double factor) {
     if (n_live_ == 0) return;
     scale_ *= factor;
     if (factor > 1) least_scale_ = std::max(least_scale_, kScaleRange * scale_);
@@ -93,17 +93,24 @@ class SparseStore {
   // Always moved as one packet: a load that spans two earlier stores would stall.
   using Cell = Eigen::Array2d;
 
+  // Loaded whole, where Eigen's constructors would write it a lane at a time.
+  template <int kBase, int kTrace>
+  [[gnu::always_inline]] static Eigen::Map<const Eigen::Array2d, Eigen::Aligned16> constant() {
+    alignas(16) static constexpr double kLanes[] = {kBase, kTrace};
+    return Eigen::Map<const Cell, Eigen::Aligned16>(kLanes);
+  }
+
   // A lone sum is split in two, or each addition would wait for the one before.
   template <bool kSplit>
   struct Sum {
-    Cell even = Cell::Zero(), odd = Cell::Zero();
+    Cell even = constant<0, 0>(), odd = even;
 
-    void add(const Cell& term) {
+    [[gnu::always_inline]] void add(const Cell& term) {
       const Cell updated = even + term;
       even = kSplit ? odd : updated;
       odd = kSplit ? updated : odd;
     }
-    Cell total() const { return kSplit ? Cell(even + odd) : even; }
+    [[gnu::always_inline]] Cell total() const { return kSplit ? Cell(even + odd) : even; }
   };
 
   // ẑ = −0 marks a cell that is not in `live_`. A trace that cancels gives +0, and stays listed.
@@ -111,7 +118,9 @@ class SparseStore {
     return std::bit_cast<uint64_t>(cell[1]) == std::bit_cast<uint64_t>(-0.0);
   }
 
-  double weight(const Cell& cell) const { return (cell * (Cell(1, 0) + sum_ * Cell(0, 1))).sum(); }
+  [[gnu::always_inline]] double weight(const Cell& cell) const {
+    return (cell * (constant<1, 0>() + sum_ * constant<0, 1>())).sum();
+  }
 
   // Cells are found by their offset in doubles, which an address scales at no cost.
   static Cell& cell_at(const Cell* cells, uint64_t offset) {
@@ -135,10 +144,10 @@ class SparseStore {
     }
   }
 
-  // `change` gives what to add to ẑ in both lanes, and never −0.
+  // `change` gives what to add to ẑ, and never −0.
   template <class Change>
   [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
-    const Cell direction = Cell(0, 1) - sum_ * Cell(1, 0);
+    const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
     Sum<true> sum;
     Cell* cells = cells_.data();
     uint32_t* live = live_.get();
@@ -150,14 +159,14 @@ class SparseStore {
       n_live += unlisted(cell);
       const Cell old = cell;
       sum.add(value * old);
-      cell = old + change(Cell::Constant(cell[1]), value) * direction;
+      cell = old + change(cell[1], value) * direction;
     });
     n_live_ = n_live;
     return weight(sum.total());
   }
 
   template <int kActions>
-  [[gnu::noinline]] void some_values(const FeatureVector& x, int first, double* out) const {
+  [[gnu::always_inline]] void some_values(const FeatureVector& x, int first, double* out) const {
     Sum<kActions == 1> sums[kActions];
     const Cell* cells = cells_.data() + first;
     for_each(x, 0, [&](uint32_t at, double value) {

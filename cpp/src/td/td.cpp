@@ -92,7 +92,9 @@ class Td final : public TdEstimator {
   }
 
   void reset() override {
-    store_.reset();
+    // A new learner is usually fitted at once, and its weights are already zero.
+    if (state_.largest_value > 0 || state_.largest_assigned > 0) store_.reset();
+    store_.decay(0);
     state_ = {};
     std::ranges::fill(tallies_, 0);
   }

@@ -73,6 +73,7 @@ class Transitions:
                 if isinstance(part, np.ndarray):
                     _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
                     part.flags.writeable = False
+        columns["obs"], columns["next_obs"] = _stored_once(columns["obs"], columns["next_obs"])
         names = {"obs_names": obs_names, "action_names": action_names}
         vars(self).update(
             columns, **{k: None if v is None else [*map(str, v)] for k, v in names.items()}
@@ -152,6 +153,21 @@ def _observations(value: Any, name: str) -> Any:
     if isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]) == 2:  # indices, values
         return tuple(_observations(part, name) for part in value)
     return np.array(_core.read_rows(value, name), order="C")
+
+
+def _stored_once(obs: Any, next_obs: Any) -> tuple[Any, Any]:
+    """In an unbroken stream each observation but the first is also a next one."""
+    plain = all(isinstance(column, np.ndarray) for column in (obs, next_obs))
+    if not (
+        plain
+        and len(obs) > 1
+        and obs.dtype == next_obs.dtype
+        and np.array_equal(obs[1:], next_obs[:-1])
+    ):
+        return obs, next_obs
+    stream = np.concatenate([obs[:1], next_obs])
+    stream.flags.writeable = False
+    return stream[:-1], stream[1:]
 
 
 def _parts(column: Any) -> tuple[Any, ...]:

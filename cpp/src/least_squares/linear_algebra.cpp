@@ -1,4 +1,4 @@
-#include "linear_algebra.hpp"
+#include "least_squares/linear_algebra.hpp"
 
 #include <Eigen/LU>
 
