@@ -18,6 +18,7 @@ void require_memory(double bytes, std::string_view what, std::string_view remedy
 inline void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] size_t offset = 0) {
 #if defined(__GNUC__)
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  asm volatile("");  // or GCC deletes a loop that does nothing but prefetch
 #endif
 }
 

@@ -8,7 +8,7 @@ namespace fastvfa {
 namespace {
 
 constexpr int kBlock = 64;  // one bit each in a word
-constexpr int kLanes = 8;
+constexpr int kLanes = 4;
 using Lanes = Eigen::Array<double, kLanes, 1>;
 
 }  // namespace
