@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastvfa as fv
-from fastvfa.saving import file_format
+from fastvfa.saving import file_format, protocol
 
 
 @pytest.fixture
@@ -43,8 +43,33 @@ SPOILS = [
 ]
 
 
+TILES, BASIS = (
+    fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=2, tilings=2),
+    fv.Fourier([-1.2, -0.07], [0.6, 0.07], order=1),
+)
+
+
 @pytest.mark.parametrize("spoil", SPOILS)
-def test_inconsistent_contents_never_crash(saved, spoil):
+@pytest.mark.parametrize("features", [TILES, BASIS], ids=["sparse", "dense"])
+@pytest.mark.parametrize("kind", [fv.Sarsa, fv.LSPI, fv.LSTDQ, fv.LSMC, fv.RecursiveLSTD])
+def test_inconsistent_contents_never_crash(kind, features, spoil):
+    data = fv.collect("MountainCar-v0", steps=9, seed=0)
+    learner = kind(features, *[3] * issubclass(kind, fv.Agent)).partial_fit(data[:3])
+    learner.weights  # noqa: B018 (a solution is part of the state too)
+    state, refused = learner._state(), 0
+    for name, array in state["learner"].items():
+        try:
+            twin = protocol._construct(kind, learner._settings)
+            twin._restore({**state, "learner": {**state["learner"], name: spoil(array)}})
+            twin.partial_fit(data[3:])
+            twin.act(data.obs) if isinstance(twin, fv.Agent) else twin.predict(data.obs)
+        except (ValueError, fv.DivergenceError):
+            refused += 1
+    assert refused >= 3
+
+
+@pytest.mark.parametrize("spoil", SPOILS)
+def test_a_file_with_a_true_checksum_and_false_contents_is_a_value_error(saved, spoil):
     tree, arrays = file_format.read(saved)
     refused = 0
     for at, array in enumerate(arrays):
