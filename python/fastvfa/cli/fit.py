@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ from fastvfa.estimation import FEWEST_EPISODES
 from fastvfa.features.compact import compact_features, usual_range
 from fastvfa.learners import defaults
 from fastvfa.learners.base import ENDLESS, TransitionLearner
-from fastvfa.progress import progress_bar
+from fastvfa.progress import stages
 from fastvfa.saving.atomic import check_writable
 
 METHODS: dict[str, Any] = {
@@ -98,23 +99,23 @@ def _fit(options: argparse.Namespace) -> None:
     )
     reading = {name: getattr(options, name) for name in ("decimal", "encoding", "time_format")}
 
-    with open_log(
-        options.table, Columns.named(*roles), options.ends, _renumber=True, **reading
-    ) as log:
+    with stages() as show, ExitStack() as stack:
+        show(f"reading {options.table}")
+        log = stack.enter_context(
+            open_log(options.table, Columns.named(*roles), options.ends, _renumber=True, **reading)
+        )
         features = _features(options.features, log, len(log.actions) if is_agent else 1)
         if is_agent:
             settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
         model = method(features, **settings)
         if model.gamma == 1 and not log.terminations:
             raise ValueError(ENDLESS)
-        with progress_bar(log.rows, "row", None) as bar:
-            for chunk in log.chunks(CHUNK_ROWS):
-                model.partial_fit(chunk)
-                if bar is not None:
-                    bar.update(len(chunk))
-            if bar is not None:
-                bar.set_description("solving")
-            model._settle()
+        for chunk in log.chunks(CHUNK_ROWS):
+            show(f"fitting: {model.steps:,} of {log.rows:,} rows")
+            model.partial_fit(chunk)
+        show("solving")
+        model._settle()
+        show("estimating values")
         if options.out is not None:
             model.save(options.out)
         result = {
@@ -202,9 +203,11 @@ def _describe_trust(
     estimates: dict[str, tuple[fv.Transitions, Any]] = {"logged": (data, None)}
     if untrained is not None:
         # Judged on the rows that chose it, a policy would look better than it is.
-        estimates["learned"] = data[episode % 2 == 0], untrained.fit(data[episode % 2 == 1])
+        estimates["learned"] = data[episode % 2 == 0], untrained
     for name, (rows, policy) in estimates.items():
         try:
+            if policy is not None:
+                policy.fit(data[episode % 2 == 1])
             found = fv.estimate_value(
                 rows, features=model.features, gamma=model.gamma, policy=policy, seed=0
             )

@@ -48,20 +48,12 @@ def compact_tiles(low: Floats, high: Floats, rows: int, n_actions: int) -> TileC
     """Tiles all dimensions together if the rows allow it, or else pairs, or else each alone."""
     budget = min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT) / n_actions
     dimensions = np.size(low)
-    for size in (dimensions, min(dimensions, 2), 1):
-        for tilings in (8, 4):
-            cells = budget / (tilings * math.comb(dimensions, size))
-            tiles = min(int(cells ** (1 / size)) - 1, MOST_TILES)
-            if tiles >= 3 or (size == 1 and tilings == 4):
-                groups = (
-                    None
-                    if size == dimensions
-                    else list(itertools.combinations(range(dimensions), size))
-                )
-                return TileCoder(
-                    *_opened(low, high), tiles=max(tiles, 2), tilings=tilings, groups=groups
-                )
-    raise AssertionError("the last choice is always taken")
+    for size, tilings in itertools.product((dimensions, min(dimensions, 2), 1), (8, 4)):
+        cells = budget / (tilings * math.comb(dimensions, size))
+        if (tiles := min(int(cells ** (1 / size)) - 1, MOST_TILES)) >= 3:
+            break
+    groups = None if size == dimensions else itertools.combinations(range(dimensions), size)
+    return TileCoder(*_opened(low, high), tiles=max(tiles, 2), tilings=tilings, groups=groups)
 
 
 def _opened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
