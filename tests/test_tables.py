@@ -1,5 +1,6 @@
 import gzip
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -244,3 +245,16 @@ def test_names_are_matched_and_not_their_order():
         data, features=model.features, policy=lambda obs: "A" if obs[0] else "b"
     )
     assert by_name.value == pytest.approx(1.5)
+
+
+def test_the_order_of_rows_survives_many_threads(monkeypatch, tmp_path):
+    connect = duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda config: connect(config={**config, "threads": 8}))
+    log = pd.DataFrame(
+        {"x": np.arange(400_000), "reward": 1.0, "done": np.arange(400_000) % 20 == 19}
+    )
+    log.to_parquet(tmp_path / "log.parquet", row_group_size=20_000)
+    for source in (log, tmp_path / "log.parquet"):
+        data = fv.Transitions.from_table(source, obs="x", terminated="done")
+        assert_array_equal(data.obs, log["x"])
+        assert_array_equal(data.next_obs, log["x"] + ~log["done"])

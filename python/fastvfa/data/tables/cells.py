@@ -22,10 +22,13 @@ def load_raw(database: Database, source: Source) -> None:
     # DuckDB pads a short row with NULL, and gives an empty cell as ''.
     width = " + ".join(f"(#{at} IS NOT NULL)::INT" for at in range(1, len(cells) + 1))
     filled = " OR ".join(f"c{at} IS NOT NULL" for at in range(1, len(cells) + 1))
-    rows = f"SELECT row_number() OVER () AS row, {width} AS width, {', '.join(named)}"
+    # Only a plain copy is sure to keep the source's order; all later steps sort by its number.
+    copied = f"SELECT {width} AS width, {', '.join(named)} FROM {source.query}"
+    database.execute(f"CREATE TABLE copied AS {copied}")
     database.execute(
-        f"CREATE OR REPLACE TABLE raw AS FROM ({rows} FROM {source.query}) WHERE {filled}"
+        f"CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * FROM copied WHERE {filled}"
     )
+    database.execute("DROP TABLE copied")
     if source.separator:
         _check_layout(database, source, source.separator)
 

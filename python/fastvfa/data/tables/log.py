@@ -101,7 +101,8 @@ class Log:
             selected = ", ".join(f"{value} AS {role}" for role, value in sql.items())
             into = "INSERT INTO cells" if file else "CREATE TABLE cells AS"
             self._database.execute(
-                f"{into} SELECT {file} AS file, row, {selected} FROM raw; DROP TABLE raw"
+                f"{into} SELECT {file} AS file, row, {selected} FROM raw ORDER BY row; DROP "
+                "TABLE raw"
             )
         self._require_filled(
             "cells",
@@ -151,10 +152,14 @@ class Log:
     def _pair_up(self, ends: str | None) -> None:
         """Fills `transitions`."""
         columns = self._columns
-        last = "(terminated = 1 OR truncated = 1 OR episode IS DISTINCT FROM lead(episode) OVER ())"
+        last = (
+            "(terminated = 1 OR truncated = 1 OR episode IS DISTINCT FROM lead(episode) OVER "
+            "(ORDER BY rowid))"
+        )
         marked = f"(terminated = 1 OR (last AND truncated = 0 AND {ends == 'terminated'}))"
         self._database.execute(
-            f"CREATE VIEW marked AS SELECT *, {marked} AS final FROM (SELECT *, {last} AS last "
+            f"CREATE VIEW marked AS SELECT *, {marked} AS final FROM (SELECT *, rowid AS place, "
+            f"{last} AS last "
             "FROM ordered)"
         )
         dimensions = range(len(columns.obs))
@@ -164,9 +169,13 @@ class Log:
             self._require_filled("marked", {f"next{d}": "NOT final" for d in dimensions})
         else:
             # The last row of an episode that was cut off only shows where the row before led.
-            kept, cut = "final OR NOT last", "NOT last AND lead(last AND NOT final) OVER ()"
+            kept, cut = (
+                "final OR NOT last",
+                "NOT last AND lead(last AND NOT final) OVER (ORDER BY place)",
+            )
             nexts = [
-                f"CASE WHEN last THEN obs{d} ELSE lead(obs{d}) OVER () END" for d in dimensions
+                f"CASE WHEN last THEN obs{d} ELSE lead(obs{d}) OVER (ORDER BY place) END"
+                for d in dimensions
             ]
             if ends is None:
                 self._check_last_rewards()
@@ -177,11 +186,17 @@ class Log:
         selected = [f"obs{d}" for d in dimensions] + [
             f"{sql} AS next{d}" for d, sql in enumerate(nexts)
         ]
-        selected += ["reward", "final AS terminated", f"{cut} AS truncated", f"{kept} AS kept"]
+        selected += [
+            "reward",
+            "final AS terminated",
+            f"{cut} AS truncated",
+            f"{kept} AS kept",
+            "place",
+        ]
         selected += ["action"] if columns.action else []
         self._database.execute(
-            "CREATE TABLE transitions AS SELECT * EXCLUDE kept FROM (SELECT "
-            f"{', '.join(selected)} FROM marked) WHERE kept; DROP TABLE ordered"
+            "CREATE TABLE transitions AS SELECT * EXCLUDE (kept, place) FROM (SELECT "
+            f"{', '.join(selected)} FROM marked) WHERE kept ORDER BY place; DROP TABLE ordered"
         )
         self.rows, self.episodes, self.terminations = self._one(
             "SELECT count(*), count(*) FILTER (terminated OR truncated), count_if(terminated) "
@@ -196,7 +211,7 @@ class Log:
     def _check_last_rewards(self) -> None:
         rewarded = "FROM marked WHERE last AND NOT final AND reward IS NOT NULL"
         if not self._columns.flags() and (
-            found := self._one(f"SELECT file, row, reward {rewarded} LIMIT 1")
+            found := self._one(f"SELECT file, row, reward {rewarded} ORDER BY place LIMIT 1")
         ):
             raise ValueError(
                 f"{self._describe(*found[:2])} is the last of its episode and has the reward "
