@@ -1,6 +1,5 @@
 import gzip
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -247,14 +246,23 @@ def test_names_are_matched_and_not_their_order():
     assert by_name.value == pytest.approx(1.5)
 
 
-def test_the_order_of_rows_survives_many_threads(monkeypatch, tmp_path):
-    connect = duckdb.connect
-    monkeypatch.setattr(duckdb, "connect", lambda config: connect(config={**config, "threads": 8}))
+def test_parallel_reading_keeps_the_order_of_rows():
+    # Three of DuckDB's row groups, which its threads finish in any order.
+    x = np.arange(300_000)
     log = pd.DataFrame(
-        {"x": np.arange(400_000), "reward": 1.0, "done": np.arange(400_000) % 20 == 19}
+        {
+            "x": x,
+            "y": 1.0 * x,
+            "z": 2.0 * x,
+            "move": x % 2,
+            "reward": 1.0,
+            "done": x % 20 == 19,
+            "cut": False,
+        }
     )
-    log.to_parquet(tmp_path / "log.parquet", row_group_size=20_000)
-    for source in (log, tmp_path / "log.parquet"):
-        data = fv.Transitions.from_table(source, obs="x", terminated="done")
-        assert_array_equal(data.obs, log["x"])
-        assert_array_equal(data.next_obs, log["x"] + ~log["done"])
+    for _ in range(10):
+        data = fv.Transitions.from_table(
+            log, obs=["x", "y", "z"], action="move", terminated="done", truncated="cut"
+        )
+        assert_array_equal(data.obs[:, 0], x)
+        assert_array_equal(data.next_obs[:, 0], x + ~log["done"])
