@@ -13,28 +13,15 @@ from fastvfa.interaction.stage import Stage
 PROBE_STEPS = 5_000
 
 
-def features_for_env(stage: Stage, seed: int | None) -> Features:
-    """For methods that learn a step at a time, and can afford many features."""
-    space = flat_space(stage.env.observation_space)
-    low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
-    if space.categorical.all() and (table := table_for(low, high)):
-        return table
-    return tiles_for(
-        _sample(stage, space, seed),
-        low,
-        high,
-        space.categorical.reshape(space.shape),
-        stage.n_actions,
-    )
-
-
-def compact_features_for_env(stage: Stage, seed: int | None) -> Features:
-    """For least squares, which needs few."""
+def features_for_env(stage: Stage, seed: int | None, compact: bool) -> Features:
+    """Methods that learn a step at a time can afford many; least squares needs `compact` ones."""
     space = flat_space(stage.env.observation_space)
     low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
     if space.categorical.all() and (table := table_for(low, high)):
         return table
     sample = _sample(stage, space, seed)
+    if not compact:
+        return tiles_for(sample, low, high, space.categorical.reshape(space.shape), stage.n_actions)
     # Good policies go farther than the random one.
     first, last, margin = sample.min(axis=0), sample.max(axis=0), np.ptp(sample, axis=0) / 2
     return compact_tiles(

@@ -1,6 +1,6 @@
 """What every agent has: a policy, and a way to learn in an environment."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from fastvfa import _core
 from fastvfa._arguments import at_least, check_settings, read_seed
@@ -32,7 +32,7 @@ class Agent(TransitionLearner):
     step = _core.Learner._agent_step
     update = _core.Learner._agent_update
 
-    _features_for = staticmethod(features_for_env)
+    _compact_features: ClassVar[bool] = False
 
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
@@ -59,7 +59,9 @@ class Agent(TransitionLearner):
         check_settings(cls, settings)
         with Stage(env_or_id) as stage:
             if features is None:
-                features = cls._features_for(stage, read_seed(settings.get("seed")))
+                features = features_for_env(
+                    stage, read_seed(settings.get("seed")), cls._compact_features
+                )
         build: Any = cls
         agent: Self = build(
             features, stage.n_actions, **{"action_start": stage.action_start, **settings}

@@ -28,6 +28,8 @@ class Learner(Saveable, _core.Learner):
     seed = Setting[int | None]()
 
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
+        if isinstance(settings["features"], ActionInput) and not self._uses_actions:
+            raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
         settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
         settings["seed"] = read_seed(settings["seed"])
         _core.Learner.__init__(
@@ -122,8 +124,3 @@ class Predictor(TransitionLearner):
     begin = _core.Learner._predictor_begin
     step = _core.Learner._predictor_step
     update = _core.Learner._predictor_update
-
-    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
-        if isinstance(settings["features"], ActionInput):
-            raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
-        super().__init__(estimator, **settings)

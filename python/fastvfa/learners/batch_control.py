@@ -13,7 +13,6 @@ from fastvfa.data import Transitions
 from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features, read_features
 from fastvfa.interaction.history import History
-from fastvfa.interaction.probe import compact_features_for_env
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
@@ -29,7 +28,7 @@ from fastvfa.schedules import Scheduled
 
 
 class _BatchAgent(Agent):
-    _features_for = staticmethod(compact_features_for_env)
+    _compact_features = True
     solver = Setting[str]()
 
 

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from fastvfa import _core
 from fastvfa._arguments import floats, generator_words, one_of, read_seed
 from fastvfa.data import Transitions
-from fastvfa.features import ActionInput
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
 from fastvfa.learners.least_squares import Iterating, read_iteration
@@ -39,8 +38,7 @@ class ValueRegression(Iterating):
         tolerance: float = 1e-7,
         seed: int | None = None,
     ) -> None:
-        if isinstance(read_features(features), ActionInput):
-            raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
+        read_features(features)
         options, settings = read_iteration(ridge, max_iterations, tolerance)
         one_of(method, ("lstsq", "sgd", "replay"), "method")
         unused = {"ridge": ridge} if method == "sgd" else {"alpha": alpha}
