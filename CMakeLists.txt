@@ -40,9 +40,11 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)
 
-# The core compiles as two units. That parses Eigen only twice, and lets a step inline across files.
+# The core compiles as three units. That parses Eigen seldom, and lets a step inline across files.
 set(solver_sources ${core_sources})
 list(FILTER solver_sources INCLUDE REGEX "/cpp/src/least_squares/")
+set(replay_sources ${core_sources})
+list(FILTER replay_sources INCLUDE REGEX "/cpp/src/(replay|neural)/")
 
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)
@@ -55,6 +57,7 @@ function(fastvfa_add_core level)
   set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP stepping)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
+  set_source_files_properties(${replay_sources} PROPERTIES UNITY_GROUP replaying)
   # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
   target_compile_options(fastvfa_core_${level} PRIVATE $<$<CXX_COMPILER_ID:GNU>:
     --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)

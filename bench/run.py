@@ -10,7 +10,9 @@ import sys
 # Before NumPy loads its BLAS.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
+import cases_dqn  # noqa: F401
 import cases_least_squares  # noqa: F401
+import cases_replay  # noqa: F401
 import cases_td  # noqa: F401
 from case import CASES, Case
 from timing import best_rates

@@ -18,15 +18,24 @@ def exported(base):
 
 
 LEARNERS = exported(fv.Predictor) + exported(fv.Agent)
+NETWORKS = [fv.DQN]
+LINEAR = [kind for kind in LEARNERS if kind not in NETWORKS]
 each_learner = pytest.mark.parametrize("kind", LEARNERS)
 each_map = pytest.mark.parametrize(("features", "draw"), AGENT_KINDS.values(), ids=AGENT_KINDS)
 
 
 def build(kind, features, **settings):
     wanted = {"lam": 0.9, "seed": 0, "epsilon": fv.Anneal(0.9, 0.2, 80)}
+    wanted |= {"hidden": [8], "learning_starts": 10, "batch_size": 8, "buffer_size": 70}
+    wanted |= {"target_update_interval": 7, "prioritized": True}
     takes = inspect.signature(kind).parameters
     settings = {name: value for name, value in wanted.items() if name in takes} | settings
     return kind(features, *[N_ACTIONS] * issubclass(kind, fv.Agent), **settings)
+
+
+def skip_unless_it_takes(kind, features):
+    if kind in NETWORKS and isinstance(features, fv.SparseInput):
+        pytest.skip("a network takes bounded features")
 
 
 def values(learner, obs):
@@ -107,7 +116,7 @@ def test_any_real_type_and_layout_is_read(convert):
     assert features(obs[:0]).shape == (0, 2)
 
 
-@each_learner
+@pytest.mark.parametrize("kind", LINEAR)
 @pytest.mark.parametrize("feature_kind", AGENT_KINDS)
 def test_values_are_linear_in_the_weights_one_or_many(rng, kind, feature_kind):
     features, draw = AGENT_KINDS[feature_kind]
@@ -130,6 +139,7 @@ def test_values_are_linear_in_the_weights_one_or_many(rng, kind, feature_kind):
 @pytest.mark.parametrize("feature_kind", ["tiles", "one-hot", "fourier", "signed"])
 def test_a_copy_resumes_bit_for_bit_mid_episode(rng, tmp_path, kind, feature_kind, copier):
     features, draw = KINDS[feature_kind]
+    skip_unless_it_takes(kind, features)
     rows = random_rows(draw, rng, 200)
     rows[49].terminated = rows[49].truncated = False
     whole, first = build(kind, features), build(kind, features)
@@ -151,7 +161,10 @@ def test_chunks_equal_the_whole_and_fit_forgets(rng, tmp_path, kind, feature_kin
     for start in range(0, 300, 37):
         chunked = through_file(chunked.partial_fit(data[start : start + 37]), tmp_path)
     assert_allclose(chunked.weights, whole.weights, atol=1e-9)
-    assert_array_equal(chunked.fit(data).weights, build(kind, features).fit(data).weights)
+    brief = {"updates": 400} if kind is fv.DQN else {}
+    assert_array_equal(
+        chunked.fit(data, **brief).weights, build(kind, features).fit(data, **brief).weights
+    )
 
 
 @pytest.mark.parametrize("kind", exported(fv.Agent))
@@ -237,14 +250,16 @@ def test_bad_input_is_refused_and_reading_changes_nothing(rng, kind, feature_kin
     ("features", "good", "bad"), [(fv.OneHot(3), 0, 3), (fv.SparseInput(3), [0], [-1])]
 )
 def test_an_index_out_of_range_is_refused(kind, features, good, bad):
+    skip_unless_it_takes(kind, features)
     learner = build(kind, features)
+    before = learner.weights
     with pytest.raises(ValueError, match="0 to 2"):
         update(learner, good, 1, bad)
     with pytest.raises(ValueError, match=r"row 1: .*0 to 2"):
         learner.fit(
             fv.Transitions(obs=[good, good], action=[0, 0], reward=[1, 1], next_obs=[good, bad])
         )
-    assert not learner.weights.any()
+    assert_array_equal(learner.weights, before)
 
 
 @each_learner
@@ -260,13 +275,30 @@ def test_bad_settings_are_named(kind):
         "solver": ["magic"],
         "max_iterations": [0],
         "policy": [3],
+        "hidden": [[0], [[4]], "wide", [10**7]],
+        "network": [3, "dense"],
+        "learning_rate": [-1, np.nan],
+        "batch_size": [0, 2**60],
+        "buffer_size": [0],
+        "learning_starts": [-1],
+        "train_freq": [0, 0.5],
+        "gradient_steps": [-2],
+        "target_update_interval": [0],
+        "n_step": [0, 10**6],
+        "loss": ["absolute"],
+        "double": [2],
+        "max_grad_norm": [0, np.nan],
+        "averaging": [0],
+        "obs_dtype": ["text", complex],
+        "frame_stack": [0, 3],
+        "device": ["cuda"],
     }
     for name in bad.keys() & inspect.signature(kind).parameters.keys():
         for value in bad[name]:
             with pytest.raises((ValueError, TypeError), match=name):
                 build(kind, fv.OneHot(2), **{name: value})
-    with pytest.raises(TypeError, match="features"):
-        build(kind, 5)
+    with pytest.raises(TypeError, match=r"features|obs_shape"):
+        build(kind, "tiles")
 
 
 @each_learner

@@ -50,6 +50,14 @@ Array<bool> read_flags(py::handle value, const char* name);
 // The bytes last as long as `value` and `owner`.
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
 
+// Contiguous, aligned and in this machine's byte order.
+inline bool is_plain(const py::array& array) {
+  using NumPy = py::detail::npy_api;
+  constexpr int kPlain = NumPy::NPY_ARRAY_C_CONTIGUOUS_ | NumPy::NPY_ARRAY_ALIGNED_;
+  const char order = array.dtype().byteorder();
+  return (array.flags() & kPlain) == kPlain && (order == '=' || order == '|');
+}
+
 inline Mask as_bytes(const Array<bool>& flags) { return reinterpret_cast<Mask>(flags.data()); }
 
 inline std::span<const py::ssize_t> shape_of(const py::array& array) {

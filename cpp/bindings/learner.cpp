@@ -35,12 +35,6 @@ py::object error_or_none(double error) {
   return std::isnan(error) ? py::object(py::none()) : py::float_(error);
 }
 
-// Calls `fill(row, obs)` for each observation, without the GIL.
-template <class Fill>
-void for_each_released(const Batch& batch, Fill fill) {
-  run_released([&](Pacer& pacer) { for_each_row(batch.rows, pacer, fill); });
-}
-
 template <bool kPerAction>
 py::object values(LearnerObject& self, const Arguments& arguments) {
   Learner& learner = self.learner;
@@ -59,8 +53,8 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
   const size_t rows = batch.rows.rows, width = learner.n_actions();
   require_memory(8.0 * rows * width, "the result", "pass fewer rows at a time");
   py::array_t<double> out(kPerAction ? std::vector{rows, width} : std::vector{rows});
-  for_each_released(batch, [&, data = out.mutable_data()](size_t at, const Observation& obs) {
-    std::ranges::copy(learner.values(obs), data + at * width);
+  run_released([&, data = out.mutable_data()](Pacer& pacer) {
+    learner.estimator().values_of_rows(batch.rows, data, pacer);
   });
   return out;
 }
@@ -143,12 +137,11 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   }
   const Mask masks = is_given(mask) ? as_bytes(flags) : nullptr;
   py::array_t<int64_t> out(rows);
-  Random random = learner.random();  // a bad row must not leave the generator advanced
-  for_each_released(batch, [&, data = out.mutable_data()](size_t at, const Observation& obs) {
-    const Mask legal = per_row ? masks + at * width : masks;
-    data[at] = self.actions.first + learner.act(obs, legal, epsilon, random);
+  const std::span actions(out.mutable_data(), rows);
+  run_released([&](Pacer& pacer) {
+    learner.act(batch.rows, masks, per_row ? width : 0, epsilon, actions.data(), pacer);
   });
-  learner.random() = random;
+  for (int64_t& action : actions) action += self.actions.first;
   return out;
 }
 
@@ -206,6 +199,8 @@ void bind_learner(py::module_& module) {
              const Claim claim(self.busy);
              self.settle();
            })
+      .def_property_readonly(
+          "_n_weights", [](LearnerObject& self) { return self.learner.estimator().n_weights(); })
       .def("_get_weights", &get_weights)
       .def("_set_weights", &set_weights)
       .def("_set_epsilon",

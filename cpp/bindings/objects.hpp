@@ -3,8 +3,10 @@
 
 #include <optional>
 
+#include "column.hpp"
 #include "fastvfa/envs/native.hpp"
 #include "fastvfa/learner.hpp"
+#include "fastvfa/replay/buffer.hpp"
 #include "observations.hpp"
 #include "threads.hpp"
 
@@ -62,6 +64,18 @@ struct LearnerObject {
   bool busy = false;
 };
 
+struct ReplayObject {
+  void serialize(Archive& archive) { buffer.serialize(archive); }
+
+  ReplayBuffer buffer;
+  Column obs, next_obs, action;
+  double gamma;
+  std::optional<int64_t> n_envs;
+  py::object batch_class;
+  py::tuple batch_slots;
+  bool busy = false;
+};
+
 struct NativeObject {
   void serialize(Archive& archive) { env->serialize(archive); }
 
@@ -95,5 +109,9 @@ struct type_caster<fastvfa::bindings::FeaturesObject>
 template <>
 struct type_caster<fastvfa::bindings::LearnerObject>
     : fastvfa::bindings::InitializedCaster<fastvfa::bindings::LearnerObject> {};
+
+template <>
+struct type_caster<fastvfa::bindings::ReplayObject>
+    : fastvfa::bindings::InitializedCaster<fastvfa::bindings::ReplayObject> {};
 
 }  // namespace pybind11::detail

@@ -10,10 +10,8 @@ using NumPy = py::detail::npy_api;
 
 // The array's memory, if the core can read it as it lies.
 std::optional<Numbers> in_place(const py::array& array) {
-  constexpr int kPlain = NumPy::NPY_ARRAY_C_CONTIGUOUS_ | NumPy::NPY_ARRAY_ALIGNED_;
-  const py::dtype type = array.dtype();
-  if ((array.flags() & kPlain) != kPlain || type.byteorder() != '=') return {};
-  switch (type.normalized_num()) {
+  if (!is_plain(array)) return {};
+  switch (array.dtype().normalized_num()) {
     case py::dtype::num_of<double>():
       return Numbers{array.data(), Numbers::Type::float64};
     case py::dtype::num_of<float>():
@@ -22,6 +20,9 @@ std::optional<Numbers> in_place(const py::array& array) {
       return Numbers{array.data(), Numbers::Type::int32};
     case py::dtype::num_of<int64_t>():
       return Numbers{array.data(), Numbers::Type::int64};
+    case py::dtype::num_of<uint8_t>():
+    case py::dtype::num_of<bool>():
+      return Numbers{array.data(), Numbers::Type::uint8};
     default:
       return {};
   }

@@ -16,16 +16,21 @@ inline py::dict to_dict(Archive& archive) {
   return state;
 }
 
-inline Archive to_archive(const py::dict& state) {
-  Archive::Arrays arrays;
+// The archive views the arrays, and `owners` keeps them.
+inline Archive to_archive(const py::dict& state, std::vector<py::object>& owners) {
+  Archive::Named<Archive::View> arrays;
   for (const auto& [name, value] : state) {
     const auto take = [&]<class T>(T) {
       if (!py::isinstance<py::array_t<T>>(value)) return;
-      arrays[py::str(name)] = to_vector(Array<T>(py::reinterpret_borrow<py::object>(value)));
+      const Array<T> array(py::reinterpret_borrow<py::object>(value));
+      arrays[py::str(name)] = Archive::View<T>(array.data(), array.size());
+      owners.push_back(array);
     };
     take(double{});
+    take(float{});
     take(int32_t{});
     take(int64_t{});
+    take(uint8_t{});
   }
   return Archive(std::move(arrays));
 }
@@ -41,7 +46,8 @@ void def_state(Bound& bound) {
   });
   bound.def("_set_state", [](Self& self, const py::dict& state) {
     const Claim claim(self.busy);
-    Archive archive = to_archive(state);
+    std::vector<py::object> owners;
+    Archive archive = to_archive(state, owners);
     self.serialize(archive);
   });
 }

@@ -12,4 +12,12 @@ Estimator::Estimator(FeaturesPtr features, int64_t n_actions)
           " weights, and the limit is 2**31 - 1; use fewer features, or hash them with size=");
 }
 
+void Estimator::values_of_rows(const Observations& rows, double* out, Pacer& pacer) {
+  FeatureVector x;
+  for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
+    features_->encode(obs, x);
+    values(x, out + at * n_actions_);
+  });
+}
+
 }  // namespace fastvfa

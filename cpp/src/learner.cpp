@@ -14,6 +14,7 @@ Learner::Learner(std::shared_ptr<Estimator> estimator, double gamma, const Sched
       input_(features_.traits().input),
       target_(estimator_->target()),
       gamma_(gamma),
+      largest_reward_(estimator_->largest_reward()),
       random_(random),
       prior_values_(n_actions()),
       scratch_values_(n_actions()) {
@@ -69,6 +70,26 @@ int Learner::act(const Observation& obs, Mask mask, double epsilon, Random& rand
   features_.encode(obs, *scratch_);
   estimator_->preferences(*scratch_, mask, false, scratch_values_.data());
   return EpsilonGreedy(scratch_values_, mask, epsilon).choose(random);
+}
+
+void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, double epsilon,
+                  int64_t* out, Pacer& pacer) {
+  const size_t width = n_actions();
+  std::vector<double> values;
+  if (estimator_->prefers_batches()) {
+    require_memory(8.0 * rows.rows * width, "the values", "pass fewer rows at a time");
+    values.resize(rows.rows * width);
+    estimator_->values_of_rows(rows, values.data(), pacer);
+  }
+  Random random = random_;  // a bad row must not leave the generator advanced
+  for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
+    const Mask mask = masks + at * mask_stride;
+    check_mask(mask, n_actions());
+    out[at] = values.empty()
+                  ? act(obs, mask, epsilon, random)
+                  : EpsilonGreedy({&values[at * width], width}, mask, epsilon).choose(random);
+  });
+  random_ = random;
 }
 
 void Learner::set_weights(std::span<const double> weights) {

@@ -9,7 +9,8 @@
 namespace fastvfa {
 
 [[gnu::always_inline]] inline void Learner::check(const Outcome& outcome) const {
-  require_usable(outcome.reward, "reward");
+  require(std::abs(outcome.reward) <= largest_reward_, "reward must be a finite number within ±",
+          largest_reward_, ", got ", outcome.reward);
   if (!outcome.terminated) check_mask(outcome.mask, n_actions());
 }
 
@@ -50,8 +51,8 @@ namespace fastvfa {
                         .next_value = 0,
                         .prior_value = prior,
                         .was_greedy = prior >= prior_greatest_,
-
-                        .step = steps_};
+                        .step = steps_,
+                        .own_choice = choose};
   if (unsettled_discount_ != 0) estimator_->revise(unsettled_discount_ * (prior - bootstrap_));
   unsettled_discount_ = 0;
   if (!outcome.terminated && target_ == Target::none) [[unlikely]] {

@@ -18,6 +18,8 @@ void with_type(const Numbers& numbers, Use use) {
       return use(static_cast<const int32_t*>(numbers.data));
     case Numbers::Type::int64:
       return use(static_cast<const int64_t*>(numbers.data));
+    case Numbers::Type::uint8:
+      return use(static_cast<const uint8_t*>(numbers.data));
   }
 }
 

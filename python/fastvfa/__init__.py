@@ -27,12 +27,15 @@ from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
 from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
+from fastvfa.neural.dqn import DQN
+from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DQN",
     "LSMC",
     "LSPI",
     "LSTD",
@@ -57,8 +60,11 @@ __all__ = [
     "OneHot",
     "Polynomial",
     "Predictor",
+    "PrioritizedReplayBuffer",
     "QLearning",
     "RecursiveLSTD",
+    "ReplayBatch",
+    "ReplayBuffer",
     "Sarsa",
     "SparseInput",
     "TileCoder",

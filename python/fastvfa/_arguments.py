@@ -2,7 +2,7 @@
 
 import importlib
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from fastvfa import _core
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Shape: TypeAlias = int | Sequence[int]
 T = TypeVar("T")
 
 
@@ -68,6 +69,33 @@ def spread(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[A
     if values.shape not in ((), shape):
         raise ValueError(f"{name} has shape {values.shape}; expected one number or shape {shape}")
     return np.full(shape, values)
+
+
+def read_shape(value: object, name: str) -> tuple[int, ...]:
+    lengths = _core.read_integers(value, name)
+    if lengths.ndim > 1 or lengths.size > 30 or (lengths < 1).any():
+        raise ValueError(f"{name} must be up to 30 positive integers, got {value!r}")
+    return tuple(lengths.ravel().tolist())
+
+
+def read_dtype(value: Any, name: str) -> str:
+    try:
+        dtype = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        dtype = np.dtype(object)
+    if value is None or dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise TypeError(f"{name} must be a real NumPy type such as float32, got {value!r}")
+    return str(dtype.name)
+
+
+def read_frame_stack(value: object, obs_shape: tuple[int, ...]) -> int:
+    frames = at_least(value, 1, "frame_stack")
+    if (obs_shape or (1,))[0] % frames:
+        raise ValueError(
+            f"frame_stack is {frames}, but obs_shape is {obs_shape}; expected the frames along its "
+            "first axis"
+        )
+    return frames
 
 
 def read_seed(seed: object) -> int | None:

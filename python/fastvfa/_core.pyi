@@ -2,11 +2,13 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from fastvfa.replay import ReplayBatch
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Integers: TypeAlias = NDArray[np.int64]
@@ -99,6 +101,8 @@ class Learner(_Stateful):
     def steps(self) -> int: ...
     def _fit(self, data: object, with_actions: bool, from_scratch: bool, /) -> None: ...
     def _settle(self) -> None: ...
+    @property
+    def _n_weights(self) -> int: ...
     def _get_weights(self) -> _Floats: ...
     def _set_weights(self, weights: ArrayLike, shape: Sequence[int], /) -> None: ...
     def _set_epsilon(self, epsilon: Schedule, /) -> None: ...
@@ -178,6 +182,111 @@ def preferences(
     learner: Learner, obs: Any, masks: NDArray[np.bool_] | None, as_policy: bool, /
 ) -> _Floats: ...
 def influence(learner: Learner, obs: Any, amounts: _Floats, /) -> _Floats: ...
+
+# Replay
+class Column:
+    def __init__(self, shape: Sequence[int], dtype: np.dtype[Any], /) -> None: ...
+
+class PriorityOptions:
+    def __init__(self, alpha: float, eps: float, /) -> None: ...
+
+class ReplayBuffer(_Stateful):
+    def __init__(
+        self,
+        capacity: int,
+        obs: Column,
+        action: Column,
+        n_step: int,
+        gamma: float,
+        n_envs: int | None,
+        frame_stack: int,
+        priorities: PriorityOptions | None,
+        generator: list[int],
+        batch_class: type,
+        /,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def add(
+        self,
+        obs: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_obs: ArrayLike | None,
+        terminated: ArrayLike = False,
+        truncated: ArrayLike = False,
+        *,
+        next_mask: ArrayLike | None = None,
+        valid: ArrayLike | None = None,
+    ) -> None: ...
+    def extend(
+        self,
+        obs: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_obs: ArrayLike,
+        terminated: ArrayLike = False,
+        truncated: ArrayLike = False,
+        *,
+        next_mask: ArrayLike | None = None,
+        valid: ArrayLike | None = None,
+    ) -> None: ...
+    def _sample(self, n: int) -> ReplayBatch: ...
+    def _sample_by_priority(self, n: int, beta: float = 0.4) -> ReplayBatch: ...
+    def _update_priorities(self, indices: ArrayLike, priorities: ArrayLike) -> None: ...
+    def _end_episode(self, stream: int, /) -> None: ...
+
+# Networks
+class NetworkInput:
+    @overload
+    def __init__(self, shape: Sequence[int], as_bytes: bool, /) -> None: ...
+    @overload
+    def __init__(self, features: Features, /) -> None: ...
+
+class MlpOptions:
+    def __init__(
+        self, hidden: Sequence[int], normalize: bool, dueling: bool, seed: int, /
+    ) -> None: ...
+
+class QNetwork: ...
+
+class Loss(enum.Enum):
+    squared = 0
+    huber = 1
+
+class DqnOptions:
+    def __init__(
+        self,
+        *,
+        learning_rate: Schedule,
+        batch_size: int,
+        buffer_size: int,
+        learning_starts: int,
+        train_freq: int,
+        target_update_interval: int,
+        gradient_steps: int,
+        n_step: int,
+        n_step_on_logs: bool,
+        frame_stack: int,
+        double: bool,
+        prioritized: bool,
+        loss: Loss,
+        averaging: float,
+    ) -> None: ...
+
+def native_q_network(
+    source: NetworkInput, n_actions: int, options: MlpOptions, max_grad_norm: float, /
+) -> QNetwork: ...
+def python_q_network(head: object, source: NetworkInput, n_actions: int, /) -> QNetwork: ...
+def dqn(
+    source: NetworkInput,
+    n_actions: int,
+    network: QNetwork,
+    options: DqnOptions,
+    generator: list[int],
+    /,
+) -> Estimator: ...
+def dqn_updates(learner: Learner, /) -> int: ...
+def dqn_train(learner: Learner, updates: int, /) -> None: ...
 
 # Environments
 class Dynamics: ...

@@ -10,6 +10,8 @@ PYBIND11_MODULE(FASTVFA_MODULE, module) {
   bind_learner(module);
   bind_estimators(module);
   bind_least_squares(module);
+  bind_replay(module);
+  bind_neural(module);
   bind_envs(module);
   bind_loop(module);
 }

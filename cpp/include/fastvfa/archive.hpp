@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -17,23 +18,31 @@ namespace fastvfa {
 
 class Archive {
  public:
-  using Array = std::variant<std::vector<double>, std::vector<int32_t>, std::vector<int64_t>>;
-  using Arrays = std::map<std::string, Array>;
+  template <class T>
+  using Copy = std::vector<T>;
+  template <class T>
+  using View = std::span<const T>;
+  template <template <class> class Array>
+  using Named = std::map<std::string, std::variant<Array<double>, Array<float>, Array<int32_t>,
+                                                   Array<int64_t>, Array<unsigned char>>>;
 
   Archive() = default;
-  explicit Archive(Arrays saved) : arrays_(std::move(saved)), loading_(true) {}
+
+  // For loading. What is viewed must outlast the archive.
+  explicit Archive(Named<View> saved) : saved_(std::move(saved)), loading_(true) {}
 
   bool loading() const { return loading_; }
-  Arrays& arrays() { return arrays_; }
+  Named<Copy>& arrays() { return arrays_; }
 
   // An array whose length the settings fix.
   template <class T>
   void fixed(const std::string& name, std::span<T> values) {
     if (!loading_) {
-      arrays_[name] = std::vector<Stored<T>>(values.begin(), values.end());
+      const auto* first = reinterpret_cast<const Plain<T>*>(values.data());
+      arrays_[prefix_ + name] = Copy<Stored<T>>(first, first + values.size());
       return;
     }
-    const auto& saved = find<T>(name);
+    const auto saved = find<T>(name);
     check(saved.size() == values.size(), name);
     std::ranges::transform(saved, values.begin(), [](auto value) { return static_cast<T>(value); });
   }
@@ -64,20 +73,32 @@ class Archive {
     bounded(name, value, 0, int64_t{1} << 62);
   }
 
+  // Puts `prefix` in front of the names that `serialize` uses, for an object's second part of a
+  // kind.
+  template <class Serialize>
+  void within(const std::string& prefix, Serialize serialize) {
+    prefix_ += prefix;
+    serialize();
+    prefix_.resize(prefix_.size() - prefix.size());
+  }
+
   static void check(bool consistent, const std::string& name) {
     require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
   }
 
  private:
   template <class T>
-  using Stored = std::conditional_t<std::is_floating_point_v<T>, double,
-                                    std::conditional_t<sizeof(T) == 8, int64_t, int32_t>>;
+  using Plain = std::conditional_t<std::is_same_v<T, std::byte>, unsigned char, T>;
 
   template <class T>
-  const std::vector<Stored<T>>& find(const std::string& name) const {
-    const auto entry = arrays_.find(name);
-    require(entry != arrays_.end(), "the saved state lacks '", name.c_str(), "'");
-    const auto* values = std::get_if<std::vector<Stored<T>>>(&entry->second);
+  using Stored = std::conditional_t<std::is_floating_point_v<T> || std::is_same_v<T, std::byte>,
+                                    Plain<T>, std::conditional_t<sizeof(T) == 8, int64_t, int32_t>>;
+
+  template <class T>
+  View<Stored<T>> find(const std::string& name) const {
+    const auto entry = saved_.find(prefix_ + name);
+    require(entry != saved_.end(), "the saved state lacks '", name.c_str(), "'");
+    const auto* values = std::get_if<View<Stored<T>>>(&entry->second);
     check(values != nullptr, name);
     if constexpr (std::is_floating_point_v<T>) {
       check(std::ranges::all_of(*values, [](double value) { return std::isfinite(value); }), name);
@@ -85,7 +106,9 @@ class Archive {
     return *values;
   }
 
-  Arrays arrays_;
+  Named<Copy> arrays_;
+  Named<View> saved_;
+  std::string prefix_;
   bool loading_ = false;
 };
 

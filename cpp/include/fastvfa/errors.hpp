@@ -16,6 +16,9 @@ class DivergenceError : public std::runtime_error {
 // The largest reward, feature value, weight or setting: no product of them can overflow.
 inline constexpr double kLargestNumber = 1e40;
 
+// A TD error this many times the largest reward or assigned value is divergence.
+inline constexpr double kDivergence = 1e8;
+
 // False for NaN too.
 inline bool is_usable(double number) { return std::abs(number) <= kLargestNumber; }
 

@@ -33,6 +33,7 @@ struct Experience {
 
   int64_t step;
   bool may_be_revised = false;
+  bool own_choice = false;  // the learner is choosing the actions
 
   // Only for Target::none.
   const FeatureVector* next_x = nullptr;  // null after termination
@@ -50,15 +51,23 @@ class Estimator {
 
   // Weights per feature: one per action, unless the actions share them.
   int columns() const { return features_->traits().per_action ? 1 : n_actions_; }
-  size_t n_weights() const { return static_cast<size_t>(features_->n_features()) * columns(); }
+  virtual size_t n_weights() const {
+    return static_cast<size_t>(features_->n_features()) * columns();
+  }
 
   virtual Target target() const = 0;
 
   // Whether credit flows across rows, so that they must follow each other.
   virtual bool multi_step() const = 0;
 
+  virtual double largest_reward() const { return kLargestNumber; }
+
   // Writes one value per action. Changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
+  virtual void values_of_rows(const Observations& rows, double* out, Pacer& pacer);
+
+  // Whether rows are far quicker together, and outside a stream it prefers by the values alone.
+  virtual bool prefers_batches() const { return false; }
 
   // What a policy chooses by: the values, unless the rule trusts only some of the legal actions.
   // `streaming` says that a row is about to follow.

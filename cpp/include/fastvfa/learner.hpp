@@ -43,6 +43,10 @@ class Learner final : public Actor {
   std::span<const double> values(const Observation& obs);
   int act(const Observation& obs, Mask mask, double epsilon, Random& random);
 
+  // A row's mask starts `mask_stride` after the one before.
+  void act(const Observations& rows, Mask masks, size_t mask_stride, double epsilon, int64_t* out,
+           Pacer& pacer);
+
   // The values of the observation that `begin` or a non-terminal `step` last took.
   std::span<const double> current_values();
 
@@ -79,7 +83,7 @@ class Learner final : public Actor {
   const Features& features_;
   InputSpec input_;
   Target target_;
-  double gamma_;
+  double gamma_, largest_reward_;
   Schedule epsilon_;
   Random random_;
   int64_t steps_ = 0;

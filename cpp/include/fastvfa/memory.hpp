@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -41,5 +42,17 @@ struct TableAllocator {
 // An array that is read at scattered places, where small pages would miss the TLB each time.
 template <class T>
 using Table = std::vector<T, TableAllocator<T>>;
+
+struct FreeTable {
+  size_t bytes;
+  void operator()(std::byte* table) const { free_table(table, bytes); }
+};
+
+// A table that is left untouched, so that it takes memory only as it is filled.
+using Block = std::unique_ptr<std::byte[], FreeTable>;
+
+inline Block allocate_block(size_t bytes) {
+  return {static_cast<std::byte*>(allocate_table(bytes)), {bytes}};
+}
 
 }  // namespace fastvfa

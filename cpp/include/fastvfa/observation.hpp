@@ -36,7 +36,7 @@ struct InputSpec {
 
 // A contiguous array in one of the types that are read without a copy.
 struct Numbers {
-  enum class Type { float64, float32, int32, int64 };
+  enum class Type { float64, float32, int32, int64, uint8 };
 
   const void* data = nullptr;
   Type type = Type::float64;

@@ -11,7 +11,7 @@ class Pacer {
   // `pause` may throw to abandon the work.
   explicit Pacer(std::function<void()> pause = {}) : pause_(std::move(pause)) {}
 
-  // Call once per unit of work. Reads the clock about once a millisecond.
+  // Call once per unit of work. Reads the clock only now and then.
   bool due() { return --countdown_ == 0 && read_clock(); }
 
   void tick() {

@@ -24,6 +24,19 @@ inline void check_finite(double value, size_t dimension) {
           "; expected a finite number");
 }
 
+// Counts first, which vectorises, and looks for the culprit only if there is one.
+template <class Test>
+[[gnu::always_inline]] inline void check_dimensions(std::span<const double> values,
+                                                    const char* expected, Test test) {
+  int64_t passed = 0;
+  for (const double value : values) passed += test(value);
+  if (passed == std::ssize(values)) return;
+  for (size_t d = 0; d < values.size(); ++d) {
+    require(test(values[d]), "dimension ", d, " of the observation is ", values[d], "; expected ",
+            expected);
+  }
+}
+
 // A feature map that takes any finite numbers.
 class FiniteInputFeatures : public Features {
  public:

@@ -7,13 +7,7 @@ namespace fastvfa {
 namespace {
 
 [[gnu::always_inline]] inline void check_values(std::span<const double> values) {
-  int64_t usable = 0;
-  for (const double value : values) usable += is_usable(value);
-  if (usable == std::ssize(values)) return;
-  for (size_t d = 0; d < values.size(); ++d) {
-    require(is_usable(values[d]), "dimension ", d, " of the observation is ", values[d],
-            "; expected a finite number within ±1e40");
-  }
+  check_dimensions(values, "a finite number within ±1e40", [](double x) { return is_usable(x); });
 }
 
 class DenseInput final : public Features {

@@ -10,9 +10,6 @@
 namespace fastvfa {
 namespace {
 
-// A TD error this many times the largest reward or assigned value is divergence.
-constexpr double kDivergence = 1e8;
-
 // A state that lingers piles visits into its trace, and one step then moves its value by
 // α·visits·‖x‖² times the error. Past 2 that diverges.
 constexpr double kLargestOvershoot = 1.5;

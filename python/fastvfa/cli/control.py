@@ -23,16 +23,18 @@ AGENTS: dict[str, type[fv.Agent]] = {
     "expected-sarsa": fv.ExpectedSarsa,
     "q-learning": fv.QLearning,
     "true-online-sarsa": fv.TrueOnlineSarsa,
+    "dqn": fv.DQN,
 }
 
 
 def add_train(add_parser: AddParser) -> None:
     parser = add_parser("train", help="train an agent in an environment, then score it")
     parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
-    parser.add_argument("--agent", type=named(AGENTS), default="sarsa", help=", ".join(AGENTS))
+    parser.add_argument("--agent", type=named(AGENTS), help=f"{', '.join(AGENTS)}; default: sarsa")
     parser.add_argument("--steps", type=count, default=1_000_000, help="default: %(default)s")
     add_settings(parser, "lam=0.8 'epsilon=Anneal(0.2, 0, 50000)'")
     parser.add_argument("--out", metavar="FILE", help="save the agent here, on Ctrl-C too")
+    parser.add_argument("--resume", metavar="FILE", help="carry on with this saved agent")
     _add_scoring(parser)
     parser.set_defaults(run=_train)
 
@@ -53,11 +55,31 @@ def _add_scoring(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def _load_agent(path: str) -> fv.Agent:
+    agent = fv.load(path)
+    if not isinstance(agent, fv.Agent):
+        raise ValueError(f"{path} holds a {type(agent).__name__}; expected an agent")
+    return agent
+
+
+def _agent_to_train(options: argparse.Namespace) -> fv.Agent:
+    if options.resume is None:
+        kind: type[fv.Agent] = options.agent or fv.Sarsa
+        return kind.for_env(
+            options.env, **{"seed": options.seed} | read_settings(options.set, kind)
+        )
+    agent = _load_agent(options.resume)
+    if options.set or options.agent not in (None, type(agent)):
+        raise ValueError(
+            "--resume keeps the saved agent's kind and settings; drop --agent and --set"
+        )
+    return agent
+
+
 def _train(options: argparse.Namespace) -> None:
-    settings = {"seed": options.seed, **read_settings(options.set, options.agent)}
     if options.out is not None:
         check_writable(options.out)
-    agent = options.agent.for_env(options.env, **settings)
+    agent = _agent_to_train(options)
     try:
         history = agent.learn(options.env, options.steps)
     except KeyboardInterrupt:
@@ -91,9 +113,7 @@ def _train(options: argparse.Namespace) -> None:
 
 
 def _eval(options: argparse.Namespace) -> None:
-    agent = fv.load(options.file)
-    if not isinstance(agent, fv.Agent):
-        raise ValueError(f"{options.file} holds a {type(agent).__name__}; expected an agent")
+    agent = _load_agent(options.file)
     env_id = options.env or agent.env_id
     # Gymnasium imports the module that an id names before a colon, and a file must not choose one.
     if not isinstance(env_id, str) or (":" in env_id and not options.env):

@@ -39,8 +39,8 @@ class Agent(TransitionLearner):
 
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
         super().__init__(estimator, **settings)
-        if not isinstance(self.features, ActionInput):
-            self._weights_shape += (self.n_actions,)
+        if "features" in settings and not isinstance(self.features, ActionInput):
+            self._weights_shape = (self.features.n_features, self.n_actions)
         self.epsilon = settings["epsilon"]
         if settings["action_start"] is not None:
             self._start_actions_at(_core.read_integer(settings["action_start"], "action_start"))
@@ -58,16 +58,20 @@ class Agent(TransitionLearner):
         """
         check_settings(cls, settings)
         with Stage(env_or_id) as stage:
-            if features is None:
-                features = features_for_env(
-                    stage, read_seed(settings.get("seed")), cls._compact_features
-                )
+            source = cls._input_for(stage, features, settings)
         build: Any = cls
         agent: Self = build(
-            features, stage.n_actions, **{"action_start": stage.action_start, **settings}
+            source, stage.n_actions, **{"action_start": stage.action_start, **settings}
         )
         agent.env_id = stage.id
         return agent
+
+    @classmethod
+    def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
+        """The constructor's first argument. May add to the settings."""
+        if features is not None:
+            return features
+        return features_for_env(stage, read_seed(settings.get("seed")), cls._compact_features)
 
     @property
     def epsilon(self) -> Scheduled:

@@ -28,7 +28,7 @@ class Learner(Saveable, _core.Learner):
     seed = Setting[int | None]()
 
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
-        if isinstance(settings["features"], ActionInput) and not self._uses_actions:
+        if isinstance(settings.get("features"), ActionInput) and not self._uses_actions:
             raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
         settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
         settings["seed"] = read_seed(settings["seed"])
@@ -36,7 +36,7 @@ class Learner(Saveable, _core.Learner):
             self, estimator, settings["gamma"], generator_words(settings["seed"])
         )
         self._settings = settings
-        self._weights_shape = (self.features.n_features,)
+        self._weights_shape = (self._n_weights,)
         self.obs_names = self.action_names = None
 
     @property

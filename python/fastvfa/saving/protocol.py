@@ -38,6 +38,9 @@ class Saveable:
     def _state(self) -> State:
         return {}
 
+    def _file_settings(self) -> dict[str, Any]:
+        return self._settings
+
     def _restore(self, state: State) -> None:
         """Take back what `_state` gave, on a newly built object."""
 
@@ -75,11 +78,16 @@ class Setting(Generic[T]):
         raise AttributeError(f"{self._name} is fixed when the {type(instance).__name__} is made")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open what `save` wrote. No code from the file is run."""
+def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = None) -> Any:
+    """Open what `save` wrote. No code from the file is run.
+
+    A DQN on your own PyTorch module needs a `network` built as that was, and fills in its tensors.
+    `device` moves a PyTorch one.
+    """
     tree, arrays = file_format.read(path)
+    given = {name: x for name, x in (("network", network), ("device", device)) if x is not None}
     try:
-        loaded = _decode(tree, arrays)
+        loaded = _decode(tree, arrays, given)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
     if not isinstance(loaded, Saveable):
@@ -102,7 +110,7 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     if isinstance(value, Saveable):
         return {
             "class": value._public_class.__name__,
-            "settings": _encode(value._settings, arrays),
+            "settings": _encode(value._file_settings(), arrays),
             "state": _encode(value._state(), arrays),
         }
     if isinstance(value, np.ndarray):
@@ -115,12 +123,17 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     return {"function": None} if callable(value) else value
 
 
-def _decode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+def _decode(value: Any, arrays: list[NDArray[Any]], given: State | None = None) -> Any:
     match value:
         case {"class": name, "settings": settings, "state": state}:
             if name not in Saveable._classes:
                 raise ValueError(f"this version of fastvfa has no class {name!r}")
-            built = _construct(Saveable._classes[name], _decode(settings, arrays))
+            settings = _decode(settings, arrays)
+            if given and settings.get("network") is None:
+                raise ValueError(
+                    f"its {name} has no PyTorch network, so takes no {', '.join(given)}"
+                )
+            built = _construct(Saveable._classes[name], settings | (given or {}))
             built._restore(_decode(state, arrays))
             return built
         case {"array": position}:
@@ -143,4 +156,4 @@ def _brief(value: object) -> str:
         )
     if isinstance(value, list) and len(value) > 12:
         return f"<list of {len(value)}>"
-    return repr(value)
+    return " ".join(repr(value).split()) if callable(value) else repr(value)

@@ -1,0 +1,40 @@
+// Reads arrays into the type that a buffer stores, refusing what that type would change.
+#pragma once
+
+#include "arguments.hpp"
+
+namespace fastvfa::bindings {
+
+// The axes in front of one entry's own: none, or steps, environments or both.
+using Leading = std::span<const py::ssize_t>;
+
+// A new, unfilled array. Quicker than pybind11's constructor, which builds two vectors.
+py::array empty_array(const py::dtype& dtype, std::span<const py::ssize_t> shape);
+
+class Column {
+ public:
+  Column(std::vector<py::ssize_t> shape, py::dtype dtype);
+
+  size_t bytes() const { return bytes_; }
+
+  // The bytes last as long as `value` and `owner`, and until the next read. Entries that are not
+  // `valid` may hold NaN.
+  const std::byte* read(py::handle value, Leading leading, Mask valid, const char* name,
+                        py::object& owner);
+
+  py::array empty(py::ssize_t rows);
+
+ private:
+  const std::byte* read_quickly(py::handle value, Leading leading);
+  py::array convert(py::handle value, Leading leading, const char* name) const;
+  bool is_finite(const std::byte* entry) const;
+
+  std::vector<py::ssize_t> shape_;  // after a first axis, which is for `empty` to fill in
+  py::dtype dtype_;
+  size_t item_bytes_, bytes_;
+  char kind_;
+  int64_t integer_ = 0;
+  std::vector<float> singles_;
+};
+
+}  // namespace fastvfa::bindings

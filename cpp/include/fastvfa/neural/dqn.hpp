@@ -1,0 +1,89 @@
+// Deep Q-learning (Mnih and others 2015). Targets and losses are here, whatever the network.
+#pragma once
+
+#include "fastvfa/estimator.hpp"
+#include "fastvfa/neural/log_support.hpp"
+#include "fastvfa/replay/buffer.hpp"
+#include "fastvfa/schedule.hpp"
+
+namespace fastvfa {
+
+enum class Loss { squared, huber };
+
+struct DqnOptions {
+  Schedule learning_rate = Schedule::constant(1e-3);
+  int64_t batch_size = 64, buffer_size = 100'000;
+
+  // In steps of the environment.
+  int64_t learning_starts = 1000, train_freq = 1, target_update_interval = 500;
+  int64_t gradient_steps = 1;
+
+  int64_t n_step = 1;
+  bool n_step_on_logs = true;  // or one step, for rows that another policy chose
+  int64_t frame_stack = 1;
+  bool double_q = false, prioritized = false;
+  Loss loss = Loss::squared;
+  double averaging = 1;  // the number of updates that the average spans
+};
+
+class Dqn final : public Estimator {
+ public:
+  Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+      const DqnOptions& options, const Random& random);
+
+  // More updates from the buffer alone.
+  void train(int64_t updates, int64_t step, Pacer& pacer);
+  int64_t updates() const { return updates_; }
+
+  Target target() const override { return Target::none; }
+  bool multi_step() const override { return options_.n_step > 1 && options_.n_step_on_logs; }
+  double largest_reward() const override { return kLargestNetworkNumber; }
+  bool prefers_batches() const override { return true; }
+  size_t n_weights() const override { return network_->n_weights(); }
+
+  void values(const FeatureVector& x, double* out) override;
+  void values_of_rows(const Observations& rows, double* out, Pacer& pacer) override;
+  void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) override;
+  double learn(const Experience& experience) override;
+  void end_episode() override { buffer_.end_episode(0); }
+  void reset() override;
+  void get_weights(std::span<double> out) override { network_->get_weights(out); }
+  void set_weights(std::span<const double> weights) override;
+  void serialize(Archive& archive) override;
+
+ private:
+  // A sample, and the values that its targets come from.
+  struct Minibatch {
+    Table<std::byte> obs, next_obs;
+    std::vector<int32_t> action;
+    std::vector<float> reward, discount, weights, values, next_values, choosing_values, slopes;
+    std::vector<uint8_t> terminated, next_mask;
+    std::vector<int64_t> indices;
+    std::vector<double> errors;
+  };
+
+  ReplayBuffer new_buffer() const;
+  void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
+  void update(int64_t step);
+  void sample(int64_t step);
+  void find_errors();
+  void find_slopes();
+  void press_down_what_the_log_lacks();
+  void start_support();
+
+  NetworkInput input_;
+  std::shared_ptr<QNetwork> network_;
+  DqnOptions options_;
+  Random first_random_;
+  ReplayBuffer buffer_;
+  int64_t seen_ = 0, updates_ = 0, averaged_ = 0;
+  double reward_size_ = 0, largest_reward_ = 0;
+  bool assigned_ = false;
+  std::optional<LogSupport> support_;  // from `fit` until it chooses an action of its own
+
+  Table<std::byte> row_, next_row_;
+  std::vector<float> out_;
+  Minibatch batch_;
+};
+
+}  // namespace fastvfa

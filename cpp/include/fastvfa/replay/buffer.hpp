@@ -1,0 +1,111 @@
+// A ring of transitions from one or more streams, with n-step returns.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "fastvfa/random.hpp"
+#include "fastvfa/replay/frame_pool.hpp"
+#include "fastvfa/replay/priorities.hpp"
+
+namespace fastvfa {
+
+// Rewards are summed in single precision.
+inline constexpr double kLargestReplayReward = 1e30;
+
+struct ReplayOptions {
+  int64_t capacity = 0;  // over all streams
+  size_t obs_bytes = 0, action_bytes = 0;
+  int64_t n_step = 1, n_streams = 1;
+  int64_t frame_stack = 1;  // the number of frames in an observation, oldest first
+  std::optional<PriorityOptions> priorities{};
+};
+
+// A view of steps in time order. Each step has a row for each stream.
+struct ReplayRows {
+  size_t steps = 1;
+  const std::byte *obs = nullptr, *action = nullptr, *next_obs = nullptr;
+  const double* reward = nullptr;
+  const uint8_t *terminated = nullptr, *truncated = nullptr;
+  double discount = 1;
+  const uint8_t* valid = nullptr;      // null means all
+  const uint8_t* next_mask = nullptr;  // null means all
+  size_t mask_width = 0;
+};
+
+// Room for a sample.
+struct ReplayBatch {
+  size_t rows = 0;
+  std::byte *obs = nullptr, *action = nullptr, *next_obs = nullptr;
+  float *reward = nullptr, *discount = nullptr, *weights = nullptr;
+  uint8_t *terminated = nullptr, *next_mask = nullptr;  // masks only if the buffer has any
+  int64_t* indices = nullptr;
+};
+
+class ReplayBuffer {
+ public:
+  ReplayBuffer(const ReplayOptions& options, const Random& random);
+
+  const ReplayOptions& options() const { return options_; }
+  int64_t size() const { return std::min(added_, options_.capacity); }
+  size_t mask_width() const { return mask_width_; }
+
+  // Checks every row before it stores any.
+  void add(const ReplayRows& rows);
+
+  // As if the stream's last row had been truncated.
+  void end_episode(size_t stream) { streams_[stream].window.clear(); }
+
+  void sample(const ReplayBatch& out, double beta);
+  void update_priorities(std::span<const int64_t> indices, const double* priorities);
+
+  void serialize(Archive& archive);
+
+ private:
+  // A row is this, the action, then obs and next_obs: as they are, or as the ids of their frames.
+  struct Return {
+    float reward, discount;
+    uint32_t last;  // twice the slot of the window's last row, plus 1 if that terminated
+  };
+
+  // Rows are numbered in the order that they came, and a row is gone `capacity` rows later.
+  struct Place {
+    int64_t number = -1, slot = 0;
+  };
+
+  struct Stream {
+    Place latest;
+    std::vector<Place> window;  // the rows whose return is still growing, oldest first
+  };
+
+  std::byte* row(int64_t slot) const { return rows_.get() + slot * row_bytes_; }
+  Return& return_of(int64_t slot) const { return *reinterpret_cast<Return*>(row(slot)); }
+  std::byte* obs_of(int64_t slot) const { return row(slot) + obs_at_; }
+  std::byte* next_obs_of(int64_t slot) const { return obs_of(slot) + stored_bytes_; }
+  bool is_kept(const Place& place) const { return place.number >= added_ - size(); }
+
+  void check(const ReplayRows& rows) const;
+  void check_continues(const ReplayRows& rows) const;
+  bool holds(const std::byte* stored, const std::byte* obs) const;
+  void make_masks(size_t width);
+  void store(const ReplayRows& rows, size_t at, Stream& stream);
+  void store_frames(const std::byte* obs, const std::byte* next_obs, const Stream& stream);
+  void read(const std::byte* stored, std::byte* obs) const;
+  void prefetch_rest(int64_t slot) const;
+  void check_loaded();
+
+  ReplayOptions options_;
+  Random random_;
+  std::optional<FramePool> frames_;
+  std::optional<Priorities> priorities_;
+  size_t stored_bytes_, obs_at_, row_bytes_;
+  Block rows_;
+  int64_t added_ = 0, slot_ = 0;
+  std::vector<Stream> streams_;
+  size_t mask_width_ = 0;
+  Block masks_;
+  std::vector<FramePool::Id> new_frames_;
+};
+
+}  // namespace fastvfa

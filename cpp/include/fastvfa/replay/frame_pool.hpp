@@ -1,0 +1,54 @@
+// Large observations, frame by frame. Rows that hold the same frame share it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "fastvfa/archive.hpp"
+#include "fastvfa/memory.hpp"
+
+namespace fastvfa {
+
+class FramePool {
+ public:
+  using Id = uint32_t;
+
+  FramePool(size_t frame_bytes, int64_t expected_frames);
+
+  size_t frame_bytes() const { return frame_bytes_; }
+  size_t size() const { return holders_.size(); }
+
+  const std::byte* frame(Id id) const {
+    return chunks_[id >> chunk_bits_].get() + (id & (per_chunk() - 1)) * frame_bytes_;
+  }
+
+  // Allocates ahead, so that the next `count` calls of `store` cannot fail.
+  void reserve(size_t count);
+
+  // The caller is the new frame's first holder.
+  Id store(const std::byte* pixels);
+
+  Id hold(Id id) {
+    ++holders_[id];
+    return id;
+  }
+
+  void release(Id id) {
+    if (--holders_[id] == 0) free_.push_back(id);
+  }
+
+  // Frames come back with no holder. `hold` those in use, then call `free_the_rest`.
+  void serialize(Archive& archive);
+  void free_the_rest();
+
+ private:
+  size_t per_chunk() const { return size_t{1} << chunk_bits_; }
+
+  size_t frame_bytes_;
+  int chunk_bits_;
+  std::vector<Block> chunks_;
+  std::vector<uint32_t> holders_;
+  std::vector<Id> free_;
+};
+
+}  // namespace fastvfa

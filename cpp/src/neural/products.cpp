@@ -1,0 +1,101 @@
+#include "neural/products.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+
+namespace fastvfa {
+namespace {
+
+namespace simd = Eigen::internal;
+using Packet = simd::packet_traits<float>::type;
+constexpr size_t kWidth = simd::packet_traits<float>::size;
+
+// A tile of C stays in the registers.
+constexpr size_t kTileRows = 4, kTilePackets = kWidth == 16 ? 4 : 2;
+
+// And this much of B's depth stays in the cache, for all the tiles that use it.
+constexpr size_t kDepthBlock = 256;
+
+struct Stretch {
+  size_t first, end;
+};
+
+template <size_t kRows, size_t kPackets>
+[[gnu::noinline]] void multiply_tile(const Product& p, size_t row, size_t column, Stretch depth) {
+  const Packet zero = simd::pset1<Packet>(0);
+  const size_t columns = p.columns, a_row = p.a_row, a_column = p.a_column;
+  const size_t corner = row * columns + column;
+  Packet sums[kRows][kPackets];
+  const auto each = [&](auto visit) {
+#pragma GCC unroll 8
+    for (size_t r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+      for (size_t j = 0; j < kPackets; ++j) visit(sums[r][j], r, j * kWidth);
+    }
+  };
+  each([&](Packet& sum, size_t r, size_t j) {
+    sum = depth.first > 0 ? simd::pload<Packet>(p.c + corner + r * columns + j)
+          : p.bias        ? simd::pload<Packet>(p.bias + column + j)
+                          : zero;
+  });
+  const float* a = p.a + row * a_row + depth.first * a_column;
+  const float* b = p.b + depth.first * columns + column;
+  for (size_t k = depth.first; k < depth.end; ++k, a += a_column, b += columns) {
+    each([&](Packet& sum, size_t r, size_t j) {
+      sum = simd::pmadd(simd::pset1<Packet>(a[r * a_row]), simd::pload<Packet>(b + j), sum);
+    });
+  }
+  if (depth.end == p.depth && p.rectify) {
+    // Written so that a NaN stays one, and is found in the output.
+    each([&](Packet& sum, size_t, size_t) { sum = simd::pandnot(sum, simd::pcmp_lt(sum, zero)); });
+  }
+  if (const float* gate = p.gate; gate && depth.end == p.depth) {
+    each([&](Packet& sum, size_t r, size_t j) {
+      const Packet open = simd::pcmp_lt(zero, simd::pload<Packet>(gate + corner + r * columns + j));
+      sum = simd::pand(sum, open);
+    });
+  }
+  float* c = p.c + corner;
+  each([&](Packet& sum, size_t r, size_t j) { simd::pstore(c + r * columns + j, sum); });
+}
+
+template <size_t kRows, size_t kPackets>
+void multiply_strip(const Product& p, size_t column, Stretch depth) {
+  size_t row = 0;
+  for (; row + kRows <= p.rows; row += kRows) multiply_tile<kRows, kPackets>(p, row, column, depth);
+  for (; row < p.rows; ++row) multiply_tile<1, kPackets>(p, row, column, depth);
+}
+
+}  // namespace
+
+// Each entry sums in the same order whatever its tile, so a row's result ignores its batch.
+void multiply(const Product& p) {
+  for (size_t first = 0; first < p.depth; first += kDepthBlock) {
+    const Stretch depth{first, std::min(first + kDepthBlock, p.depth)};
+    size_t column = 0;
+    for (; column + kTilePackets * kWidth <= p.columns; column += kTilePackets * kWidth) {
+      multiply_strip<kTileRows, kTilePackets>(p, column, depth);
+    }
+    for (; column < p.columns; column += kWidth) multiply_strip<8, 1>(p, column, depth);
+  }
+}
+
+void transpose(const float* from, size_t rows, size_t columns, float* to) {
+  for (size_t row = 0; row < rows; row += kWidth) {
+    for (size_t column = 0; column < columns; column += kWidth) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // as Eigen does for its own blocks
+      simd::PacketBlock<Packet, kWidth> block;
+#pragma GCC diagnostic pop
+      for (size_t i = 0; i < kWidth; ++i) {
+        block.packet[i] = simd::pload<Packet>(from + (row + i) * columns + column);
+      }
+      simd::ptranspose(block);
+      for (size_t i = 0; i < kWidth; ++i) {
+        simd::pstore(to + (column + i) * rows + row, block.packet[i]);
+      }
+    }
+  }
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,104 @@
+// Keeps a network working with numbers near 1, from the data so far. Its inputs are
+// (x − shift)·factor, and its outputs count usual rewards.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "fastvfa/neural/network.hpp"
+
+namespace fastvfa {
+
+class Units {
+ public:
+  Units(const NetworkInput& input, bool adapts)
+      : bytes_(input.type == NetworkInput::Type::uint8), size_(input.size()), adapts_(adapts) {
+    reset();
+  }
+
+  void reset() {
+    count_ = rewards_ = 0;
+    reward_ = 1;
+    frozen_ = !adapts_;
+    shift_.setZero(size_);
+    factor_.setOnes(size_);
+    mean_.setZero(bytes_ ? 0 : size_);
+    squares_ = mean_;
+  }
+
+  // Numbers are standardised one by one. Bytes, which are pixels or flags, share their greatest.
+  void observe(const std::byte* row, double reward) {
+    if (frozen_) return;
+    if (reward != 0) reward_ += (std::abs(reward) - reward_) / ++rewards_;
+    reward_ = std::max(reward_, kLeastReward);
+    if (bytes_) {
+      const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
+      if (factor < factor_[0]) factor_.setConstant(factor);
+      return;
+    }
+    const auto x = as<float>(row).cast<double>();
+    ++count_;
+    squares_ += (x - mean_).square() * ((count_ - 1) / count_);
+    mean_ += (x - mean_) * (1 / count_);
+    shift_ = mean_.cast<float>();
+    // A number that has never moved has no scale, and one that barely has only rounding noise.
+    const auto variance = (squares_ * (1 / count_)).max(1e-12 * mean_.square());
+    factor_ = (squares_ > 1e-40).select(variance.rsqrt(), 1 / mean_.abs().max(1)).cast<float>();
+  }
+
+  void apply(const std::byte* rows, size_t count, float* out) const {
+    bytes_ ? apply_to(reinterpret_cast<const uint8_t*>(rows), count, out)
+           : apply_to(reinterpret_cast<const float*>(rows), count, out);
+  }
+
+  float output() const { return static_cast<float>(reward_); }
+
+  size_t n_weights() const { return 2 * size_ + 1; }
+
+  void get_weights(double* out) const {
+    *std::ranges::copy(factor_, std::ranges::copy(shift_, out).out).out = output();
+  }
+
+  // Assigned weights mean something only at the scale that they came with, so it stays.
+  void set_weights(const double* weights) {
+    shift_ = Eigen::ArrayXd::Map(weights, size_).cast<float>();
+    factor_ = Eigen::ArrayXd::Map(weights + size_, size_).cast<float>();
+    reward_ = weights[2 * size_];
+    frozen_ = true;
+  }
+
+  void serialize(Archive& archive) {
+    archive.bounded("units.frozen", frozen_, 0, 1);
+    archive.scalar("units.count", count_);
+    archive.scalar("units.rewards", rewards_);
+    archive.scalar("units.reward", reward_);
+    archive.fixed("units.mean", std::span(mean_.data(), mean_.size()));
+    archive.fixed("units.squares", std::span(squares_.data(), squares_.size()));
+    archive.fixed("units.shift", std::span(shift_.data(), size_));
+    archive.fixed("units.factor", std::span(factor_.data(), size_));
+  }
+
+ private:
+  static constexpr double kLeastReward = 1e-20;
+
+  template <class T>
+  Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>> as(const std::byte* row) const {
+    return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(size_)};
+  }
+
+  template <class T>
+  void apply_to(const T* rows, size_t count, float* __restrict out) const {
+    const float *shift = shift_.data(), *factor = factor_.data();
+    for (; count > 0; --count, rows += size_, out += size_) {
+      for (size_t i = 0; i < size_; ++i) out[i] = (rows[i] - shift[i]) * factor[i];
+    }
+  }
+
+  bool bytes_;
+  size_t size_;
+  bool adapts_, frozen_;
+  double count_, rewards_, reward_;
+  Eigen::ArrayXd mean_, squares_;
+  Eigen::ArrayXf shift_, factor_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,1 @@
+"""Learners on neural networks. PyTorch is imported only by the modules named after it."""

@@ -1,0 +1,225 @@
+"""Deep Q-learning, on the native network or on a PyTorch module."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastvfa import _core
+from fastvfa._arguments import (
+    Shape,
+    at_least,
+    generator_words,
+    import_extra,
+    one_of,
+    read_frame_stack,
+    read_seed,
+    read_shape,
+)
+from fastvfa.data import Transitions
+from fastvfa.features import Features
+from fastvfa.interaction.stage import Stage
+from fastvfa.learners import defaults
+from fastvfa.learners.agent import Agent
+from fastvfa.neural.inputs import input_for, read_input
+from fastvfa.saving import Setting, State
+from fastvfa.schedules import Decay, Scheduled, read_scheduled
+
+if TYPE_CHECKING:
+    import torch
+
+    from fastvfa.neural.torch_head import TorchHead
+
+LEARNING_RATE = Decay(1e-3, 1e-4, 50_000)
+EPSILON = Decay(1.0, 0.01, 2_000)
+OWN_N_STEP = 5
+
+# One pass over a small log would stop long before the values settle.
+LEAST_FIT_UPDATES = 100_000
+
+
+class DQN(Agent):
+    """Q-learning from replay, towards a target network that is fixed for a while (Mnih 2015).
+
+    `obs_shape` may be a feature map, whose features are then the input. `network` is None for the
+    native perceptron, a `torch.nn.Module` from a float32 batch to its values, or "conv".
+    Settings that Stable-Baselines3 also has mean the same here.
+    """
+
+    _head: "TorchHead | None"
+    obs_shape = Setting[tuple[int, ...] | Features]()
+    hidden = Setting[tuple[int, ...]]()
+    learning_rate = Setting[Scheduled]()
+    batch_size = Setting[int]()
+    buffer_size = Setting[int]()
+    learning_starts = Setting[int]()
+    train_freq = Setting[int]()
+    gradient_steps = Setting[int]()
+    target_update_interval = Setting[int]()
+    double = Setting[bool]()
+    dueling = Setting[bool]()
+    n_step = Setting[int | None]()
+    prioritized = Setting[bool]()
+    loss = Setting[str]()
+
+    def __init__(
+        self,
+        obs_shape: Shape | Features,
+        n_actions: int,
+        *,
+        hidden: Sequence[int] = (64, 64),
+        network: "torch.nn.Module | str | None" = None,
+        gamma: float = defaults.GAMMA,
+        epsilon: Scheduled = EPSILON,
+        learning_rate: Scheduled = LEARNING_RATE,
+        batch_size: int = 64,
+        buffer_size: int = 100_000,
+        learning_starts: int = 1_000,
+        train_freq: int = 1,
+        gradient_steps: int = 1,
+        target_update_interval: int = 500,
+        double: bool = True,
+        dueling: bool = False,
+        n_step: int | None = None,
+        prioritized: bool = False,
+        loss: str = "squared",
+        max_grad_norm: float = 10.0,
+        averaging: int = 2_000,
+        normalize: bool = True,
+        obs_dtype: DTypeLike = np.float32,
+        frame_stack: int = 1,
+        device: "str | torch.device" = "cpu",
+        action_start: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        source, shape, settings = read_input(obs_shape, obs_dtype)
+        learning_rate, rate = read_scheduled(learning_rate, "learning_rate")
+        counts = {
+            "batch_size": batch_size,
+            "buffer_size": buffer_size,
+            "learning_starts": learning_starts,
+            "train_freq": train_freq,
+            "gradient_steps": train_freq if gradient_steps == -1 else gradient_steps,
+            "target_update_interval": target_update_interval,
+            "averaging": averaging,
+        }
+        rule: dict[str, Any] = {name: _core.read_integer(n, name) for name, n in counts.items()} | {
+            "frame_stack": read_frame_stack(frame_stack, shape),
+            "double": _core.read_flag(double, "double"),
+            "prioritized": _core.read_flag(prioritized, "prioritized"),
+        }
+        settings |= rule | {
+            "n_actions": at_least(n_actions, 1, "n_actions"),
+            "hidden": read_shape(hidden, "hidden"),
+            "network": network,
+            "learning_rate": learning_rate,
+            "dueling": _core.read_flag(dueling, "dueling"),
+            "n_step": None if n_step is None else _core.read_integer(n_step, "n_step"),
+            "loss": one_of(loss, _core.Loss.__members__, "loss"),
+            "max_grad_norm": _read_norm(max_grad_norm),
+            "normalize": _core.read_flag(normalize, "normalize"),
+            "device": str(device),
+        }
+        options = _core.DqnOptions(
+            **rule,
+            learning_rate=rate,
+            n_step=OWN_N_STEP if n_step is None else settings["n_step"],
+            n_step_on_logs=n_step is not None,
+            loss=_core.Loss[loss],
+        )
+        for_network, for_buffer = np.random.SeedSequence(read_seed(seed)).spawn(2)
+        native = self._make_network(source, shape, settings, for_network.generate_state(1).item())
+        super().__init__(
+            _core.dqn(source, settings["n_actions"], native, options, generator_words(for_buffer)),
+            **settings,
+            gamma=gamma,
+            epsilon=epsilon,
+            action_start=action_start,
+            seed=seed,
+        )
+
+    def _make_network(
+        self, source: _core.NetworkInput, shape: tuple[int, ...], given: dict[str, Any], seed: int
+    ) -> _core.QNetwork:
+        if given["network"] is None:
+            if given["device"] != "cpu":
+                raise ValueError(
+                    f"device is {given['device']!r}, but the native network runs on the CPU; pass "
+                    "a torch.nn.Module as network"
+                )
+            self._head = None
+            mlp = _core.MlpOptions(given["hidden"], given["normalize"], given["dueling"], seed)
+            return _core.native_q_network(source, given["n_actions"], mlp, given["max_grad_norm"])
+        import_extra("torch", "torch")
+        from fastvfa.neural.torch_head import TorchHead, read_module
+
+        module = read_module(given["network"], shape, given, seed)
+        self._head = TorchHead(
+            module, shape, given["n_actions"], given["device"], given["max_grad_norm"]
+        )
+        if isinstance(given["network"], dict):
+            given["network"] = module
+        return _core.python_q_network(self._head, source, given["n_actions"])
+
+    @classmethod
+    def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
+        obs_shape, obs_dtype = input_for(stage.env.observation_space)
+        settings.setdefault("obs_dtype", obs_dtype)
+        return obs_shape if features is None else features
+
+    @property
+    def features(self) -> Features | None:  # type: ignore[override]
+        """The feature map in front of the network, if there is one."""
+        return self.obs_shape if isinstance(self.obs_shape, Features) else None
+
+    @property
+    def network(self) -> "torch.nn.Module | None":
+        """The module that gives the values, or None for the native network."""
+        return self._head.module if self._head else None
+
+    @property
+    def updates(self) -> int:
+        """How many gradient steps it has taken."""
+        return _core.dqn_updates(self)
+
+    def train(self, updates: int) -> Self:
+        """Take more gradient steps on what the buffer holds."""
+        _core.dqn_train(self, at_least(updates, 0, "updates"))
+        return self
+
+    def fit(self, data: Transitions, *, updates: int = LEAST_FIT_UPDATES) -> Self:
+        """Start from scratch, learn from each row, then `train` up to `updates` in all."""
+        updates = at_least(updates, 0, "updates")
+        super().fit(data)
+        return self.train(max(updates - self.updates, 0) if len(data) else 0)
+
+    def to_torch(self) -> "torch.nn.Module":
+        """A new module that maps a float32 batch of inputs to the agent's `q_values`."""
+        import_extra("torch", "torch")
+        from fastvfa.neural.torch_modules import perceptron
+
+        if self._head:
+            return copy.deepcopy(self._head.module)
+        shape = read_input(self.obs_shape, np.float32)[1]
+        return perceptron(self.weights, shape, self.hidden, self.n_actions, self.dueling)
+
+    def _file_settings(self) -> dict[str, Any]:
+        recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
+        return self._settings | {"network": recipe} if recipe else self._settings
+
+    def _state(self) -> State:
+        return {**super()._state(), "head": self._head and self._head.state()}
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        if self._head:
+            self._head.restore(state["head"])
+
+
+def _read_norm(value: object) -> float:
+    norm = min(_core.read_number(value, "max_grad_norm"), 1e40)  # a file cannot hold infinity
+    if not norm > 0:
+        raise ValueError(f"max_grad_norm must be above 0, got {norm}")
+    return norm

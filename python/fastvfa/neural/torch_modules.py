@@ -1,0 +1,120 @@
+"""PyTorch modules: a network for images, and the native perceptron's twin."""
+
+import itertools
+import math
+
+import torch
+from torch import nn
+
+from fastvfa._arguments import Floats, Shape, at_least, read_seed, read_shape
+
+# The three layers of Mnih and others (2015) need an image at least this wide and high.
+LARGE_IMAGE = 36
+
+
+class Dueling(nn.Module):
+    """Turns advantages, followed by the state's value, into action values (Wang 2016)."""
+
+    def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        advantages, value = outputs[:, :-1], outputs[:, -1:]
+        return advantages + (value - advantages.mean(dim=1, keepdim=True))
+
+
+class Rescale(nn.Module):
+    """Flattens each input, and gives (x − shift)·factor."""
+
+    shift: torch.Tensor
+    factor: torch.Tensor
+
+    def __init__(self, shift: torch.Tensor, factor: torch.Tensor) -> None:
+        super().__init__()
+        self.register_buffer("shift", shift)
+        self.register_buffer("factor", factor)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return (inputs.reshape(len(inputs), -1) - self.shift) * self.factor
+
+
+class ConvNet(nn.Module):
+    """Action values from images of shape (H, W), (C, H, W) or (H, W, C).
+
+    Channels are last if that axis is shorter than the first. Inputs are divided by `scale`. Images
+    of 36 pixels a side or more get the network of Mnih and others (2015), and smaller ones the
+    single layer of Young and Tian (2019).
+    """
+
+    def __init__(
+        self,
+        obs_shape: Shape,
+        n_actions: int,
+        *,
+        scale: float = 255.0,
+        dueling: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        shape, n_actions = read_shape(obs_shape, "obs_shape"), at_least(n_actions, 1, "n_actions")
+        if len(shape) not in (2, 3):
+            raise ValueError(f"obs_shape is {shape}; a convolutional network needs an image")
+        if not 0 < scale < math.inf:
+            raise ValueError(f"scale must be a positive number, got {scale}")
+        self.settings = {"scale": float(scale), "dueling": bool(dueling)}
+        self.image_shape = shape if len(shape) == 3 else (1, *shape)
+        self.channels_last = self.image_shape[2] < self.image_shape[0]
+        channels, *sides = (shape[2], *shape[:2]) if self.channels_last else self.image_shape
+
+        large = min(sides) >= LARGE_IMAGE
+        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, min(3, *sides), 1)]
+        layers: list[nn.Module] = []
+        for filters, kernel, stride in plan:
+            layers += [nn.Conv2d(channels, filters, kernel, stride, device="meta"), nn.ReLU()]
+            channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
+        widths = [channels * math.prod(sides), 512 if large else 128, n_actions + dueling]
+        self.layers = nn.Sequential(*layers, nn.Flatten(), *_dense(widths, dueling))
+        self._draw_parameters(read_seed(seed))
+
+    def _draw_parameters(self, seed: int | None) -> None:
+        """As PyTorch would, but from a generator of its own."""
+        generator = torch.Generator()
+        generator.seed() if seed is None else generator.manual_seed(seed % 2**64)
+        for layer in self.to_empty(device="cpu").layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                bound = layer.weight[0].numel() ** -0.5
+                for parameter in layer.parameters():
+                    nn.init.uniform_(parameter, -bound, bound, generator=generator)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.reshape(-1, *self.image_shape) / self.settings["scale"]
+        if self.channels_last:
+            images = images.permute(0, 3, 1, 2)
+        values: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
+        return values
+
+
+def perceptron(
+    weights: Floats, shape: tuple[int, ...], hidden: tuple[int, ...], n_outputs: int, dueling: bool
+) -> nn.Sequential:
+    """The native network that has these `weights`."""
+    widths = [math.prod(shape), *hidden, n_outputs + dueling]
+    sizes = [
+        n for inputs, outputs in itertools.pairwise(widths) for n in (inputs * outputs, outputs)
+    ]
+    shift, factor, unit, *parts = torch.split(
+        torch.from_numpy(weights).float(), [widths[0], widths[0], 1, *sizes]
+    )
+    layers = _dense(widths, dueling)
+    linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
+    for layer, matrix, bias in zip(linear, parts[::2], parts[1::2], strict=True):
+        layer.weight = nn.Parameter(matrix.reshape(layer.in_features, -1).T.contiguous().clone())
+        layer.bias = nn.Parameter(bias.clone())
+    for parameter in linear[-1].parameters():
+        parameter.data *= unit
+    return nn.Sequential(Rescale(shift.clone(), factor.clone()), *layers)
+
+
+def _dense(widths: list[int], dueling: bool) -> list[nn.Module]:
+    """Layers with no parameters yet: drawing PyTorch's own would move its global generator."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(widths):
+        layers += [nn.Linear(inputs, outputs, device="meta"), nn.ReLU()]
+    return layers[:-1] + [Dueling()] * dueling

@@ -1,0 +1,9 @@
+"""PyTorch modules for DQN. Importing this needs the extra `torch`."""
+
+from fastvfa._arguments import import_extra
+
+import_extra("torch", "torch")
+
+from fastvfa.neural.torch_modules import ConvNet, Dueling  # noqa: E402
+
+__all__ = ["ConvNet", "Dueling"]
