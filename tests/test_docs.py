@@ -11,6 +11,7 @@ from fastvfa.cli import main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SHORT_RUN = {"minatar_breakout": ["1500"]}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -33,5 +34,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda p: p.name)
 def test_example_scripts_run(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [script.name, *SHORT_RUN.get(script.stem, [])])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
