@@ -44,7 +44,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*
 set(solver_sources ${core_sources})
 list(FILTER solver_sources INCLUDE REGEX "/cpp/src/least_squares/")
 set(replay_sources ${core_sources})
-list(FILTER replay_sources INCLUDE REGEX "/cpp/src/(replay|neural)/")
+list(FILTER replay_sources INCLUDE REGEX "/cpp/src/(replay|neural|rules)/")
 
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)

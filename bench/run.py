@@ -13,12 +13,13 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 import cases_dqn  # noqa: F401
 import cases_least_squares  # noqa: F401
 import cases_replay  # noqa: F401
+import cases_rules  # noqa: F401
 import cases_td  # noqa: F401
 from case import CASES, Case
 from timing import best_rates
 
 ROUNDS = 15
-SECONDS = 15  # a slow row stops early
+SECONDS = float(os.environ.get("SECONDS_A_ROW", 15))  # a slow row stops early
 
 
 def rate_text(rate: float) -> str:
@@ -36,7 +37,7 @@ def row(case: Case) -> list[str]:
     ratio = ours / theirs
     verdict = ""
     if case.target is not None:
-        verdict = f"{case.target:g}× {'met' if ratio >= case.target else 'MISSED'}"
+        verdict = f"{case.target:.3g}× {'met' if ratio >= case.target else 'MISSED'}"
     baseline = f"{case.baseline} {rate_text(theirs)}"
     return [case.name, rate_text(ours), baseline, f"{ratio:.3g}×", verdict]
 

@@ -94,12 +94,3 @@ def action_features(features, obs):
 def random_mdp(rng, n_states=5, n_actions=N_ACTIONS):
     transitions = rng.dirichlet(np.full(n_states, 0.5), size=(n_states, n_actions))
     return transitions, rng.normal(size=(n_states, n_actions))
-
-
-def random_walk(n=19):
-    """States 1 to n between two terminal ones, which pay -1 and 1."""
-    transitions, rewards = np.zeros((2, n + 2, 1, n + 2))
-    for state in range(1, n + 1):
-        transitions[state, 0, [state - 1, state + 1]] = 0.5
-    rewards[1, 0, 0], rewards[n, 0, n + 1] = -1, 1
-    return fv.FiniteMDP(transitions, rewards, start=(n + 1) // 2, terminal=[0, n + 1])

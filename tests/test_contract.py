@@ -18,7 +18,7 @@ def exported(base):
 
 
 LEARNERS = exported(fv.Predictor) + exported(fv.Agent)
-NETWORKS = [fv.DQN]
+NETWORKS = [fv.DQN, fv.NeuralTD]
 LINEAR = [kind for kind in LEARNERS if kind not in NETWORKS]
 each_learner = pytest.mark.parametrize("kind", LEARNERS)
 each_map = pytest.mark.parametrize(("features", "draw"), AGENT_KINDS.values(), ids=AGENT_KINDS)
@@ -275,6 +275,19 @@ def test_bad_settings_are_named(kind):
         "solver": ["magic"],
         "max_iterations": [0],
         "policy": [3],
+        "n": [0, 1.5],
+        "beta": [-1, "high"],
+        "regularization": [-1],
+        "rank": [-1, 10**9],
+        "temperature": [0],
+        "eta": [2],
+        "meta_step": [-1],
+        "bound": [0],
+        "decay": [0, 2],
+        "cutoff": [-1],
+        "min_alpha": [0, 5],
+        "n_outputs": [0, 10**9, "many"],
+        "labels": [[1], [[0, 0, 2]]],
         "hidden": [[0], [[4]], "wide", [10**7]],
         "network": [3, "dense"],
         "learning_rate": [-1, np.nan],

@@ -6,12 +6,13 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 from fastvfa.cli import main
 from streams import random_mdp
-from toy_envs import Corridor
+from toy_envs import Catch, Corridor
 
 QUICK = {"learning_starts": 0, "target_update_interval": 20, "averaging": 50, "seed": 0}
 
@@ -201,3 +202,34 @@ for ask in (agent.to_torch, lambda: fv.DQN((9, 9), 2, network="conv")):
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert output.count('pip install ".[torch]"') == 2
+
+
+@pytest.mark.once
+def test_a_rare_large_loss_counts_in_full():
+    action, nothing = np.arange(40_000) % 2, np.zeros(40_000)
+    reward = np.where(action == 0, 0.1, 0.2) - 250 * (np.arange(40_000) % 1000 == 1)
+    data = fv.Transitions(
+        obs=nothing, action=action, reward=reward, next_obs=nothing, terminated=nothing + 1
+    )
+    assert_allclose(fv.DQN((), 2, seed=0).fit(data, updates=0).q_values(0), [0.1, -0.3], atol=0.1)
+
+
+def test_each_label_in_an_observation_gets_inputs_of_its_own():
+    parts = {
+        "a": spaces.Discrete(40, start=-3),
+        "b": spaces.Box(0, 9, (2,)),
+        "c": spaces.MultiBinary(1),
+    }
+    env = Corridor(spaces.Dict(parts), lambda cell: {"a": cell, "b": [2.5, 7], "c": [1]})
+    agent = fv.DQN.for_env(env, hidden=(), normalize=False)
+    agent.learn(env, 10)
+    matrix = np.arange(43 * 3).reshape(43, 3)
+    agent.weights = np.concatenate([[0] * 43, [1] * 44, matrix.ravel(), [0] * 3])
+    assert_allclose(agent.q_values(env.show(4)), [2.5, 7, 1] @ matrix[:3] + matrix[3 + 7])
+    with pytest.raises(ValueError, match=r"dimension 0 .* 40 whole numbers from -3"):
+        agent.q_values(env.show(37))
+
+
+def test_stacked_frames_are_noticed():
+    agent = fv.DQN.for_env(gymnasium.wrappers.FrameStackObservation(Catch(), 4))
+    assert (agent.obs_shape, agent.obs_dtype, agent.frame_stack) == ((4, 7, 5), "uint8", 4)

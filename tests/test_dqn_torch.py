@@ -112,7 +112,7 @@ def test_dead_units_leave_no_denormals():
             agent.train(1_000)
         state = agent._state()
         moments = np.abs(
-            np.concatenate(state["head"]["adam.first"], axis=None)
+            np.concatenate([*state["head"]["adam.first"].values()], axis=None)
             if agent.network
             else state["learner"]["adam.first"]
         )
@@ -138,7 +138,7 @@ def test_a_convolutional_network_learns_from_pixels(device):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("shape", [(4, 84, 84), (40, 36, 3), (10, 10, 4), (2, 7)])
+@pytest.mark.parametrize("shape", [(4, 84, 84), (40, 36, 3), (10, 10, 4), (2, 7), (2, 9, 9, 3)])
 def test_our_module_loads_by_itself_and_moves_no_global_generator(rng, tmp_path, shape):
     before, images = torch.get_rng_state(), rng.integers(256, size=(3, *shape), dtype=np.uint8)
     for network in ("conv", ConvNet(shape, 3, scale=9, dueling=True)):
@@ -216,3 +216,56 @@ def test_an_error_in_a_module_leaves_the_agent_usable(env):
     with torch.no_grad():
         agent.learn(env, 100)
     assert agent.updates >= 100
+
+
+@pytest.mark.once
+def test_a_module_serves_its_latest_agent_and_edits_to_it_count():
+    module, obs = small_module(), np.ones(4)
+    first = fv.DQN(4, 2, network=module, **QUICK)
+    first.learn("CartPole-v1", 50)
+    values = first.q_values(obs)
+    second = fv.DQN(4, 2, network=module, **QUICK)
+    second.learn("CartPole-v1", 50)
+    assert_array_equal(first.q_values(obs), values)
+    assert second.network is module
+
+    module.load_state_dict(module.state_dict() | {"2.bias": torch.tensor([50.0, 60])})
+    second.learn("CartPole-v1", 20)
+    assert_allclose(second.q_values(obs), [50, 60], atol=2)
+
+
+@pytest.mark.once
+def test_dropout_follows_the_seed_and_moves_no_global_generator():
+    module = small_module(0, nn.Dropout(0.5))
+    before = torch.get_rng_state()
+    agent = fv.DQN(4, 2, network=module, **QUICK)
+    agent.learn("CartPole-v1", 50)
+    assert torch.equal(torch.get_rng_state(), before)
+    twin = copy.deepcopy(agent)
+    for each in (agent, twin):
+        torch.rand(1)
+        with torch.inference_mode():
+            each.learn("CartPole-v1", 50)
+    module.train()
+    assert_array_equal(agent.q_values(np.ones(4)), twin.q_values(np.ones(4)))
+
+
+@pytest.mark.once
+def test_tensors_are_loaded_by_name(tmp_path):
+    class Difference(nn.Module):
+        def __init__(self, names):
+            super().__init__()
+            for name in names:
+                self.add_module(name, nn.LazyLinear(2))
+            self.register_buffer("scale", torch.ones(2, dtype=torch.bfloat16))
+
+        def forward(self, inputs):
+            return (self.a(inputs) - self.b(inputs)) * self.scale
+
+    agent = fv.DQN(4, 2, network=Difference("ab"), **QUICK)
+    agent.learn("CartPole-v1", 30)
+    agent.save(tmp_path / "named.vfa")
+    loaded = fv.load(tmp_path / "named.vfa", network=Difference("ba"))
+    assert_array_equal(loaded.q_values(np.ones(4)), agent.q_values(np.ones(4)))
+    with pytest.raises(ValueError, match="weights"):
+        agent.weights = agent.weights * 0 + 1e39

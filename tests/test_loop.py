@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
-from streams import random_mdp, random_walk
+from streams import random_mdp
 from toy_envs import Corridor
 
 CAR = "MountainCar-v0"
@@ -300,4 +300,4 @@ def test_random_actions_are_independent_of_the_environments_noise():
     assert abs(np.corrcoef(data.action, data.obs)[0, 1]) < 0.05
     assert abs(np.corrcoef(data.action, data.next_obs)[0, 1]) < 0.05
     with pytest.raises(ValueError, match="collect fewer"):
-        fv.collect(random_walk(), steps=10**13)
+        fv.collect(fv.envs.random_walk(), steps=10**13)

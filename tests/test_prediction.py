@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 import reference
-from streams import KINDS, as_transitions, random_rows, random_walk
+from streams import KINDS, as_transitions, random_rows
 
 TRACES = ["accumulating", "replacing", "dutch"]
 
@@ -190,7 +190,7 @@ def test_large_honest_values_are_not_divergence():
     [("accumulating", 0, 0.8, 0.35), ("accumulating", 0.8, 0.3, 0.26), ("dutch", 0.8, 0.4, 0.255)],
 )
 def test_the_19_state_walk_gives_the_published_errors(trace, lam, alpha, error):
-    data = fv.collect(random_walk(), steps=220_000, seed=0)
+    data = fv.collect(fv.envs.random_walk(), steps=220_000, seed=0)
     ends = np.r_[0, np.flatnonzero(data.terminated) + 1]
     errors = []
     for run in range(200):
@@ -205,7 +205,7 @@ def test_the_19_state_walk_gives_the_published_errors(trace, lam, alpha, error):
 @pytest.mark.parametrize("trace", TRACES)
 @pytest.mark.parametrize("scale", [None, 1e-6, 1e6])
 def test_the_default_step_size_converges_at_any_scale(trace, lam, scale):
-    data = fv.collect(random_walk(5), steps=100_000, seed=1)
+    data = fv.collect(fv.envs.random_walk(5), steps=100_000, seed=1)
     features, states = fv.OneHot(7), np.arange(7)
     if scale:
         features, states = fv.DenseInput(7), scale * np.eye(7)

@@ -102,6 +102,16 @@ Array<bool> read_flags(py::handle value, const char* name) {
   return Array<bool>(array);
 }
 
+Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, const char* name,
+                    py::object& owner) {
+  const bool one_flag = !value || is_real_scalar(value);
+  Array<bool> flags = one_flag ? Array<bool>(shape) : read_flags(value, name);
+  if (one_flag) std::fill_n(flags.mutable_data(), flags.size(), read_flag(value, name));
+  require_shape(flags, shape, name);
+  owner = flags;
+  return as_bytes(flags);
+}
+
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner) {
   if (!is_given(value)) return nullptr;
   if (py::isinstance<py::array>(value)) {

@@ -47,6 +47,10 @@ py::array read_real_array(py::handle value, const char* name);
 Array<int64_t> read_integers(py::handle value, const char* name);
 Array<bool> read_flags(py::handle value, const char* name);
 
+// A flag for each row. One flag stands for all, and one that is left out is false.
+Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, const char* name,
+                    py::object& owner);
+
 // The bytes last as long as `value` and `owner`.
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
 

@@ -1,11 +1,61 @@
 // The learning rules.
 #include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
 
-#include "fastvfa/td/td.hpp"
+#include "fastvfa/rules/returns.hpp"
+#include "fastvfa/rules/rules.hpp"
 #include "objects.hpp"
 #include "threads.hpp"
 
 namespace fastvfa::bindings {
+
+namespace {
+
+using EstimatorPtr = std::shared_ptr<Estimator>;
+
+// Calls `read(rule, out)` for an array that is laid out as the weights are.
+template <class Rule, class Read>
+py::array_t<double> like_weights(LearnerObject& self, Read read) {
+  const Claim claim(self.busy);
+  std::vector<double> out(self.learner.estimator().n_weights());
+  read(dynamic_cast<Rule&>(self.learner.estimator()), out);
+  return to_array(std::move(out));
+}
+
+template <class T>
+py::array returns_as(const py::array& reward, const py::array& next_value, py::handle terminated,
+                     py::handle truncated, double gamma, double lam) {
+  const std::vector shape(reward.shape(), reward.shape() + reward.ndim());
+  require(shape.size() == 1 || shape.size() == 2, "reward has shape ", shape_text(shape),
+          "; expected (T,) or (T, envs)");
+  require_shape(next_value, shape, "next_value");
+  const Array<T> rewards(reward), next_values(next_value);
+  py::object owners[2];
+  const Rollout<T> rollout{static_cast<size_t>(shape[0]),
+                           shape.size() > 1 ? static_cast<size_t>(shape[1]) : 1,
+                           rewards.data(),
+                           next_values.data(),
+                           read_row_flags(terminated, shape, "terminated", owners[0]),
+                           read_row_flags(truncated, shape, "truncated", owners[1])};
+  py::array out = empty_array(py::dtype::of<T>(), shape);
+  T* data = static_cast<T*>(out.mutable_data());
+  run_released([&](Pacer&) { lambda_returns(rollout, gamma, lam, data); });
+  return out;
+}
+
+py::array returns_of(py::handle reward, py::handle next_value, py::handle terminated,
+                     py::handle truncated, py::handle gamma, py::handle lam) {
+  const py::array rewards = read_real_array(reward, "reward"),
+                  values = read_real_array(next_value, "next_value");
+  const auto single = [](const py::array& array) {
+    return array.dtype().num() == py::dtype::num_of<float>();
+  };
+  const auto compute = single(rewards) && single(values) ? returns_as<float> : returns_as<double>;
+  return compute(rewards, values, terminated, truncated, read_number(gamma, "gamma"),
+                 read_number(lam, "lam"));
+}
+
+}  // namespace
 
 void bind_estimators(py::module_& module) {
   py::native_enum<Trace>(module, "Trace", "enum.Enum")
@@ -25,10 +75,68 @@ void bind_estimators(py::module_& module) {
       .finalize();
   py::class_<StepSize>(module, "StepSize").def(py::init<Schedule, StepSize::Kind>());
 
-  module.def("td_estimator",
-             [](const FeaturesObject& features, int64_t n_actions, StepSize alpha, double lam,
-                Trace trace, Target target) -> std::shared_ptr<Estimator> {
-               return td_estimator(features.map, n_actions, {alpha, lam, trace, target});
+  py::class_<TdOptions>(module, "TdOptions").def(py::init<StepSize, double, Trace, Target>());
+
+  using Map = const FeaturesObject&;
+  using Options = const TdOptions&;
+  module.def("td_estimator", [](Map features, int64_t n_actions, Options options) -> EstimatorPtr {
+    return td_estimator(features.map, n_actions, options);
+  });
+  module.def("many_td",
+             [](Map features, Options options, const std::vector<double>& gammas) -> EstimatorPtr {
+               return many_td(features.map, options, gammas);
+             });
+  module.def("forward_view",
+             [](Map features, int64_t n_actions, Options options,
+                std::optional<int64_t> n) -> EstimatorPtr {
+               return forward_view(features.map, n_actions, options, n.value_or(kWholeEpisode));
+             });
+  module.def("gradient_td",
+             [](Map features, int64_t n_actions, Options options, bool gtd2,
+                std::optional<Schedule> beta, double regularization) -> EstimatorPtr {
+               const auto kind = gtd2 ? GradientOptions::Kind::gtd2 : GradientOptions::Kind::tdc;
+               return gradient_td(features.map, n_actions, options, {kind, beta, regularization});
+             });
+  module.def("emphatic_td", [](Map features, Options options) -> EstimatorPtr {
+    return emphatic_td(features.map, options);
+  });
+  module.def("accelerated_td", [](Map features, Options options, int64_t rank) -> EstimatorPtr {
+    return accelerated_td(features.map, options, rank);
+  });
+  module.def(
+      "pgq",
+      [](Map features, int64_t n_actions, Options options, double temperature, double eta,
+         int64_t batch_size, int64_t buffer_size, const Random::Words& generator) -> EstimatorPtr {
+        return pgq(features.map, n_actions, options, {temperature, eta, batch_size, buffer_size},
+                   Random(generator));
+      },
+      "features"_a, "n_actions"_a, "options"_a, "temperature"_a, "eta"_a, "batch_size"_a,
+      "buffer_size"_a, "generator"_a);
+  py::class_<SwiftOptions>(module, "SwiftOptions")
+      .def(py::init<std::optional<double>, double, double, double, double, double, double>(),
+           "alpha"_a, "lam"_a, "meta_step"_a, "bound"_a, "decay"_a, "cutoff"_a, "min_alpha"_a);
+  module.def("swift_td",
+             [](Map features, int64_t n_actions, const SwiftOptions& options) -> EstimatorPtr {
+               return swift_td(features.map, n_actions, options);
+             });
+  module.def("lambda_returns", &returns_of);
+
+  module.def("step_sizes", [](LearnerObject& self) {
+    return like_weights<SwiftEstimator>(self,
+                                        [](auto& rule, auto& out) { rule.get_step_sizes(out); });
+  });
+  module.def("get_secondary", [](LearnerObject& self) {
+    return like_weights<SecondaryWeights>(self,
+                                          [](auto& rule, auto& out) { rule.get_secondary(out); });
+  });
+  module.def("set_secondary",
+             [](LearnerObject& self, py::handle value, const std::vector<py::ssize_t>& shape) {
+               const Claim claim(self.busy);
+               const Array<double> weights(read_real_array(value, "secondary_weights"));
+               require_shape(weights, shape, "secondary_weights");
+               const std::span given(weights.data(), weights.size());
+               self.learner.check_weights(given);
+               dynamic_cast<SecondaryWeights&>(self.learner.estimator()).set_secondary(given);
              });
   module.def("set_alpha", [](LearnerObject& self, const StepSize& alpha) {
     const Claim claim(self.busy);

@@ -11,9 +11,11 @@ namespace {
 
 Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward,
                      py::handle terminated, py::handle truncated) {
-  Outcome outcome{.reward = read_number(reward, "reward"),
+  const bool many = self.learner.estimator().n_outputs() > 0 && !is_real_scalar(reward);
+  Outcome outcome{.reward = many ? 0 : read_number(reward, "reward"),
                   .terminated = read_flag(terminated, "terminated"),
                   .truncated = read_flag(truncated, "truncated")};
+  if (many) outcome.rewards = self.rewards_reader.read(reward, "reward").values.data();
   if (!outcome.terminated || !next_obs.is_none()) {
     outcome.obs = self.next_reader.read(next_obs, "next_obs");
   }
@@ -31,6 +33,17 @@ Batch read_table(const LearnerObject& self, py::handle value) {
   return read_batch(value, self.learner.input(), "obs");
 }
 
+py::object to_row(std::span<const double> values) {
+  py::array out = empty_array(py::dtype::of<double>(), std::array{std::ssize(values)});
+  std::ranges::copy(values, static_cast<double*>(out.mutable_data()));
+  return out;
+}
+
+// A number, or a row of them if the predictor has outputs.
+py::object prediction(LearnerObject& self, std::span<const double> values) {
+  return self.learner.estimator().n_outputs() > 0 ? to_row(values) : py::float_(values[0]);
+}
+
 py::object error_or_none(double error) {
   return std::isnan(error) ? py::object(py::none()) : py::float_(error);
 }
@@ -41,18 +54,17 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
   self.settle();
   const auto one = [&](const Observation& obs) -> py::object {
     const std::span<const double> row = learner.values(obs);
-    if (!kPerAction) return py::float_(row[0]);
-    py::array_t<double> out(row.size());
-    std::ranges::copy(row, out.mutable_data());
-    return out;
+    return kPerAction ? to_row(row) : prediction(self, row);
   };
   if (const auto obs = self.reader.read_quickly(arguments[0])) return one(*obs);
   const Batch batch = read_table(self, arguments[0]);
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
-  const size_t rows = batch.rows.rows, width = learner.n_actions();
+  const size_t rows = batch.rows.rows, width = learner.estimator().n_values();
   require_memory(8.0 * rows * width, "the result", "pass fewer rows at a time");
-  py::array_t<double> out(kPerAction ? std::vector{rows, width} : std::vector{rows});
+  py::array_t<double> out(kPerAction || learner.estimator().n_outputs() > 0
+                              ? std::vector{rows, width}
+                              : std::vector{rows});
   run_released([&, data = out.mutable_data()](Pacer& pacer) {
     learner.estimator().values_of_rows(batch.rows, data, pacer);
   });
@@ -61,7 +73,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
 
 py::object predictor_begin(LearnerObject& self, const Arguments& arguments) {
   self.learner.begin(self.reader.read(arguments[0], "obs"), nullptr);
-  return py::float_(self.learner.current_values()[0]);
+  return prediction(self, self.learner.current_values());
 }
 
 py::object predictor_step(LearnerObject& self, const Arguments& arguments) {
@@ -71,8 +83,9 @@ py::object predictor_step(LearnerObject& self, const Arguments& arguments) {
   const bool predicts_end = outcome.terminated && !next_obs.is_none();
   if (predicts_end) learner.estimator().features()->check(outcome.obs);
   learner.step(outcome);
-  if (!outcome.terminated) return py::float_(learner.current_values()[0]);
-  return py::float_(predicts_end ? learner.values(outcome.obs)[0] : 0.0);
+  if (!outcome.terminated) return prediction(self, learner.current_values());
+  if (predicts_end) return prediction(self, learner.values(outcome.obs));
+  return prediction(self, std::vector<double>(learner.estimator().n_values()));
 }
 
 py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
@@ -81,7 +94,9 @@ py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
           .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
   if (rho) row.rho = read_number(rho, "rho");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
-  return error_or_none(self.learner.update(row));
+  const double error = self.learner.update(row);
+  const std::span errors = self.learner.estimator().errors();
+  return errors.empty() ? error_or_none(error) : to_row(errors);
 }
 
 py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
@@ -117,11 +132,11 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   Learner& learner = self.learner;
   self.settle();
   const int width = self.actions.count;
-  const double epsilon = read_flag(greedy, "greedy") ? 0 : learner.epsilon();
+  const bool is_greedy = read_flag(greedy, "greedy");
   const auto one = [&](const Observation& obs) {
     py::object owner;
     const Mask legal = read_mask(arguments[2], width, "mask", owner);
-    return self.actions.write(learner.act(obs, legal, epsilon, learner.random()));
+    return self.actions.write(learner.act(obs, legal, is_greedy, learner.random()));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
   const Batch batch = read_table(self, value);
@@ -139,7 +154,7 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   py::array_t<int64_t> out(rows);
   const std::span actions(out.mutable_data(), rows);
   run_released([&](Pacer& pacer) {
-    learner.act(batch.rows, masks, per_row ? width : 0, epsilon, actions.data(), pacer);
+    learner.act(batch.rows, masks, per_row ? width : 0, is_greedy, actions.data(), pacer);
   });
   for (int64_t& action : actions) action += self.actions.first;
   return out;
@@ -147,7 +162,8 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
 
 void fit(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch) {
   const Claim claim(self.busy);
-  const TransitionsReader rows(data, self.learner.input(), with_actions ? &self.actions : nullptr);
+  const TransitionsReader rows(data, self.learner.input(), with_actions ? &self.actions : nullptr,
+                               self.learner.estimator().n_outputs());
   run_released([&](Pacer& pacer) {
     from_scratch ? self.learner.fit(rows.view(), pacer)
                  : self.learner.partial_fit(rows.view(), pacer);

@@ -90,11 +90,14 @@ void bind_least_squares(py::module_& module) {
   py::class_<IterationOptions>(module, "IterationOptions")
       .def(py::init<Ridge, Solver, int64_t, double>());
 
-  module.def("lstd",
-             [](const FeaturesObject& features, int64_t n_actions, double lam, Ridge ridge,
-                Solver solver, bool audited) -> EstimatorPtr {
-               return lstd(features.map, n_actions, {lam, ridge, solver, audited});
-             });
+  module.def(
+      "lstd",
+      [](const FeaturesObject& features, int64_t n_actions, double lam, Ridge ridge, Solver solver,
+         bool audited, int64_t n_outputs) -> EstimatorPtr {
+        return lstd(features.map, n_actions, {lam, ridge, solver, audited, n_outputs});
+      },
+      "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "audited"_a = false,
+      "n_outputs"_a = 0);
   module.def("recursive_lstd", [](const FeaturesObject& features, double lam, Ridge ridge) {
     return recursive_lstd(features.map, lam, ridge);
   });

@@ -129,8 +129,7 @@ py::dict play(py::handle env, py::handle policy, py::object seed, const Random::
   Stage stage(env, input, std::move(seed));
   std::unique_ptr<Actor> actor;
   if (learner) {
-    const double epsilon = greedy ? 0 : learner->learner.epsilon();
-    actor = std::make_unique<FrozenActor>(learner->learner, epsilon, Random(generator));
+    actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
   } else if (policy.is_none()) {
     actor = std::make_unique<RandomActor>(stage.env().n_actions(), Random(generator));
   } else {

@@ -1,10 +1,11 @@
-// DQN, on the native network or on one that Python supplies.
+// The learners on networks: the native one, or one that Python supplies.
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include <cstring>
 
 #include "fastvfa/neural/dqn.hpp"
+#include "fastvfa/neural/neural_td.hpp"
 #include "objects.hpp"
 
 namespace fastvfa::bindings {
@@ -83,10 +84,16 @@ Dqn& dqn_of(LearnerObject& self) { return dynamic_cast<Dqn&>(self.learner.estima
 
 void bind_neural(py::module_& module) {
   py::class_<NetworkInput>(module, "NetworkInput")
-      .def(py::init([](const std::vector<int64_t>& shape, bool bytes) {
-        return NetworkInput(shape, bytes ? NetworkInput::Type::uint8 : NetworkInput::Type::float32);
+      .def(py::init([](const std::vector<int64_t>& shape, bool bytes,
+                       const std::vector<std::array<int64_t, 3>>& rows) {
+        std::vector<NetworkInput::Label> labels;
+        for (const auto& [dimension, start, count] : rows)
+          labels.push_back({dimension, start, count});
+        return NetworkInput(shape, bytes ? NetworkInput::Type::uint8 : NetworkInput::Type::float32,
+                            labels);
       }))
-      .def(py::init([](const FeaturesObject& features) { return NetworkInput(features.map); }));
+      .def(py::init([](const FeaturesObject& features) { return NetworkInput(features.map); }))
+      .def_property_readonly("size", &NetworkInput::size);
   py::class_<MlpOptions>(module, "MlpOptions")
       .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>());
 
@@ -113,6 +120,9 @@ void bind_neural(py::module_& module) {
         return std::make_shared<Dqn>(input, n_actions, std::move(network), options,
                                      Random(generator));
       });
+  module.def("neural_td",
+             [](const NetworkInput& input, const MlpOptions& network, const TdOptions& options)
+                 -> std::shared_ptr<Estimator> { return neural_td(input, network, options); });
   module.def("dqn_updates", [](LearnerObject& self) { return dqn_of(self).updates(); });
   module.def("dqn_train", [](LearnerObject& self, int64_t updates) {
     const Claim claim(self.busy);

@@ -47,6 +47,7 @@ struct LearnerObject {
       : learner(std::move(estimator), gamma, Schedule::constant(0), Random(generator)),
         reader(learner.input()),
         next_reader(learner.input()),
+        rewards_reader({InputSpec::Kind::array, {learner.estimator().n_outputs()}}),
         actions{0, learner.n_actions()} {}
 
   void serialize(Archive& archive) { learner.serialize(archive); }
@@ -58,7 +59,7 @@ struct LearnerObject {
   }
 
   Learner learner;
-  ObservationReader reader, next_reader;
+  ObservationReader reader, next_reader, rewards_reader;
   ActionRange actions;
   std::vector<std::string> columns;  // of the table that it learned from
   bool busy = false;

@@ -8,16 +8,6 @@
 namespace fastvfa::bindings {
 namespace {
 
-// A flag for each row: one that is left out is false.
-Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, const char* name,
-                    py::object& owner) {
-  const Array<bool> flags = value ? read_flags(value, name)
-                                  : Array<bool>(py::module_::import("numpy").attr("zeros")(shape));
-  require_shape(flags, shape, name);
-  owner = flags;
-  return as_bytes(flags);
-}
-
 template <bool kManySteps>
 py::object add(ReplayObject& self, const Arguments& arguments) {
   const auto& [obs, action, reward, next_obs, terminated, truncated, next_mask, valid] =

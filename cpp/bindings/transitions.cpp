@@ -3,13 +3,19 @@
 namespace fastvfa::bindings {
 
 TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
-                                     const ActionRange* actions) {
+                                     const ActionRange* actions, int n_outputs) {
   for (const auto& [name, rows] : {std::pair{"obs", &view_.obs}, {"next_obs", &view_.next_obs}}) {
     Batch batch = read_batch(py::object(data.attr(name)), input, name, true);
     *rows = std::move(batch.rows);
     owners_.insert(owners_.end(), batch.owners.begin(), batch.owners.end());
   }
-  view_.reward = column<double>(data, "reward");
+  if (py::array(data.attr("reward")).ndim() > 1) {
+    require(n_outputs > 0,
+            "data has a vector of rewards in each row, which needs a TD, TrueOnlineTD or LSTD with "
+            "n_outputs");
+    view_.reward_width = n_outputs;
+  }
+  view_.reward = column<double>(data, "reward", view_.reward_width);
   view_.terminated = reinterpret_cast<const uint8_t*>(column<bool>(data, "terminated"));
   view_.truncated = reinterpret_cast<const uint8_t*>(column<bool>(data, "truncated"));
   require(

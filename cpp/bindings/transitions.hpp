@@ -8,7 +8,8 @@ namespace fastvfa::bindings {
 class TransitionsReader {
  public:
   // Without `actions`, as for a predictor, the action columns are left out.
-  TransitionsReader(py::handle data, const InputSpec& input, const ActionRange* actions);
+  TransitionsReader(py::handle data, const InputSpec& input, const ActionRange* actions,
+                    int n_outputs);
 
   const Transitions& view() const { return view_; }
 

@@ -17,7 +17,8 @@ Learner::Learner(std::shared_ptr<Estimator> estimator, double gamma, const Sched
       largest_reward_(estimator_->largest_reward()),
       random_(random),
       prior_values_(n_actions()),
-      scratch_values_(n_actions()) {
+      scratch_values_(estimator_->n_values()),
+      rewards_(estimator_->n_outputs()) {
   require_between(gamma, 0, 1, "gamma");
   set_epsilon(epsilon);
   if (features_.traits().per_action) input_.shape.insert(input_.shape.begin(), n_actions());
@@ -35,7 +36,28 @@ int Learner::begin(const Observation& obs, Mask mask) {
 int Learner::choose_in(const FeatureVector& x, Mask mask) {
   if (n_actions() == 1) return 0;
   estimator_->preferences(x, mask, true, prior_values_.data());
-  return EpsilonGreedy(prior_values_, mask, epsilon()).choose(random_);
+  return choose_by(prior_values_, mask, false, random_);
+}
+
+// A softmax overwrites the preferences.
+int Learner::choose_by(std::span<double> preferences, Mask mask, bool greedy,
+                       Random& random) const {
+  const double temperature = estimator_->temperature(), chance = greedy ? 0 : epsilon();
+  if (greedy || temperature == 0) return EpsilonGreedy(preferences, mask, chance).choose(random);
+  if (chance > 0 && random.uniform() < chance)
+    return EpsilonGreedy(preferences, mask, 1).choose(random);
+  return draw_from_softmax(preferences, mask, temperature, random);
+}
+
+// For a rule that forms its own target.
+void Learner::pass_on(const Row& row, const Outcome& outcome, bool choose, Experience& experience) {
+  if (!outcome.rewards) std::ranges::fill(rewards_, outcome.reward);
+  experience.rewards = outcome.rewards ? outcome.rewards : rewards_.data();
+  experience.discount_given = row.discount.has_value();
+  experience.next_action = kNoAction;
+  if (outcome.terminated) return;
+  experience.next_mask = outcome.mask;
+  experience.next_action = choose ? action_ = choose_in(*next_, outcome.mask) : row.next_action;
 }
 
 int Learner::step(const Outcome& outcome) {
@@ -65,14 +87,14 @@ std::span<const double> Learner::current_values() {
   return scratch_values_;
 }
 
-int Learner::act(const Observation& obs, Mask mask, double epsilon, Random& random) {
+int Learner::act(const Observation& obs, Mask mask, bool greedy, Random& random) {
   check_mask(mask, n_actions());
   features_.encode(obs, *scratch_);
   estimator_->preferences(*scratch_, mask, false, scratch_values_.data());
-  return EpsilonGreedy(scratch_values_, mask, epsilon).choose(random);
+  return choose_by(scratch_values_, mask, greedy, random);
 }
 
-void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, double epsilon,
+void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy,
                   int64_t* out, Pacer& pacer) {
   const size_t width = n_actions();
   std::vector<double> values;
@@ -85,17 +107,20 @@ void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, doub
   for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
     const Mask mask = masks + at * mask_stride;
     check_mask(mask, n_actions());
-    out[at] = values.empty()
-                  ? act(obs, mask, epsilon, random)
-                  : EpsilonGreedy({&values[at * width], width}, mask, epsilon).choose(random);
+    out[at] = values.empty() ? act(obs, mask, greedy, random)
+                             : choose_by({&values[at * width], width}, mask, greedy, random);
   });
   random_ = random;
 }
 
-void Learner::set_weights(std::span<const double> weights) {
+void Learner::check_weights(std::span<const double> weights) const {
   require(weights.size() == estimator_->n_weights(), "weights has ", weights.size(),
           " entries, expected ", estimator_->n_weights());
   for (const double weight : weights) require_usable(weight, "each of the weights");
+}
+
+void Learner::set_weights(std::span<const double> weights) {
+  check_weights(weights);
   estimator_->set_weights(weights);
   unsettled_discount_ = 0;
 }
@@ -106,10 +131,10 @@ void Learner::count_merged(int64_t steps) {
 }
 
 void Learner::end_episode() {
-  estimator_->end_episode();
   episode_ = Episode::closed;
   unsettled_discount_ = 0;
   ++episode_token_;
+  estimator_->end_episode();  // last, as a rule that learns now may diverge
 }
 
 void Learner::serialize(Archive& archive) {

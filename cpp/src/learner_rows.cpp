@@ -17,14 +17,16 @@ void Learner::fit(const Transitions& data, Pacer& pacer) {
 
 // All but the observations.
 [[gnu::always_inline]] inline Row Learner::row_of(const Transitions& data, size_t at) {
-  return {.action = data.action ? data.action[at] : 0,
-          .outcome = {.reward = data.reward[at],
-                      .terminated = data.terminated[at] != 0,
-                      .truncated = data.truncated[at] != 0,
-                      .mask = data.next_mask ? data.next_mask + at * n_actions() : nullptr},
-          .next_action = data.next_action ? data.next_action[at] : kNoAction,
-          .rho = data.rho ? data.rho[at] : 1,
-          .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt};
+  return {
+      .action = data.action ? data.action[at] : 0,
+      .outcome = {.reward = data.reward_width ? 0 : data.reward[at],
+                  .terminated = data.terminated[at] != 0,
+                  .truncated = data.truncated[at] != 0,
+                  .mask = data.next_mask ? data.next_mask + at * n_actions() : nullptr,
+                  .rewards = data.reward_width ? data.reward + at * data.reward_width : nullptr},
+      .next_action = data.next_action ? data.next_action[at] : kNoAction,
+      .rho = data.rho ? data.rho[at] : 1,
+      .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt};
 }
 
 // Returns, for each row, whether it starts where the one before ended.

@@ -8,9 +8,14 @@
 
 namespace fastvfa {
 
+[[gnu::always_inline]] inline void Learner::check_reward(double reward) const {
+  require(std::abs(reward) <= largest_reward_, "reward must be a finite number within ±",
+          largest_reward_, ", got ", reward);
+}
+
 [[gnu::always_inline]] inline void Learner::check(const Outcome& outcome) const {
-  require(std::abs(outcome.reward) <= largest_reward_, "reward must be a finite number within ±",
-          largest_reward_, ", got ", outcome.reward);
+  check_reward(outcome.reward);
+  for (size_t k = 0; outcome.rewards && k < rewards_.size(); ++k) check_reward(outcome.rewards[k]);
   if (!outcome.terminated) check_mask(outcome.mask, n_actions());
 }
 
@@ -48,17 +53,16 @@ namespace fastvfa {
                         .reward = outcome.reward,
                         .discount = outcome.terminated ? 0 : row.discount.value_or(gamma_),
                         .rho = row.rho,
-                        .next_value = 0,
                         .prior_value = prior,
                         .was_greedy = prior >= prior_greatest_,
                         .step = steps_,
-                        .own_choice = choose};
+                        .own_choice = choose,
+                        .next_x = outcome.terminated ? nullptr : next_.get(),
+                        .next_action = 0};
   if (unsettled_discount_ != 0) estimator_->revise(unsettled_discount_ * (prior - bootstrap_));
   unsettled_discount_ = 0;
-  if (!outcome.terminated && target_ == Target::none) [[unlikely]] {
-    experience.next_x = next_.get();
-    experience.next_mask = outcome.mask;
-    experience.next_action = choose ? action_ = choose_in(*next_, outcome.mask) : row.next_action;
+  if (target_ == Target::none) [[unlikely]] {
+    pass_on(row, outcome, choose, experience);
   } else if (!outcome.terminated) {
     estimator_->values(*next_, prior_values_.data());
     if (prior_values_.size() == 1) {
@@ -68,6 +72,7 @@ namespace fastvfa {
       int next_action = row.next_action;
       if (choose && !outcome.truncated) next_action = action_ = policy.choose(random_);
       prior_greatest_ = policy.greatest();
+      experience.next_action = policy.best();
       if (target_ == Target::greatest) {
         bootstrap_ = prior_greatest_;
       } else if (target_ == Target::sampled && next_action != kNoAction) {

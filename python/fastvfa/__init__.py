@@ -24,10 +24,23 @@ from fastvfa.interaction.playing import Evaluation, collect, evaluate
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Predictor
 from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
+from fastvfa.learners.forward_view import (
+    LambdaReturn,
+    LambdaReturnSarsa,
+    MonteCarlo,
+    MonteCarloControl,
+    NStepSarsa,
+    NStepTD,
+    lambda_returns,
+)
+from fastvfa.learners.gradient import ATD, GTD2, TDC, TDRC, EmphaticTD, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
+from fastvfa.learners.pgq import PGQ
 from fastvfa.learners.regression import ValueRegression
+from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.neural.dqn import DQN
+from fastvfa.neural.neural_td import NeuralTD
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
@@ -35,13 +48,18 @@ from fastvfa.schedules import Anneal, Decay
 __version__ = "0.1.0"
 
 __all__ = [
+    "ATD",
     "DQN",
+    "GTD2",
     "LSMC",
     "LSPI",
     "LSTD",
     "LSTDQ",
+    "PGQ",
     "RBF",
     "TD",
+    "TDC",
+    "TDRC",
     "ActionInput",
     "Agent",
     "Anneal",
@@ -50,13 +68,22 @@ __all__ = [
     "Decay",
     "DenseInput",
     "DivergenceError",
+    "EmphaticTD",
     "Evaluation",
     "ExpectedSarsa",
     "Features",
     "FiniteMDP",
     "FittedQ",
     "Fourier",
+    "GreedyGQ",
     "History",
+    "LambdaReturn",
+    "LambdaReturnSarsa",
+    "MonteCarlo",
+    "MonteCarloControl",
+    "NStepSarsa",
+    "NStepTD",
+    "NeuralTD",
     "OneHot",
     "Polynomial",
     "Predictor",
@@ -67,6 +94,8 @@ __all__ = [
     "ReplayBuffer",
     "Sarsa",
     "SparseInput",
+    "SwiftSarsa",
+    "SwiftTD",
     "TileCoder",
     "Transitions",
     "TrueOnlineSarsa",
@@ -78,5 +107,6 @@ __all__ = [
     "estimate_value",
     "evaluate",
     "features_for",
+    "lambda_returns",
     "load",
 ]

@@ -89,9 +89,61 @@ class StepSize:
 
 class Estimator: ...
 
-def td_estimator(
-    features: Features, n_actions: int, alpha: StepSize, lam: float, trace: Trace, target: Target, /
+class TdOptions:
+    def __init__(self, alpha: StepSize, lam: float, trace: Trace, target: Target, /) -> None: ...
+
+class SwiftOptions:
+    def __init__(
+        self,
+        *,
+        alpha: float | None,
+        lam: float,
+        meta_step: float,
+        bound: float,
+        decay: float,
+        cutoff: float,
+        min_alpha: float,
+    ) -> None: ...
+
+def td_estimator(features: Features, n_actions: int, options: TdOptions, /) -> Estimator: ...
+def many_td(features: Features, options: TdOptions, gammas: Sequence[float], /) -> Estimator: ...
+def forward_view(
+    features: Features, n_actions: int, options: TdOptions, n: int | None, /
 ) -> Estimator: ...
+def gradient_td(
+    features: Features,
+    n_actions: int,
+    options: TdOptions,
+    gtd2: bool,
+    beta: Schedule | None,
+    regularization: float,
+    /,
+) -> Estimator: ...
+def emphatic_td(features: Features, options: TdOptions, /) -> Estimator: ...
+def accelerated_td(features: Features, options: TdOptions, rank: int, /) -> Estimator: ...
+def pgq(
+    features: Features,
+    n_actions: int,
+    options: TdOptions,
+    temperature: float,
+    eta: float,
+    batch_size: int,
+    buffer_size: int,
+    generator: list[int],
+) -> Estimator: ...
+def swift_td(features: Features, n_actions: int, options: SwiftOptions, /) -> Estimator: ...
+def lambda_returns(
+    reward: ArrayLike,
+    next_value: ArrayLike,
+    terminated: ArrayLike,
+    truncated: ArrayLike,
+    gamma: float,
+    lam: float,
+    /,
+) -> NDArray[np.floating[Any]]: ...
+def step_sizes(learner: Learner, /) -> _Floats: ...
+def get_secondary(learner: Learner, /) -> _Floats: ...
+def set_secondary(learner: Learner, weights: ArrayLike, shape: Sequence[int], /) -> None: ...
 def set_alpha(learner: Learner, alpha: StepSize, /) -> None: ...
 
 class Learner(_Stateful):
@@ -109,14 +161,14 @@ class Learner(_Stateful):
     def _set_action_start(self, start: int, /) -> None: ...
     def _draw_seed(self) -> int: ...
     def _predict(self, obs: Any) -> Any: ...
-    def _predictor_begin(self, obs: Any) -> float: ...
+    def _predictor_begin(self, obs: Any) -> Any: ...
     def _predictor_step(
-        self, next_obs: Any, reward: float, terminated: bool = False, truncated: bool = False
-    ) -> float: ...
+        self, next_obs: Any, reward: ArrayLike, terminated: bool = False, truncated: bool = False
+    ) -> Any: ...
     def _predictor_update(
         self,
         obs: Any,
-        reward: float,
+        reward: ArrayLike,
         next_obs: Any,
         terminated: bool = False,
         truncated: bool = False,
@@ -166,8 +218,8 @@ def lstd(
     lam: float,
     ridge: float | None,
     solver: Solver,
-    audited: bool,
-    /,
+    audited: bool = False,
+    n_outputs: int = 0,
 ) -> Estimator: ...
 def recursive_lstd(features: Features, lam: float, ridge: float | None, /) -> Estimator: ...
 def lspi(features: Features, n_actions: int, options: IterationOptions, /) -> Estimator: ...
@@ -238,9 +290,13 @@ class ReplayBuffer(_Stateful):
 # Networks
 class NetworkInput:
     @overload
-    def __init__(self, shape: Sequence[int], as_bytes: bool, /) -> None: ...
+    def __init__(
+        self, shape: Sequence[int], as_bytes: bool, labels: Sequence[Sequence[int]], /
+    ) -> None: ...
     @overload
     def __init__(self, features: Features, /) -> None: ...
+    @property
+    def size(self) -> int: ...
 
 class MlpOptions:
     def __init__(
@@ -285,6 +341,7 @@ def dqn(
     generator: list[int],
     /,
 ) -> Estimator: ...
+def neural_td(source: NetworkInput, network: MlpOptions, options: TdOptions, /) -> Estimator: ...
 def dqn_updates(learner: Learner, /) -> int: ...
 def dqn_train(learner: Learner, updates: int, /) -> None: ...
 

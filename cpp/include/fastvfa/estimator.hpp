@@ -1,6 +1,7 @@
 // The interface of a learning rule: it holds the weights, and moves them given encoded experience.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -21,38 +22,44 @@ enum class Target {
 
 struct Experience {
   const FeatureVector& x;
-  int action;
-  double reward;
-  double discount;  // zero after termination
-  double rho;
-  double next_value;
+  int action = 0;
+  double reward = 0;
+  double discount = 0;  // zero after termination
+  double rho = 1;
+  double next_value = 0;
 
   // How this state and action looked when they were the next ones, before the last update.
-  double prior_value;
-  bool was_greedy;
+  double prior_value = 0;
+  bool was_greedy = true;
 
-  int64_t step;
+  int64_t step = 0;
   bool may_be_revised = false;
   bool own_choice = false;  // the learner is choosing the actions
 
-  // Only for Target::none.
   const FeatureVector* next_x = nullptr;  // null after termination
-  int next_action = kNoAction;
+  int next_action = kNoAction;            // the best, or for Target::none the one taken
+
+  // Only for Target::none.
   Mask next_mask = nullptr;
+  const double* rewards = nullptr;  // one for each output, if there are outputs
+  bool discount_given = false;      // by the row, in place of γ
 };
 
 class Estimator {
  public:
-  Estimator(FeaturesPtr features, int64_t n_actions);
+  // A predictor with `n_outputs` takes rewards and gives values as vectors. It has no target.
+  Estimator(FeaturesPtr features, int64_t n_actions, int64_t n_outputs = 0);
   virtual ~Estimator() = default;
 
   const FeaturesPtr& features() const { return features_; }
   int n_actions() const { return n_actions_; }
+  int n_outputs() const { return n_outputs_; }
+  int n_values() const { return std::max(n_actions_, n_outputs_); }
 
   // Weights per feature: one per action, unless the actions share them.
   int columns() const { return features_->traits().per_action ? 1 : n_actions_; }
   virtual size_t n_weights() const {
-    return static_cast<size_t>(features_->n_features()) * columns();
+    return static_cast<size_t>(features_->n_features()) * std::max(columns(), n_outputs_);
   }
 
   virtual Target target() const = 0;
@@ -62,7 +69,7 @@ class Estimator {
 
   virtual double largest_reward() const { return kLargestNumber; }
 
-  // Writes one value per action. Changes no later result.
+  // Writes one value per action or output. Changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
   virtual void values_of_rows(const Observations& rows, double* out, Pacer& pacer);
 
@@ -76,6 +83,9 @@ class Estimator {
     values(x, out);
   }
 
+  // Above zero, the policy is a softmax of the preferences rather than their greatest.
+  virtual double temperature() const { return 0; }
+
   // A rule may put off work until its values are needed. `settle` does it where it can be stopped.
   virtual bool settled() const { return true; }
   virtual void settle(Pacer&) {}
@@ -85,6 +95,9 @@ class Estimator {
 
   // Returns the TD error, or NaN if the rule has none.
   virtual double learn(const Experience& experience) = 0;
+
+  // The last TD error of each output, if the rule has them.
+  virtual std::span<const double> errors() const { return {}; }
 
   // Adds to the target of the last experience, which was marked `may_be_revised`.
   virtual void revise(double /*shortfall*/) {}
@@ -102,7 +115,7 @@ class Estimator {
 
  private:
   FeaturesPtr features_;
-  int n_actions_;
+  int n_actions_, n_outputs_;
 };
 
 }  // namespace fastvfa

@@ -41,15 +41,16 @@ class Learner final : public Actor {
 
   // No learning. The values last until the next call.
   std::span<const double> values(const Observation& obs);
-  int act(const Observation& obs, Mask mask, double epsilon, Random& random);
+  int act(const Observation& obs, Mask mask, bool greedy, Random& random);
 
   // A row's mask starts `mask_stride` after the one before.
-  void act(const Observations& rows, Mask masks, size_t mask_stride, double epsilon, int64_t* out,
+  void act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy, int64_t* out,
            Pacer& pacer);
 
   // The values of the observation that `begin` or a non-terminal `step` last took.
   std::span<const double> current_values();
 
+  void check_weights(std::span<const double> weights) const;
   void set_weights(std::span<const double> weights);
   void count_merged(int64_t steps);
   void set_epsilon(const Schedule& epsilon) { epsilon_ = epsilon.checked(1, "epsilon"); }
@@ -68,8 +69,11 @@ class Learner final : public Actor {
   enum class Episode { closed, acting, following };
 
   void check(const Outcome& outcome) const;
+  void check_reward(double reward) const;
   void check(const Row& row) const;
   void encode_next(const Outcome& outcome);
+  int choose_by(std::span<double> preferences, Mask mask, bool greedy, Random& random) const;
+  void pass_on(const Row& row, const Outcome& outcome, bool choose, Experience& experience);
   int choose_in(const FeatureVector& x, Mask mask);
   void end_episode();
   void follow(bool continues);
@@ -99,7 +103,7 @@ class Learner final : public Actor {
 
   std::unique_ptr<FeatureVector> next_ = std::make_unique<FeatureVector>();
   std::unique_ptr<FeatureVector> scratch_ = std::make_unique<FeatureVector>();
-  std::vector<double> scratch_values_;
+  std::vector<double> scratch_values_, rewards_;
   ObservationBuffer obs_buffer_, next_buffer_;
 };
 

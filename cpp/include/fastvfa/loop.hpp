@@ -45,16 +45,16 @@ class Loop {
 // Plays a learner's values with a generator of its own, so the learner is left untouched.
 class FrozenActor final : public Actor {
  public:
-  FrozenActor(Learner& learner, double epsilon, const Random& random)
-      : learner_(learner), epsilon_(epsilon), random_(random) {}
+  FrozenActor(Learner& learner, bool greedy, const Random& random)
+      : learner_(learner), greedy_(greedy), random_(random) {}
 
   int begin(const Observation& obs, Mask mask) override {
-    return learner_.act(obs, mask, epsilon_, random_);
+    return learner_.act(obs, mask, greedy_, random_);
   }
 
  private:
   Learner& learner_;
-  double epsilon_;
+  bool greedy_;
   Random random_;
 };
 

@@ -1,4 +1,4 @@
-// The ε-greedy policy over a row of action values, with masks and random ties.
+// Policies over a row of action values, with masks and random ties.
 #pragma once
 
 #include <algorithm>
@@ -31,6 +31,7 @@ class EpsilonGreedy {
   }
 
   double greatest() const { return greatest_; }
+  int best() const { return best_; }
 
   double expected() const {
     double sum = 0;
@@ -72,5 +73,29 @@ class EpsilonGreedy {
   double greatest_ = -std::numeric_limits<double>::infinity(), runner_up_ = greatest_;
   int best_ = 0;
 };
+
+// Writes the chance of each action. `chances` may be the values' own memory.
+inline void softmax(std::span<const double> values, Mask mask, double temperature,
+                    double* chances) {
+  const double greatest = EpsilonGreedy(values, mask, 0).greatest();
+  double sum = 0;
+  for (size_t a = 0; a < values.size(); ++a) {
+    const double gap = (values[a] - greatest) / temperature;
+    sum += chances[a] = (mask && !mask[a]) || gap < -200 ? 0 : gap == 0 ? 1 : std::exp(gap);
+  }
+  for (size_t a = 0; a < values.size(); ++a) chances[a] /= sum;
+}
+
+// Overwrites the values.
+inline int draw_from_softmax(std::span<double> values, Mask mask, double temperature,
+                             Random& random) {
+  softmax(values, mask, temperature, values.data());
+  double left = random.uniform();
+  int chosen = 0;
+  for (int a = 0; a < std::ssize(values) && left >= 0; left -= values[a++]) {
+    if (values[a] > 0) chosen = a;
+  }
+  return chosen;
+}
 
 }  // namespace fastvfa

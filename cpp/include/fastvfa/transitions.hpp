@@ -17,6 +17,7 @@ struct Outcome {
   double reward = 0;
   bool terminated = false, truncated = false;
   Mask mask = nullptr;
+  const double* rewards = nullptr;  // one for each output; null gives each `reward`
 
   bool ends_episode() const { return terminated || truncated; }
 };
@@ -29,6 +30,7 @@ struct Transitions {
   const int32_t *action = nullptr, *next_action = nullptr;
   const double *rho = nullptr, *discount = nullptr;
   const uint8_t* next_mask = nullptr;
+  size_t reward_width = 0;  // not zero if each row has a reward for each output
 
   size_t rows() const { return obs.rows; }
 };

@@ -1,6 +1,7 @@
 #include "fastvfa/features/features.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "fastvfa/features/maps.hpp"
 
@@ -51,20 +52,49 @@ void FeatureVector::serialize(Archive& archive, const std::string& name, const F
   if (!archive.loading()) return;
   settled = false;
 
-  const auto in_range = [&](int32_t at) { return at >= 0 && at < map.n_features(); };
-  Archive::check(std::ranges::all_of(used_indices, in_range) &&
-                     (layout != Layout::weighted || used_indices.size() == used_values.size()),
-                 name);
   count = static_cast<int>(indexed ? used_indices.size() : used_values.size());
-  const Features::Traits& traits = map.traits();
-  const int64_t dense_count = int64_t{traits.n_features} * (traits.per_action ? n_actions : 1);
-  Archive::check(traits.input.kind == InputSpec::Kind::sparse
-                     ? indexed
-                     : layout == traits.layout && (indexed ? count > 0 : count == dense_count),
-                 name);
+  Archive::check(!valued || std::ssize(used_values) == count, name);
   make_room(std::max(used_indices.size(), used_values.size()));
   std::ranges::copy(used_indices, indices.begin());
   std::ranges::copy(used_values, values.begin());
+  Archive::check(fits(map, n_actions), name);
+}
+
+bool FeatureVector::fits(const Features& map, int n_actions) const {
+  const Features::Traits& traits = map.traits();
+  if (count < 0 || count > std::ssize(indices)) return false;
+  if (traits.layout == Layout::dense) {
+    return layout == Layout::dense &&
+           count == int64_t{traits.n_features} * (traits.per_action ? n_actions : 1);
+  }
+  uint32_t largest = 0;
+  for (int i = 0; i < count; ++i) largest = std::max<uint32_t>(largest, indices[i]);
+  return largest < static_cast<uint32_t>(traits.n_features) &&
+         (traits.input.kind == InputSpec::Kind::sparse
+              ? layout == Layout::binary || layout == Layout::weighted
+              : layout == traits.layout && count > 0);
+}
+
+double FeatureVector::summed_squares(bool distinct) const {
+  const auto first = indices.begin(), last = first + count;
+  double norm = 0;
+  if (distinct || layout == Layout::dense ||
+      std::adjacent_find(first, last, std::greater_equal<>()) == last) {
+    if (layout == Layout::binary) return count;
+    for (int i = 0; i < count; ++i) norm += values[i] * values[i];
+    return norm;
+  }
+  thread_local std::vector<std::pair<int32_t, double>> sorted;
+  sorted.clear();
+  for (int i = 0; i < count; ++i) sorted.emplace_back(indices[i], value(i));
+  std::ranges::sort(sorted);
+  double run = 0;
+  for (int i = 0; i < count; ++i) {
+    run += sorted[i].second;
+    if (i + 1 == count || sorted[i + 1].first != sorted[i].first)
+      norm += std::pow(std::exchange(run, 0), 2);
+  }
+  return norm;
 }
 
 void Features::shape_for(const Observation& obs, FeatureVector& out) const {

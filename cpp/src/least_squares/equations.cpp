@@ -158,13 +158,16 @@ void Equations::merge(const Equations& other) {
   scales_.merge(other.scales_);
 }
 
-Vector Equations::weights(Pacer& pacer) const {
-  const double level = scales_.level();
+Matrix Equations::weights(Matrix b, const std::vector<double>& levels, Pacer& pacer) const {
   Matrix full = a();
-  const Vector shifted = level == 0 ? b() : Vector(b() - level * full.rowwise().sum());
+  const Vector row_sums = full.rowwise().sum();
+  const auto solver = system(std::move(full));
   Vector solution;
-  system(std::move(full))->solve(shifted, solution, false, pacer);
-  return solution.array() + level;
+  for (int64_t k = 0; k < b.cols(); ++k, pacer.tick()) {
+    solver->solve(b.col(k) - levels[k] * row_sums, solution, false, pacer);
+    b.col(k) = solution.array() + levels[k];
+  }
+  return b;
 }
 
 std::unique_ptr<System> Equations::system(Matrix full) const {

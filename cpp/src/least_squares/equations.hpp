@@ -29,7 +29,10 @@ class Equations {
   Terms trace() const;
   Matrix a() const;
   std::unique_ptr<System> system() const { return system(a()); }
-  Vector weights(Pacer& pacer) const;
+  Vector weights(Pacer& pacer) const { return weights(b(), {scales_.level()}, pacer); }
+
+  // For a b and a level in each column.
+  Matrix weights(Matrix b, const std::vector<double>& levels, Pacer& pacer) const;
 
   void serialize(Archive& archive);
 

@@ -9,7 +9,7 @@ namespace {
 class BatchLstd final : public SolvedOnDemand<Lstd> {
  public:
   BatchLstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options)
-      : SolvedOnDemand(std::move(features), n_actions), options_(options) {
+      : SolvedOnDemand(std::move(features), n_actions, options.n_outputs), options_(options) {
     require_between(options.lam, 0, n_actions == 1, "lam");
     check_ridge(options.ridge);
     check_solver(shape_, options.solver);
@@ -41,6 +41,12 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   void serialize(Archive& archive) override {
     SolvedOnDemand::serialize(archive);
     if (equations_) equations_->serialize(archive);
+    if (n_outputs() > 0) {
+      archive.fixed("outputs.totals", span_of(totals_));
+      archive.growing("outputs.rewards", rewards_);
+      Archive::check(std::ssize(rewards_) == outputs() * (rows_ ? rows_->size() : shape_.size()),
+                     "outputs.rewards");
+    }
     archive.bounded("held", holding_, 0, 1);
     if (!holding_) return;
     held_x_.serialize(archive, "held.features", *features(), shape_.actions);
@@ -60,7 +66,11 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     }
     const int next_action = shape_.actions == 1 ? 0 : e.next_action;
     const Transition row{e.action, e.reward, e.discount, e.rho, next_action, nullptr};
-    if (next_action != kNoAction || e.discount == 0) return add_row(e.x, e.next_x, row, continues);
+    if (next_action != kNoAction || e.discount == 0) {
+      add_row(e.x, e.next_x, row, continues);
+      if (n_outputs() > 0) add_rewards(e);
+      return;
+    }
     held_x_ = e.x;
     held_ = row;
     held_continues_ = continues;
@@ -76,6 +86,26 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
                      row.discount, row.rho, continues});
   }
 
+  // Outputs share A, and differ only in b.
+  void add_rewards(const Experience& e) {
+    const auto rewards = Vector::Map(e.rewards, outputs());
+    totals_ += e.rho * rewards;
+    if (rows_) return void(rewards_.insert(rewards_.end(), rewards.begin(), rewards.end()));
+    const bool traced = options_.lam > 0;
+    (traced ? equations_->trace() : Terms::of(e.x)).for_each([&](int64_t at, double value) {
+      if (value != 0)
+        Vector::Map(&rewards_[at * outputs()], outputs()) +=
+            (traced ? value : e.rho * value) * rewards;
+    });
+  }
+
+  std::vector<double> levels(const Scales& scales) const {
+    if (n_outputs() == 0) return {scales.level()};
+    std::vector<double> each;
+    for (const double total : totals_) each.push_back(scales.level(total));
+    return each;
+  }
+
   void clear() override {
     holding_ = false;
     const bool large = !shape_.dense && shape_.size() > kMostDirectWeights;
@@ -85,11 +115,20 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     } else {
       equations_.emplace(shape_, options_.lam, options_.ridge, unit());
     }
+    totals_.setZero(n_outputs());
+    rewards_.assign(rows_ ? 0 : n_outputs() * shape_.size(), 0);
   }
 
   void absorb(const SolvedOnDemand& other) override {
-    if (rows_) return SolvedOnDemand::absorb(other);
-    equations_->merge(*static_cast<const BatchLstd&>(other).equations_);
+    const auto& same = static_cast<const BatchLstd&>(other);
+    if (rows_) {
+      SolvedOnDemand::absorb(other);
+      rewards_.insert(rewards_.end(), same.rewards_.begin(), same.rewards_.end());
+    } else {
+      equations_->merge(*same.equations_);
+      std::ranges::transform(rewards_, same.rewards_, rewards_.begin(), std::plus());
+    }
+    totals_ += same.totals_;
   }
 
   RowProblem problem() const {
@@ -97,22 +136,33 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   }
 
   Solution solve(Pacer& pacer) const override {
-    Solution solution(shape_);
+    Solution solution(shape_, outputs());
+    auto columns = solution.weights.reshaped(shape_.size(), outputs());
     if (equations_) {
-      solution.weights = equations_->weights(pacer);
+      Matrix b = equations_->b();
+      if (n_outputs() > 0) b = Matrix::Map(rewards_.data(), outputs(), shape_.size()).transpose();
+      columns = equations_->weights(std::move(b), levels(equations_->scales()), pacer);
       return solution;
     }
     const RowProblem stored = problem();
-    Vector weights = Vector::Zero(rows_->shape().size());
-    const double level = stored.scales().level();
-    stored.system(options_.solver, pacer)->solve(stored.b(level), weights, false, pacer);
-    solution.weights = rows_->expanded(weights).array() + level;
+    const auto system = stored.system(options_.solver, pacer);
+    for (int k = 0; const double level : levels(stored.scales())) {
+      Vector weights = Vector::Zero(rows_->shape().size());
+      const double* rewards = rewards_.empty() ? nullptr : &rewards_[k];
+      system->solve(stored.b(level, rewards, outputs()), weights, false, pacer);
+      columns.col(k++) = rows_->expanded(weights).array() + level;
+    }
     if (options_.audited) solution.support = Support(*rows_, pacer);
     return solution;
   }
 
   LstdOptions options_;
   std::optional<Equations> equations_;
+
+  // With outputs: Σρr, and a row of rewards for each stored row, or else of b for each weight.
+  Vector totals_;
+  std::vector<double> rewards_;
+
   FeatureVector held_x_;
   Transition held_{};
   bool holding_ = false, held_continues_ = false;

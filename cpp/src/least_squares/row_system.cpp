@@ -10,10 +10,10 @@ void check_solver(const Shape& shape, Solver solver) {
   if (shape.dense || solver == Solver::direct) Equations::require_room(shape);
 }
 
-Vector RowProblem::b(double level) const {
+Vector RowProblem::b(double level, const double* rewards, int64_t stride) const {
   Vector sum = Vector::Zero(rows.shape().size());
-  add_traced(sum, [=](int64_t, const Sample& s) {
-    return s.reward - level * s.x.count * (1 - s.discount);
+  add_traced(sum, [=](int64_t row, const Sample& s) {
+    return (rewards ? rewards[row * stride] : s.reward) - level * s.x.count * (1 - s.discount);
   });
   return sum;
 }

@@ -37,8 +37,8 @@ struct RowProblem {
     }
   }
 
-  // For the weights less `level`.
-  Vector b(double level) const;
+  // For the weights less `level`. `rewards`, every `stride`, stand in for the rows' own.
+  Vector b(double level, const double* rewards = nullptr, int64_t stride = 0) const;
   Scales scales() const;
 
   // It refers to this problem, which must outlive it.

@@ -35,9 +35,12 @@ class Scales {
   // The default ridge on tiles pulls every weight towards this, where the value is the constant
   // that fits best. A pull towards zero would shrink all values, by a share that grows as γ
   // nears 1.
-  double level() const {
+  double level() const { return level(rewards_); }
+
+  // For another stream of rewards, given Σρr.
+  double level(double rewards) const {
     const bool tiles = !ridge_ && most_active_ > 1 && fewest_ones_ == most_active_;
-    return tiles && endings_ > 0 ? rewards_ / endings_ / most_active_ : 0;
+    return tiles && endings_ > 0 ? rewards / endings_ / most_active_ : 0;
   }
 
   // Smaller features would underflow when squared.

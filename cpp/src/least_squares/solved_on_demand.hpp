@@ -10,8 +10,10 @@
 namespace fastvfa {
 
 struct Solution {
-  explicit Solution(const Shape& shape)
-      : weights(Vector::Zero(shape.size())), support(shape), unsupported(shape.actions, 1.0) {}
+  explicit Solution(const Shape& shape, int outputs = 1)
+      : weights(Vector::Zero(shape.size() * outputs)),
+        support(shape),
+        unsupported(shape.actions, 1.0) {}
 
   void serialize(Archive& archive, const std::string& name, const Shape& shape) {
     archive.fixed(name + ".weights", span_of(weights));
@@ -74,7 +76,7 @@ class SolvedOnDemand : public Interface {
 
   void reset() final {
     clear();
-    solution_ = Solution(shape_);
+    solution_ = Solution(shape_, outputs());
     acting_.reset();
     count_ = acting_count_ = 0;
     settled_ = true;
@@ -85,7 +87,8 @@ class SolvedOnDemand : public Interface {
     require(same && same != this && typeid(*same) == typeid(*this) &&
                 same->shape_.features == shape_.features &&
                 same->shape_.actions == shape_.actions && same->shape_.columns == shape_.columns &&
-                same->shape_.dense == shape_.dense && same->rows_.has_value() == rows_.has_value(),
+                same->shape_.dense == shape_.dense && same->n_outputs() == this->n_outputs() &&
+                same->rows_.has_value() == rows_.has_value(),
             "other must be another learner of the same kind");
     absorb(*same);
     count_ += same->count_;
@@ -102,14 +105,16 @@ class SolvedOnDemand : public Interface {
 
   void get_weights(std::span<double> out) final {
     settle_now();
-    Matrix::Map(out.data(), shape_.columns, shape_.features) =
-        solution_.weights.reshaped(shape_.features, shape_.columns).transpose();
+    const int width = shape_.columns * outputs();
+    Matrix::Map(out.data(), width, shape_.features) =
+        solution_.weights.reshaped(shape_.features, width).transpose();
   }
 
   // They stand until the next row.
   void set_weights(std::span<const double> weights) final {
-    solution_.weights.reshaped(shape_.features, shape_.columns) =
-        Matrix::Map(weights.data(), shape_.columns, shape_.features).transpose();
+    const int width = shape_.columns * outputs();
+    solution_.weights.reshaped(shape_.features, width) =
+        Matrix::Map(weights.data(), width, shape_.features).transpose();
     acting_.reset();
     settled_ = true;
   }
@@ -119,7 +124,7 @@ class SolvedOnDemand : public Interface {
     solution_.serialize(archive, "solution", shape_);
     bool acting = acting_.has_value();
     archive.bounded("acting", acting, 0, 1);
-    if (acting && !acting_) acting_.emplace(shape_);
+    if (acting && !acting_) acting_.emplace(shape_, outputs());
     if (acting) acting_->serialize(archive, "acting", shape_);
     archive.count("acting.count", acting_count_);
     archive.count("count", count_);
@@ -128,10 +133,10 @@ class SolvedOnDemand : public Interface {
   }
 
  protected:
-  SolvedOnDemand(FeaturesPtr features, int64_t n_actions)
-      : Interface(std::move(features), n_actions),
+  SolvedOnDemand(FeaturesPtr features, int64_t n_actions, int64_t n_outputs = 0)
+      : Interface(std::move(features), n_actions, n_outputs),
         shape_(checked_shape()),
-        solution_(shape_),
+        solution_(shape_, outputs()),
         allowed_(n_actions) {}
 
   // By default the rows are kept.
@@ -146,6 +151,7 @@ class SolvedOnDemand : public Interface {
   // A function of the rows alone, so that asking for the weights changes no later result.
   virtual Solution solve(Pacer& pacer) const = 0;
 
+  int outputs() const { return std::max(this->n_outputs(), 1); }
   bool unit() const { return this->features()->traits().unit; }
 
   Shape shape_;
@@ -174,6 +180,9 @@ class SolvedOnDemand : public Interface {
   void values_under(const Solution& solution, const FeatureVector& x, double* out) const {
     for (int action = 0; action < shape_.actions; ++action) {
       out[action] = Terms::of(x).at(action, shape_).dot(solution.weights.data());
+    }
+    for (int output = 1; output < outputs(); ++output) {
+      out[output] = Terms::of(x).dot(solution.weights.data() + output * shape_.size());
     }
   }
 

@@ -22,9 +22,7 @@ class Adam {
       const Piece g = factor * Piece::MapAligned(&gradient[at]);
       auto m = Piece::MapAligned(&first_[at]), v = Piece::MapAligned(&second_[at]);
       auto w = Piece::MapAligned(&parameters[at]);
-      // The moments of a dead unit would sink into denormals, which are slow, and stay there.
-      // Adding and removing a small number rounds them to zero first.
-      m = (m + (g - m) * static_cast<float>(1 - kFirstBeta) + kNegligible) - kNegligible;
+      m = without_denormals(m + (g - m) * static_cast<float>(1 - kFirstBeta));
       v = (v + (g * g - v) * static_cast<float>(1 - kSecondBeta)).max(1e-30f);
       w -= rate * m / (v.sqrt() + eps);
       after(at, w);
@@ -44,7 +42,6 @@ class Adam {
 
  private:
   static constexpr double kFirstBeta = 0.9, kSecondBeta = 0.999;
-  static constexpr float kNegligible = 1e-20f;
 
   Parameters first_, second_;
   double first_decay_ = 1, second_decay_ = 1;  // each β to the power of the steps taken

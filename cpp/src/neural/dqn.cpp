@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "replay/remember.hpp"
+
 namespace fastvfa {
 namespace {
 
@@ -66,14 +68,7 @@ ReplayBuffer Dqn::new_buffer() const {
 void Dqn::evaluate(Copy copy, const std::byte* rows, size_t count, double* out) {
   out_.resize(count * n_actions());
   network_->values(copy, rows, count, out_.data());
-  for (const float value : out_) {
-    if (!std::isfinite(value)) {
-      throw DivergenceError(message("the network gave the value ", value,
-                                    "; the likely cause is a learning rate or observations that "
-                                    "are too large, so lower learning_rate or rescale them"));
-    }
-    *out++ = value;
-  }
+  std::ranges::transform(out_, out, checked_network_value);
 }
 
 void Dqn::values(const FeatureVector& x, double* out) {
@@ -109,18 +104,9 @@ void Dqn::preferences(const FeatureVector& x, Mask, bool streaming, double* out)
 double Dqn::learn(const Experience& e) {
   input_.write(e.x, row_.data());
   input_.write(e.next_x ? *e.next_x : e.x, next_row_.data());
-  const int32_t action = e.action;
   // Another policy's later rewards say little about this one's.
-  const uint8_t terminated = !e.next_x, cut = !e.own_choice && !options_.n_step_on_logs;
-  buffer_.add({.obs = row_.data(),
-               .action = reinterpret_cast<const std::byte*>(&action),
-               .next_obs = next_row_.data(),
-               .reward = &e.reward,
-               .terminated = &terminated,
-               .truncated = &cut,
-               .discount = e.discount,
-               .next_mask = e.next_mask,
-               .mask_width = static_cast<size_t>(n_actions())});
+  const bool cut = !e.own_choice && !options_.n_step_on_logs;
+  remember(buffer_, e, row_.data(), next_row_.data(), n_actions(), cut);
   network_->observe(row_.data(), e.reward);
   ++seen_;
   if (e.own_choice) support_.reset();
@@ -250,6 +236,7 @@ void Dqn::reset() {
 }
 
 void Dqn::set_weights(std::span<const double> weights) {
+  check_network_weights(weights);
   network_->set_weights(weights);
   averaged_ = 0;
   assigned_ = true;

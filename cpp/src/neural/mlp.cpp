@@ -146,7 +146,6 @@ void Mlp::get_weights(const Parameters& parameters, std::span<double> out) const
 }
 
 void Mlp::set_weights(std::span<const double> weights, Parameters& parameters) {
-  for (const double weight : weights) require_between(weight, -1e30, 1e30, "each of the weights");
   units_.set_weights(weights.data());
   const double* next = weights.data() + units_.n_weights();
   for_each_parameter(

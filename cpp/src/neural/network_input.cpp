@@ -10,13 +10,22 @@ namespace {
 // The observation as it is, if the type that it is stored in can hold it.
 class OwnNumbers final : public Features {
  public:
-  OwnNumbers(const std::vector<int64_t>& shape, bool bytes) : bytes_(bytes) {
+  OwnNumbers(const std::vector<int64_t>& shape, bool bytes, std::vector<NetworkInput::Label> labels)
+      : bytes_(bytes), labels_(std::move(labels)) {
     double size = 1;
     for (const int64_t length : shape) size *= static_cast<double>(std::max<int64_t>(length, 0));
     require_between(size, 1, kMostActive, "the size of obs_shape");
+    double inputs = size;
+    for (int64_t last = -1; const auto& [dimension, start, count] : labels_) {
+      require(dimension > last && dimension < size && count > 0,
+              "labels must hold (dimension, start, count), by rising dimension of the observation");
+      last = dimension;
+      inputs += static_cast<double>(count - 1);
+    }
+    const int width = checked_count(inputs, kMostActive, "a network takes them all as input");
     traits_ = {.input = {InputSpec::Kind::array, shape},
-               .n_features = static_cast<int>(size),
-               .capacity = static_cast<size_t>(size),
+               .n_features = width,
+               .capacity = static_cast<size_t>(width),
                .unit = false};
   }
 
@@ -29,16 +38,37 @@ class OwnNumbers final : public Features {
       check_dimensions(obs.values, "a finite number within ±1e15",
                        [](double x) { return std::abs(x) <= kLargestNetworkNumber; });
     }
+    for (const auto& label : labels_) index_of(label, obs);
   }
 
   int write(const Observation& obs, int32_t*, double* values) const override {
     check(obs);
-    std::ranges::copy(obs.values, values);
-    return static_cast<int>(obs.values.size());
+    auto next = obs.values.begin();
+    for (const auto& label : labels_) {
+      const auto end = obs.values.begin() + label.dimension;
+      values = std::copy(next, end, values);
+      next = end + 1;
+    }
+    values = std::copy(next, obs.values.end(), values);
+    for (const auto& label : labels_) {
+      std::fill_n(values, label.count, 0);
+      values[index_of(label, obs)] = 1;
+      values += label.count;
+    }
+    return n_features();
   }
 
  private:
+  static int64_t index_of(const NetworkInput::Label& label, const Observation& obs) {
+    const double value = obs.values[label.dimension], index = value - label.start;
+    require(index >= 0 && index < label.count && index == std::floor(index), "dimension ",
+            label.dimension, " of the observation is ", value, "; expected one of ", label.count,
+            " whole numbers from ", label.start);
+    return static_cast<int64_t>(index);
+  }
+
   bool bytes_;
+  std::vector<NetworkInput::Label> labels_;
 };
 
 template <class T>
@@ -54,8 +84,11 @@ void write_as(const FeatureVector& x, size_t size, T* __restrict row) {
 
 }  // namespace
 
-NetworkInput::NetworkInput(const std::vector<int64_t>& shape, Type stored_as)
-    : features(std::make_shared<OwnNumbers>(shape, stored_as == Type::uint8)), type(stored_as) {}
+NetworkInput::NetworkInput(const std::vector<int64_t>& shape, Type stored_as,
+                           const std::vector<Label>& labels)
+    : features(std::make_shared<OwnNumbers>(shape, stored_as == Type::uint8, labels)),
+      type(stored_as),
+      n_numbers(features->traits().input.size() - labels.size()) {}
 
 NetworkInput::NetworkInput(FeaturesPtr map) : features(std::move(map)) {
   const Features::Traits& traits = features->traits();

@@ -11,7 +11,10 @@ namespace fastvfa {
 class Units {
  public:
   Units(const NetworkInput& input, bool adapts)
-      : bytes_(input.type == NetworkInput::Type::uint8), size_(input.size()), adapts_(adapts) {
+      : bytes_(input.type == NetworkInput::Type::uint8),
+        size_(input.size()),
+        numbers_(input.n_numbers),
+        adapts_(adapts) {
     reset();
   }
 
@@ -21,7 +24,7 @@ class Units {
     frozen_ = !adapts_;
     shift_.setZero(size_);
     factor_.setOnes(size_);
-    mean_.setZero(bytes_ ? 0 : size_);
+    mean_.setZero(bytes_ ? 0 : numbers_);
     squares_ = mean_;
   }
 
@@ -30,19 +33,21 @@ class Units {
     if (frozen_) return;
     if (reward != 0) reward_ += (std::abs(reward) - reward_) / ++rewards_;
     reward_ = std::max(reward_, kLeastReward);
+    if (numbers_ == 0) return;
     if (bytes_) {
       const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
-      if (factor < factor_[0]) factor_.setConstant(factor);
+      if (factor < factor_[0]) factor_.head(numbers_).setConstant(factor);
       return;
     }
     const auto x = as<float>(row).cast<double>();
     ++count_;
     squares_ += (x - mean_).square() * ((count_ - 1) / count_);
     mean_ += (x - mean_) * (1 / count_);
-    shift_ = mean_.cast<float>();
+    shift_.head(numbers_) = mean_.cast<float>();
     // A number that has never moved has no scale, and one that barely has only rounding noise.
     const auto variance = (squares_ * (1 / count_)).max(1e-12 * mean_.square());
-    factor_ = (squares_ > 1e-40).select(variance.rsqrt(), 1 / mean_.abs().max(1)).cast<float>();
+    factor_.head(numbers_) =
+        (squares_ > 1e-40).select(variance.rsqrt(), 1 / mean_.abs().max(1)).cast<float>();
   }
 
   void apply(const std::byte* rows, size_t count, float* out) const {
@@ -82,7 +87,7 @@ class Units {
 
   template <class T>
   Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>> as(const std::byte* row) const {
-    return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(size_)};
+    return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(numbers_)};
   }
 
   template <class T>
@@ -94,7 +99,7 @@ class Units {
   }
 
   bool bytes_;
-  size_t size_;
+  size_t size_, numbers_;
   bool adapts_, frozen_;
   double count_, rewards_, reward_;
   Eigen::ArrayXd mean_, squares_;

@@ -65,7 +65,7 @@ ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
   streams_.resize(n_streams);
 }
 
-void ReplayBuffer::add(const ReplayRows& rows) {
+[[gnu::noinline]] void ReplayBuffer::add(const ReplayRows& rows) {
   check(rows);
   if (frames_) frames_->reserve(rows.steps > 1 ? 1 : 2 * options_.frame_stack * streams_.size());
   if (rows.next_mask && !masks_) make_masks(rows.mask_width);
@@ -207,7 +207,7 @@ void ReplayBuffer::store_frames(const std::byte* obs, const std::byte* next_obs,
   }
 }
 
-void ReplayBuffer::sample(const ReplayBatch& batch, double beta) {
+[[gnu::noinline]] void ReplayBuffer::sample(const ReplayBatch& batch, double beta) {
   require(size() > 0, "the buffer is empty; add a transition before sampling");
   const ReplayBatch out = batch;  // a copy, which stores through its pointers cannot change
   const std::span indices(out.indices, out.rows);

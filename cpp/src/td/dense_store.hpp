@@ -68,6 +68,11 @@ class DenseStore {
     weights_ = Eigen::MatrixXd::Map(weights.data(), weights_.cols(), weights_.rows()).transpose();
   }
 
+  void scale_weights(double factor) { weights_ *= factor; }
+
+  // Of the first action.
+  Eigen::VectorXd trace() const { return scale_ * trace_.col(0); }
+
   void reset() {
     decay(0);
     weights_.setZero();

@@ -81,18 +81,9 @@ void SparseStore::fold() {
   check_trace(largest_trace);
 }
 
-// For indices that may repeat.
-double SparseStore::merged_norm(const FeatureVector& x) const {
-  sorted_.clear();
-  for (int i = 0; i < x.count; ++i) sorted_.emplace_back(x.indices[i], x.value(i));
-  std::ranges::sort(sorted_);
-  double norm = 0, run = 0;
-  for (int i = 0; i < x.count; ++i) {
-    run += sorted_[i].second;
-    if (i + 1 == x.count || sorted_[i + 1].first != sorted_[i].first)
-      norm += std::pow(std::exchange(run, 0), 2);
-  }
-  return norm;
+void SparseStore::scale_weights(double factor) {
+  for (Cell& cell : cells_) cell[0] *= factor;
+  sum_ *= factor;
 }
 
 void SparseStore::get_weights(std::span<double> out) const {

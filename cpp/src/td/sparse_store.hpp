@@ -33,13 +33,7 @@ class SparseStore {
     for_each(x, 0, [&](uint32_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
   }
 
-  double squared_norm(const FeatureVector& x, int) const {
-    const auto first = x.indices.begin(), last = first + x.count;
-    if (!distinct_ && std::adjacent_find(first, last, std::greater_equal<>()) != last)
-      return merged_norm(x);
-    if (x.layout == Layout::binary) return x.count;
-    return Eigen::VectorXd::Map(x.values.data(), x.count).squaredNorm();
-  }
+  double squared_norm(const FeatureVector& x, int) const { return x.squared_norm(distinct_); }
 
   Products products(const FeatureVector& x, int action) const {
     Sum<true> sum;
@@ -84,6 +78,7 @@ class SparseStore {
 
   void get_weights(std::span<double> out) const;
   void set_weights(std::span<const double> weights);
+  void scale_weights(double factor);
   void reset();
   void serialize(Archive& archive);
 
@@ -182,13 +177,11 @@ class SparseStore {
   }
 
   void fold();
-  double merged_norm(const FeatureVector& x) const;
 
   int columns_;
   bool distinct_;
   Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
   std::unique_ptr<uint32_t[]> live_;  // room for every cell; only the used part is ever touched
-  mutable std::vector<std::pair<int32_t, double>> sorted_;
   int64_t n_live_ = 0, age_ = 0;
   double scale_ = 1, sum_ = 0;
   double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak

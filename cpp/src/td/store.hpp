@@ -1,6 +1,8 @@
 // What the sparse and the dense store of weights and traces have in common.
 #pragma once
 
+#include <Eigen/Core>
+
 #include "fastvfa/errors.hpp"
 #include "fastvfa/memory.hpp"
 
@@ -12,6 +14,14 @@ inline constexpr double kScaleRange = 1e-5;
 struct Products {
   double weights, trace;  // w·x and z·x
 };
+
+// Of a number, or the greatest of a row of them.
+inline double size_of(double number) { return std::abs(number); }
+
+template <class Row>
+double size_of(const Eigen::ArrayBase<Row>& numbers) {
+  return numbers.abs().maxCoeff();
+}
 
 // Past this, the next step could overflow.
 inline void check_trace(double size) {

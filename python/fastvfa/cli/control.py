@@ -23,6 +23,12 @@ AGENTS: dict[str, type[fv.Agent]] = {
     "expected-sarsa": fv.ExpectedSarsa,
     "q-learning": fv.QLearning,
     "true-online-sarsa": fv.TrueOnlineSarsa,
+    "monte-carlo-control": fv.MonteCarloControl,
+    "n-step-sarsa": fv.NStepSarsa,
+    "lambda-return-sarsa": fv.LambdaReturnSarsa,
+    "greedy-gq": fv.GreedyGQ,
+    "swift-sarsa": fv.SwiftSarsa,
+    "pgq": fv.PGQ,
     "dqn": fv.DQN,
 }
 

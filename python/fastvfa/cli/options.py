@@ -65,6 +65,8 @@ def read_settings(assignments: list[str], learner: type) -> dict[str, Any]:
 
 def read_value(text: str, callables: Mapping[str, Callable[..., Any]]) -> Any:
     """A Python literal, one of the callables applied to literals, or else the text itself."""
+    if text.lower() in ("true", "false", "none"):
+        text = text.capitalize()
     try:
         node = ast.parse(text, mode="eval").body
         if not (isinstance(node, ast.Call) and ast.unparse(node.func) in callables):

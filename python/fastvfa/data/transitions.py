@@ -16,7 +16,8 @@ class Transitions:
     """Rows of `obs, action, reward, next_obs, terminated, truncated`, in time order.
 
     The columns are read-only copies. `obs` and `next_obs` are batches as the features take them;
-    `next_obs` is not read where `terminated` is set. `rho` holds importance ratios, `discount`
+    `next_obs` is not read where `terminated` is set. `reward` may have a column for each output.
+    `rho` holds importance ratios, `discount`
     replaces `gamma` row by row, and `next_mask` marks the legal actions in `next_obs`.
     `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …
     Indexing by a slice, or by an array of row numbers or flags, gives those rows.
@@ -52,8 +53,10 @@ class Transitions:
         action_names: Sequence[str] | None = None,
     ) -> None:
         reward = floats(reward, "reward")
-        if reward.ndim != 1:
-            raise ValueError(f"reward has shape {reward.shape}; expected one number for each row")
+        if reward.ndim not in (1, 2):
+            raise ValueError(
+                f"reward has shape {reward.shape}; expected (rows,) or (rows, outputs)"
+            )
         unmarked = np.zeros(len(reward), bool)
         columns = {
             "obs": _observations(obs, "obs"),
@@ -186,7 +189,7 @@ def each_row(obs: Any) -> Iterable[Any]:
 
 
 def _check_shape(column: Any, rows: int, name: str) -> None:
-    ndim = column.ndim if name in ("obs", "next_obs") else 2 if name == "next_mask" else 1
+    ndim = column.ndim if name in ("obs", "next_obs", "reward") else 2 if name == "next_mask" else 1
     if column.shape[:1] != (rows,) or column.ndim != ndim:
         expected = f"{rows} rows" if ndim != 1 else f"shape ({rows},)"
         raise ValueError(f"{name} has shape {column.shape}; expected {expected}, as reward has")

@@ -4,7 +4,7 @@ from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.finite_mdp import FiniteMDP
 from fastvfa.envs.native import NativeEnv
 from fastvfa.envs.registry import NATIVE, make
-from fastvfa.envs.textbook import NoisyPendulum, boyan_chain, chain_walk
+from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 
 __all__ = [
     "NATIVE",
@@ -14,7 +14,9 @@ __all__ = [
     "MountainCar",
     "NativeEnv",
     "NoisyPendulum",
+    "baird",
     "boyan_chain",
     "chain_walk",
     "make",
+    "random_walk",
 ]

@@ -9,12 +9,14 @@ import gymnasium
 from fastvfa._arguments import instance_of
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.native import NativeEnv
-from fastvfa.envs.textbook import NoisyPendulum, boyan_chain, chain_walk
+from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 
 NATIVE: dict[str, Callable[..., NativeEnv]] = {
     "MountainCar-v0": MountainCar,
     "CartPole-v1": CartPole,
     "Acrobot-v1": Acrobot,
+    "RandomWalk19-v0": random_walk,
+    "Baird-v0": baird,
     "BoyanChain-v0": boyan_chain,
     "ChainWalk4-v0": partial(chain_walk, 4, rewarded=[1, 2]),
     "ChainWalk20-v0": partial(chain_walk, 20, rewarded=[0, 19]),

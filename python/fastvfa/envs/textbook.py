@@ -1,4 +1,4 @@
-"""The small problems of the least-squares papers."""
+"""The small problems of the textbook and the papers."""
 
 import math
 
@@ -25,6 +25,38 @@ def boyan_chain(*, max_episode_steps: int | None = None) -> FiniteMDP:
         start=12,
         terminal=[0],
         observations=hats,
+        max_episode_steps=max_episode_steps,
+    )
+
+
+def random_walk(n: int = 19, *, max_episode_steps: int | None = None) -> FiniteMDP:
+    """States 1 to n between two terminal ones, which pay −1 and 1 (Sutton and Barto, §7.1)."""
+    size = at_least(n, 1, "n") + 2
+    transitions, rewards = (np.eye(size, k=-1) + np.eye(size, k=1)) / 2, np.zeros((size, size))
+    transitions[[0, -1]] = 0
+    rewards[1, 0], rewards[-2, -1] = -1, 1
+    return FiniteMDP(
+        transitions[:, None],
+        rewards[:, None],
+        start=(size - 1) // 2,
+        terminal=[0, size - 1],
+        max_episode_steps=max_episode_steps,
+    )
+
+
+def baird(*, max_episode_steps: int | None = None) -> FiniteMDP:
+    """Seven states seen as eight features, with no reward (Sutton and Barto, §11.2).
+
+    The dashed action (0) leads to one of the first six, and the solid one (1) to the seventh.
+    """
+    transitions = np.zeros((7, 2, 7))
+    transitions[:, 0, :6], transitions[:, 1, 6] = 1 / 6, 1
+    features = np.column_stack([np.diag([2] * 6 + [1]), [1] * 6 + [2]])
+    return FiniteMDP(
+        transitions,
+        np.zeros((7, 2)),
+        start=np.full(7, 1 / 7),
+        observations=features,
         max_episode_steps=max_episode_steps,
     )
 

@@ -63,6 +63,10 @@ def estimate_value(
     features that cannot represent the values, or causes of the logged actions that were not logged.
     """
     starts = np.flatnonzero(instance_of(data, Transitions, "data", "a Transitions").starts)
+    if data.reward.ndim > 1:
+        raise ValueError(
+            f"data has {data.reward.shape[1]} rewards in each row; expected one reward"
+        )
     confidence = _core.read_number(confidence, "confidence")
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, got {confidence}")

@@ -122,3 +122,22 @@ class Agent(TransitionLearner):
         super()._restore(state)
         self._training = Training.restored(state["training"])
         self.env_id = state["env_id"]
+
+
+def agent_settings(
+    features: Features,
+    n_actions: int,
+    gamma: float,
+    epsilon: Scheduled,
+    action_start: int | None,
+    seed: int | None,
+) -> dict[str, Any]:
+    """The settings that every linear agent has."""
+    return {
+        "features": features,
+        "n_actions": _core.read_integer(n_actions, "n_actions"),
+        "action_start": action_start,
+        "gamma": gamma,
+        "epsilon": epsilon,
+        "seed": seed,
+    }

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
@@ -10,6 +11,7 @@ from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
 from fastvfa.saving import Saveable, Setting, State
 
+MOST_OUTPUTS = 1_000_000
 ENDLESS = "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
 
 
@@ -30,13 +32,19 @@ class Learner(Saveable, _core.Learner):
     def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
         if isinstance(settings.get("features"), ActionInput) and not self._uses_actions:
             raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
-        settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
+        # An estimator that has a γ for each output keeps them itself.
+        each = settings.get("n_outputs") and np.ndim(settings["gamma"])
+        if not each:
+            settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
         settings["seed"] = read_seed(settings["seed"])
         _core.Learner.__init__(
-            self, estimator, settings["gamma"], generator_words(settings["seed"])
+            self, estimator, 0 if each else settings["gamma"], generator_words(settings["seed"])
         )
         self._settings = settings
-        self._weights_shape = (self._n_weights,)
+        outputs = settings.get("n_outputs")
+        self._weights_shape = (
+            (self._n_weights // outputs, outputs) if outputs else (self._n_weights,)
+        )
         self.obs_names = self.action_names = None
 
     @property
@@ -73,8 +81,8 @@ class Learner(Saveable, _core.Learner):
 
     def _check_solvable(self, data: Transitions) -> None:
         """The default ridge would pass off an endless sum as a huge, definite value."""
-        endless = self.gamma == 1 and data.discount is None and not data.terminated.any()
-        if endless and self._settings.get("ridge", 0) is None and data.reward.any():
+        endless = self._settings.get("ridge", 0) is None and self.gamma == 1
+        if endless and data.discount is None and not data.terminated.any() and data.reward.any():
             raise ValueError(ENDLESS)
 
     def _names_with(
@@ -124,3 +132,10 @@ class Predictor(TransitionLearner):
     begin = _core.Learner._predictor_begin
     step = _core.Learner._predictor_step
     update = _core.Learner._predictor_update
+
+
+def read_outputs(n_outputs: object) -> int | None:
+    outputs = None if n_outputs is None else _core.read_integer(n_outputs, "n_outputs")
+    if outputs is not None and not 1 <= outputs <= MOST_OUTPUTS:
+        raise ValueError(f"n_outputs must be between 1 and {MOST_OUTPUTS}, got {outputs}")
+    return outputs

@@ -6,6 +6,8 @@ from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
 GAMMA = 0.99
 EPSILON = Decay(0.2, 0.01, 100_000)
+FIRST_FRACTION = 0.3
+NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core.StepKind.relative)
 
 
 def control_lambda(features: Features) -> float:
@@ -13,22 +15,19 @@ def control_lambda(features: Features) -> float:
     return 0.5 if isinstance(features, OneHot) else 0.9
 
 
-def read_alpha(
-    alpha: object, features: Features, control: bool
-) -> tuple[Scheduled | None, _core.StepSize]:
+def read_alpha(alpha: object) -> tuple[Scheduled, _core.StepSize]:
     """As a setting, and as the core takes it."""
-    if alpha is None:
-        return None, _step_size(features, control)
     setting, schedule = read_scheduled(alpha, "alpha")
     return setting, _core.StepSize(schedule, _core.StepKind.absolute)
 
 
-def _step_size(features: Features, control: bool) -> _core.StepSize:
+def step_size(
+    features: Features, control: bool, per_visit: bool, start: float = FIRST_FRACTION
+) -> _core.StepSize:
     """What `alpha=None` means: a falling fraction of the step that would remove the whole error."""
-    if isinstance(features, OneHot):
+    if per_visit and isinstance(features, OneHot):
         return _core.StepSize(Decay(0.3, 1e-4, 60)._native, _core.StepKind.per_visit)
     # An agent's targets move with its policy; a predictor can settle sooner, the smaller it is.
     halfway = 100_000 if control else min(max(20 * features.n_features, 1_000), 100_000)
-    return _core.StepSize(
-        Decay(0.3, 0.002 if control else 1e-4, halfway)._native, _core.StepKind.relative
-    )
+    schedule = Decay(start, 0.002 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
+    return _core.StepSize(schedule._native, _core.StepKind.relative)

@@ -8,7 +8,7 @@ from fastvfa import _core
 from fastvfa._arguments import instance_of, one_of
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
-from fastvfa.learners.base import Learner, Predictor
+from fastvfa.learners.base import Learner, Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
 
 
@@ -53,11 +53,13 @@ class LSTD(Mergeable, Predictor):
     """LSTD(λ): A = Σ z(x − γx′)ᵀ and b = Σ z·r, where z is TD(λ)'s trace (Boyan 2002).
 
     It solves when its weights are next needed. `ridge=None` scales a small ridge to the features.
+    With `n_outputs`, rewards and predictions are vectors.
     """
 
     lam = Setting[float]()
     ridge = Setting[float | None]()
     solver = Setting[str]()
+    n_outputs = Setting[int | None]()
 
     def __init__(
         self,
@@ -67,10 +69,14 @@ class LSTD(Mergeable, Predictor):
         lam: float = 0.0,
         ridge: float | None = None,
         solver: str = "auto",
+        n_outputs: int | None = None,
         seed: int | None = None,
     ) -> None:
         lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
-        estimator = _core.lstd(read_features(features), 1, lam, ridge, read_solver(solver), False)
+        gamma, outputs = _core.read_number(gamma, "gamma"), read_outputs(n_outputs)
+        estimator = _core.lstd(
+            read_features(features), 1, lam, ridge, read_solver(solver), n_outputs=outputs or 0
+        )
         super().__init__(
             estimator,
             features=features,
@@ -78,6 +84,7 @@ class LSTD(Mergeable, Predictor):
             lam=lam,
             ridge=ridge,
             solver=solver,
+            n_outputs=outputs,
             seed=seed,
         )
 
@@ -95,9 +102,12 @@ class LSMC(LSTD):
         gamma: float = defaults.GAMMA,
         ridge: float | None = None,
         solver: str = "auto",
+        n_outputs: int | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(features, gamma=gamma, lam=1, ridge=ridge, solver=solver, seed=seed)
+        super().__init__(
+            features, gamma=gamma, lam=1, ridge=ridge, solver=solver, n_outputs=n_outputs, seed=seed
+        )
         del self._settings["lam"]
 
     lam: Any = property(lambda self: 1.0)

@@ -46,14 +46,15 @@ class ValueRegression(Iterating):
             if value is not None:
                 raise ValueError(f"{name} is {value}, but the method {method!r} has no {name}")
         if method == "lstsq":
-            estimator = _core.lstd(features, 1, 0, settings["ridge"], _core.Solver.auto, False)
+            estimator = _core.lstd(features, 1, 0, settings["ridge"], _core.Solver.auto)
         elif method == "replay":
             estimator = _core.replay_regression(features, options, generator_words(read_seed(seed)))
         else:
-            alpha, step = defaults.read_alpha(alpha, features, control=False)
-            estimator = _core.td_estimator(
-                features, 1, step, 0, _core.Trace.accumulating, _core.Target.sampled
-            )
+            step = defaults.step_size(features, control=False, per_visit=True)
+            if alpha is not None:
+                alpha, step = defaults.read_alpha(alpha)
+            one_step = _core.TdOptions(step, 0, _core.Trace.accumulating, _core.Target.sampled)
+            estimator = _core.td_estimator(features, 1, one_step)
         super().__init__(
             estimator, features=features, method=method, alpha=alpha, **settings, gamma=0, seed=seed
         )

@@ -1,74 +1,66 @@
 """Backward-view temporal-difference learning. Each class only picks a target and a trace."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import one_of
-from fastvfa.features.base import Features, read_features
+from fastvfa._arguments import floats, one_of, spread
+from fastvfa.features import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.agent import Agent
-from fastvfa.learners.base import Learner, Predictor
+from fastvfa.learners.agent import Agent, agent_settings
+from fastvfa.learners.base import Predictor, read_outputs
+from fastvfa.learners.stepped import Stepped
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
 
-class _Traced(Learner):
-    """The settings of the TD step: w += α·δ·z."""
-
-    _target: ClassVar = _core.Target.sampled
+class _Traced(Stepped):
+    _counts_visits = True
     _traces: ClassVar[tuple[str, ...]] = ("accumulating", "replacing")
-    lam = Setting[float]()
     trace = Setting[str]()
 
-    def __init__(
-        self,
-        features: Features,
-        *,
-        alpha: Scheduled | None,
-        lam: float,
-        trace: str | None,
-        **settings: Any,
-    ) -> None:
-        alpha, step_size = defaults.read_alpha(alpha, read_features(features), self._uses_actions)
-        lam = _core.read_number(lam, "lam")
-        trace = self._traces[0] if trace is None else one_of(trace, self._traces, "trace")
-        estimator = _core.td_estimator(
-            features, settings.get("n_actions", 1), step_size, lam, _core.Trace[trace], self._target
-        )
-        super().__init__(
-            estimator, features=features, **settings, alpha=alpha, lam=lam, trace=trace
-        )
-
-    @property
-    def alpha(self) -> Scheduled | None:
-        """The step size: a number, a schedule, or None to derive one from the features."""
-        alpha: Scheduled | None = self._settings["alpha"]
-        return alpha
-
-    @alpha.setter
-    def alpha(self, alpha: Scheduled | None) -> None:
-        alpha, step_size = defaults.read_alpha(alpha, self.features, self._uses_actions)
-        _core.set_alpha(self, step_size)
-        self._settings["alpha"] = alpha
+    def _read_trace(self, trace: str | None) -> str:
+        return self._traces[0] if trace is None else one_of(trace, self._traces, "trace")
 
 
 class TD(_Traced, Predictor):
     """Semi-gradient TD(λ): z = ρ(γλz + x), w += αδz (Sutton 1988).
 
     `trace="replacing"` sets the trace of an active feature to its value instead of adding to it.
+    With `n_outputs`, or a `gamma` for each output, rewards and predictions are vectors.
     """
+
+    n_outputs = Setting[int | None]()
 
     def __init__(
         self,
         features: Features,
         *,
-        gamma: float = defaults.GAMMA,
+        gamma: float | Sequence[float] = defaults.GAMMA,
         alpha: Scheduled | None = None,
         lam: float = 0.0,
         trace: str | None = None,
+        n_outputs: int | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(features, gamma=gamma, alpha=alpha, lam=lam, trace=trace, seed=seed)
+        gammas = floats(gamma, "gamma")
+        outputs = read_outputs(len(gammas) if gammas.ndim and n_outputs is None else n_outputs)
+
+        def rule(options: _core.TdOptions) -> _core.Estimator:
+            if outputs is None:
+                return _core.td_estimator(features, 1, options)
+            return _core.many_td(features, options, spread(gammas, (outputs,), "gamma").tolist())
+
+        settings = {
+            "features": features,
+            "gamma": gammas if np.ndim(gammas) else gamma,
+            "trace": self._read_trace(trace),
+            "n_outputs": outputs,
+            "seed": seed,
+        }
+        super().__init__(rule, settings, alpha=alpha, lam=lam)
 
 
 class TrueOnlineTD(TD):
@@ -91,16 +83,12 @@ class _TracedAgent(_Traced, Agent):
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
+        settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
         super().__init__(
-            features,
-            n_actions=_core.read_integer(n_actions, "n_actions"),
-            action_start=action_start,
-            gamma=gamma,
-            epsilon=epsilon,
+            lambda options: _core.td_estimator(features, settings["n_actions"], options),
+            settings | {"trace": self._read_trace(trace)},
             alpha=alpha,
             lam=defaults.control_lambda(features) if lam is None else lam,
-            trace=trace,
-            seed=seed,
         )
 
 

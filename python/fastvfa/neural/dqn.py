@@ -1,6 +1,7 @@
 """Deep Q-learning, on the native network or on a PyTorch module."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,7 +24,7 @@ from fastvfa.features import Features
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
-from fastvfa.neural.inputs import input_for, read_input
+from fastvfa.neural.inputs import Labels, OnNetwork, input_for
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
@@ -40,7 +41,7 @@ OWN_N_STEP = 5
 LEAST_FIT_UPDATES = 100_000
 
 
-class DQN(Agent):
+class DQN(OnNetwork, Agent):
     """Q-learning from replay, towards a target network that is fixed for a while (Mnih 2015).
 
     `obs_shape` may be a feature map, whose features are then the input. `network` is None for the
@@ -49,8 +50,6 @@ class DQN(Agent):
     """
 
     _head: "TorchHead | None"
-    obs_shape = Setting[tuple[int, ...] | Features]()
-    hidden = Setting[tuple[int, ...]]()
     learning_rate = Setting[Scheduled]()
     batch_size = Setting[int]()
     buffer_size = Setting[int]()
@@ -63,6 +62,10 @@ class DQN(Agent):
     n_step = Setting[int | None]()
     prioritized = Setting[bool]()
     loss = Setting[str]()
+    max_grad_norm = Setting[float | None]()
+    averaging = Setting[int]()
+    frame_stack = Setting[int]()
+    device = Setting[str]()
 
     def __init__(
         self,
@@ -85,16 +88,17 @@ class DQN(Agent):
         n_step: int | None = None,
         prioritized: bool = False,
         loss: str = "squared",
-        max_grad_norm: float = 10.0,
+        max_grad_norm: float | None = None,
         averaging: int = 2_000,
         normalize: bool = True,
         obs_dtype: DTypeLike = np.float32,
+        labels: Labels = (),
         frame_stack: int = 1,
         device: "str | torch.device" = "cpu",
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        source, shape, settings = read_input(obs_shape, obs_dtype)
+        source, settings = self._read_input(obs_shape, obs_dtype, labels)
         learning_rate, rate = read_scheduled(learning_rate, "learning_rate")
         counts = {
             "batch_size": batch_size,
@@ -106,7 +110,7 @@ class DQN(Agent):
             "averaging": averaging,
         }
         rule: dict[str, Any] = {name: _core.read_integer(n, name) for name, n in counts.items()} | {
-            "frame_stack": read_frame_stack(frame_stack, shape),
+            "frame_stack": read_frame_stack(frame_stack, self._input_shape),
             "double": _core.read_flag(double, "double"),
             "prioritized": _core.read_flag(prioritized, "prioritized"),
         }
@@ -130,7 +134,7 @@ class DQN(Agent):
             loss=_core.Loss[loss],
         )
         for_network, for_buffer = np.random.SeedSequence(read_seed(seed)).spawn(2)
-        native = self._make_network(source, shape, settings, for_network.generate_state(1).item())
+        native = self._make_network(source, settings, for_network.generate_state(1).item())
         super().__init__(
             _core.dqn(source, settings["n_actions"], native, options, generator_words(for_buffer)),
             **settings,
@@ -141,8 +145,9 @@ class DQN(Agent):
         )
 
     def _make_network(
-        self, source: _core.NetworkInput, shape: tuple[int, ...], given: dict[str, Any], seed: int
+        self, source: _core.NetworkInput, given: dict[str, Any], seed: int
     ) -> _core.QNetwork:
+        shape, limit = self._input_shape, given["max_grad_norm"] or math.inf
         if given["network"] is None:
             if given["device"] != "cpu":
                 raise ValueError(
@@ -151,28 +156,23 @@ class DQN(Agent):
                 )
             self._head = None
             mlp = _core.MlpOptions(given["hidden"], given["normalize"], given["dueling"], seed)
-            return _core.native_q_network(source, given["n_actions"], mlp, given["max_grad_norm"])
+            return _core.native_q_network(source, given["n_actions"], mlp, limit)
         import_extra("torch", "torch")
         from fastvfa.neural.torch_head import TorchHead, read_module
 
         module = read_module(given["network"], shape, given, seed)
-        self._head = TorchHead(
-            module, shape, given["n_actions"], given["device"], given["max_grad_norm"]
-        )
+        self._head = TorchHead(module, shape, given["n_actions"], given["device"], limit, seed)
         if isinstance(given["network"], dict):
             given["network"] = module
         return _core.python_q_network(self._head, source, given["n_actions"])
 
     @classmethod
     def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
-        obs_shape, obs_dtype = input_for(stage.env.observation_space)
-        settings.setdefault("obs_dtype", obs_dtype)
-        return obs_shape if features is None else features
-
-    @property
-    def features(self) -> Features | None:  # type: ignore[override]
-        """The feature map in front of the network, if there is one."""
-        return self.obs_shape if isinstance(self.obs_shape, Features) else None
+        if features is not None:
+            return features
+        obs_shape, found = input_for(stage.env)
+        settings |= found | settings
+        return obs_shape
 
     @property
     def network(self) -> "torch.nn.Module | None":
@@ -190,7 +190,7 @@ class DQN(Agent):
         return self
 
     def fit(self, data: Transitions, *, updates: int = LEAST_FIT_UPDATES) -> Self:
-        """Start from scratch, learn from each row, then `train` up to `updates` in all."""
+        """Start from scratch, learn from each row, then `train` if that was under `updates`."""
         updates = at_least(updates, 0, "updates")
         super().fit(data)
         return self.train(max(updates - self.updates, 0) if len(data) else 0)
@@ -202,8 +202,9 @@ class DQN(Agent):
 
         if self._head:
             return copy.deepcopy(self._head.module)
-        shape = read_input(self.obs_shape, np.float32)[1]
-        return perceptron(self.weights, shape, self.hidden, self.n_actions, self.dueling)
+        return perceptron(
+            self.weights, self._input_shape, self.hidden, self.n_actions, self.dueling
+        )
 
     def _file_settings(self) -> dict[str, Any]:
         recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
@@ -218,8 +219,8 @@ class DQN(Agent):
             self._head.restore(state["head"])
 
 
-def _read_norm(value: object) -> float:
-    norm = min(_core.read_number(value, "max_grad_norm"), 1e40)  # a file cannot hold infinity
+def _read_norm(value: object) -> float | None:
+    norm = math.inf if value is None else _core.read_number(value, "max_grad_norm")
     if not norm > 0:
-        raise ValueError(f"max_grad_norm must be above 0, got {norm}")
-    return norm
+        raise ValueError(f"max_grad_norm must be above 0, or None, got {norm}")
+    return None if norm == math.inf else norm

@@ -1,38 +1,74 @@
 """What a network is fed: an observation's own numbers, or its features."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
+import gymnasium
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import DTypeLike
 
 from fastvfa import _core
-from fastvfa._arguments import Shape, read_dtype, read_shape
-from fastvfa.features import Features, OneHot
+from fastvfa._arguments import Shape, integers, read_dtype, read_shape
+from fastvfa.features import Features
 from fastvfa.interaction.spaces import flat_space
+from fastvfa.learners.base import Learner
+from fastvfa.saving import Setting
 
-# Up to this many states are told apart by an input each.
-LARGEST_ONE_HOT = 4096
-
-
-def read_input(
-    obs_shape: Shape | Features, obs_dtype: DTypeLike
-) -> tuple[_core.NetworkInput, tuple[int, ...], dict[str, Any]]:
-    """As the core takes it, the shape that the network sees, and as settings."""
-    dtype = read_dtype(obs_dtype, "obs_dtype")
-    as_bytes = dtype in ("uint8", "bool")
-    settings = {"obs_shape": obs_shape, "obs_dtype": dtype if as_bytes else "float32"}
-    if isinstance(obs_shape, Features):
-        return _core.NetworkInput(obs_shape), (obs_shape.n_features,), settings
-    shape = read_shape(obs_shape, "obs_shape")
-    return _core.NetworkInput(shape, as_bytes), shape, settings | {"obs_shape": shape}
+Labels: TypeAlias = Sequence[Sequence[int]]
 
 
-def input_for(space: spaces.Space[Any]) -> tuple[Shape | Features, DTypeLike]:
-    """`obs_shape` and `obs_dtype` for an observation space."""
+class OnNetwork(Learner):
+    """The settings of a learner whose values come from a network."""
+
+    _input_shape: tuple[int, ...]
+    obs_shape = Setting[tuple[int, ...] | Features]()
+    obs_dtype = Setting[str]()
+    labels = Setting[Labels]()
+    hidden = Setting[tuple[int, ...]]()
+    normalize = Setting[bool]()
+
+    @property
+    def features(self) -> Features | None:  # type: ignore[override]
+        """The feature map in front of the network, if there is one."""
+        return self.obs_shape if isinstance(self.obs_shape, Features) else None
+
+    def _read_input(
+        self, obs_shape: Shape | Features, obs_dtype: DTypeLike, labels: Labels
+    ) -> tuple[_core.NetworkInput, dict[str, Any]]:
+        """As the core takes it, and as settings."""
+        dtype, rows = read_dtype(obs_dtype, "obs_dtype"), integers(labels, "labels")
+        as_bytes = dtype in ("uint8", "bool")
+        if rows.size and (rows.shape[1:] != (3,) or isinstance(obs_shape, Features)):
+            raise ValueError(
+                "labels must be rows of (dimension, start, count), with no feature map"
+            )
+        if isinstance(obs_shape, Features):
+            source = _core.NetworkInput(obs_shape)
+            self._input_shape = (source.size,)
+        else:
+            obs_shape = read_shape(obs_shape, "obs_shape")
+            source = _core.NetworkInput(obs_shape, as_bytes, rows.tolist())
+            self._input_shape = (source.size,) if rows.size else obs_shape
+        dtype = dtype if as_bytes else "float32"
+        return source, {"obs_shape": obs_shape, "obs_dtype": dtype, "labels": rows.tolist()}
+
+
+def input_for(env: gymnasium.Env[Any, Any]) -> tuple[Shape, dict[str, Any]]:
+    """`obs_shape`, and the settings that go with it."""
+    space = env.observation_space
     flat = flat_space(space)
     counts = flat.high - flat.low + 1
-    if flat.categorical.all() and math.prod(counts.tolist()) <= LARGEST_ONE_HOT:
-        return OneHot(counts.reshape(flat.shape), start=flat.low.reshape(flat.shape)), np.float32
-    return flat.shape, space.dtype or np.float32
+    # A label with two values is already as good as one-hot.
+    named = np.flatnonzero(flat.categorical & (counts > 2))
+    labels = np.column_stack([named, flat.low[named], counts[named]])
+    small = flat.categorical.all() and flat.low.min() >= 0 and flat.high.max() <= 255
+    settings: dict[str, Any] = {
+        "obs_dtype": np.uint8 if small else space.dtype or np.float32,
+        "labels": labels,
+    }
+    while isinstance(env, gymnasium.Wrapper) and not len(labels):
+        stacks = isinstance(env, gymnasium.wrappers.FrameStackObservation)
+        if stacks and flat.shape[:1] == (vars(env)["stack_size"],):
+            settings["frame_stack"] = flat.shape[0]
+        env = env.env
+    return flat.shape, settings

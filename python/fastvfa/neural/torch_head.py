@@ -2,6 +2,7 @@
 
 import copy
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.optim.adam import adam
 
 from fastvfa._arguments import Floats, instance_of
 from fastvfa._core import DivergenceError
+from fastvfa.neural.torch_dice import Dice
 from fastvfa.neural.torch_modules import ConvNet, Dueling
 from fastvfa.saving import State
 from fastvfa.saving.protocol import unsaved_function
@@ -20,22 +22,30 @@ FLUSH_INTERVAL = 100
 NEGLIGIBLE_MOMENTS = 1e-20, 1e-30
 
 
+# The head that keeps its average in each module.
+_owners: "WeakKeyDictionary[torch.nn.Module, ref[TorchHead]]" = WeakKeyDictionary()
+
+
 class _Copy:
     """A module, with its tensors listed once."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         self.module = module.eval()
-        self.trained: list[torch.Tensor] = [
-            parameter for parameter in module.parameters() if parameter.requires_grad
-        ]
+        self.has_buffers = bool([*module.buffers()])
+        self.trained_names = [name for name, p in module.named_parameters() if p.requires_grad]
+        self.trained: list[torch.Tensor] = [*map(module.get_parameter, self.trained_names)]
 
-    def tensors(self) -> list[torch.Tensor]:
-        return [*self.module.parameters(), *self.module.buffers()]
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {**dict(self.module.named_parameters()), **dict(self.module.named_buffers())}
+
+    def version(self) -> int:
+        """Rises when anything writes to the parameters."""
+        return sum(parameter._version for parameter in self.trained)
 
     @torch.no_grad()
-    def assign(self, tensors: list[torch.Tensor]) -> None:
-        for own, tensor in zip(self.tensors(), tensors, strict=True):
-            own.copy_(tensor)
+    def assign(self, tensors: dict[str, torch.Tensor]) -> None:
+        for name, own in self.tensors().items():
+            own.copy_(tensors[name])
 
 
 def read_module(
@@ -71,49 +81,79 @@ class TorchHead:
         n_actions: int,
         device: str,
         max_grad_norm: float,
+        seed: int,
     ) -> None:
-        self._shape, self._max_grad_norm = shape, max_grad_norm
+        self._shape, self._max_grad_norm, self._seed = shape, max_grad_norm, seed
         self._device = _read_device(device)
-        self._online = _Copy(copy.deepcopy(module).to(self._device))
-        self._check(n_actions)
-        self._target = _Copy(copy.deepcopy(self._online.module))
-        self._average = _Copy(module.to(self._device))
-        self._first = [tensor.detach().to("cpu", copy=True) for tensor in self._online.tensors()]
-        self._moments = [[torch.zeros_like(p) for p in self._online.trained] for _ in range(2)]
-        self._steps = [torch.zeros((), device=self._device) for _ in self._online.trained]
+        # A module serves its latest agent, and an earlier one carries on with a copy.
+        if owner := _owners.pop(module, lambda: None)():
+            owner._keep_average_in(copy.deepcopy(module))
+        self._check(module.to(self._device).eval(), n_actions)
+        self._online, self._target = _Copy(copy.deepcopy(module)), _Copy(copy.deepcopy(module))
+        trained = self._online.trained
+        if not trained:
+            raise ValueError("network has no parameters to train")
+        self._keep_average_in(module)
+        self._first = {
+            n: t.detach().to("cpu", copy=True) for n, t in self._online.tensors().items()
+        }
+        self._moments = [[torch.zeros_like(p) for p in trained] for _ in range(2)]
+        self._steps = [torch.zeros((), device=self._device) for _ in trained]
         self._updates = 0
-        self._has_buffers = any(True for _ in module.buffers())
-        self.n_weights = sum(parameter.numel() for parameter in self._online.trained)
+        self._dice = Dice(self._device, lambda: self._try(copy.deepcopy(module).train(), 2))
+        self.n_weights = sum(parameter.numel() for parameter in trained)
 
-    def _check(self, n_actions: int) -> None:
+    def _check(self, module: torch.nn.Module, n_actions: int) -> None:
+        for rows in (2, 1):
+            if (shape := self._try(module, rows)) != (rows, n_actions):
+                raise ValueError(
+                    f"network gave shape {shape} for a batch of {rows}; expected "
+                    f"{(rows, n_actions)}"
+                )
+
+    @torch.no_grad()
+    def _try(self, module: torch.nn.Module, rows: int) -> tuple[int, ...]:
         try:
-            shape = tuple(self._forward(self._online, np.zeros((2, *self._shape), np.uint8)).shape)
+            return tuple(self._forward(module, np.zeros((rows, *self._shape), np.uint8)).shape)
         except (RuntimeError, AttributeError, IndexError) as error:
             raise ValueError(
-                f"network cannot take a float32 batch of shape {(2, *self._shape)}: {error}"
+                f"network cannot take a float32 batch of shape {(rows, *self._shape)}: {error}"
             ) from error
-        if shape != (2, n_actions):
-            raise ValueError(f"network gave shape {shape} for 2 inputs; expected {(2, n_actions)}")
-        if not self._online.trained:
-            raise ValueError("network has no parameters to train")
 
-    def _forward(self, network: _Copy, rows: NDArray[Any]) -> torch.Tensor:
+    def _keep_average_in(self, module: torch.nn.Module) -> None:
+        self._average = _Copy(module)
+        self._version = self._average.version()
+        _owners[module] = ref(self)
+
+    def _follow_edits(self) -> None:
+        """Parameters that the caller wrote into the module count as assigned weights."""
+        if self._average.version() != self._version:
+            self._start_from(self._average.tensors())
+
+    def _forward(self, module: torch.nn.Module, rows: NDArray[Any]) -> torch.Tensor:
         inputs = torch.from_numpy(rows.reshape(len(rows), *self._shape))
-        values: torch.Tensor = network.module(inputs.to(self._device).float())
+        values: torch.Tensor = module(inputs.to(self._device).float())
         return values
 
     def values(self, which: int, rows: NDArray[Any]) -> NDArray[Any]:
+        self._follow_edits()
+        module = (self._online, self._target, self._average)[which].module
         with torch.no_grad():
-            network = (self._online, self._target, self._average)[which]
-            return self._forward(network, rows).numpy(force=True)
+            return self._forward(module.eval() if module.training else module, rows).numpy(
+                force=True
+            )
 
     def values_to_train(self, rows: NDArray[Any]) -> NDArray[Any]:
-        self._online.module.train()
+        module = self._online.module
         try:
-            with torch.enable_grad():
-                self._outputs = self._forward(self._online, rows)
+            with (
+                torch.inference_mode(False),
+                torch.enable_grad(),
+                self._dice.own(self._seed + self._updates),
+            ):
+                self._outputs = self._forward(module.train(), rows)
         finally:
-            self._online.module.eval()
+            module.eval()
         return self._outputs.numpy(force=True)
 
     def descend(self, slopes: NDArray[np.float32], learning_rate: float, share: float) -> None:
@@ -128,11 +168,12 @@ class TorchHead:
                 for g, p in zip(found, trained, strict=True)
             ]
             self._step(gradients, learning_rate)
-            torch._foreach_lerp_(self._average.trained, trained, share)
-            if self._has_buffers:
-                torch._foreach_copy_(
-                    [*self._average.module.buffers()], [*self._online.module.buffers()]
-                )
+            try:
+                torch._foreach_lerp_(self._average.trained, trained, share)
+            finally:
+                self._version = self._average.version()
+            if self._online.has_buffers:
+                torch._foreach_copy_([*self.module.buffers()], [*self._online.module.buffers()])
 
     def _step(self, gradients: list[torch.Tensor], learning_rate: float) -> None:
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).item()
@@ -158,8 +199,7 @@ class TorchHead:
         self._target.assign(self._online.tensors())
 
     def reset(self) -> None:
-        self._online.assign(self._first)
-        self._start_from_online()
+        self._start_from(self._first)
 
     def get_weights(self) -> Floats:
         flat = torch.cat([parameter.reshape(-1) for parameter in self._average.trained])
@@ -171,11 +211,12 @@ class TorchHead:
         with torch.no_grad():
             for parameter, part in zip(trained, parts, strict=True):
                 parameter.copy_(part.reshape(parameter.shape))
-        self._start_from_online()
+        self._start_from(self._online.tensors())
 
-    def _start_from_online(self) -> None:
-        for other in (self._target, self._average):
-            other.assign(self._online.tensors())
+    def _start_from(self, tensors: dict[str, torch.Tensor]) -> None:
+        for each in (self._online, self._target, self._average):
+            each.assign(tensors)
+        self._version = self._average.version()
         torch._foreach_zero_([*self._moments[0], *self._moments[1], *self._steps])
         self._updates = 0
 
@@ -188,36 +229,46 @@ class TorchHead:
         """What rebuilds the module, if it is ours."""
         return self.module.settings if type(self.module) is ConvNet else None
 
-    def _groups(self) -> dict[str, list[torch.Tensor]]:
+    def _groups(self) -> dict[str, dict[str, torch.Tensor]]:
+        adam_parts = zip(("first", "second", "steps"), (*self._moments, self._steps), strict=True)
         return {
             "online": self._online.tensors(),
             "target": self._target.tensors(),
             "first": self._first,
-            "adam.first": self._moments[0],
-            "adam.second": self._moments[1],
-            "adam.steps": self._steps,
+            **{
+                f"adam.{part}": dict(zip(self._online.trained_names, tensors, strict=True))
+                for part, tensors in adam_parts
+            },
             "average": self._average.tensors(),  # last, so that a bad file leaves it as it was
         }
 
     def state(self) -> State:
+        self._follow_edits()
         return {
-            name: [tensor.numpy(force=True).copy() for tensor in tensors]
-            for name, tensors in self._groups().items()
-        } | {"updates": self._updates}
+            group: {name: _as_array(tensor) for name, tensor in tensors.items()}
+            for group, tensors in self._groups().items()
+        } | {"updates": self._updates, "seed": self._seed}
 
+    @torch.no_grad()
     def restore(self, state: State) -> None:
-        self._updates = int(state["updates"])
-        for name, tensors in self._groups().items():
-            own, saved = ([tuple(each.shape) for each in side] for side in (tensors, state[name]))
+        self._updates, self._seed = int(state["updates"]), int(state["seed"])
+        for group, tensors in self._groups().items():
+            own, saved = (
+                {n: tuple(x.shape) for n, x in side.items()} for side in (tensors, state[group])
+            )
             if own != saved:
                 raise ValueError(
-                    f"network has tensors of shapes {own}, but the saved ones are {saved}"
+                    f"network has the names and shapes {own}, but the saved one {saved}"
                 )
-            if any(np.isnan(array).any() for array in state[name]):
+            if any(np.isnan(array).any() for array in state[group].values()):
                 raise ValueError("the saved network holds NaN")
-            with torch.no_grad():
-                for tensor, array in zip(tensors, state[name], strict=True):
-                    tensor.copy_(torch.tensor(array))
+            for name, tensor in tensors.items():
+                tensor.copy_(torch.tensor(state[group][name]))
+        self._version = self._average.version()
+
+
+def _as_array(tensor: torch.Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True).copy()
 
 
 def _read_device(name: str) -> torch.device:

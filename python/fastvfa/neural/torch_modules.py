@@ -36,11 +36,11 @@ class Rescale(nn.Module):
 
 
 class ConvNet(nn.Module):
-    """Action values from images of shape (H, W), (C, H, W) or (H, W, C).
+    """Action values from images: (H, W), (C, H, W), (H, W, C), or a stack with channels.
 
-    Channels are last if that axis is shorter than the first. Inputs are divided by `scale`. Images
-    of 36 pixels a side or more get the network of Mnih and others (2015), and smaller ones the
-    single layer of Young and Tian (2019).
+    Channels are last if that axis is shorter than the third from last. Inputs are divided by
+    `scale`. Images of 36 pixels a side or more get the network of Mnih and others (2015), and
+    smaller ones the single layer of Young and Tian (2019).
     """
 
     def __init__(
@@ -54,14 +54,16 @@ class ConvNet(nn.Module):
     ) -> None:
         super().__init__()
         shape, n_actions = read_shape(obs_shape, "obs_shape"), at_least(n_actions, 1, "n_actions")
-        if len(shape) not in (2, 3):
+        if len(shape) not in (2, 3, 4):
             raise ValueError(f"obs_shape is {shape}; a convolutional network needs an image")
         if not 0 < scale < math.inf:
             raise ValueError(f"scale must be a positive number, got {scale}")
         self.settings = {"scale": float(scale), "dueling": bool(dueling)}
-        self.image_shape = shape if len(shape) == 3 else (1, *shape)
-        self.channels_last = self.image_shape[2] < self.image_shape[0]
-        channels, *sides = (shape[2], *shape[:2]) if self.channels_last else self.image_shape
+        self.stack_shape = (1,) * (4 - len(shape)) + shape
+        frames, *image = self.stack_shape
+        self.channels_last = image[2] < image[0]
+        channels, *sides = (image[2], *image[:2]) if self.channels_last else image
+        channels *= frames
 
         large = min(sides) >= LARGE_IMAGE
         plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, min(3, *sides), 1)]
@@ -84,9 +86,8 @@ class ConvNet(nn.Module):
                     nn.init.uniform_(parameter, -bound, bound, generator=generator)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        images = images.reshape(-1, *self.image_shape) / self.settings["scale"]
-        if self.channels_last:
-            images = images.permute(0, 3, 1, 2)
+        images = images.reshape(-1, *self.stack_shape) / self.settings["scale"]
+        images = (images.movedim(4, 2) if self.channels_last else images).flatten(1, 2)
         values: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
         return values
 

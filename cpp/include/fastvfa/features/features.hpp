@@ -38,8 +38,20 @@ struct FeatureVector {
   }
 
   void add_to(double* dense) const;
+
+  // `distinct` promises that no index repeats.
+  double squared_norm(bool distinct) const {
+    return distinct && layout == Layout::binary ? count : summed_squares(distinct);
+  }
+
+  // Whether the map could have written it.
+  bool fits(const Features& map, int n_actions) const;
+
   bool operator==(const FeatureVector& other) const;
   void serialize(Archive& archive, const std::string& name, const Features& map, int n_actions);
+
+ private:
+  double summed_squares(bool distinct) const;
 };
 
 // Immutable, so learners and threads can share one.

@@ -51,6 +51,7 @@ struct LstdOptions {
   Ridge ridge{};
   Solver solver = Solver::automatic;
   bool audited = false;  // keeps its rows, for `doubts` and `solve_transposed`
+  int64_t n_outputs = 0;
 };
 
 // LSTD(λ) with one action, which at λ = 1 is least-squares Monte Carlo, and LSTD-Q with several.

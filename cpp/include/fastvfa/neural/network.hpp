@@ -13,12 +13,29 @@ namespace fastvfa {
 // The largest observation or reward that a network takes: its square must fit single precision.
 inline constexpr double kLargestNetworkNumber = 1e15;
 
+inline double checked_network_value(float value) {
+  if (std::isfinite(value)) return value;
+  throw DivergenceError(message("the network gave the value ", value,
+                                "; the likely cause is a step size or observations that are too "
+                                "large, so lower learning_rate or alpha, or rescale them"));
+}
+
+inline void check_network_weights(std::span<const double> weights) {
+  for (const double weight : weights) require_between(weight, -1e30, 1e30, "each of the weights");
+}
+
 // How observations become rows of a network's input.
 struct NetworkInput {
   enum class Type { float32, uint8 };
 
-  // The observation's own numbers.
-  NetworkInput(const std::vector<int64_t>& shape, Type stored_as);
+  // A number of the flattened observation that names one of `count` things, from `start`.
+  struct Label {
+    int64_t dimension, start, count;
+  };
+
+  // The observation's own numbers, and after them an input for each value of each label.
+  NetworkInput(const std::vector<int64_t>& shape, Type stored_as,
+               const std::vector<Label>& labels = {});
 
   // Its features, which must be bounded by 1.
   explicit NetworkInput(FeaturesPtr map);
@@ -29,6 +46,7 @@ struct NetworkInput {
 
   FeaturesPtr features;
   Type type;
+  size_t n_numbers = 0;  // the inputs at the front, whose scale is not known
 };
 
 // Holds three copies of its parameters. Values are a row of actions for each row of input.

@@ -1,0 +1,79 @@
+#include "least_squares/low_rank.hpp"
+
+#include <Eigen/Eigenvalues>
+
+#include "fastvfa/memory.hpp"
+
+namespace fastvfa {
+
+LowRankMean::LowRankMean(int64_t size, int64_t rank) : rank_(std::min(rank, size)) {
+  require_between(static_cast<double>(rank), 0, 2000, "rank");
+  require_memory(24.0 * size * (rank_ + 1), "the factors", "lower rank, or use fewer features");
+  left_.setZero(size, rank_ + 1);
+  right_ = rotated_ = left_;
+  squares_.setZero(rank_);
+}
+
+void LowRankMean::add(const Vector& left, const Vector& right) {
+  // `right` in the basis V, which grows by what is left over. A second pass removes rounding.
+  const auto basis = right_.leftCols(used_);
+  Vector coordinates = Vector::Zero(used_ + 1), rest = right;
+  for (int pass = 0; pass < 2; ++pass) {
+    const Vector along = basis.transpose() * rest;
+    rest -= basis * along;
+    coordinates.head(used_) += along;
+  }
+  const bool grows = rest.norm() > 1e-10 * right.norm();
+  const int64_t size = used_ + grows;
+  coordinates[used_] = rest.norm();
+  const double share = 1 / static_cast<double>(count_ + 1), kept = 1 - share;
+  const Vector added = share * coordinates.head(size);
+
+  // The new L is kept·L + left·addedᵀ. The eigenvectors of LᵀL rotate it back to orthogonal
+  // columns.
+  Vector overlaps = Vector::Zero(size);
+  overlaps.head(used_) = kept * (left_.leftCols(used_).transpose() * left);
+  overlaps += left.squaredNorm() / 2 * added;
+  Matrix gram = overlaps * added.transpose() + added * overlaps.transpose();
+  gram.diagonal().head(used_) += kept * kept * squares_.head(used_);
+  if (!gram.allFinite()) {
+    throw DivergenceError(
+        "the low-rank matrix overflowed; the likely cause is features or importance ratios that "
+        "are too large, so rescale them or lower lam");
+  }
+  ++count_;
+  if (size == 0) return;
+  if (grows) {
+    right_.col(used_) = rest.normalized();
+    left_.col(used_).setZero();
+  }
+  for (int64_t j = 0; j < size; ++j) left_.col(j) = kept * left_.col(j) + added[j] * left;
+
+  const Eigen::SelfAdjointEigenSolver<Matrix> solver(gram);
+  used_ = std::min(size, rank_);
+  squares_.head(used_) = solver.eigenvalues().tail(used_);
+  for (Matrix* side : {&left_, &right_}) {
+    rotated_.setZero();
+    add_product(rotated_.leftCols(used_), 1, side->leftCols(size),
+                solver.eigenvectors().rightCols(used_));
+    side->swap(rotated_);
+  }
+}
+
+Vector LowRankMean::solve(const Vector& b) const {
+  const auto squares = squares_.head(used_).array();
+  const double least = used_ > 0 ? std::max(1e-4 * squares[used_ - 1], 1e-300) : 0;
+  const Vector along = left_.leftCols(used_).transpose() * b;
+  const Vector scaled = (squares > least).select(along.array() / squares, 0.0);
+  return right_.leftCols(used_) * scaled;
+}
+
+void LowRankMean::serialize(Archive& archive) {
+  archive.count("mean.count", count_);
+  archive.bounded("mean.used", used_, 0, rank_);
+  archive.fixed("mean.left", std::span(left_.data(), left_.rows() * used_));
+  archive.fixed("mean.right", std::span(right_.data(), right_.rows() * used_));
+  archive.fixed("mean.squares", std::span(squares_.data(), used_));
+}
+
+}  // namespace fastvfa

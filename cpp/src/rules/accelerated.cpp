@@ -1,0 +1,72 @@
+// Accelerated TD(λ) (Pan, White and White 2017): w += (Â⁺/(t + 1) + αI)·δ·z, where Â is a low-rank
+// running mean of z(x − γx′)ᵀ.
+#include "fastvfa/rules/rules.hpp"
+#include "least_squares/low_rank.hpp"
+#include "td/rule.hpp"
+#include "td/td_step.hpp"
+
+namespace fastvfa {
+namespace {
+
+// Every step touches every weight, so sparse features are made dense.
+class Accelerated final : public LinearRule<DenseStore> {
+ public:
+  Accelerated(FeaturesPtr features, const TdOptions& options, int64_t rank)
+      : LinearRule(std::move(features), 1, options), mean_(n_weights(), rank) {
+    x_.layout = direction_.layout = Layout::dense;
+    x_.count = direction_.count = static_cast<int>(n_weights());
+    x_.values = direction_.values = std::vector<double>(n_weights());
+  }
+
+  void values(const FeatureVector& x, double* out) override { store_.values(as_dense(x), out); }
+
+  double learn(const Experience& given) override {
+    const Experience e{
+        .x = as_dense(given.x), .reward = given.reward, .rho = given.rho, .step = given.step};
+    const double decay = decay_for(e);
+    store_.decay(decay);
+    const TdStep step{.traced = true, .alpha = step_size(e, decay)};
+    const double error = step.take(store_, e, target_of(given), 0.0,
+                                   [&](double found) { guard_.checked(found, e); });
+    decay_ = given.discount * lam_;
+
+    Vector difference = Vector::Map(x_.values.data(), x_.count);
+    if (given.discount != 0) {
+      difference -= given.discount * Vector::Map(as_dense(*given.next_x).values.data(), x_.count);
+    }
+    const Vector trace = store_.trace();
+    mean_.add(trace, difference);
+    Vector::Map(direction_.values.data(), x_.count) = mean_.solve(trace);
+    store_.add_weights(direction_, 0, error / static_cast<double>(mean_.count()));
+    return error;
+  }
+
+  void reset() override {
+    LinearRule::reset();
+    mean_.clear();
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule::serialize(archive);
+    mean_.serialize(archive);
+  }
+
+ private:
+  const FeatureVector& as_dense(const FeatureVector& x) {
+    std::ranges::fill(x_.values, 0);
+    x.add_to(x_.values.data());
+    return x_;
+  }
+
+  LowRankMean mean_;
+  FeatureVector x_, direction_;
+};
+
+}  // namespace
+
+RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t rank) {
+  if (rank == 0) return td_estimator(std::move(features), 1, options);
+  return std::make_shared<Accelerated>(std::move(features), options, rank);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,50 @@
+// Emphatic TD(λ) with unit interest (Sutton, Mahmood and White 2016).
+#include "fastvfa/rules/rules.hpp"
+#include "td/rule.hpp"
+#include "td/td_step.hpp"
+
+namespace fastvfa {
+namespace {
+
+template <class Store>
+class Emphatic final : public LinearRule<Store> {
+ public:
+  using LinearRule<Store>::LinearRule;
+
+  bool multi_step() const override { return true; }
+
+  double learn(const Experience& e) override {
+    const double follow_on = inherited_ + 1, lam = this->lam_, decay = this->decay_for(e);
+    check_trace(follow_on);
+    const double emphasis = lam + (1 - lam) * follow_on;
+    this->store_.decay(decay);
+    const TdStep step{.traced = lam > 0,
+                      .alpha = this->step_size(e, decay, true, emphasis),
+                      .emphasis = emphasis};
+    inherited_ = e.rho * e.discount * follow_on;
+    this->decay_ = e.discount * lam;
+    return step.take(this->store_, e, this->target_of(e), e.prior_value,
+                     [&](double error) { this->guard_.checked(error, e); });
+  }
+
+  void end_episode() override {
+    LinearRule<Store>::end_episode();
+    inherited_ = 0;
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    archive.scalar("emphatic.inherited", inherited_);
+  }
+
+ private:
+  double inherited_ = 0;  // ργF of the last row
+};
+
+}  // namespace
+
+RulePtr emphatic_td(FeaturesPtr features, const TdOptions& options) {
+  return on_store<Emphatic>(std::move(features), 1, options);
+}
+
+}  // namespace fastvfa

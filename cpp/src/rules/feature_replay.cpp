@@ -1,0 +1,110 @@
+#include "rules/feature_replay.hpp"
+
+#include <cstring>
+
+#include "replay/remember.hpp"
+
+namespace fastvfa {
+namespace {
+
+// A row is this, then its values, then its indices.
+struct PackedHeader {
+  int32_t count;
+  Layout layout;
+};
+
+// The caller's own sparse rows have no set length, so room starts at this and doubles.
+constexpr size_t kLeastSparseRoom = 32;
+
+}  // namespace
+
+FeatureReplay::FeatureReplay(const Estimator& owner, int64_t capacity, const Random& random)
+    : owner_(owner), capacity_(capacity), random_(random), mask_(owner.n_actions()) {
+  require(capacity >= 1, "buffer_size must be at least 1, got ", capacity);
+  clear();
+}
+
+void FeatureReplay::clear() {
+  const Features::Traits& traits = owner_.features()->traits();
+  const bool sparse = traits.input.kind == InputSpec::Kind::sparse;
+  start(traits.per_action ? static_cast<size_t>(traits.n_features) * owner_.n_actions()
+                          : traits.capacity + sparse * kLeastSparseRoom);
+}
+
+void FeatureReplay::start(size_t room) {
+  const Features::Traits& traits = owner_.features()->traits();
+  const bool valued =
+      traits.layout != Layout::binary || traits.input.kind == InputSpec::Kind::sparse;
+  const size_t value_bytes = 8 * room * valued,
+               index_bytes = 4 * room * (traits.layout != Layout::dense);
+  const size_t bytes = sizeof(PackedHeader) + value_bytes + index_bytes;
+  buffer_ = ReplayBuffer({.capacity = capacity_, .obs_bytes = bytes, .action_bytes = 4}, random_);
+  room_ = room;
+  value_bytes_ = value_bytes;
+  index_bytes_ = index_bytes;
+  row_.resize(bytes);
+  next_row_.resize(bytes);
+}
+
+void FeatureReplay::pack(const FeatureVector& x, std::vector<std::byte>& row) const {
+  std::ranges::fill(row, std::byte{0});
+  const PackedHeader header{x.count, x.layout};
+  std::memcpy(row.data(), &header, sizeof header);
+  std::byte* values = row.data() + sizeof header;
+  if (x.count == 0) return;
+  if (x.layout != Layout::binary) std::memcpy(values, x.values.data(), 8 * size_t(x.count));
+  if (x.layout != Layout::dense)
+    std::memcpy(values + value_bytes_, x.indices.data(), 4 * size_t(x.count));
+}
+
+void FeatureReplay::unpack(const std::vector<std::byte>& row, FeatureVector& x) const {
+  PackedHeader header;
+  std::memcpy(&header, row.data(), sizeof header);
+  x.count = header.count;
+  x.layout = header.layout;
+  x.make_room(room_);
+  std::memcpy(x.values.data(), row.data() + sizeof header, value_bytes_);
+  std::memcpy(x.indices.data(), row.data() + sizeof header + value_bytes_, index_bytes_);
+  // The bytes may have come from a file.
+  if (!x.fits(*owner_.features(), owner_.n_actions())) Archive::check(false, "replay.rows");
+}
+
+void FeatureReplay::add(const Experience& e) {
+  const FeatureVector& next = e.next_x ? *e.next_x : e.x;
+  // The buffer starts again, with longer rows.
+  if (const size_t most = std::max(e.x.count, next.count); most > room_) start(2 * most);
+  pack(e.x, row_);
+  pack(next, next_row_);
+  remember(*buffer_, e, row_.data(), next_row_.data(), mask_.size());
+}
+
+Experience FeatureReplay::draw() {
+  int32_t action;
+  float reward, discount, weight;
+  uint8_t terminated;
+  int64_t index;
+  buffer_->sample({1, row_.data(), reinterpret_cast<std::byte*>(&action), next_row_.data(), &reward,
+                   &discount, &weight, &terminated, mask_.data(), &index},
+                  0);
+  if (action < 0 || action >= owner_.n_actions()) Archive::check(false, "replay.rows");
+  unpack(row_, x_);
+  unpack(next_row_, next_x_);
+  return {.x = x_,
+          .action = action,
+          .reward = reward,
+          .discount = discount,
+          .next_x = terminated ? nullptr : &next_x_,
+          .next_mask = buffer_->mask_width() > 0 ? mask_.data() : nullptr};
+}
+
+void FeatureReplay::serialize(Archive& archive) {
+  size_t room = room_;
+  archive.bounded("replay.room", room, 1, 1 << 26);
+  if (room != room_) start(room);
+  archive.fixed("replay.first_generator", std::span<uint64_t>(random_.words()));
+  buffer_->serialize(archive);
+  const size_t width = buffer_->mask_width();
+  Archive::check(width == 0 || width == mask_.size(), "replay.masks");
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,38 @@
+// A replay buffer of encoded transitions.
+#pragma once
+
+#include <optional>
+
+#include "fastvfa/estimator.hpp"
+#include "fastvfa/replay/buffer.hpp"
+
+namespace fastvfa {
+
+class FeatureReplay {
+ public:
+  FeatureReplay(const Estimator& owner, int64_t capacity, const Random& random);
+
+  void add(const Experience& e);
+
+  // A row at random, with no `next_value`. It lasts until the next call.
+  Experience draw();
+
+  void clear();
+  void serialize(Archive& archive);
+
+ private:
+  void start(size_t room);
+  void pack(const FeatureVector& x, std::vector<std::byte>& row) const;
+  void unpack(const std::vector<std::byte>& row, FeatureVector& x) const;
+
+  const Estimator& owner_;
+  int64_t capacity_;
+  Random random_;
+  size_t room_ = 0, value_bytes_ = 0, index_bytes_ = 0;
+  std::optional<ReplayBuffer> buffer_;
+  std::vector<std::byte> row_, next_row_;
+  std::vector<uint8_t> mask_;
+  FeatureVector x_, next_x_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,146 @@
+// Monte Carlo, n-step TD and the offline λ-return (Sutton and Barto 2018, §7.1 and §12.1).
+#include <utility>
+
+#include "fastvfa/rules/returns.hpp"
+#include "fastvfa/rules/rules.hpp"
+#include "rules/feature_queue.hpp"
+#include "td/rule.hpp"
+
+namespace fastvfa {
+namespace {
+
+// An episode that outgrows either is cut, as if truncated, so that memory stays bounded.
+constexpr size_t kMostWaitingRows = 100'000, kMostWaitingBytes = 1 << 30;
+
+template <class Store>
+class ForwardView final : public LinearRule<Store> {
+ public:
+  ForwardView(FeaturesPtr features, int64_t n_actions, const TdOptions& options, int64_t horizon)
+      : LinearRule<Store>(std::move(features), n_actions, options), horizon_(horizon) {
+    require(horizon == kWholeEpisode || (horizon >= 1 && horizon <= 10'000),
+            "n must be between 1 and 10000, got ", horizon);
+  }
+
+  bool multi_step() const override { return this->lam_ > 0 && horizon_ > 1; }
+
+  double learn(const Experience& e) override {
+    if (states_.size() >= kMostWaitingRows || states_.bytes() >= kMostWaitingBytes) end_episode();
+    this->guard_.see_reward(e.reward);
+    const double row[kFields] = {e.reward, e.discount,       e.next_value,
+                                 e.rho,    double(e.action), double(e.step)};
+    states_.push(e.x);
+    rows_.push(row, kFields);
+    last_step_ = 0;
+    if (std::cmp_less(states_.size(), horizon_)) return std::numeric_limits<double>::quiet_NaN();
+
+    double reach = 1;  // of the newest reward, in the oldest row's return
+    for (size_t at = 0; e.may_be_revised && at + 1 < states_.size(); ++at) {
+      reach *= field(at, kDiscount) * lam_after(at);
+    }
+    find_returns();
+    const double error = update_oldest(returns_[0]);
+    last_step_ *= reach;
+    return error;
+  }
+
+  void revise(double shortfall) override {
+    if (last_step_ != 0) this->store_.add_weights(x_, action_, last_step_ * shortfall);
+    if (states_.size() == 0) return;
+    const size_t last = states_.size() - 1;
+    field(last, kNextValue) += shortfall / field(last, kDiscount);
+  }
+
+  void end_episode() override {
+    find_returns();
+    try {
+      for (const double target : returns_) update_oldest(target);
+    } catch (const DivergenceError&) {
+      forget();
+      throw;
+    }
+    last_step_ = 0;
+  }
+
+  void reset() override {
+    forget();
+    LinearRule<Store>::reset();
+  }
+
+  void set_weights(std::span<const double> weights) override {
+    forget();
+    LinearRule<Store>::set_weights(weights);
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    states_.serialize(archive, *this->features(), this->n_actions());
+    rows_.serialize(archive, "queue.rows");
+    Archive::check(rows_.size() == kFields * states_.size(), "queue.rows");
+    for (size_t at = 0; at < states_.size(); ++at) {
+      Archive::check(field(at, kAction) >= 0 && field(at, kAction) < this->n_actions() &&
+                         std::abs(field(at, kStep)) < 1e18,
+                     "queue.rows");
+    }
+    archive.scalar("td.last_step", last_step_);
+    archive.bounded("last.action", action_, 0, this->n_actions() - 1);
+    if (last_step_ != 0) x_.serialize(archive, "last", *this->features(), this->n_actions());
+  }
+
+ private:
+  enum Field { kReward, kDiscount, kNextValue, kRho, kAction, kStep, kFields };
+
+  double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
+
+  // An importance ratio scales how much of its row's return the row before takes.
+  double lam_after(size_t row) {
+    return row + 1 < states_.size() ? this->lam_ * field(row + 1, kRho) : 0;
+  }
+
+  void find_returns() {
+    returns_.resize(states_.size());
+    double later = 0;
+    for (size_t at = states_.size(); at-- > 0;) {
+      returns_[at] = later = lambda_return(field(at, kReward), field(at, kDiscount), lam_after(at),
+                                           field(at, kNextValue), later);
+    }
+  }
+
+  double update_oldest(double target) {
+    states_.pop(x_);
+    const double* row = rows_.pop(kFields);
+    action_ = static_cast<int>(row[kAction]);
+    const Experience e{
+        .x = x_, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
+    const double error =
+        this->guard_.checked(target - this->store_.products(x_, action_).weights, e);
+    last_step_ = this->step_size(e, 0) * e.rho;
+    this->store_.add_weights(x_, action_, last_step_ * error);
+    this->stepper_.count_error(error, e);
+    return error;
+  }
+
+  void forget() {
+    states_ = {};
+    rows_ = {};
+    last_step_ = 0;
+  }
+
+  int64_t horizon_;
+  FeatureQueue states_;
+  Queue<double> rows_;
+  std::vector<double> returns_;
+
+  // The state that was last updated, and what a unit of the newest target moved it by.
+  FeatureVector x_;
+  int action_ = 0;
+  double last_step_ = 0;
+};
+
+}  // namespace
+
+RulePtr forward_view(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+                     int64_t horizon) {
+  return on_store<ForwardView>(std::move(features), n_actions, options, horizon);
+}
+
+}  // namespace fastvfa

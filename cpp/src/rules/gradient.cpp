@@ -1,0 +1,122 @@
+// GTD2(λ), TDC(λ) and Greedy-GQ(λ) (Maei 2011), and TDRC (Ghiassian and others 2020):
+//
+//   h += β(δz − (h·x)x − κh)
+//   w += α(δz − γ(1 − λ)(h·z)x′), where GTD2 has (h·x)x in place of δz
+//
+// h·z and κh span every weight. Carrying h·z and z·z from row to row, and keeping the shrinkage of
+// h as one factor, leaves only the active features to touch.
+#include "fastvfa/rules/rules.hpp"
+#include "td/rule.hpp"
+
+namespace fastvfa {
+namespace {
+
+template <class Store>
+class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
+ public:
+  GradientTd(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+             const GradientOptions& gradient)
+      : LinearRule<Store>(std::move(features), n_actions, options), options_(gradient), h_(*this) {
+    if (gradient.beta) gradient.beta->checked(kLargestNumber, "beta");
+    require_between(gradient.regularization, 0, kLargestNumber, "regularization");
+  }
+
+  void prefetch(const FeatureVector& x) const override {
+    this->store_.prefetch(x);
+    h_.prefetch(x);
+  }
+
+  double learn(const Experience& e) override {
+    Store& w = this->store_;
+    const double lam = this->lam_, decay = this->decay_for(e);
+    const bool traced = lam > 0, tdc = options_.kind == GradientOptions::Kind::tdc;
+    w.decay(decay);
+    h_.decay(decay);
+    const double alpha = this->step_size(e, decay);
+    const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
+    const double shrink = 1 - std::min(beta * options_.regularization, 1.0);
+
+    const auto [scaled, earlier] = h_.products(e.x, e.action);
+    const double hx = this->guard_.checked(factor_ * scaled, e), hz = decay * hz_ + e.rho * hx;
+    const double value =
+        traced && tdc ? w.add_trace(e.x, e.action, e.rho) : w.products(e.x, e.action).weights;
+    const double error = this->guard_.checked(this->target_of(e) - value, e);
+
+    if (traced && tdc) {
+      w.step(alpha * error);
+    } else {
+      w.add_weights(e.x, e.action, alpha * (tdc ? e.rho * error : hx));
+    }
+    if (e.discount != 0 && lam < 1) {
+      w.add_weights(*e.next_x, e.next_action, -alpha * e.discount * (1 - lam) * hz);
+    }
+
+    shrink_secondary(shrink);
+    if (traced) {
+      h_.add_trace(e.x, e.action, e.rho);
+      const double zx = h_.products(e.x, e.action).trace;
+      zz_ = decay * decay * zz_ + e.rho * (earlier + zx);
+      check_trace(zz_);
+      hz_ = shrink * hz + beta * (error * zz_ - hx * zx);
+      h_.step(beta * error / factor_);
+    }
+    h_.add_weights(e.x, e.action, beta * ((traced ? 0 : e.rho * error) - hx) / factor_);
+    this->decay_ = e.discount * lam;
+    return error;
+  }
+
+  void end_episode() override {
+    LinearRule<Store>::end_episode();
+    h_.decay(0);
+    hz_ = zz_ = 0;
+  }
+
+  void reset() override {
+    if (this->guard_.has_seen_values()) h_.reset();
+    factor_ = 1;
+    end_episode();
+    LinearRule<Store>::reset();
+  }
+
+  void get_secondary(std::span<double> out) const override {
+    h_.get_weights(out);
+    for (double& weight : out) weight *= factor_;
+  }
+
+  void set_secondary(std::span<const double> weights) override {
+    end_episode();
+    h_.set_weights(weights);
+    factor_ = 1;
+    this->guard_.see_assigned(weights);
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    archive.within("secondary.", [&] { h_.serialize(archive); });
+    archive.scalar("secondary.factor", factor_);
+    archive.scalar("secondary.hz", hz_);
+    archive.scalar("secondary.zz", zz_);
+    Archive::check(factor_ >= kLeastFactor && factor_ <= 1, "secondary.factor");
+  }
+
+ private:
+  static constexpr double kLeastFactor = 1e-120;
+
+  void shrink_secondary(double shrink) {
+    factor_ *= shrink;
+    if (factor_ < kLeastFactor) h_.scale_weights(std::exchange(factor_, 1));
+  }
+
+  GradientOptions options_;
+  Store h_;  // holds h / factor_
+  double factor_ = 1, hz_ = 0, zz_ = 0;
+};
+
+}  // namespace
+
+RulePtr gradient_td(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+                    const GradientOptions& gradient) {
+  return on_store<GradientTd>(std::move(features), n_actions, options, gradient);
+}
+
+}  // namespace fastvfa

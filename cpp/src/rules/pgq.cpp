@@ -1,0 +1,97 @@
+// Linear PGQ (O'Donoghue and others 2017): an actor-critic, mixed with Q-learning from replay.
+//
+// The weights give q̃ itself. With π = softmax(q̃/τ) and v = Σπq̃, that is the paper's
+// q̃ = v + τ(log π + H). An error moves the policy along τ∇log π, and every action alike for v.
+#include "fastvfa/policy.hpp"
+#include "fastvfa/rules/rules.hpp"
+#include "rules/feature_replay.hpp"
+#include "td/rule.hpp"
+
+namespace fastvfa {
+namespace {
+
+template <class Store>
+class Pgq final : public LinearRule<Store> {
+ public:
+  Pgq(FeaturesPtr features, int64_t n_actions, const TdOptions& options, const PgqOptions& mix,
+      const Random& random)
+      : LinearRule<Store>(std::move(features), n_actions,
+                          {options.alpha, options.lam, {}, Target::none}),
+        mix_(mix),
+        replay_(*this, mix.buffer_size, random),
+        values_(n_actions),
+        shares_(n_actions) {
+    require_between(mix.temperature, 1e-40, kLargestNumber, "temperature");
+    require_between(mix.eta, 0, 1, "eta");
+    require_between(static_cast<double>(mix.batch_size), 1, 1e4, "batch_size");
+  }
+
+  double temperature() const override { return mix_.temperature; }
+  double largest_reward() const override { return kLargestReplayReward; }
+
+  double learn(const Experience& e) override {
+    Store& store = this->store_;
+    if (mix_.eta > 0) replay_.add(e);
+    const double decay = this->decay_for(e);
+    store.decay(decay);
+    const double alpha = this->step_size(e, decay, true, 2);
+    const double error = error_of(e, e.next_x ? soft_value(*e.next_x, e.next_mask) : 0);
+    for (int a = 0; a < this->n_actions(); ++a) store.add_trace(e.x, a, shares_[a]);
+    store.step(alpha * (1 - mix_.eta) * error);
+    this->decay_ = e.discount * this->lam_;
+
+    for (int64_t i = 0; mix_.eta > 0 && i < mix_.batch_size; ++i) {
+      Experience row = replay_.draw();
+      row.step = e.step;
+      if (row.next_x) store.values(*row.next_x, values_.data());
+      const double best =
+          row.discount == 0 ? 0 : EpsilonGreedy(values_, row.next_mask, 0).greatest();
+      const auto norm = [&] { return 2 * store.squared_norm(row.x, row.action); };
+      const double amount =
+          this->stepper_.capped(alpha, 1, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
+      for (int a = 0; a < this->n_actions(); ++a) store.add_weights(row.x, a, amount * shares_[a]);
+    }
+    return error;
+  }
+
+  void reset() override {
+    LinearRule<Store>::reset();
+    replay_.clear();
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    replay_.serialize(archive);
+  }
+
+ private:
+  // Leaves the values in `values_`, and the policy in `shares_`.
+  double soft_value(const FeatureVector& x, Mask mask) {
+    this->store_.values(x, values_.data());
+    softmax(values_, mask, mix_.temperature, shares_.data());
+    return std::inner_product(values_.begin(), values_.end(), shares_.begin(), 0.0);
+  }
+
+  // Leaves in `shares_` how much of a step each action takes.
+  double error_of(const Experience& e, double next_value) {
+    soft_value(e.x, nullptr);
+    // Shared weights cannot move the actions alike, so they follow the slope of v.
+    const bool shared = this->columns() < this->n_actions();
+    for (double& share : shares_) share = shared ? 0 : 1 - share;
+    shares_[e.action] += 1;
+    return this->guard_.checked(e.reward + e.discount * next_value - values_[e.action], e);
+  }
+
+  PgqOptions mix_;
+  FeatureReplay replay_;
+  std::vector<double> values_, shares_;
+};
+
+}  // namespace
+
+RulePtr pgq(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+            const PgqOptions& mix, const Random& random) {
+  return on_store<Pgq>(std::move(features), n_actions, options, mix, random);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,244 @@
+// SwiftTD (Javed, Sharifnassab and Sutton 2024) and Swift-Sarsa (Javed and Sutton 2025): true
+// online TD(λ), with a step size for each weight that follows its own gradient, under a bound on
+// how far one step may move a value. h is the slope of a weight in its log step size; p and z̄ are
+// its traces.
+#include <utility>
+
+#include "fastvfa/rules/rules.hpp"
+#include "rules/swift_store.hpp"
+#include "td/guard.hpp"
+#include "td/store.hpp"
+
+namespace fastvfa {
+namespace {
+
+class Swift final : public SwiftEstimator, SwiftFields {
+  using Lanes = Eigen::Array<double, SwiftStore::kLanes, 1>;
+
+ public:
+  Swift(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options)
+      : SwiftEstimator(std::move(features), n_actions), options_(options), store_(n_weights()) {
+    require_between(options.lam, 0, 1, "lam");
+    require_between(options.meta_step, 0, kLargestNumber, "meta_step");
+    require_between(options.bound, 1e-100, kLargestNumber, "bound");
+    require_between(options.decay, 1e-10, 1, "decay");
+    require_between(options.cutoff, 0, 1, "cutoff");
+    require_between(options.min_alpha, 1e-100, options.bound, "min_alpha");
+    if (options.alpha) require_between(*options.alpha, options.min_alpha, kLargestNumber, "alpha");
+  }
+
+  Target target() const override { return Target::sampled; }
+  bool multi_step() const override { return options_.lam > 0; }
+
+  void values(const FeatureVector& x, double* out) override {
+    for (int action = 0; action < n_actions(); ++action) {
+      double sum = 0;
+      for_each(x, action,
+               [&](int32_t place, double value) { sum += value * store_.weight(place); });
+      out[action] = sum;
+    }
+  }
+
+  void prefetch(const FeatureVector& x) const override {
+    for_each(x, 0, [&](int32_t place, double) { store_.prefetch(place); });
+  }
+
+  double learn(const Experience& e) override {
+    const bool fresh = decay_ * e.rho == 0;
+    decay_traces(decay_ * e.rho);
+    const auto [value, overlap, rate] = gather(e);
+    const double error = guard_.checked(e.reward + e.discount * e.next_value - value, e);
+    const double shift = fresh ? 0 : value - e.prior_value;
+    check_trace(std::abs(overlap));
+    add_to_traces(e.rho, overlap, e.rho * rate, shift);
+    decay_ = e.discount * options_.lam;
+    // Step sizes are not linear in the error, so they wait until it is final.
+    owed_error_ = e.may_be_revised ? error : 0;
+    step<true>(error + shift, error - owed_error_);
+    for (const Active& active : active_) store_.entry(active.slot)[kH] += active.h_change;
+    return error;
+  }
+
+  void revise(double shortfall) override {
+    step<false>(shortfall, std::exchange(owed_error_, 0) + shortfall);
+  }
+
+  void end_episode() override {
+    if (owed_error_ != 0) revise(0);
+    decay_ = 0;
+    decay_traces(0);
+  }
+
+  void reset() override {
+    end_episode();
+    if (used_) store_.reset();
+    guard_ = {};
+    used_ = false;
+  }
+
+  void get_weights(std::span<double> out) override {
+    for (size_t at = 0; at < out.size(); ++at) out[at] = store_.weight(at);
+  }
+
+  void get_step_sizes(std::span<double> out) const override {
+    const double first = options_.alpha.value_or(used_ ? first_alpha_ : options_.bound);
+    for (size_t at = 0; at < out.size(); ++at)
+      out[at] = store_.alpha(at) > 0 ? store_.alpha(at) : first;
+  }
+
+  void set_weights(std::span<const double> weights) override {
+    end_episode();
+    store_.set_weights(weights);
+    guard_.see_assigned(weights);
+    used_ = true;
+  }
+
+  void serialize(Archive& archive) override {
+    store_.serialize(archive);
+    guard_.serialize(archive);
+    archive.scalar("td.decay", decay_);
+    archive.scalar("swift.scale", scale_);
+    archive.scalar("swift.first_alpha", first_alpha_);
+    archive.scalar("swift.owed_error", owed_error_);
+    archive.bounded("swift.used", used_, 0, 1);
+    archive.growing("swift.fading", fading_);
+    Archive::check(
+        scale_ > 0 && std::ranges::is_sorted(fading_) &&
+            (fading_.empty() || (fading_[0] >= 0 && fading_.back() < std::ssize(store_.blocks()))),
+        "swift.fading");
+  }
+
+ private:
+  struct Active {
+    int slot;
+    double x, h_change;
+  };
+
+  struct Sums {
+    double value, overlap, rate;  // w·x, z·x and Σαx²
+  };
+
+  // Calls `visit(place among the weights, value of the feature)`.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
+    const int width = columns(), n = features()->n_features();
+    if (x.layout == Layout::binary) {
+      for (int i = 0; i < x.count; ++i) visit(x.indices[i] * width + action, 1.0);
+    } else if (width < n_actions()) {
+      for (int i = 0; i < n; ++i) visit(i, x.values[action * n + i]);
+    } else {
+      for (int i = 0; i < x.count; ++i) visit(x.index(i) * width + action, x.values[i]);
+    }
+  }
+
+  void decay_traces(double decay) {
+    scale_ *= decay;
+    if (scale_ == 0) store_.retire_all();
+    // From the last, so that an entry that moves into a freed slot has been looked at.
+    for (; !fading_.empty(); fading_.pop_back()) {
+      const int first = fading_.back() * SwiftStore::kLanes;
+      for (int slot = std::min(first + SwiftStore::kLanes, store_.size()); slot-- > first;) {
+        const auto entry = store_.entry(slot);
+        if (std::abs(entry[kZ]) * scale_ <= entry[kNegligible]) store_.retire(slot);
+      }
+    }
+    if (scale_ > 1e-30 && scale_ < 1e30) return;
+    for (auto& block : store_.blocks()) {
+      for (const auto trace : {kZ, kP, kBarZ}) block[trace] *= scale_;
+    }
+    scale_ = 1;
+  }
+
+  // Lists the weights that the row touches, each once.
+  Sums gather(const Experience& e) {
+    if (first_alpha_ == 0 || !used_) choose_first_alpha(e);
+    active_.clear();
+    for_each(e.x, e.action, [&](int32_t place, double x) {
+      if (x == 0) return;
+      const size_t slot = store_.slot_of(place, first_alpha_);
+      if (slot >= listed_at_.size()) listed_at_.resize(2 * slot + 1);
+      size_t& at = listed_at_[slot];
+      if (at < active_.size() && active_[at].slot == int(slot)) return void(active_[at].x += x);
+      at = active_.size();
+      active_.push_back({int(slot), x, 0});
+    });
+    Sums sums{};
+    for (const auto& [slot, x, _] : active_) {
+      const auto entry = store_.entry(slot);
+      sums.value += entry[kWeight] * x;
+      sums.overlap += entry[kZ] * x;
+      sums.rate += entry[kAlpha] * x * x;
+    }
+    sums.overlap *= scale_;
+    return sums;
+  }
+
+  void choose_first_alpha(const Experience& e) {
+    double norm = 0;
+    for_each(e.x, e.action, [&](int32_t, double x) { norm += x * x; });
+    first_alpha_ = options_.alpha.value_or(
+        std::max(options_.bound / std::max(norm, 1.0) / 2, options_.min_alpha));
+    used_ = true;
+  }
+
+  void add_to_traces(double rho, double overlap, double rate, double shift) {
+    const bool overshoots = rate > options_.bound;
+    const double damping = rho * (overshoots ? options_.bound / rate : 1), unit = 1 / scale_;
+    for (auto& [slot, x, h_change] : active_) {
+      const auto e = store_.entry(slot);
+      const double increment = damping * e[kAlpha] * x;
+      if (overshoots) {
+        e[kH] = e[kOldH] = e[kBarZ] = 0;
+        const double decay = x * x == 1 ? options_.decay : std::pow(options_.decay, x * x);
+        e[kAlpha] = std::max(e[kAlpha] * decay, options_.min_alpha);
+      }
+      e[kZ] += unit * increment * (1 - overlap);
+      e[kP] += unit * rho * x * e[kOldH];
+      e[kBarZ] += unit * increment * (1 - overlap - x * scale_ * e[kBarZ]);
+      e[kNegligible] = std::max(options_.cutoff * std::abs(increment), 1e-200);
+      e[kWeight] -= increment * shift;
+      h_change =
+          -x * (e[kOldH] * (scale_ * e[kZ] - increment) + e[kH] * increment) - increment * shift;
+    }
+  }
+
+  // The weights move by `amount`·z, and the step sizes by the TD error.
+  template <bool kNewRow>
+  void step(double amount, double error) {
+    const double along = amount * scale_, meta = options_.meta_step * error * scale_;
+    const double next_scale = scale_ * decay_, least = options_.min_alpha, most = options_.bound;
+    const std::span blocks = store_.blocks();
+    if (kNewRow) fading_.resize(blocks.size());
+    size_t n_fading = 0;
+    for (size_t at = 0; at < blocks.size(); ++at) {
+      SwiftStore::Block& b = blocks[at];
+      b[kWeight] += along * b[kZ];
+      if (kNewRow) b[kOldH] = b[kH];
+      b[kH] += along * b[kBarZ];
+      const Lanes exponent = meta * b[kP] / b[kAlpha];
+      b[kAlpha] = (b[kAlpha] * exponent.exp()).min(most).max(least);
+      if (!kNewRow) continue;
+      fading_[n_fading] = static_cast<int32_t>(at);
+      n_fading += (b[kZ].abs() * next_scale - b[kNegligible]).minCoeff() <= 0;
+    }
+    if (kNewRow) fading_.resize(n_fading);
+  }
+
+  SwiftOptions options_;
+  SwiftStore store_;
+  Guard guard_;
+  double decay_ = 0, scale_ = 1, first_alpha_ = 0, owed_error_ = 0;
+  bool used_ = false;
+  std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
+  std::vector<Active> active_;
+  std::vector<size_t> listed_at_;  // where each slot was last put in `active_`
+};
+
+}  // namespace
+
+std::shared_ptr<SwiftEstimator> swift_td(FeaturesPtr features, int64_t n_actions,
+                                         const SwiftOptions& options) {
+  return std::make_shared<Swift>(std::move(features), n_actions, options);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,105 @@
+"""True online TD(λ) that tunes a step size for each weight."""
+
+from typing import Any
+
+from fastvfa import _core
+from fastvfa._arguments import Floats
+from fastvfa.features.base import Features, read_features
+from fastvfa.learners import defaults
+from fastvfa.learners.agent import Agent, agent_settings
+from fastvfa.learners.base import Learner, Predictor
+from fastvfa.saving import Setting
+from fastvfa.schedules import Scheduled
+
+META_STEP = 1e-3
+BOUND = 0.1
+DECAY = 0.999
+CUTOFF = 1e-4
+MIN_ALPHA = 1e-10
+
+
+class _Swift(Learner):
+    alpha = Setting[float | None]()
+    lam = Setting[float]()
+    meta_step = Setting[float]()
+    bound = Setting[float]()
+    decay = Setting[float]()
+    cutoff = Setting[float]()
+    min_alpha = Setting[float]()
+
+    def __init__(self, settings: dict[str, Any], alpha: float | None, **numbers: float) -> None:
+        rule: dict[str, Any] = {name: _core.read_number(x, name) for name, x in numbers.items()}
+        rule["alpha"] = None if alpha is None else _core.read_number(alpha, "alpha")
+        features, n_actions = read_features(settings["features"]), settings.get("n_actions", 1)
+        estimator = _core.swift_td(features, n_actions, _core.SwiftOptions(**rule))
+        super().__init__(estimator, **settings, **rule)
+
+    @property
+    def step_sizes(self) -> Floats:
+        """The step size of each weight, as a copy."""
+        return _core.step_sizes(self).reshape(self._weights_shape)
+
+
+class SwiftTD(_Swift, Predictor):
+    """Each step size starts at `alpha` and follows its own gradient (Javed and others 2024).
+
+    A step that would remove more than `bound` of the error is cut to that, and its step sizes
+    shrink by `decay`. A trace is dropped below `cutoff` of its last increment.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        *,
+        gamma: float = defaults.GAMMA,
+        alpha: float | None = None,
+        lam: float = 0.9,
+        meta_step: float = META_STEP,
+        bound: float = BOUND,
+        decay: float = DECAY,
+        cutoff: float = CUTOFF,
+        min_alpha: float = MIN_ALPHA,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(
+            {"features": features, "gamma": gamma, "seed": seed},
+            alpha,
+            lam=lam,
+            meta_step=meta_step,
+            bound=bound,
+            decay=decay,
+            cutoff=cutoff,
+            min_alpha=min_alpha,
+        )
+
+
+class SwiftSarsa(_Swift, Agent):
+    """`SwiftTD` on the values of actions (Javed and Sutton 2025)."""
+
+    def __init__(
+        self,
+        features: Features,
+        n_actions: int,
+        *,
+        gamma: float = defaults.GAMMA,
+        alpha: float | None = None,
+        epsilon: Scheduled = defaults.EPSILON,
+        lam: float | None = None,
+        meta_step: float = META_STEP,
+        bound: float = BOUND,
+        decay: float = DECAY,
+        cutoff: float = CUTOFF,
+        min_alpha: float = MIN_ALPHA,
+        action_start: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(
+            agent_settings(features, n_actions, gamma, epsilon, action_start, seed),
+            alpha,
+            lam=defaults.control_lambda(features) if lam is None else lam,
+            meta_step=meta_step,
+            bound=bound,
+            decay=decay,
+            cutoff=cutoff,
+            min_alpha=min_alpha,
+        )
