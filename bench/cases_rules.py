@@ -5,7 +5,7 @@ import numpy as np
 
 import fastvfa as fv
 from case import case
-from streams import lstd_stream, sparse_stream
+from streams import small_stream, sparse_stream
 from timing import Work
 
 
@@ -29,7 +29,7 @@ SWIFT = {
 @case(
     "SwiftTD, the sparse stream, by `step`", "swifttd", 6, make=sparse_stream, lam=0.9, by_step=True
 )
-@case("SwiftTD(0.5), 16 active of 1,024", "swifttd", make=lstd_stream, lam=0.5, by_step=False)
+@case("SwiftTD(0.5), 16 active of 1,024", "swifttd", make=small_stream, lam=0.5, by_step=False)
 def swift(make, lam, by_step):
     import swifttd
 
@@ -64,7 +64,7 @@ for kind in (fv.GTD2, fv.TDC, fv.TDRC, fv.EmphaticTD):
         case(f"{kind.__name__}({lam}), the sparse stream", "`TD`", 1 / 3, kind=kind, lam=lam)(
             against_td
         )
-case("TDRC(0.9), 16 active of 1,024", "`TD`", kind=fv.TDRC, lam=0.9, make=lstd_stream)(against_td)
+case("TDRC(0.9), 16 active of 1,024", "`TD`", kind=fv.TDRC, lam=0.9, make=small_stream)(against_td)
 case("NStepTD(8), the sparse stream", "`TD`", kind=fv.NStepTD, lam=0.9, n=8)(against_td)
 case("LambdaReturn(0.9), the sparse stream", "`TD`", kind=fv.LambdaReturn, lam=0.9)(against_td)
 
@@ -127,7 +127,7 @@ OWN_GAMMAS = np.linspace(0.5, 0.99, 100)
     make=sparse_stream,
     lam=0,
 )
-@case("100 predictions at once, TD(0.9), 16 active of 1,024", "100 learners", 5, make=lstd_stream)
+@case("100 predictions at once, TD(0.9), 16 active of 1,024", "100 learners", 5, make=small_stream)
 @case(
     "100 predictions, each with its own γ, the sparse stream",
     "100 learners",
@@ -137,13 +137,13 @@ OWN_GAMMAS = np.linspace(0.5, 0.99, 100)
 @case(
     "100 predictions, each with its own γ, 16 active of 1,024",
     "100 learners",
-    make=lstd_stream,
+    make=small_stream,
     gamma=OWN_GAMMAS,
 )
 @case(
     "100 predictions at once, LSTD, 16 active of 1,024",
     "100 learners",
-    make=lstd_stream,
+    make=small_stream,
     kind=fv.LSTD,
     lam=0,
 )

@@ -57,3 +57,9 @@ def mountain_car_rows(n: int) -> dict[str, np.ndarray]:
         "next_obs": next_obs,
         "terminated": terminated,
     }
+
+
+def small_stream(n: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """16 active features out of 1,024, from a 2-d walk."""
+    states = wandering_states(n, 2)
+    return tile_rows(states, 16, 7), np.sin(6 * states.sum(axis=1)), 16 * 8**2

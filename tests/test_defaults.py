@@ -76,3 +76,14 @@ def test_skewed_observations_are_told_apart():
             return self.obs, float(action == (self.obs[0] > 1)), True, False, {}
 
     assert scores(fv.Sarsa, Threshold(), 0, 50_000, episodes=1000)[0] > 0.9
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "kind",
+    [fv.MonteCarloControl, fv.NStepSarsa, fv.LambdaReturnSarsa, fv.GreedyGQ, fv.SwiftSarsa, fv.PGQ],
+)
+def test_the_other_agents_balance_the_pole_with_their_defaults(kind):
+    agent = kind.for_env("CartPole-v1", seed=0)
+    agent.learn("CartPole-v1", 1_000_000)
+    assert fv.evaluate(agent, "CartPole-v1", seed=0).mean >= 475

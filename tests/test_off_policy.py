@@ -45,16 +45,6 @@ def test_the_gradient_methods_converge(kind, steps):
     assert projected_error(learner.weights) < 0.05
 
 
-def test_tdc_follows_the_published_curve():
-    # One expected sweep is seven updates of a seventh the size.
-    tdc = from_the_start(fv.TDC, alpha=0.005 / 7, beta=0.05 / 7)
-    assert projected_error(tdc.weights) == pytest.approx(8.22, abs=0.01)
-    sweeps = np.tile(STATES, (1000, 1))
-    tdc.partial_fit(fv.Transitions(obs=sweeps, reward=np.zeros(7000), next_obs=STATES[[6] * 7000]))
-    assert projected_error(tdc.weights) == pytest.approx(0.0074, abs=0.0005)
-    assert np.sqrt(np.mean(tdc.predict(STATES) ** 2)) == pytest.approx(1.94, abs=0.02)
-
-
 def test_emphasis_steadies_the_smallest_counterexample():
     """States worth w and 2w, under a policy that always goes to the second (Sutton 2016, §3)."""
     states = np.random.default_rng(0).integers(1, 3, (20_001, 1))

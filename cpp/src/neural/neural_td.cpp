@@ -51,8 +51,7 @@ class NeuralTd final : public SteppedRule {
     auto trace = entries(trace_);
     trace = without_denormals(static_cast<float>(decay) * trace +
                               static_cast<float>(e.rho) * entries(gradient_));
-    if (!(std::abs(amount) * trace.matrix().norm() <=
-          kLargestNetworkNumber)) {
+    if (!(std::abs(amount) * trace.matrix().norm() <= kLargestNetworkNumber)) {
       trace.setZero();
       throw DivergenceError(message("learning diverged at step ", e.step,
                                     ": the update overflows; the likely cause is a step size or "

@@ -10,19 +10,22 @@
 namespace fastvfa {
 namespace {
 
-// Outputs whose traces fade at a like pace, so that it pays to fold them together.
+// Outputs whose traces fade at a like pace, so that it pays to keep them together.
 template <bool kShared>
 struct OutputGroup {
   using Store = WideStore<kShared>;
 
   OutputGroup(int n_features, std::vector<int> members, const std::vector<double>& all_gammas)
-      : outputs(std::move(members)), store(n_features, static_cast<int>(outputs.size())) {
-    gammas = prior = of(all_gammas.data());
-    prior.setZero();
-  }
+      : outputs(std::move(members)),
+        prior(
+            Outputs::Zero((outputs.size() + kOutputsInLine - 1) / kOutputsInLine * kOutputsInLine)),
+        gammas(of(all_gammas.data(), all_gammas[outputs[0]])),
+        store(n_features, static_cast<int>(prior.size())) {}
 
-  Outputs of(const double* all) const {
-    return Outputs::NullaryExpr(outputs.size(), [&](Eigen::Index k) { return all[outputs[k]]; });
+  Outputs of(const double* all, double padding = 0) const {
+    Outputs own = Outputs::Constant(prior.size(), padding);
+    for (size_t k = 0; k < outputs.size(); ++k) own[k] = all[outputs[k]];
+    return own;
   }
 
   void put(const Outputs& own, double* all) const {
@@ -43,8 +46,8 @@ struct OutputGroup {
   }
 
   std::vector<int> outputs;
+  Outputs prior, gammas;
   Store store;
-  Outputs gammas, prior;
 };
 
 class ManyTd final : public SteppedRule {
@@ -55,8 +58,8 @@ class ManyTd final : public SteppedRule {
         trace_(options.trace),
         errors_(gammas.size()) {
     for (const double gamma : gammas) require_between(gamma, 0, 1, "gamma");
-    require_memory(16.0 * static_cast<double>(n_weights()), "the weights",
-                   "use fewer features or outputs");
+    require_memory(16.0 * this->features()->n_features() * (n_outputs() + kOutputsInLine),
+                   "the weights", "use fewer features or outputs");
     greatest_gamma_ = std::ranges::max(gammas);
     form_groups(gammas);
   }
@@ -99,19 +102,24 @@ class ManyTd final : public SteppedRule {
   }
 
   void reset() override {
+    if (guard_.has_seen_values()) for_each([](auto& group) { group.store.reset(); });
     end_episode();
-    if (guard_.has_seen_values()) for_each([](auto& group) { group.store.zero_weights(); });
     SteppedRule::reset();
   }
 
   void get_weights(std::span<double> out) override {
-    for_each_weight([&](auto& store, int i, int k, size_t at) { out[at] = store.weight(i, k); });
+    for_each([&](auto& group) {
+      for (int i = 0; i < features()->n_features(); ++i)
+        group.put(group.store.weights(i), &out[i * errors_.size()]);
+    });
   }
 
   void set_weights(std::span<const double> weights) override {
     end_episode();
-    for_each_weight(
-        [&](auto& store, int i, int k, size_t at) { store.set_weight(i, k, weights[at]); });
+    for_each([&](auto& group) {
+      for (int i = 0; i < features()->n_features(); ++i)
+        group.store.set_weights(i, group.of(&weights[i * errors_.size()]));
+    });
     guard_.see_assigned(weights);
   }
 
@@ -127,14 +135,15 @@ class ManyTd final : public SteppedRule {
   }
 
  private:
-  // A group is folded as often as its shortest trace needs, over as many features as its longest
-  // holds. So within one, the rates of decay differ by a factor of 3 at most.
+  // A group opens spans as often as its shortest trace needs, and keeps them up as long as its
+  // longest lasts. So within one, the rates of decay differ by a factor of 30 at most.
   void form_groups(const std::vector<double>& gammas) {
     std::vector<int> order(gammas.size());
     std::iota(order.begin(), order.end(), 0);
     if (lam_ > 0) std::ranges::stable_sort(order, {}, [&](int output) { return -gammas[output]; });
     for (auto first = order.begin(), end = first; first != order.end(); first = end) {
-      const double slowest = gammas[*first] * lam_, fastest = std::pow(std::min(slowest, 0.999), 3);
+      const double slowest = gammas[*first] * lam_,
+                   fastest = std::pow(std::min(slowest, 0.999), 30);
       while (end != order.end() && end - first < Outputs::MaxRowsAtCompileTime &&
              gammas[*end] * lam_ >= fastest) {
         ++end;
@@ -151,18 +160,6 @@ class ManyTd final : public SteppedRule {
   template <class Visit>
   void for_each(Visit visit) {
     for (auto& group : groups_) std::visit(visit, group);
-  }
-
-  // Calls `visit(store, feature, output in the store, place among all weights)`.
-  template <class Visit>
-  void for_each_weight(Visit visit) {
-    for_each([&](auto& group) {
-      for (int i = 0; i < features()->n_features(); ++i) {
-        for (int k = 0; k < std::ssize(group.outputs); ++k) {
-          visit(group.store, i, k, i * errors_.size() + group.outputs[k]);
-        }
-      }
-    });
   }
 
   Trace trace_;

@@ -1,9 +1,12 @@
 // SparseStore's lazy weights for a row of outputs, on any features: w = u + ẑ·S and z = c·ẑ.
 //
-// Outputs with one γ share their trace, so ẑ and c are then single numbers.
+// Rows are too long to fold. When c has fallen too far, the span of steps that it covered is closed
+// and a new one opens. A feature stays in the span that last touched it, whose own S and c take in
+// the later ones: w = u + ẑ(Sₑ + cₑS) and z = cₑ·c·ẑ. Outputs with one γ share ẑ and c.
 #pragma once
 
 #include <Eigen/Core>
+#include <utility>
 #include <vector>
 
 #include "fastvfa/features/features.hpp"
@@ -11,8 +14,9 @@
 
 namespace fastvfa {
 
-// Has a limit on its length so that it needs no allocation.
+// Has a limit on its length so that it needs no allocation. The length is whole cache lines.
 using Outputs = Eigen::Array<double, Eigen::Dynamic, 1, 0, 128>;
+inline constexpr int kOutputsInLine = 8;
 
 template <bool kShared>
 class WideStore {
@@ -24,83 +28,14 @@ class WideStore {
     TraceNumber trace;
   };
 
-  WideStore(int n_features, int width)
+  WideStore(size_t n_features, int width)
       : width_(width),
-        traces_(kShared ? 1 : width),
-        stride_(width + traces_),
-        cells_(n_features * stride_),
-        listed_(n_features),
-        scale_(filled(1)),
-        sum_(Outputs::Zero(width)) {}
-
-  void prefetch(const FeatureVector& x) const {
-    if (x.layout == Layout::dense || cells_.size() < kNumbersInCache) return;
-    for (int i = 0; i < x.count; ++i) {
-      for (size_t at = 0; at < stride_; at += 8) fastvfa::prefetch(row(x.indices[i]) + at);
-    }
+        n_traces_(kShared ? 1 : width),
+        bases_(n_features * width),
+        traces_(n_features * n_traces_),
+        span_of_(n_features) {
+    start_spans();
   }
-
-  Products products(const FeatureVector& x, int) const {
-    Outputs bases = Outputs::Zero(width_);
-    TraceNumber traces = filled(0);
-    for (int i = 0; i < x.count; ++i) {
-      bases += x.value(i) * base(x.index(i));
-      traces += x.value(i) * trace(x.index(i));
-    }
-    return {bases + traces * sum_, traces * scale_};
-  }
-
-  // z += amount·x. Returns w·x, which that leaves unchanged.
-  template <class Amount>
-  Outputs add_trace(const FeatureVector& x, int, const Amount& amount) {
-    const TraceNumber unit = amount / scale_;
-    const Outputs offset = unit * sum_;
-    Outputs bases = Outputs::Zero(width_);
-    TraceNumber traces = filled(0);
-    for (int i = 0; i < x.count; ++i) {
-      const int32_t at = x.index(i);
-      const double value = x.value(i);
-      if (!std::exchange(listed_[at], true)) live_.push_back(at);
-      bases += value * base(at);
-      traces += value * trace(at);
-      base(at) -= value * offset;
-      trace(at) += value * unit;
-    }
-    return bases + traces * sum_;
-  }
-
-  Outputs replace_trace(const FeatureVector& x, int, double amount) {
-    for (int i = 0; i < x.count; ++i) {
-      if (x.value(i) == 0) continue;
-      base(x.index(i)) += trace(x.index(i)) * sum_;
-      trace(x.index(i)) = filled(0);
-    }
-    return add_trace(x, 0, amount);
-  }
-
-  void add_weights(const FeatureVector& x, int, const Outputs& amount) {
-    for (int i = 0; i < x.count; ++i) base(x.index(i)) += x.value(i) * amount;
-  }
-
-  void step(const Outputs& amount) { sum_ += amount * scale_; }
-
-  void decay(const TraceNumber& factor) {
-    if (live_.empty()) return;
-    scale_ *= factor;
-    peak_ = std::max(peak_, size_of(scale_));
-    if (!(size_of(1 / scale_) * peak_ < 1 / kScaleRange) || peak_ > 1 / kScaleRange ||
-        ++age_ > std::ssize(live_) + 1024) {
-      fold();
-    }
-  }
-
-  double weight(int feature, int output) const {
-    return row(feature)[output] + row(feature)[width_ + (kShared ? 0 : output)] * sum_[output];
-  }
-
-  // With the trace cleared.
-  void set_weight(int feature, int output, double weight) { row(feature)[output] = weight; }
-  void zero_weights() { std::ranges::fill(cells_, 0); }
 
   TraceNumber filled(double value) const {
     if constexpr (kShared) {
@@ -110,72 +45,255 @@ class WideStore {
     }
   }
 
+  void prefetch(const FeatureVector& x) const {
+    if (x.layout == Layout::dense || bases_.size() < kNumbersInCache) return;
+    for (int i = 0; i < x.count; ++i) {
+      const size_t feature = x.indices[i];
+      fastvfa::prefetch(&span_of_[feature]);
+      for (int at = 0; at < n_traces_; at += kOutputsInLine)
+        fastvfa::prefetch(&traces_[feature * n_traces_ + at]);
+      for (int at = 0; at < width_; at += kOutputsInLine)
+        fastvfa::prefetch(&bases_[feature * width_ + at]);
+    }
+  }
+
+  Products products(const FeatureVector& x, int) const {
+    Products sums{Outputs::Zero(width_), filled(0)};
+    int i = 0;
+    for (; i + 4 <= x.count; i += 4) add_rows<4>(x, i, sums);
+    for (; i < x.count; ++i) add_rows<1>(x, i, sums);
+    return {sums.weights + sums.trace * sum_, sums.trace * scale_};
+  }
+
+  // z += amount·x. Returns w·x, which that leaves unchanged.
+  template <class Amount>
+  Outputs add_trace(const FeatureVector& x, int, const Amount& amount) {
+    const TraceNumber unit = amount / scale_;
+    const Outputs offset = unit * sum_, before = products(x, 0).weights;
+    for (int i = 0, width = width_; i < x.count; ++i) {
+      const Row row = row_of(x.index(i));
+      const double value = x.value(i);
+      for (int at = 0; at < width; at += kOutputsInLine) {
+        line(row.bases, at) = row.base(at) - value * line(offset.data(), at);
+        if constexpr (!kShared)
+          line(row.traces, at) = row.trace(at) + value * line(unit.data(), at);
+      }
+      if constexpr (kShared) *row.traces = row.trace(0) + value * unit;
+      move(x.index(i), open_);
+    }
+    traced_ = true;
+    return before;
+  }
+
+  Outputs replace_trace(const FeatureVector& x, int, double amount) {
+    for (int i = 0; i < x.count; ++i) {
+      if (x.value(i) != 0) set_weights(x.index(i), weights(x.index(i)));
+    }
+    return add_trace(x, 0, amount);
+  }
+
+  void add_weights(const FeatureVector& x, int, const Outputs& amount) {
+    for (int i = 0, width = width_; i < x.count; ++i) {
+      double *bases = &bases_[size_t(x.index(i)) * width], value = x.value(i);
+      for (int at = 0; at < width; at += kOutputsInLine)
+        line(bases, at) += value * line(amount.data(), at);
+    }
+  }
+
+  void step(const Outputs& amount) { sum_ += amount * scale_; }
+
+  void decay(const TraceNumber& factor) {
+    if (!traced_) return;
+    scale_ *= factor;
+    peak_ = std::max(peak_, size_of(scale_));
+    // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
+    if (!(std::max(size_of(1 / scale_), 1.0) * peak_ < 1 / kScaleRange) || ++age_ > 1024)
+      close_span();
+  }
+
+  Outputs weights(int feature) const {
+    Outputs out(width_);
+    const Row row = row_of(feature);
+    for (int at = 0; at < width_; at += kOutputsInLine) {
+      line(out.data(), at) = row.base(at) + row.trace(at) * line(sum_.data(), at);
+    }
+    return out;
+  }
+
+  // Clears the feature's trace.
+  void set_weights(int feature, const Outputs& weights) {
+    const Row row = row_of(feature);
+    std::ranges::copy(weights, row.bases);
+    std::fill_n(row.traces, n_traces_, 0);
+    move(feature, kUntraced);
+  }
+
+  void reset() {
+    std::ranges::fill(bases_, 0);
+    std::ranges::fill(traces_, 0);
+    std::ranges::fill(span_of_, kUntraced);
+    start_spans();
+  }
+
   void serialize(Archive& archive) {
-    archive.fixed("cells", std::span<double>(cells_));
-    archive.growing("live", live_);
-    archive.fixed("scale", std::span(reinterpret_cast<double*>(first_of(scale_)), traces_));
+    archive.fixed("bases", std::span<double>(bases_));
+    archive.fixed("traces", std::span<double>(traces_));
+    archive.fixed("span_of", std::span<int32_t>(span_of_));
+    archive.growing("spans", spans_);
+    archive.fixed("scale", std::span(data_of(scale_), n_traces_));
     archive.fixed("sum", std::span(sum_.data(), width_));
     archive.scalar("peak", peak_);
     archive.count("age", age_);
+    archive.bounded("traced", traced_, 0, 1);
+    const int64_t count = std::ssize(spans_) / (width_ + n_traces_);
+    archive.bounded("open", open_, kUntraced + 1, count - 1);
     if (!archive.loading()) return;
+
     Archive::check(size_of(1 / scale_) < 1 / kScaleRange, "scale");
-    for (const size_t at : live_) {
-      Archive::check(at < listed_.size() && !std::exchange(listed_[at], true), "live");
+    spans_.resize(count * (width_ + n_traces_));
+    members_.assign(count, 0);
+    for (const size_t span : span_of_) {
+      Archive::check(span < members_.size(), "span_of");
+      ++members_[span];
+    }
+    for (int32_t span = kUntraced + 1; span < count; ++span) {
+      if (span == open_) continue;
+      if (members_[span] == 0) free_.push_back(span);
+      if (members_[span] > 0 && size_of(scale_of(span)) > 0) fading_.push_back(span);
     }
   }
 
  private:
   static constexpr size_t kNumbersInCache = (512 << 10) / 8;
+  static constexpr int32_t kUntraced = 0;  // a span whose S and c stay zero
 
-  static double* first_of(double& number) { return &number; }
-  static double* first_of(Outputs& numbers) { return numbers.data(); }
+  using Line = Eigen::Array<double, kOutputsInLine, 1>;
 
-  double* row(size_t feature) const {
-    return const_cast<double*>(cells_.data()) + feature * stride_;
-  }
-  auto base(size_t feature) const { return Eigen::ArrayXd::Map(row(feature), width_); }
+  static auto line(double* row, int at) { return Line::Map(row + at); }
+  static auto line(const double* row, int at) { return Line::Map(row + at); }
+  static double* data_of(double& number) { return &number; }
+  static double* data_of(Outputs& numbers) { return numbers.data(); }
 
-  decltype(auto) trace(size_t feature) const {
-    if constexpr (kShared) {
-      return row(feature)[width_];
-    } else {
-      return Eigen::ArrayXd::Map(row(feature) + width_, width_);
+  // `base` and `trace` are the feature's u and ẑ as they would be in the open span.
+  struct Row {
+    double *bases, *traces;
+    const double *span_sum, *span_scale;
+    double only_trace;  // a copy, which a store to `bases` cannot be feared to change
+
+    Line base(int at) const {
+      if constexpr (kShared) return line(bases, at) + only_trace * line(span_sum, at);
+      return line(bases, at) + line(traces, at) * line(span_sum, at);
     }
-  }
 
-  void fold() {
-    // Youngest first, while they are in the cache; a trace this far below theirs is rounding error.
-    double largest = 0;
-    size_t kept = live_.size();
-    for (size_t i = live_.size(); i-- > 0;) {
-      const int32_t at = live_[i];
-      base(at) += trace(at) * sum_;
-      trace(at) *= scale_;
-      const double size = size_of(trace(at));
-      largest = std::max(largest, size);
-      if (size > 1e-11 * largest + 1e-200) {
-        live_[--kept] = at;
+    auto trace(int at) const {
+      if constexpr (kShared) {
+        return only_trace * *span_scale;
       } else {
-        trace(at) = filled(0);
-        listed_[at] = false;
+        return Line(line(traces, at) * line(span_scale, at));
       }
     }
-    live_.erase(live_.begin(), live_.begin() + kept);
+  };
+
+  Row row_of(size_t feature) const {
+    const double* span = &spans_[size_t(span_of_[feature]) * (width_ + n_traces_)];
+    auto* traces = const_cast<double*>(&traces_[feature * n_traces_]);
+    return {const_cast<double*>(&bases_[feature * width_]), traces, span, span + width_, *traces};
+  }
+
+  // Several rows at a time pass over the sums once, and wait for memory together.
+  template <int kRows>
+  [[gnu::always_inline]] void add_rows(const FeatureVector& x, int first, Products& sums) const {
+    Row rows[kRows];
+    double values[kRows];
+    for (int r = 0; r < kRows; ++r) {
+      rows[r] = row_of(x.index(first + r));
+      values[r] = x.value(first + r);
+      if constexpr (kShared) sums.trace += values[r] * rows[r].trace(0);
+    }
+    for (int at = 0, width = width_; at < width; at += kOutputsInLine) {
+      Line bases = line(sums.weights.data(), at);
+      for (int r = 0; r < kRows; ++r) bases += values[r] * rows[r].base(at);
+      line(sums.weights.data(), at) = bases;
+      if constexpr (!kShared) {
+        for (int r = 0; r < kRows; ++r)
+          line(sums.trace.data(), at) += values[r] * rows[r].trace(at);
+      }
+    }
+  }
+
+  auto sum_of(size_t span) {
+    return Eigen::ArrayXd::Map(&spans_[span * (width_ + n_traces_)], width_);
+  }
+  auto scale_of(size_t span) {
+    return Eigen::ArrayXd::Map(sum_of(span).data() + width_, n_traces_);
+  }
+
+  void move(size_t feature, int32_t to) {
+    const int32_t from = std::exchange(span_of_[feature], to);
+    ++members_[to];
+    if (--members_[from] == 0 && from != kUntraced && from != open_) emptied_.push_back(from);
+  }
+
+  void start_spans() {
+    spans_.assign(width_ + n_traces_, 0);
+    members_ = {static_cast<int32_t>(span_of_.size())};
+    fading_ = free_ = emptied_ = {};
+    traced_ = false;
+    open_span();
+  }
+
+  void open_span() {
+    if (free_.empty()) {
+      free_.push_back(static_cast<int32_t>(members_.size()));
+      members_.push_back(0);
+      spans_.resize(spans_.size() + width_ + n_traces_);
+    }
+    open_ = free_.back();
+    free_.pop_back();
+    sum_of(open_).setZero();
+    scale_of(open_).setOnes();
+    sum_ = Outputs::Zero(width_);
     scale_ = filled(1);
-    sum_.setZero();
     peak_ = 1;
     age_ = 0;
+  }
+
+  void close_span() {
+    double largest = 0;
+    (members_[open_] > 0 ? fading_ : emptied_).push_back(open_);
+    std::erase_if(fading_, [&](int32_t span) {
+      if (members_[span] == 0) return true;
+      auto scale = scale_of(span);
+      if constexpr (kShared) {
+        sum_of(span) += scale[0] * sum_;
+      } else {
+        sum_of(span) += scale * sum_;
+      }
+      // Below this, a trace is smaller than the rounding error of w = u + ẑ·S.
+      scale = (scale * scale_ > 1e-16).select(scale * scale_, 0.0);
+      largest = std::max(largest, size_of(scale));
+      return size_of(scale) == 0;
+    });
+    free_.insert(free_.end(), emptied_.begin(), emptied_.end());
+    emptied_.clear();
+    traced_ = !fading_.empty();
+    open_span();
     check_trace(largest);
   }
 
-  int width_;
-  size_t traces_, stride_;
-  Table<double> cells_;  // for each feature, u and then ẑ
-  std::vector<uint8_t> listed_;
-  std::vector<int32_t> live_;
-  TraceNumber scale_;
+  int width_, n_traces_;
+  Table<double> bases_, traces_;
+  Table<int32_t> span_of_;
+
+  std::vector<double> spans_;  // Sₑ and then cₑ of each
+  std::vector<int32_t> members_, fading_, emptied_, free_;
+  int32_t open_ = 0;
+  bool traced_ = false;
+
+  // Of the open span. Precision is lost as c falls from its peak.
   Outputs sum_;
-  double peak_ = 1;  // precision is lost as c falls from it
+  TraceNumber scale_;
+  double peak_ = 1;
   int64_t age_ = 0;
 };
 

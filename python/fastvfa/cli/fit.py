@@ -36,6 +36,17 @@ METHODS: dict[str, Any] = {
     "lstdq": fv.LSTDQ,
     "lspi": fv.LSPI,
     "fitted-q": fv.FittedQ,
+    "td": fv.TD,
+    "true-online-td": fv.TrueOnlineTD,
+    "monte-carlo": fv.MonteCarlo,
+    "n-step-td": fv.NStepTD,
+    "lambda-return": fv.LambdaReturn,
+    "gtd2": fv.GTD2,
+    "tdc": fv.TDC,
+    "tdrc": fv.TDRC,
+    "emphatic-td": fv.EmphaticTD,
+    "atd": fv.ATD,
+    "swift-td": fv.SwiftTD,
 }
 CHUNK_ROWS = 250_000
 ESTIMATE_ROWS = 2_000_000  # the estimate of the value keeps its rows, so it takes no more

@@ -12,6 +12,7 @@ from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
 META_STEP = 1e-3
+CONTROL_META_STEP = 1e-5  # a changing policy gives large errors, which it counts squared
 BOUND = 0.1
 DECAY = 0.999
 CUTOFF = 1e-4
@@ -85,7 +86,7 @@ class SwiftSarsa(_Swift, Agent):
         alpha: float | None = None,
         epsilon: Scheduled = defaults.EPSILON,
         lam: float | None = None,
-        meta_step: float = META_STEP,
+        meta_step: float = CONTROL_META_STEP,
         bound: float = BOUND,
         decay: float = DECAY,
         cutoff: float = CUTOFF,
