@@ -11,6 +11,7 @@ import sys
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import cases_dqn  # noqa: F401
+import cases_embedding  # noqa: F401
 import cases_least_squares  # noqa: F401
 import cases_replay  # noqa: F401
 import cases_rules  # noqa: F401

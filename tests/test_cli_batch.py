@@ -58,9 +58,10 @@ def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
 @pytest.mark.parametrize("method", fit.METHODS)
 def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch, method):
     monkeypatch.setattr(fit, "CHUNK_ROWS", 777)
+    ridge = "--set ridge=1" * hasattr(fit.METHODS[method], "ridge")
     assert (
         run(
-            f"{FIT} --action push --method {method} --features fourier(order=2) --set ridge=1 "
+            f"{FIT} --action push --method {method} --features fourier(order=2) {ridge} "
             "--out model.vfa"
         )[0]
         == 0
@@ -100,3 +101,10 @@ def test_a_mistake_is_one_line_and_status_2(run, line, cause):
     status, out, err = run(line)
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert cause in err
+
+
+def test_a_model_with_several_outputs_predicts_a_column_for_each(run):
+    assert run(f"{FIT} --method td --set gamma=[0.5,0.9] --out many.vfa --json")[0] == 0
+    table = pd.read_csv(io.StringIO(run("predict many.vfa log.csv")[1]))
+    expected = fv.load("many.vfa").predict(table)
+    assert table[["value_0", "value_1"]].to_numpy() == pytest.approx(expected)

@@ -87,3 +87,47 @@ def test_the_other_agents_balance_the_pole_with_their_defaults(kind):
     agent = kind.for_env("CartPole-v1", seed=0)
     agent.learn("CartPole-v1", 1_000_000)
     assert fv.evaluate(agent, "CartPole-v1", seed=0).mean >= 475
+
+
+def relative_error(learner, states, expected):
+    return np.linalg.norm(learner.predict(states) - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("kind", [fv.MonteCarlo, fv.LambdaReturn])
+def test_returns_are_averaged_over_episodes_and_along_an_endless_one(rng, kind):
+    walk, states = fv.collect("RandomWalk19-v0", steps=200_000, seed=0), np.arange(1, 20)
+    assert relative_error(kind(fv.OneHot(21), gamma=1).fit(walk), states, states / 10 - 1) < 0.15
+    seen = rng.integers(3, size=5_001)
+    endless = fv.Transitions(obs=seen[:-1], reward=np.ones(5_000), next_obs=seen[1:])
+    assert (
+        relative_error(kind(fv.OneHot(3), gamma=0.9).partial_fit(endless), [0, 1, 2], [10] * 3)
+        < 0.01
+    )
+
+
+@pytest.mark.parametrize("kind", [fv.SwiftTD, fv.TDRC])
+@pytest.mark.parametrize(("size", "pay"), [(1, 1), (1e3, 1e-3), (1e-2, 100)])
+def test_the_units_of_features_and_rewards_do_not_matter(kind, size, pay):
+    walk, rows = fv.collect("RandomWalk19-v0", steps=200_000, seed=0), size * np.eye(21)
+    data = walk._with(obs=rows[walk.obs], next_obs=rows[walk.next_obs], reward=pay * walk.reward)
+    learner = kind(fv.DenseInput(21), gamma=1, lam=0.9).fit(data)
+    assert relative_error(learner, rows[1:20], pay * (np.arange(1, 20) / 10 - 1)) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_swift_td_stays_steady_under_importance_ratios(seed):
+    seen = np.random.default_rng(seed).integers(2, size=50_001)
+    data = fv.Transitions(
+        obs=seen[:-1], reward=seen[1:], next_obs=seen[1:], rho=0.2 + 1.6 * seen[1:]
+    )
+    assert relative_error(fv.SwiftTD(fv.OneHot(2), gamma=0.9).fit(data), [0, 1], [9, 9]) < 0.1
+
+
+@pytest.mark.parametrize("pay", [1e-3, 1, 100])
+def test_pgq_finds_the_best_arm_whatever_it_pays(rng, pay):
+    for seed in range(5):
+        agent, chosen = fv.PGQ(fv.OneHot(1), 3, seed=seed), []
+        for noise in rng.normal(size=2_000):
+            chosen.append(agent.begin(0))
+            agent.step(None, pay * (chosen[-1] - 1 + noise), True)
+        assert np.mean(np.equal(chosen[-500:], 2)) > 0.8

@@ -1,19 +1,11 @@
 """The examples that redraw the textbook's figures give its numbers."""
 
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import fastvfa as fv
 
 pytestmark = pytest.mark.once
-
-
-def example(name):
-    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / f"examples/{name}.py")))
 
 
 @pytest.mark.parametrize(
@@ -25,12 +17,12 @@ def example(name):
         (fv.TrueOnlineTD, {"lam": 0.8, "alpha": 0.4}, 0.255),
     ],
 )
-def test_the_random_walk(kind, settings, published):
+def test_the_random_walk(example, kind, settings, published):
     walk = example("random_walk")
     assert walk.mean_error(walk.walks(300), kind, **settings) == pytest.approx(published, abs=0.012)
 
 
-def test_bairds_counterexample():
+def test_bairds_counterexample(example):
     baird = example("baird")
     value_error, bellman_error = baird.errors(
         baird.weights_by_sweep(fv.TDC, alpha=0.005, beta=0.05)
@@ -41,7 +33,7 @@ def test_bairds_counterexample():
         baird.weights_by_sweep(fv.TD, 20_000, alpha=0.01)
 
 
-def test_mountain_car():
+def test_mountain_car(example):
     assert np.mean(
         [example("cost_to_go").early_length(seed) for seed in range(20)]
     ) == pytest.approx(180, abs=15)

@@ -17,5 +17,6 @@ void bind_replay(py::module_& module);
 void bind_neural(py::module_& module);
 void bind_envs(py::module_& module);
 void bind_loop(py::module_& module);
+void bind_vector(py::module_& module);
 
 }  // namespace fastvfa::bindings

@@ -1,6 +1,7 @@
 // The native environments.
 #include <pybind11/stl.h>
 
+#include "fastvfa/envs/compiled.hpp"
 #include "objects.hpp"
 #include "state.hpp"
 
@@ -24,9 +25,9 @@ void bind_envs(py::module_& module) {
 
   py::classh<NativeObject> native(module, "NativeEnv");
   native
-      .def(py::init([](NativePtr env, int64_t time_limit) {
+      .def(py::init([](NativePtr env, int64_t time_limit, int64_t first_action) {
         env->set_time_limit(time_limit);
-        return NativeObject{std::move(env)};
+        return NativeObject{std::move(env), first_action};
       }))
       .def("seed",
            [](NativeObject& self, const Random::Words& generator) {
@@ -41,7 +42,8 @@ void bind_envs(py::module_& module) {
       .def("step",
            [](NativeObject& self, py::handle action) {
              const Claim claim(self.busy);
-             const int index = ActionRange{0, self.env->n_actions()}.read(action, "action");
+             const int index =
+                 ActionRange{self.first_action, self.env->n_actions()}.read(action, "action");
              require(self.env->in_episode(), "step() needs an open episode; call reset() first");
              return to_tuple(self.env->step(index), self.env->n_actions());
            })
@@ -57,6 +59,14 @@ void bind_envs(py::module_& module) {
           });
   def_state(native);
 
+  module.attr("DRAW_UNIFORM") = reinterpret_cast<uintptr_t>(&draw_uniform);
+  module.def(
+      "compiled_env", [](uintptr_t reset, uintptr_t step, int64_t state_size, int64_t obs_size,
+                         int64_t n_actions, int64_t first_action, bool single_precision) {
+        return compiled_env(reinterpret_cast<ResetFunction>(reset),
+                            reinterpret_cast<StepFunction>(step),
+                            {state_size, obs_size, n_actions, first_action, single_precision});
+      });
   module.def("mountain_car", &mountain_car);
   module.def("cart_pole", &cart_pole);
   module.def("acrobot", &acrobot);

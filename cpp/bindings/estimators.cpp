@@ -105,15 +105,17 @@ void bind_estimators(py::module_& module) {
   });
   module.def(
       "pgq",
-      [](Map features, int64_t n_actions, Options options, double temperature, double eta,
-         int64_t batch_size, int64_t buffer_size, const Random::Words& generator) -> EstimatorPtr {
+      [](Map features, int64_t n_actions, Options options, std::optional<double> temperature,
+         double eta, int64_t batch_size, int64_t buffer_size,
+         const Random::Words& generator) -> EstimatorPtr {
         return pgq(features.map, n_actions, options, {temperature, eta, batch_size, buffer_size},
                    Random(generator));
       },
       "features"_a, "n_actions"_a, "options"_a, "temperature"_a, "eta"_a, "batch_size"_a,
       "buffer_size"_a, "generator"_a);
   py::class_<SwiftOptions>(module, "SwiftOptions")
-      .def(py::init<std::optional<double>, double, double, double, double, double, double>(),
+      .def(py::init<std::optional<double>, double, std::optional<double>, double, double, double,
+                    double>(),
            "alpha"_a, "lam"_a, "meta_step"_a, "bound"_a, "decay"_a, "cutoff"_a, "min_alpha"_a);
   module.def("swift_td",
              [](Map features, int64_t n_actions, const SwiftOptions& options) -> EstimatorPtr {

@@ -154,7 +154,8 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   py::array_t<int64_t> out(rows);
   const std::span actions(out.mutable_data(), rows);
   run_released([&](Pacer& pacer) {
-    learner.act(batch.rows, masks, per_row ? width : 0, is_greedy, actions.data(), pacer);
+    learner.act(batch.rows, masks, per_row ? width : 0, is_greedy, learner.random(), actions.data(),
+                pacer);
   });
   for (int64_t& action : actions) action += self.actions.first;
   return out;

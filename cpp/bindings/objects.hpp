@@ -81,6 +81,7 @@ struct NativeObject {
   void serialize(Archive& archive) { env->serialize(archive); }
 
   NativePtr env;
+  int64_t first_action = 0;
   bool busy = false;
 };
 

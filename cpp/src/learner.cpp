@@ -68,6 +68,30 @@ int Learner::step(const Outcome& outcome) {
   return outcome.ends_episode() ? kNoAction : action_;
 }
 
+void Learner::pause(Paused& paused) {
+  require(episode_ == Episode::acting, "there is no open episode to pause");
+  paused.rule = estimator_->pause();
+  std::swap(paused.state, current_);
+  paused.action = action_;
+  paused.prior_values = prior_values_;
+  paused.prior_greatest = prior_greatest_;
+  paused.generation = generation_;
+  paused.open = true;
+  episode_ = Episode::closed;
+}
+
+void Learner::resume(Paused& paused) {
+  require(paused.open, "there is no paused episode to resume");
+  end_episode();
+  if (paused.generation == generation_) estimator_->resume(paused.rule);
+  std::swap(paused.state, current_);
+  action_ = paused.action;
+  prior_values_ = paused.prior_values;
+  prior_greatest_ = paused.prior_greatest;
+  paused.open = false;
+  episode_ = Episode::acting;
+}
+
 double Learner::update(const Row& row) {
   check(row);
   with_context([] { return "obs"; }, [&] { features_.encode(row.obs, *scratch_); });
@@ -95,7 +119,7 @@ int Learner::act(const Observation& obs, Mask mask, bool greedy, Random& random)
 }
 
 void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy,
-                  int64_t* out, Pacer& pacer) {
+                  Random& generator, int64_t* out, Pacer& pacer) {
   const size_t width = n_actions();
   std::vector<double> values;
   if (estimator_->prefers_batches()) {
@@ -103,14 +127,14 @@ void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, bool
     values.resize(rows.rows * width);
     estimator_->values_of_rows(rows, values.data(), pacer);
   }
-  Random random = random_;  // a bad row must not leave the generator advanced
+  Random random = generator;  // a bad row must not leave the generator advanced
   for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
     const Mask mask = masks + at * mask_stride;
     check_mask(mask, n_actions());
     out[at] = values.empty() ? act(obs, mask, greedy, random)
                              : choose_by({&values[at * width], width}, mask, greedy, random);
   });
-  random_ = random;
+  generator = random;
 }
 
 void Learner::check_weights(std::span<const double> weights) const {
@@ -122,6 +146,7 @@ void Learner::check_weights(std::span<const double> weights) const {
 void Learner::set_weights(std::span<const double> weights) {
   check_weights(weights);
   estimator_->set_weights(weights);
+  ++generation_;
   unsettled_discount_ = 0;
 }
 

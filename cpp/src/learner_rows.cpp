@@ -10,6 +10,7 @@ void Learner::partial_fit(const Transitions& data, Pacer& pacer) {
 void Learner::fit(const Transitions& data, Pacer& pacer) {
   const std::vector<uint8_t> continues = check_rows(data, false, pacer);
   estimator_->reset();
+  ++generation_;
   steps_ = 0;
   learn_rows(data, continues, pacer);
   end_episode();

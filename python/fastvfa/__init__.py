@@ -1,6 +1,9 @@
 """Fast, exact value-function approximation for reinforcement learning."""
 
-from fastvfa import envs
+import importlib
+from types import ModuleType
+
+from fastvfa import envs, wrappers
 from fastvfa._core import DivergenceError
 from fastvfa.data import Transitions
 from fastvfa.envs import FiniteMDP
@@ -39,11 +42,13 @@ from fastvfa.learners.pgq import PGQ
 from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
+from fastvfa.locations import get_cmake_dir, get_include
 from fastvfa.neural.dqn import DQN
 from fastvfa.neural.neural_td import NeuralTD
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
+from fastvfa.sweeps import SweepResult, sweep
 
 __version__ = "0.1.0"
 
@@ -94,6 +99,7 @@ __all__ = [
     "ReplayBuffer",
     "Sarsa",
     "SparseInput",
+    "SweepResult",
     "SwiftSarsa",
     "SwiftTD",
     "TileCoder",
@@ -107,6 +113,17 @@ __all__ = [
     "estimate_value",
     "evaluate",
     "features_for",
+    "get_cmake_dir",
+    "get_include",
     "lambda_returns",
     "load",
+    "sweep",
+    "wrappers",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The modules that need an extra are imported when they are first used."""
+    if name not in ("plot", "sb3", "sklearn", "torch"):
+        raise AttributeError(f"module 'fastvfa' has no attribute {name!r}")
+    return importlib.import_module(f"fastvfa.{name}")

@@ -98,7 +98,7 @@ class SwiftOptions:
         *,
         alpha: float | None,
         lam: float,
-        meta_step: float,
+        meta_step: float | None,
         bound: float,
         decay: float,
         cutoff: float,
@@ -125,7 +125,7 @@ def pgq(
     features: Features,
     n_actions: int,
     options: TdOptions,
-    temperature: float,
+    temperature: float | None,
     eta: float,
     batch_size: int,
     buffer_size: int,
@@ -349,7 +349,7 @@ def dqn_train(learner: Learner, updates: int, /) -> None: ...
 class Dynamics: ...
 
 class NativeEnv(_Stateful):
-    def __init__(self, dynamics: Dynamics, time_limit: int, /) -> None: ...
+    def __init__(self, dynamics: Dynamics, time_limit: int, first_action: int, /) -> None: ...
     @property
     def state(self) -> _Floats: ...
     @state.setter
@@ -360,6 +360,18 @@ class NativeEnv(_Stateful):
         self, action: int, /
     ) -> tuple[_Floats, float, bool, bool, NDArray[np.int8] | None]: ...
 
+DRAW_UNIFORM: int
+
+def compiled_env(
+    reset: int,
+    step: int,
+    state_size: int,
+    obs_size: int,
+    n_actions: int,
+    first_action: int,
+    single_precision: bool,
+    /,
+) -> Dynamics: ...
 def mountain_car() -> Dynamics: ...
 def cart_pole() -> Dynamics: ...
 def acrobot() -> Dynamics: ...
@@ -388,6 +400,29 @@ class Loop(_Stateful):
         self, env: _Env, learner: Learner, seed: int | None, steps: int, one_episode: bool, /
     ) -> tuple[int, _Floats, _Integers, _Integers]: ...
 
+_Flags: TypeAlias = NDArray[np.bool_]
+
+class Episodes:
+    def __init__(self, count: int, /) -> None: ...
+    def begin(
+        self, learner: Learner, envs: _Integers, obs: Any, masks: _Flags | None, /
+    ) -> _Integers: ...
+    def step(
+        self,
+        learner: Learner,
+        envs: _Integers,
+        next_obs: Any,
+        reward: _Floats,
+        terminated: _Flags,
+        truncated: _Flags,
+        masks: _Flags | None,
+        /,
+    ) -> _Integers: ...
+    def close(self, learner: Learner, /) -> None: ...
+
+def play_rows(
+    learner: Learner, obs: Any, masks: _Flags | None, greedy: bool, seed: int, /
+) -> _Integers: ...
 def check_observation_size(learner: Learner, size: int, /) -> None: ...
 def play(
     env: _Env,

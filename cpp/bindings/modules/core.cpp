@@ -14,4 +14,5 @@ PYBIND11_MODULE(FASTVFA_MODULE, module) {
   bind_neural(module);
   bind_envs(module);
   bind_loop(module);
+  bind_vector(module);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <any>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -103,6 +104,13 @@ class Estimator {
   virtual void revise(double /*shortfall*/) {}
 
   virtual void end_episode() = 0;
+
+  // An agent's rule sets its open episode aside, so that it can learn from another in between.
+  virtual std::any pause() {
+    end_episode();
+    return {};
+  }
+  virtual void resume(std::any& /*paused*/) {}
 
   // Back to the state after construction.
   virtual void reset() = 0;

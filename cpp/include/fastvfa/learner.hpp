@@ -34,6 +34,22 @@ class Learner final : public Actor {
   int begin(const Observation& obs, Mask mask) override;
   int step(const Outcome& outcome) override;
 
+  // An episode that `begin` opened, set aside with its trace.
+  struct Paused {
+    bool open = false;
+    std::unique_ptr<FeatureVector> state = std::make_unique<FeatureVector>();
+    int action = 0;
+    std::vector<double> prior_values;
+    double prior_greatest = 0;
+    int64_t generation = 0;
+    std::any rule;
+  };
+
+  // `resume` ends any other episode.
+  void pause(Paused& paused);
+  void resume(Paused& paused);
+  void end_episode();
+
   // Returns the TD error. A row that does not start where the last one ended starts an episode.
   double update(const Row& row);
   void partial_fit(const Transitions& data, Pacer& pacer);
@@ -44,8 +60,8 @@ class Learner final : public Actor {
   int act(const Observation& obs, Mask mask, bool greedy, Random& random);
 
   // A row's mask starts `mask_stride` after the one before.
-  void act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy, int64_t* out,
-           Pacer& pacer);
+  void act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy, Random& generator,
+           int64_t* out, Pacer& pacer);
 
   // The values of the observation that `begin` or a non-terminal `step` last took.
   std::span<const double> current_values();
@@ -75,7 +91,6 @@ class Learner final : public Actor {
   int choose_by(std::span<double> preferences, Mask mask, bool greedy, Random& random) const;
   void pass_on(const Row& row, const Outcome& outcome, bool choose, Experience& experience);
   int choose_in(const FeatureVector& x, Mask mask);
-  void end_episode();
   void follow(bool continues);
   double advance(const Row& row, const Outcome& outcome, bool choose);
 
@@ -91,6 +106,7 @@ class Learner final : public Actor {
   Schedule epsilon_;
   Random random_;
   int64_t steps_ = 0;
+  int64_t generation_ = 0;  // counts the times that the weights were replaced
 
   // The open episode: where it stands, and how that state looked before the last update.
   Episode episode_ = Episode::closed;

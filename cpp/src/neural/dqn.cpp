@@ -111,7 +111,7 @@ double Dqn::learn(const Experience& e) {
   ++seen_;
   if (e.own_choice) support_.reset();
   if (support_) support_->observe(row_.data());
-  reward_size_ += (std::abs(e.reward) - reward_size_) / static_cast<double>(seen_);
+  usual_reward_.see(e.reward);
   largest_reward_ = std::max(largest_reward_, std::abs(e.reward));
 
   if (seen_ % options_.target_update_interval == 0) network_->update_target();
@@ -216,7 +216,7 @@ void Dqn::press_down_what_the_log_lacks() {
   const size_t rows = b.action.size(), width = n_actions();
   const std::span lacking = support_->learn(b.obs.data(), b.action);
   for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
-    const double ceiling = b.values[first + b.action[i]] - reward_size_;
+    const double ceiling = b.values[first + b.action[i]] - usual_reward_.get();
     for (size_t at = first; at < first + width; ++at) {
       if (lacking[at])
         b.slopes[at] = static_cast<float>(std::max(b.values[at] - ceiling, 0.0) / rows);
@@ -230,7 +230,8 @@ void Dqn::reset() {
   network_->reset();
   buffer_ = new_buffer();
   seen_ = updates_ = averaged_ = 0;
-  reward_size_ = largest_reward_ = 0;
+  usual_reward_ = UsualSize();
+  largest_reward_ = 0;
   assigned_ = false;
   start_support();
 }
@@ -255,7 +256,7 @@ void Dqn::serialize(Archive& archive) {
   if (offline) support_->serialize(archive);
   archive.count("dqn.updates", updates_);
   archive.count("dqn.averaged", averaged_);
-  archive.scalar("dqn.reward_size", reward_size_);
+  usual_reward_.serialize(archive, "dqn.reward");
   archive.scalar("dqn.largest_reward", largest_reward_);
   archive.bounded("dqn.assigned", assigned_, 0, 1);
 }

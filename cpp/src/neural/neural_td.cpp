@@ -45,7 +45,9 @@ class NeuralTd final : public SteppedRule {
     const double error = guard_.checked(e.reward + e.discount * next_value - value, e),
                  decay = decay_for(e);
     mlp_.backward(parameters_, &unit, gradient_);
-    const auto norm = [&]() -> double { return entries(gradient_).matrix().squaredNorm(); };
+    // All states share a network's parameters, so a longer trace calls for a smaller step.
+    const double gain = std::sqrt(decay * stepper_.pile().visits + 1);
+    const auto norm = [&] { return gain * entries(gradient_).matrix().squaredNorm(); };
     const double amount = unit == 0 ? 0 : stepper_.size(e, decay, true, norm) * error / unit;
 
     auto trace = entries(trace_);

@@ -5,6 +5,7 @@
 #include <Eigen/Core>
 
 #include "fastvfa/neural/network.hpp"
+#include "fastvfa/usual_size.hpp"
 
 namespace fastvfa {
 
@@ -19,8 +20,8 @@ class Units {
   }
 
   void reset() {
-    count_ = rewards_ = 0;
-    reward_ = 1;
+    count_ = 0;
+    reward_ = UsualSize();
     frozen_ = !adapts_;
     shift_.setZero(size_);
     factor_.setOnes(size_);
@@ -31,8 +32,7 @@ class Units {
   // Numbers are standardised one by one. Bytes, which are pixels or flags, share their greatest.
   void observe(const std::byte* row, double reward) {
     if (frozen_) return;
-    if (reward != 0) reward_ += (std::abs(reward) - reward_) / ++rewards_;
-    reward_ = std::max(reward_, kLeastReward);
+    reward_.see(reward);
     if (numbers_ == 0) return;
     if (bytes_) {
       const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
@@ -55,7 +55,7 @@ class Units {
            : apply_to(reinterpret_cast<const float*>(rows), count, out);
   }
 
-  float output() const { return static_cast<float>(reward_); }
+  float output() const { return static_cast<float>(reward_.get()); }
 
   size_t n_weights() const { return 2 * size_ + 1; }
 
@@ -67,15 +67,14 @@ class Units {
   void set_weights(const double* weights) {
     shift_ = Eigen::ArrayXd::Map(weights, size_).cast<float>();
     factor_ = Eigen::ArrayXd::Map(weights + size_, size_).cast<float>();
-    reward_ = weights[2 * size_];
+    reward_ = UsualSize(weights[2 * size_]);
     frozen_ = true;
   }
 
   void serialize(Archive& archive) {
     archive.bounded("units.frozen", frozen_, 0, 1);
     archive.scalar("units.count", count_);
-    archive.scalar("units.rewards", rewards_);
-    archive.scalar("units.reward", reward_);
+    reward_.serialize(archive, "units.reward");
     archive.fixed("units.mean", std::span(mean_.data(), mean_.size()));
     archive.fixed("units.squares", std::span(squares_.data(), squares_.size()));
     archive.fixed("units.shift", std::span(shift_.data(), size_));
@@ -83,8 +82,6 @@ class Units {
   }
 
  private:
-  static constexpr double kLeastReward = 1e-20;
-
   template <class T>
   Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>> as(const std::byte* row) const {
     return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(numbers_)};
@@ -101,7 +98,8 @@ class Units {
   bool bytes_;
   size_t size_, numbers_;
   bool adapts_, frozen_;
-  double count_, rewards_, reward_;
+  double count_;
+  UsualSize reward_;
   Eigen::ArrayXd mean_, squares_;
   Eigen::ArrayXf shift_, factor_;
 };

@@ -1,4 +1,5 @@
 // Monte Carlo, n-step TD and the offline λ-return (Sutton and Barto 2018, §7.1 and §12.1).
+#include <tuple>
 #include <utility>
 
 #include "fastvfa/rules/returns.hpp"
@@ -11,6 +12,9 @@ namespace {
 
 // An episode that outgrows either is cut, as if truncated, so that memory stays bounded.
 constexpr size_t kMostWaitingRows = 100'000, kMostWaitingBytes = 1 << 30;
+
+// A reward that counts for less than this in a return need not be waited for.
+constexpr double kNoReach = 1e-4;
 
 template <class Store>
 class ForwardView final : public LinearRule<Store> {
@@ -26,8 +30,17 @@ class ForwardView final : public LinearRule<Store> {
   double learn(const Experience& e) override {
     if (states_.size() >= kMostWaitingRows || states_.bytes() >= kMostWaitingBytes) end_episode();
     this->guard_.see_reward(e.reward);
-    const double row[kFields] = {e.reward, e.discount,       e.next_value,
-                                 e.rho,    double(e.action), double(e.step)};
+    const bool derived = horizon_ == kWholeEpisode && this->stepper_.derived();
+    if (derived && reach_so_far() < kNoReach * kNoReach) update_the_settled();
+    const double pile = derived && this->n_actions() == 1 ? pile_at(e) : 1;
+    const double row[kFields] = {e.reward,
+                                 e.discount,
+                                 e.next_value,
+                                 e.rho,
+                                 double(e.action),
+                                 double(e.step),
+                                 pile,
+                                 derived ? reach_so_far() * e.discount * this->lam_ : 1};
     states_.push(e.x);
     rows_.push(row, kFields);
     last_step_ = 0;
@@ -51,14 +64,18 @@ class ForwardView final : public LinearRule<Store> {
   }
 
   void end_episode() override {
-    find_returns();
-    try {
-      for (const double target : returns_) update_oldest(target);
-    } catch (const DivergenceError&) {
-      forget();
-      throw;
-    }
+    LinearRule<Store>::end_episode();
+    update_oldest_rows(states_.size());
+  }
+
+  std::any pause() override {
     last_step_ = 0;
+    return std::pair(std::exchange(states_, {}), std::exchange(rows_, {}));
+  }
+
+  void resume(std::any& paused) override {
+    std::tie(states_, rows_) =
+        std::any_cast<std::pair<FeatureQueue, Queue<double>>>(std::move(paused));
   }
 
   void reset() override {
@@ -87,13 +104,50 @@ class ForwardView final : public LinearRule<Store> {
   }
 
  private:
-  enum Field { kReward, kDiscount, kNextValue, kRho, kAction, kStep, kFields };
+  enum Field { kReward, kDiscount, kNextValue, kRho, kAction, kStep, kPile, kReach, kFields };
 
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 
   // An importance ratio scales how much of its row's return the row before takes.
   double lam_after(size_t row) {
     return row + 1 < states_.size() ? this->lam_ * field(row + 1, kRho) : 0;
+  }
+
+  // How much the next reward will count in the oldest row's return.
+  double reach_so_far() { return states_.size() == 0 ? 1 : field(states_.size() - 1, kReach); }
+
+  // In a long episode, later rows then bootstrap from what the earlier ones taught.
+  void update_the_settled() {
+    size_t settled = states_.size();
+    for (double reach = 1; settled > 0; --settled) {
+      if ((reach *= field(settled - 1, kDiscount) * this->lam_) < kNoReach) break;
+    }
+    update_oldest_rows(settled);
+    double reach = 1;
+    for (size_t at = 0; at < states_.size(); ++at) {
+      field(at, kReach) = reach *= field(at, kDiscount) * this->lam_;
+    }
+  }
+
+  // The visits to a state that share one return count as one, or the last episode would outweigh
+  // the rest. The store's trace, which moves no weight here, counts them.
+  double pile_at(const Experience& e) {
+    Store& store = this->store_;
+    store.decay(std::exchange(this->decay_, e.discount * this->lam_));
+    const double earlier = store.products(e.x, 0).trace, norm = store.squared_norm(e.x, 0);
+    store.add_trace(e.x, 0, 1);
+    return norm > 0 ? 1 + std::abs(earlier) / norm : 1;
+  }
+
+  void update_oldest_rows(size_t count) {
+    find_returns();
+    try {
+      for (size_t at = 0; at < count; ++at) update_oldest(returns_[at]);
+    } catch (const DivergenceError&) {
+      forget();
+      throw;
+    }
+    last_step_ = 0;
   }
 
   void find_returns() {
@@ -113,7 +167,7 @@ class ForwardView final : public LinearRule<Store> {
         .x = x_, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
     const double error =
         this->guard_.checked(target - this->store_.products(x_, action_).weights, e);
-    last_step_ = this->step_size(e, 0) * e.rho;
+    last_step_ = this->step_size(e, 0, false, row[kPile]) * e.rho;
     this->store_.add_weights(x_, action_, last_step_ * error);
     this->stepper_.count_error(error, e);
     return error;

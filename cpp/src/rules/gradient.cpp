@@ -34,7 +34,10 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     h_.decay(decay);
     const double alpha = this->step_size(e, decay);
     const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
-    const double shrink = 1 - std::min(beta * options_.regularization, 1.0);
+    // A derived step follows the size of the caller's features, so the pull on h must too.
+    const bool sized = this->stepper_.derived() && !this->features()->traits().unit;
+    const double unit = sized ? this->stepper_.usual_norm() / std::max(e.x.count, 1) : 1;
+    const double shrink = 1 - std::min(beta * options_.regularization * unit, 1.0);
 
     const auto [scaled, earlier] = h_.products(e.x, e.action);
     const double hx = this->guard_.checked(factor_ * scaled, e), hz = decay * hz_ + e.rho * hx;
@@ -71,6 +74,15 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     hz_ = zz_ = 0;
   }
 
+  std::any pause() override { return Paused{LinearRule<Store>::pause(), h_.take_trace(), zz_}; }
+
+  void resume(std::any& any) override {
+    auto& paused = std::any_cast<Paused&>(any);
+    LinearRule<Store>::resume(paused.primary);
+    hz_ = factor_ * h_.put_trace(paused.trace);
+    zz_ = paused.zz;
+  }
+
   void reset() override {
     if (this->guard_.has_seen_values()) h_.reset();
     factor_ = 1;
@@ -101,6 +113,12 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
 
  private:
   static constexpr double kLeastFactor = 1e-120;
+
+  struct Paused {
+    std::any primary;
+    typename Store::Trace trace;
+    double zz;
+  };
 
   void shrink_secondary(double shrink) {
     factor_ *= shrink;

@@ -4,6 +4,7 @@
 // q̃ = v + τ(log π + H). An error moves the policy along τ∇log π, and every action alike for v.
 #include "fastvfa/policy.hpp"
 #include "fastvfa/rules/rules.hpp"
+#include "fastvfa/usual_size.hpp"
 #include "rules/feature_replay.hpp"
 #include "td/rule.hpp"
 
@@ -21,17 +22,20 @@ class Pgq final : public LinearRule<Store> {
         replay_(*this, mix.buffer_size, random),
         values_(n_actions),
         shares_(n_actions) {
-    require_between(mix.temperature, 1e-40, kLargestNumber, "temperature");
+    require_between(temperature(), 1e-40, kLargestNumber, "temperature");
     require_between(mix.eta, 0, 1, "eta");
     require_between(static_cast<double>(mix.batch_size), 1, 1e4, "batch_size");
   }
 
-  double temperature() const override { return mix_.temperature; }
+  double temperature() const override {
+    return mix_.temperature.value_or(0.1 * usual_reward_.get());
+  }
   double largest_reward() const override { return kLargestReplayReward; }
 
   double learn(const Experience& e) override {
     Store& store = this->store_;
     if (mix_.eta > 0) replay_.add(e);
+    usual_reward_.see(e.reward);
     const double decay = this->decay_for(e);
     store.decay(decay);
     const double alpha = this->step_size(e, decay, true, 2);
@@ -57,18 +61,21 @@ class Pgq final : public LinearRule<Store> {
   void reset() override {
     LinearRule<Store>::reset();
     replay_.clear();
+    usual_reward_ = UsualSize();
   }
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
     replay_.serialize(archive);
+    usual_reward_.serialize(archive, "pgq.reward");
+    Archive::check(temperature() > 0, "pgq.reward");
   }
 
  private:
   // Leaves the values in `values_`, and the policy in `shares_`.
   double soft_value(const FeatureVector& x, Mask mask) {
     this->store_.values(x, values_.data());
-    softmax(values_, mask, mix_.temperature, shares_.data());
+    softmax(values_, mask, temperature(), shares_.data());
     return std::inner_product(values_.begin(), values_.end(), shares_.begin(), 0.0);
   }
 
@@ -84,6 +91,7 @@ class Pgq final : public LinearRule<Store> {
 
   PgqOptions mix_;
   FeatureReplay replay_;
+  UsualSize usual_reward_;
   std::vector<double> values_, shares_;
 };
 

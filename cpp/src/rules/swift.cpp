@@ -2,9 +2,12 @@
 // online TD(λ), with a step size for each weight that follows its own gradient, under a bound on
 // how far one step may move a value. h is the slope of a weight in its log step size; p and z̄ are
 // its traces.
+#include <array>
+#include <numeric>
 #include <utility>
 
 #include "fastvfa/rules/rules.hpp"
+#include "fastvfa/usual_size.hpp"
 #include "rules/swift_store.hpp"
 #include "td/guard.hpp"
 #include "td/store.hpp"
@@ -19,7 +22,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
   Swift(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options)
       : SwiftEstimator(std::move(features), n_actions), options_(options), store_(n_weights()) {
     require_between(options.lam, 0, 1, "lam");
-    require_between(options.meta_step, 0, kLargestNumber, "meta_step");
+    require_between(options.meta_step.value_or(0), 0, kLargestNumber, "meta_step");
     require_between(options.bound, 1e-100, kLargestNumber, "bound");
     require_between(options.decay, 1e-10, 1, "decay");
     require_between(options.cutoff, 0, 1, "cutoff");
@@ -50,7 +53,12 @@ class Swift final : public SwiftEstimator, SwiftFields {
     const double error = guard_.checked(e.reward + e.discount * e.next_value - value, e);
     const double shift = fresh ? 0 : value - e.prior_value;
     check_trace(std::abs(overlap));
-    add_to_traces(e.rho, overlap, e.rho * rate, shift);
+    // Importance ratios swell old traces too, so the bound allows for the most that they have.
+    visits_ = decay_ * visits_ + 1;
+    weighted_visits_ = e.rho * (decay_ * weighted_visits_ + 1);
+    swelling_ = std::max(swelling_, weighted_visits_ / visits_);
+    usual_error_.see(error * error);
+    add_to_traces(e.rho, overlap, swelling_ * rate, shift);
     decay_ = e.discount * options_.lam;
     // Step sizes are not linear in the error, so they wait until it is final.
     owed_error_ = e.may_be_revised ? error : 0;
@@ -69,10 +77,38 @@ class Swift final : public SwiftEstimator, SwiftFields {
     decay_traces(0);
   }
 
+  std::any pause() override {
+    Paused paused{{}, decay_, scale_};
+    paused.traces.reserve(store_.size());
+    for (int slot = 0; slot < store_.size(); ++slot) {
+      auto& [place, numbers] = paused.traces.emplace_back();
+      place = store_.place(slot);
+      for (int field = kOldH; field < kFields; ++field)
+        numbers[field - kOldH] = store_.entry(slot)[field];
+    }
+    end_episode();
+    return paused;
+  }
+
+  void resume(std::any& any) override {
+    const auto& paused = std::any_cast<Paused&>(any);
+    for (const auto& [place, numbers] : paused.traces) {
+      const auto entry = store_.entry(store_.slot_of(place, first_alpha_));
+      for (int field = kOldH; field < kFields; ++field) entry[field] = numbers[field - kOldH];
+    }
+    decay_ = paused.decay;
+    scale_ = paused.scale;
+    fading_.resize(store_.blocks().size());
+    std::iota(fading_.begin(), fading_.end(), 0);
+  }
+
   void reset() override {
     end_episode();
     if (used_) store_.reset();
     guard_ = {};
+    usual_error_ = UsualSize();
+    first_alpha_ = 0;
+    unit_ = swelling_ = 1;
     used_ = false;
   }
 
@@ -81,7 +117,8 @@ class Swift final : public SwiftEstimator, SwiftFields {
   }
 
   void get_step_sizes(std::span<double> out) const override {
-    const double first = options_.alpha.value_or(used_ ? first_alpha_ : options_.bound);
+    const double first =
+        options_.alpha.value_or(first_alpha_ > 0 ? first_alpha_ : options_.bound / 2);
     for (size_t at = 0; at < out.size(); ++at)
       out[at] = store_.alpha(at) > 0 ? store_.alpha(at) : first;
   }
@@ -100,6 +137,11 @@ class Swift final : public SwiftEstimator, SwiftFields {
     archive.scalar("swift.scale", scale_);
     archive.scalar("swift.first_alpha", first_alpha_);
     archive.scalar("swift.owed_error", owed_error_);
+    archive.scalar("swift.unit", unit_);
+    archive.scalar("swift.visits", visits_);
+    archive.scalar("swift.weighted_visits", weighted_visits_);
+    archive.scalar("swift.swelling", swelling_);
+    usual_error_.serialize(archive, "swift.error");
     archive.bounded("swift.used", used_, 0, 1);
     archive.growing("swift.fading", fading_);
     Archive::check(
@@ -109,9 +151,17 @@ class Swift final : public SwiftEstimator, SwiftFields {
   }
 
  private:
+  // The default meta step, in units of the usual squared error, and the most that it moves ln α.
+  static constexpr double kMetaStep = 1e-3, kLargestExponent = 0.1;
+
   struct Active {
     int slot;
     double x, h_change;
+  };
+
+  struct Paused {
+    std::vector<std::pair<int32_t, std::array<double, kFields - kOldH>>> traces;
+    double decay, scale;
   };
 
   struct Sums {
@@ -151,7 +201,8 @@ class Swift final : public SwiftEstimator, SwiftFields {
 
   // Lists the weights that the row touches, each once.
   Sums gather(const Experience& e) {
-    if (first_alpha_ == 0 || !used_) choose_first_alpha(e);
+    if (first_alpha_ == 0) choose_first_alpha(e);
+    used_ = true;
     active_.clear();
     for_each(e.x, e.action, [&](int32_t place, double x) {
       if (x == 0) return;
@@ -173,12 +224,17 @@ class Swift final : public SwiftEstimator, SwiftFields {
     return sums;
   }
 
+  // From the first row that has any features.
   void choose_first_alpha(const Experience& e) {
-    double norm = 0;
-    for_each(e.x, e.action, [&](int32_t, double x) { norm += x * x; });
-    first_alpha_ = options_.alpha.value_or(
-        std::max(options_.bound / std::max(norm, 1.0) / 2, options_.min_alpha));
-    used_ = true;
+    double norm = 0, active = 0;
+    for_each(e.x, e.action, [&](int32_t, double x) {
+      norm += x * x;
+      active += x != 0;
+    });
+    const bool unit = features()->traits().unit;
+    norm = std::max(norm, unit ? 1 : 1e-80);
+    if (!options_.alpha && !unit && active > 0) unit_ = norm / active;
+    first_alpha_ = options_.alpha.value_or(active > 0 ? options_.bound / 2 / norm : 0);
   }
 
   void add_to_traces(double rho, double overlap, double rate, double shift) {
@@ -189,8 +245,9 @@ class Swift final : public SwiftEstimator, SwiftFields {
       const double increment = damping * e[kAlpha] * x;
       if (overshoots) {
         e[kH] = e[kOldH] = e[kBarZ] = 0;
-        const double decay = x * x == 1 ? options_.decay : std::pow(options_.decay, x * x);
-        e[kAlpha] = std::max(e[kAlpha] * decay, options_.min_alpha);
+        const double decay =
+            x * x == unit_ ? options_.decay : std::pow(options_.decay, x * x / unit_);
+        e[kAlpha] = std::max(e[kAlpha] * decay, options_.min_alpha / unit_);
       }
       e[kZ] += unit * increment * (1 - overlap);
       e[kP] += unit * rho * x * e[kOldH];
@@ -205,8 +262,11 @@ class Swift final : public SwiftEstimator, SwiftFields {
   // The weights move by `amount`·z, and the step sizes by the TD error.
   template <bool kNewRow>
   void step(double amount, double error) {
-    const double along = amount * scale_, meta = options_.meta_step * error * scale_;
-    const double next_scale = scale_ * decay_, least = options_.min_alpha, most = options_.bound;
+    const double meta_step = options_.meta_step.value_or(kMetaStep / usual_error_.get());
+    const double limit = options_.meta_step ? kLargestNumber : kLargestExponent;
+    const double along = amount * scale_, meta = meta_step / unit_ * error * scale_;
+    const double next_scale = scale_ * decay_, least = options_.min_alpha / unit_,
+                 most = options_.bound / unit_;
     const std::span blocks = store_.blocks();
     if (kNewRow) fading_.resize(blocks.size());
     size_t n_fading = 0;
@@ -215,7 +275,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
       b[kWeight] += along * b[kZ];
       if (kNewRow) b[kOldH] = b[kH];
       b[kH] += along * b[kBarZ];
-      const Lanes exponent = meta * b[kP] / b[kAlpha];
+      const Lanes exponent = (meta * b[kP] / b[kAlpha]).min(limit).max(-limit);
       b[kAlpha] = (b[kAlpha] * exponent.exp()).min(most).max(least);
       if (!kNewRow) continue;
       fading_[n_fading] = static_cast<int32_t>(at);
@@ -228,6 +288,9 @@ class Swift final : public SwiftEstimator, SwiftFields {
   SwiftStore store_;
   Guard guard_;
   double decay_ = 0, scale_ = 1, first_alpha_ = 0, owed_error_ = 0;
+  double unit_ = 1;  // the usual x² of an active feature
+  double visits_ = 0, weighted_visits_ = 0, swelling_ = 1;
+  UsualSize usual_error_;
   bool used_ = false;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
   std::vector<Active> active_;

@@ -48,6 +48,8 @@ class SwiftStore : public SwiftFields {
                  unsigned(slot) % kLanes);
   }
 
+  int32_t place(int slot) const { return places_[slot]; }
+
   void prefetch(size_t place) const { fastvfa::prefetch(&cells_[place]); }
 
   double weight(size_t place) const {

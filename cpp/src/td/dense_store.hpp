@@ -70,8 +70,21 @@ class DenseStore {
 
   void scale_weights(double factor) { weights_ *= factor; }
 
-  // Of the first action.
-  Eigen::VectorXd trace() const { return scale_ * trace_.col(0); }
+  using Trace = Eigen::MatrixXd;
+
+  Trace trace() const { return scale_ * trace_; }
+
+  Trace take_trace() {
+    Trace taken = trace();
+    decay(0);
+    return (taken.array().abs() < 1e-200).select(0.0, taken);
+  }
+
+  double put_trace(const Trace& trace) {
+    trace_ = trace;
+    scale_ = 1;
+    return weights_.cwiseProduct(trace).sum();
+  }
 
   void reset() {
     decay(0);

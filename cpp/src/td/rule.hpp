@@ -1,6 +1,8 @@
 // What the rules that take steps of size α share, so that each is little more than its `learn`.
 #pragma once
 
+#include <utility>
+
 #include "td/dense_store.hpp"
 #include "td/guard.hpp"
 #include "td/sparse_store.hpp"
@@ -75,6 +77,17 @@ class LinearRule : public SteppedRule {
     decay_ = 0;
   }
 
+  std::any pause() override {
+    return Paused{store_.take_trace(), std::exchange(decay_, 0), stepper_.pile()};
+  }
+
+  void resume(std::any& any) override {
+    const auto& paused = std::any_cast<Paused&>(any);
+    store_.put_trace(paused.trace);
+    decay_ = paused.decay;
+    stepper_.set_pile(paused.pile);
+  }
+
   void reset() override {
     // A new learner is usually fitted at once, and its weights are already zero.
     if (guard_.has_seen_values()) store_.reset();
@@ -102,6 +115,13 @@ class LinearRule : public SteppedRule {
   }
 
   Store store_;
+
+ private:
+  struct Paused {
+    typename Store::Trace trace;
+    double decay;
+    Stepper::Pile pile;
+  };
 };
 
 // The rule, on the store that suits the features.

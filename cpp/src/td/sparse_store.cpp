@@ -11,6 +11,9 @@ constexpr int kBlock = 64;  // one bit each in a word
 constexpr int kLanes = 4;
 using Lanes = Eigen::Array<double, kLanes, 1>;
 
+// A trace this far below another is smaller than the rounding error of w = u + ẑ·S.
+constexpr double kNegligibleTrace = 1e-11;
+
 }  // namespace
 
 SparseStore::SparseStore(const Estimator& owner)
@@ -52,8 +55,7 @@ void SparseStore::fold() {
       largest = largest.max(traces.segment<kLanes>(i).abs());
     }
 
-    // A trace this far below another is smaller than the rounding error of w = u + ẑ·S.
-    const double negligible = 1e-11 * largest.maxCoeff() + 1e-200;
+    const double negligible = kNegligibleTrace * largest.maxCoeff() + 1e-200;
 
     // The list is in order of age, so most blocks lose no entry and move whole.
     if (size == kBlock && smallest.minCoeff() > negligible) {
@@ -79,6 +81,38 @@ void SparseStore::fold() {
   sum_ = 0;
   age_ = 0;
   check_trace(largest_trace);
+}
+
+SparseStore::Trace SparseStore::take_trace() {
+  Trace trace;
+  trace.reserve(n_live_);
+  double largest = 0;
+  // Youngest first, as in `fold`.
+  while (n_live_ > 0) {
+    const uint32_t at = live_[--n_live_];
+    Cell& cell = cell_at(cells_.data(), at);
+    const double z = cell[1] * scale_;
+    cell = Cell(cell[0] + cell[1] * sum_, -0.0);
+    largest = std::max(largest, std::abs(z));
+    if (std::abs(z) > kNegligibleTrace * largest + 1e-200) trace.emplace_back(at, z);
+  }
+  scale_ = 0;
+  fold();
+  return trace;
+}
+
+double SparseStore::put_trace(const Trace& trace) {
+  decay(0);
+  sum_ = 0;
+  double product = 0;
+  for (size_t i = trace.size(); i-- > 0;) {
+    const auto [at, z] = trace[i];
+    Cell& cell = cell_at(cells_.data(), at);
+    cell[1] = z;
+    product += cell[0] * z;
+    live_[n_live_++] = at;
+  }
+  return product;
 }
 
 void SparseStore::scale_weights(double factor) {

@@ -76,6 +76,15 @@ class SparseStore {
     if (!(scale_ > least_scale_ && scale_ < 1 / kScaleRange) || ++age_ > n_live_ + 1024) fold();
   }
 
+  // Cells, each with its z.
+  using Trace = std::vector<std::pair<uint32_t, double>>;
+
+  // Leaves no trace.
+  Trace take_trace();
+
+  // In place of any other. Returns w·z.
+  double put_trace(const Trace& trace);
+
   void get_weights(std::span<double> out) const;
   void set_weights(std::span<const double> weights);
   void scale_weights(double factor);

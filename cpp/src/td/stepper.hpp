@@ -24,6 +24,8 @@ class Stepper {
     alpha_ = alpha;
   }
 
+  bool derived() const { return alpha_.kind != StepSize::Kind::absolute; }
+  double usual_norm() const { return state_.usual_norm; }
   bool per_visit() const { return alpha_.kind == StepSize::Kind::per_visit; }
 
   // `decay` is what the trace has just been scaled by, and `piles` says that a state's visits add
@@ -37,8 +39,9 @@ class Stepper {
 
     // The scale is a slow mean, so that an outlier neither stalls learning nor biases it. The cap
     // looks at the features that are still in the trace.
-    const double norm = std::max(squared_norm(), least_norm_);
+    const double given = squared_norm(), norm = std::max(given, least_norm_);
     State& s = state_;
+    if (given == 0 && s.norms == 0) return 0;  // there is no scale yet, and no trace to step along
     s.usual_norm += (norm - s.usual_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
     s.visits = piles ? decay * s.visits + e.rho : e.rho;
@@ -49,7 +52,7 @@ class Stepper {
   // A derived step size, held to `share` of the error of features with this norm.
   template <class Norm>
   double capped(double alpha, double share, Norm squared_norm) const {
-    if (alpha_.kind == StepSize::Kind::absolute) return alpha;
+    if (!derived()) return alpha;
     return std::min(alpha, share / std::max(squared_norm(), least_norm_));
   }
 
@@ -61,6 +64,18 @@ class Stepper {
     if (error == 0 || (error < 0) == (count & 1) || count > std::numeric_limits<int32_t>::max() - 4)
       return;
     count = (count + 2) ^ 1;
+  }
+
+  // The part that belongs to the open episode's trace.
+  struct Pile {
+    double visits, recent_norm;
+  };
+
+  Pile pile() const { return {state_.visits, state_.recent_norm}; }
+
+  void set_pile(const Pile& pile) {
+    state_.visits = pile.visits;
+    state_.recent_norm = pile.recent_norm;
   }
 
   void reset() {

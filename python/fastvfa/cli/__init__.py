@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fastvfa import DivergenceError, __version__
-from fastvfa.cli import control, fit, info, predict
+from fastvfa.cli import control, fit, info, predict, sweep
 
 MISTAKE = 2
 INTERRUPTED = 130
@@ -28,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         control.add_eval,
         fit.add_fit,
         predict.add_predict,
+        sweep.add_sweep,
         info.add_info,
     ):
         add_command(commands.add_parser)

@@ -9,9 +9,11 @@ import fastvfa as fv
 from fastvfa.cli.options import (
     AddParser,
     add_json,
+    add_plot,
     add_settings,
     count,
     named,
+    plotting,
     read_settings,
     report,
 )
@@ -33,13 +35,18 @@ AGENTS: dict[str, type[fv.Agent]] = {
 }
 
 
+def add_agent(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--agent", type=named(AGENTS), help=f"{', '.join(AGENTS)}; default: sarsa")
+
+
 def add_train(add_parser: AddParser) -> None:
     parser = add_parser("train", help="train an agent in an environment, then score it")
     parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
-    parser.add_argument("--agent", type=named(AGENTS), help=f"{', '.join(AGENTS)}; default: sarsa")
+    add_agent(parser)
     parser.add_argument("--steps", type=count, default=1_000_000, help="default: %(default)s")
     add_settings(parser, "lam=0.8 'epsilon=Anneal(0.2, 0, 50000)'")
     parser.add_argument("--out", metavar="FILE", help="save the agent here, on Ctrl-C too")
+    add_plot(parser, "the learning curve")
     parser.add_argument("--resume", metavar="FILE", help="carry on with this saved agent")
     _add_scoring(parser)
     parser.set_defaults(run=_train)
@@ -82,10 +89,7 @@ def _agent_to_train(options: argparse.Namespace) -> fv.Agent:
     return agent
 
 
-def _train(options: argparse.Namespace) -> None:
-    if options.out is not None:
-        check_writable(options.out)
-    agent = _agent_to_train(options)
+def _learn_and_save(agent: fv.Agent, options: argparse.Namespace) -> fv.History:
     try:
         history = agent.learn(options.env, options.steps)
     except KeyboardInterrupt:
@@ -97,6 +101,17 @@ def _train(options: argparse.Namespace) -> None:
         ) from None
     if options.out is not None:
         agent.save(options.out)
+    return history
+
+
+def _train(options: argparse.Namespace) -> None:
+    if options.out is not None:
+        check_writable(options.out)
+    with plotting(options.plot, 1) as axes:
+        agent = _agent_to_train(options)
+        history = _learn_and_save(agent, options)
+        if axes:
+            fv.plot.learning_curves(history, ax=axes[0])
 
     score, score_line = _score(agent, options.env, options)
     result = {

@@ -47,6 +47,7 @@ METHODS: dict[str, Any] = {
     "emphatic-td": fv.EmphaticTD,
     "atd": fv.ATD,
     "swift-td": fv.SwiftTD,
+    "neural-td": fv.NeuralTD,
 }
 CHUNK_ROWS = 250_000
 ESTIMATE_ROWS = 2_000_000  # the estimate of the value keeps its rows, so it takes no more
@@ -87,7 +88,7 @@ def add_fit(add_parser: AddParser) -> None:
 
 
 def _fit(options: argparse.Namespace) -> None:
-    method = options.method or (fv.LSPI if options.action else fv.LSTD)
+    method: Any = options.method or (fv.LSPI if options.action else fv.LSTD)
     is_agent = issubclass(method, fv.Agent)
     if is_agent and not options.action:
         raise ValueError(f"{method.__name__} learns the values of actions, so it needs --action")
@@ -118,8 +119,9 @@ def _fit(options: argparse.Namespace) -> None:
         features = _features(options.features, log, len(log.actions) if is_agent else 1)
         if is_agent:
             settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
-        model = method(features, **settings)
-        if model.gamma == 1 and not log.terminations:
+        plain = method is fv.NeuralTD and options.features is None
+        model = method(len(options.obs) if plain else features, **settings)
+        if np.any(model.gamma == 1) and not log.terminations:
             raise ValueError(ENDLESS)
         for chunk in log.chunks(CHUNK_ROWS):
             show(f"fitting: {model.steps:,} of {log.rows:,} rows")
@@ -133,17 +135,18 @@ def _fit(options: argparse.Namespace) -> None:
             "method": method.__name__,
             "rows": log.rows,
             "episodes": log.episodes,
-            "features": repr(features),
-            "n_features": features.n_features,
-            "gamma": model.gamma,
+            "features": None if plain else repr(features),
+            "n_features": len(options.obs) if plain else features.n_features,
+            "gamma": np.asarray(model.gamma).tolist(),
             "out": options.out,
         }
         lines = [
             f"{method.__name__} on {log.rows:,} transitions from {log.episodes:,} episodes, with "
-            f"{features.n_features:,} features"
+            f"{result['n_features']:,} features"
         ]
         _describe_trust(
             model,
+            features,
             method(features, **settings) if hasattr(model, "unsupported") else None,
             log,
             result,
@@ -178,6 +181,7 @@ def _features(text: str | None, log: Log, n_actions: int) -> fv.Features:
 
 def _describe_trust(
     model: Any,
+    features: fv.Features,
     untrained: TransitionLearner | None,
     log: Log,
     result: dict[str, Any],
@@ -206,6 +210,8 @@ def _describe_trust(
             if share >= 0.005
         ]
 
+    if np.ndim(model.gamma):
+        return
     data = next(log.chunks(ESTIMATE_ROWS))
     episode = np.cumsum(data.starts)
     if episode[-1] < 2 * FEWEST_EPISODES:
@@ -220,7 +226,7 @@ def _describe_trust(
             if policy is not None:
                 policy.fit(data[episode % 2 == 1])
             found = fv.estimate_value(
-                rows, features=model.features, gamma=model.gamma, policy=policy, seed=0
+                rows, features=features, gamma=model.gamma, policy=policy, seed=0
             )
         except (ValueError, fv.DivergenceError) as error:
             lines.append(f"The {name} policy's value cannot be estimated: {error}")

@@ -3,11 +3,14 @@
 import argparse
 import ast
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from fastvfa import Anneal, Decay
-from fastvfa._arguments import check_settings
+from fastvfa._arguments import check_settings, import_extra, one_of
+from fastvfa.saving.atomic import check_writable, replacing
 
 AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
 T = TypeVar("T")
@@ -80,6 +83,25 @@ def read_value(text: str, callables: Mapping[str, Callable[..., Any]]) -> Any:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as PNG, SVG or PDF")
+
+
+@contextmanager
+def plotting(path: str | None, count: int) -> Iterator[list[Any]]:
+    """Yields axes and then saves them, or none without a path. A bad path fails before the work."""
+    if path is None:
+        yield []
+        return
+    kind = one_of(Path(path).suffix[1:].lower(), ("png", "svg", "pdf"), "the suffix of --plot")
+    check_writable(path)
+    import_extra("scipy", "plot")
+    figure = import_extra("matplotlib.figure", "plot").Figure((6 * count, 4), layout="constrained")
+    yield [figure.add_subplot(1, count, place + 1) for place in range(count)]
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=kind)
 
 
 def report(options: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> None:

@@ -47,7 +47,13 @@ def _predict(options: argparse.Namespace) -> None:
 
     def predict(obs: Floats) -> dict[str, NDArray[Any]]:
         if not isinstance(model, fv.Agent):
-            return {"value": model.predict(obs)}
+            found = model.predict(obs)
+            each = (
+                {f"value_{output}": column for output, column in enumerate(found.T.copy())}
+                if found.ndim > 1
+                else None
+            )
+            return each or {"value": found}
         values, best = model.q_values(obs), model.act(obs, greedy=True) - model._actions.start
         names = np.array(model.action_names or model._actions)
         columns = {"value": values[np.arange(len(obs)), best], "best_action": names[best]}

@@ -1,6 +1,7 @@
 """Environments that run in C++. Each is also a `gymnasium.Env`."""
 
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
+from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
 from fastvfa.envs.native import NativeEnv
 from fastvfa.envs.registry import NATIVE, make
@@ -10,6 +11,7 @@ __all__ = [
     "NATIVE",
     "Acrobot",
     "CartPole",
+    "CompiledEnv",
     "FiniteMDP",
     "MountainCar",
     "NativeEnv",
@@ -19,4 +21,5 @@ __all__ = [
     "chain_walk",
     "make",
     "random_walk",
+    "uniform",
 ]

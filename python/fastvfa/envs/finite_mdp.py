@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, floats, integers
+from fastvfa._arguments import Floats, Integers, floats, integers
 from fastvfa.envs.native import NativeEnv
 from fastvfa.saving import Setting
 
@@ -67,17 +68,10 @@ class FiniteMDP(NativeEnv):
         unread = ends[:, None] | (False if masks is None else ~masks)
         idle_state, idle_action = np.nonzero(unread & ~chances.any(axis=2))
         chances[idle_state, idle_action, idle_state] = 1
-        state, action, next_state = outcome = np.nonzero(chances)
-        dynamics = _core.finite_mdp(
-            n_actions,
-            start,
-            np.searchsorted(state * n_actions + action, np.arange(n_states * n_actions + 1)),
-            next_state,
-            chances[outcome],
-            rewards[outcome[: rewards.ndim]],
-            ends[next_state],
-            np.arange(n_states) if observations is None else observations,
-            np.empty(0) if masks is None else masks,
+        outcome = np.nonzero(chances)
+        paid, ending = rewards[outcome[: rewards.ndim]], ends[outcome[2]]
+        dynamics = _dynamics(
+            n_actions, start, outcome, chances[outcome], paid, ending, observations, masks
         )
         super().__init__(
             dynamics,
@@ -91,6 +85,77 @@ class FiniteMDP(NativeEnv):
             masks=masks,
             observations=observations,
         )
+
+    @staticmethod
+    def from_env(env_or_id: "str | gymnasium.Env[Any, Any]") -> "FiniteMDP":
+        """The native twin of a toy-text environment, from its table `P`, masks and time limit."""
+        from fastvfa.envs.toy_text import read_table  # which needs the registry, and so this module
+
+        return ListedMDP(**read_table(env_or_id))
+
+
+class ListedMDP(FiniteMDP):
+    """An MDP as its outcomes, so that two ways to one state may differ in reward or in ending.
+
+    Each of `outcomes` is (state, action, next state, terminated), in order of the first two.
+    """
+
+    def __init__(
+        self,
+        *,
+        outcomes: Integers,
+        chances: Floats,
+        payoffs: Floats,
+        start: Floats,
+        n_actions: int,
+        masks: Any,
+        max_episode_steps: int | None,
+    ) -> None:
+        state, action, next_state, terminated = outcomes.T
+        dynamics = _dynamics(
+            n_actions, start, (state, action, next_state), chances, payoffs, terminated, None, masks
+        )
+        given = {"outcomes": outcomes, "chances": chances, "payoffs": payoffs, "start": start}
+        space = Discrete(len(start))
+        NativeEnv.__init__(
+            self, dynamics, space, n_actions, max_episode_steps, **given, masks=masks
+        )
+        self._settings["n_actions"] = n_actions
+
+    def _summed(self, amounts: Floats) -> Floats:
+        states, actions = len(self._settings["start"]), self._settings["n_actions"]
+        table = np.zeros((states, actions, states))
+        np.add.at(
+            table, tuple(self._settings["outcomes"].T[:3]), amounts * self._settings["chances"]
+        )
+        return table
+
+    transitions: Any = property(lambda self: self._summed(1))
+    rewards: Any = property(lambda self: self._summed(self._settings["payoffs"]).sum(axis=2))
+
+
+def _dynamics(
+    n_actions: int,
+    start: Floats,
+    outcome: tuple[Any, ...],
+    chances: Floats,
+    rewards: Floats,
+    ends: Any,
+    observations: Floats | None,
+    masks: Any,
+) -> _core.Dynamics:
+    state, action, next_state = outcome
+    return _core.finite_mdp(
+        n_actions,
+        start,
+        np.searchsorted(state * n_actions + action, np.arange(len(start) * n_actions + 1)),
+        next_state,
+        chances,
+        rewards,
+        ends,
+        np.arange(len(start)) if observations is None else observations,
+        np.empty(0) if masks is None else masks,
+    )
 
 
 def _check_shape(table: Any, name: str, *shapes: tuple[int, ...]) -> None:

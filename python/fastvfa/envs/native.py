@@ -3,7 +3,7 @@
 from typing import Any
 
 import gymnasium
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
@@ -20,18 +20,19 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
     def __init__(
         self,
         dynamics: _core.Dynamics,
-        observation_space: Box | Discrete[Any],
-        n_actions: int,
+        observation_space: gymnasium.Space[Any],
+        actions: int | Discrete[Any],
         max_episode_steps: int | None,
         **settings: Any,
     ) -> None:
         if max_episode_steps is not None:
             max_episode_steps = at_least(max_episode_steps, 1, "max_episode_steps")
-        self._native = _core.NativeEnv(dynamics, max_episode_steps or 0)
+        space = actions if isinstance(actions, Discrete) else Discrete(actions)
+        self._native = _core.NativeEnv(dynamics, max_episode_steps or 0, int(space.start))
         self._native.seed(generator_words(None))
         self._settings = {**settings, "max_episode_steps": max_episode_steps}
         self.observation_space = observation_space
-        self.action_space = Discrete(n_actions)
+        self.action_space = space
 
     @property
     def state(self) -> Floats:
@@ -61,7 +62,9 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
     ) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         space = self.observation_space
         seen = (
-            int(obs[0]) if space.shape == () else obs.astype(space.dtype).reshape(space.shape or ())
+            int(obs[0])
+            if isinstance(space, Discrete)
+            else obs.astype(space.dtype).reshape(space.shape or ())
         )
         return seen, reward, terminated, truncated, {} if mask is None else {"action_mask": mask}
 

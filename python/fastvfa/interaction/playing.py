@@ -14,6 +14,7 @@ from fastvfa._arguments import Floats, Integers, at_least, generator_words, read
 from fastvfa.data import Transitions
 from fastvfa.interaction.spaces import flat_space
 from fastvfa.interaction.stage import EnvOrId, Stage
+from fastvfa.interaction.vector_playing import VectorPlayer
 
 if TYPE_CHECKING:
     from fastvfa.learners.agent import Agent
@@ -48,20 +49,30 @@ def evaluate(
     """
     if not _is_agent(agent):
         raise TypeError(f"agent must be an agent such as Sarsa, got {type(agent).__name__}")
-    episodes = at_least(episodes, 1, "episodes")
-    with Stage(env_or_id) as stage:
-        longest = _time_limit(stage) if max_steps is None else at_least(max_steps, 1, "max_steps")
-        budget = _core.Budget(episodes=episodes, episode_length=longest)
-        played = _play(stage, agent, budget, seed, greedy=True)
-    returns, cut_short = played["returns"], played["cut_short"]
-    if cut_short and max_steps is None:
+    played = score(agent, env_or_id, at_least(episodes, 1, "episodes"), seed, max_steps)
+    if played.cut_short and max_steps is None:
         warnings.warn(
-            f"{cut_short} of {episodes} episodes had not ended after {longest} steps and were "
+            f"{played.cut_short} of {episodes} episodes had not ended after "
+            f"{played.lengths.max()} steps and were "
             "scored up to there; the policy may be going in circles",
             stacklevel=2,
         )
+    return played
+
+
+def score(
+    agent: "Agent", env_or_id: EnvOrId, episodes: int, seed: int | None, max_steps: int | None
+) -> Evaluation:
+    with Stage(env_or_id) as stage:
+        longest = _time_limit(stage) if max_steps is None else at_least(max_steps, 1, "max_steps")
+        if stage.is_vector:
+            played = _vector_player(stage, agent, seed, greedy=True).score(episodes, longest)
+        else:
+            budget = _core.Budget(episodes=episodes, episode_length=longest)
+            played = _play(stage, agent, budget, seed, greedy=True)
+    returns = played["returns"]
     mean, std = float(returns.mean()), float(returns.std())
-    return Evaluation(mean, std, returns, played["lengths"], cut_short)
+    return Evaluation(mean, std, returns, played["lengths"], played["cut_short"])
 
 
 def collect(
@@ -74,7 +85,8 @@ def collect(
     """Record `steps` transitions. A last episode that is still open is marked truncated.
 
     `policy` is an agent, which acts ε-greedily and is left untouched; a function from an
-    observation to an action; or None for random legal actions.
+    observation to an action; or None for random legal actions. A vector environment's rows come
+    one sub-environment after another.
     """
     if not (policy is None or _is_agent(policy) or callable(policy)):
         raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
@@ -83,11 +95,14 @@ def collect(
 
 
 def record(stage: Stage, steps: int, policy: Any, seed: int | None) -> Transitions:
-    space = flat_space(stage.env.observation_space)
+    space = flat_space(stage.observation_space)
     row_bytes = 32 * (math.prod(space.shape) + 2)
     _core.require_memory(steps * row_bytes, f"{steps} transitions", "collect fewer at a time")
-    played = _play(stage, policy, _core.Budget(steps=steps), seed, record_shape=space.shape)
-    played["truncated"][-1] |= not played["terminated"][-1]
+    if stage.is_vector:
+        played = _vector_player(stage, policy, seed, greedy=False).record(steps)
+    else:
+        played = _play(stage, policy, _core.Budget(steps=steps), seed, record_shape=space.shape)
+        played["truncated"][-1] |= not played["terminated"][-1]
     masks = played["next_mask"]
     return Transitions(
         obs=played["obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
@@ -113,15 +128,25 @@ def _time_limit(stage: Stage) -> int:
     return int(max(*limits, LONGEST_UNLIMITED_EPISODE))
 
 
-def _play(
-    stage: Stage, policy: Any, budget: _core.Budget, seed: int | None, **options: Any
-) -> dict[str, Any]:
+def _prepare(
+    stage: Stage, policy: Any, seed: int | None
+) -> tuple[int | None, np.random.SeedSequence]:
+    """The environment's seed, and the policy's: on one stream, actions would follow the noise."""
     if _is_agent(policy):
         stage.check_fits(policy)
     seed = read_seed(seed)
-    # A stream of its own: on the environment's, actions would follow its noise.
-    generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
     stage.take(seed)
+    return seed, np.random.SeedSequence(seed).spawn(1)[0]
+
+
+def _vector_player(stage: Stage, policy: Any, seed: int | None, greedy: bool) -> VectorPlayer:
+    return VectorPlayer(stage, policy, greedy, *_prepare(stage, policy, seed))
+
+
+def _play(
+    stage: Stage, policy: Any, budget: _core.Budget, seed: int | None, **options: Any
+) -> dict[str, Any]:
+    seed, own = _prepare(stage, policy, seed)
     in_python = callable(policy) and not _is_agent(policy)
     runner = stage.env if in_python else stage.runner
-    return _core.play(runner, policy, seed, generator, budget, **options)
+    return _core.play(runner, policy, seed, generator_words(own), budget, **options)

@@ -15,7 +15,7 @@ PROBE_STEPS = 5_000
 
 def features_for_env(stage: Stage, seed: int | None, compact: bool) -> Features:
     """Methods that learn a step at a time can afford many; least squares needs `compact` ones."""
-    space = flat_space(stage.env.observation_space)
+    space = flat_space(stage.observation_space)
     low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
     if space.categorical.all() and (table := table_for(low, high)):
         return table

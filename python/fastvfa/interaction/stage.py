@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
+from gymnasium.vector import VectorEnv
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words
@@ -17,7 +18,7 @@ from fastvfa.features import OneHot
 if TYPE_CHECKING:
     from fastvfa.learners.agent import Agent
 
-EnvOrId: TypeAlias = str | gymnasium.Env[Any, Any]
+EnvOrId: TypeAlias = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 # The stage that last took each environment: any earlier one has lost its episode.
 _latest: weakref.WeakValueDictionary[int, "Stage"] = weakref.WeakValueDictionary()
@@ -27,11 +28,18 @@ class Stage:
     """As a context manager, it closes an environment that it made from an id."""
 
     def __init__(self, source: EnvOrId) -> None:
-        if not isinstance(source, str | gymnasium.Env):
-            raise TypeError(f"env must be a gymnasium.Env or its id, got {type(source).__name__}")
+        if not isinstance(source, str | gymnasium.Env | VectorEnv):
+            raise TypeError(
+                f"env must be a gymnasium.Env, a VectorEnv or an id, got {type(source).__name__}"
+            )
         self.source = source
-        self.env = make(source) if isinstance(source, str) else source
-        actions = self.env.action_space
+        self.env: Any = make(source) if isinstance(source, str) else source
+        self.is_vector = isinstance(self.env, VectorEnv)
+        single = "single_" * self.is_vector
+        self.observation_space: gymnasium.Space[Any] = getattr(
+            self.env, f"{single}observation_space"
+        )
+        actions = getattr(self.env, f"{single}action_space")
         if not isinstance(actions, Discrete):
             self.close()
             raise ValueError(
@@ -50,7 +58,7 @@ class Stage:
         """The id that would make this very environment, with no other wrapper or setting."""
         if isinstance(self.source, str):
             return self.source
-        spec = self.env.spec
+        spec = None if self.is_vector else self.env.spec
         usual = gymnasium.registry.get(spec.id) if spec else None
         if spec is None or usual is None or spec.additional_wrappers:
             return None
@@ -68,7 +76,8 @@ class Stage:
     @property
     def runner(self) -> _core.NativeEnv | gymnasium.Env[Any, Any]:
         """What the loop steps."""
-        return self.native or self.env
+        runner: gymnasium.Env[Any, Any] = self.env
+        return self.native or runner
 
     def take(self, seed: int | None = None) -> None:
         """Become the one that steps the environment. A Python one is seeded by its first reset."""
@@ -80,16 +89,19 @@ class Stage:
         return _latest.get(id(self.env.unwrapped)) is self
 
     def check_fits(self, agent: "Agent") -> None:
-        if (shape := self.env.observation_space.shape) is not None:
+        if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
-        space, table = self.env.observation_space, agent.features
+        space, table = self.observation_space, agent.features
         if isinstance(space, Discrete) and isinstance(table, OneHot):
             first, last = int(space.start), int(space.start + space.n - 1)
             if first < np.min(table.start) or last >= np.min(table.start) + table.n_features:
                 raise ValueError(f"the agent has {table}, but {self.name} has the states {space}")
         if agent.n_actions != self.n_actions or agent.action_start not in (None, self.action_start):
             own = Discrete(agent.n_actions, start=agent.action_start or 0)
-            raise ValueError(f"the agent acts in {own}, but {self.name} in {self.env.action_space}")
+            raise ValueError(
+                f"the agent acts in {own}, but {self.name} in "
+                f"{Discrete(self.n_actions, start=self.action_start)}"
+            )
 
     def close(self) -> None:
         if isinstance(self.source, str):

@@ -11,6 +11,7 @@ from fastvfa._arguments import Floats, Integers
 from fastvfa.envs import NATIVE
 from fastvfa.interaction.history import History
 from fastvfa.interaction.stage import EnvOrId, Stage
+from fastvfa.interaction.vector_learning import VectorRun
 from fastvfa.progress import progress_bar
 from fastvfa.saving import State
 
@@ -27,6 +28,7 @@ class Training:
         self._loop = _core.Loop()
         self._stage: Stage | None = None
         self._seed: int | None = None  # for a first reset that is still to come
+        self._vector: VectorRun | None = None
         self._left_at: State = {}  # the state that a native environment was left in
 
     def stage_for(self, env: EnvOrId) -> Stage:
@@ -66,14 +68,20 @@ class Training:
     def _advance(
         self, agent: _core.Learner, stage: Stage, steps: int, one_episode: bool
     ) -> tuple[int, Floats, Integers, Integers]:
-        if not self._continues_in(stage):
+        if not self._continues_in(stage) or (self._vector and self._vector.failed):
+            left, self._vector = self._vector, None
+            if left:
+                left.close(agent)
             self._loop, self._seed = _core.Loop(), agent._draw_seed()
             stage.take(self._seed)
         if self._stage is not stage and self._stage:
             self._stage.close()
         self._stage = stage
+        seed, self._seed = self._seed, None
+        if stage.is_vector:
+            self._vector = self._vector or VectorRun(stage, seed)
+            return self._vector.advance(agent, steps, one_episode)
         try:
-            seed, self._seed = self._seed, None
             return self._loop.learn(stage.runner, agent, seed, steps, one_episode)
         finally:
             self._left_at = stage.native._get_state() if stage.native else {}

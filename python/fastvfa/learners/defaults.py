@@ -7,6 +7,8 @@ from fastvfa.schedules import Decay, Scheduled, read_scheduled
 GAMMA = 0.99
 EPSILON = Decay(0.2, 0.01, 100_000)
 FIRST_FRACTION = 0.3
+# Returns do not move as the values do, so a table of them may fall almost as a plain mean does.
+AVERAGING_STEP = _core.StepSize(Decay(1, 1e-6, 2)._native, _core.StepKind.per_visit)
 NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core.StepKind.relative)
 
 
@@ -27,7 +29,8 @@ def step_size(
     """What `alpha=None` means: a falling fraction of the step that would remove the whole error."""
     if per_visit and isinstance(features, OneHot):
         return _core.StepSize(Decay(0.3, 1e-4, 60)._native, _core.StepKind.per_visit)
+    visits = 200 if isinstance(features, OneHot) else 20  # a table shares nothing between states
     # An agent's targets move with its policy; a predictor can settle sooner, the smaller it is.
-    halfway = 100_000 if control else min(max(20 * features.n_features, 1_000), 100_000)
+    halfway = 100_000 if control else min(max(visits * features.n_features, 1_000), 100_000)
     schedule = Decay(start, 0.002 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
     return _core.StepSize(schedule._native, _core.StepKind.relative)

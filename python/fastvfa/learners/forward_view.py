@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
-from fastvfa.features import Features
+from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent, agent_settings
 from fastvfa.learners.base import Predictor
@@ -62,6 +62,10 @@ class MonteCarlo(_ForwardView, Predictor):
         seed: int | None = None,
     ) -> None:
         super().__init__({"features": features, "gamma": gamma, "seed": seed}, alpha)
+
+    def _default_step(self, settings: dict[str, Any]) -> _core.StepSize:
+        table = isinstance(settings["features"], OneHot)
+        return defaults.AVERAGING_STEP if table else super()._default_step(settings)
 
 
 class NStepTD(_ForwardView, Predictor):

@@ -20,7 +20,7 @@ class PGQ(Stepped, Agent):
     Its policy is π = softmax(q/τ) and its critic v = Σπq, so that q = v + τ(log π + H).
     """
 
-    temperature = Setting[float]()
+    temperature = Setting[float | None]()
     eta = Setting[float]()
     batch_size = Setting[int]()
     buffer_size = Setting[int]()
@@ -32,7 +32,7 @@ class PGQ(Stepped, Agent):
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
-        temperature: float = 0.1,
+        temperature: float | None = None,
         eta: float = 0.5,
         lam: float | None = None,
         batch_size: int = 4,
@@ -43,7 +43,9 @@ class PGQ(Stepped, Agent):
     ) -> None:
         settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
         mix: dict[str, Any] = {
-            "temperature": _core.read_number(temperature, "temperature"),
+            "temperature": None
+            if temperature is None
+            else _core.read_number(temperature, "temperature"),
             "eta": _core.read_number(eta, "eta"),
             "batch_size": _core.read_integer(batch_size, "batch_size"),
             "buffer_size": _core.read_integer(buffer_size, "buffer_size"),

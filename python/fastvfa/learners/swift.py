@@ -11,8 +11,6 @@ from fastvfa.learners.base import Learner, Predictor
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
-META_STEP = 1e-3
-CONTROL_META_STEP = 1e-5  # a changing policy gives large errors, which it counts squared
 BOUND = 0.1
 DECAY = 0.999
 CUTOFF = 1e-4
@@ -22,15 +20,22 @@ MIN_ALPHA = 1e-10
 class _Swift(Learner):
     alpha = Setting[float | None]()
     lam = Setting[float]()
-    meta_step = Setting[float]()
+    meta_step = Setting[float | None]()
     bound = Setting[float]()
     decay = Setting[float]()
     cutoff = Setting[float]()
     min_alpha = Setting[float]()
 
-    def __init__(self, settings: dict[str, Any], alpha: float | None, **numbers: float) -> None:
+    def __init__(
+        self,
+        settings: dict[str, Any],
+        alpha: float | None,
+        meta_step: float | None,
+        **numbers: float,
+    ) -> None:
         rule: dict[str, Any] = {name: _core.read_number(x, name) for name, x in numbers.items()}
-        rule["alpha"] = None if alpha is None else _core.read_number(alpha, "alpha")
+        for name, value in (("alpha", alpha), ("meta_step", meta_step)):
+            rule[name] = None if value is None else _core.read_number(value, name)
         features, n_actions = read_features(settings["features"]), settings.get("n_actions", 1)
         estimator = _core.swift_td(features, n_actions, _core.SwiftOptions(**rule))
         super().__init__(estimator, **settings, **rule)
@@ -45,7 +50,8 @@ class SwiftTD(_Swift, Predictor):
     """Each step size starts at `alpha` and follows its own gradient (Javed and others 2024).
 
     A step that would remove more than `bound` of the error is cut to that, and its step sizes
-    shrink by `decay`. A trace is dropped below `cutoff` of its last increment.
+    shrink by `decay`. A trace is dropped below `cutoff` of its last increment. Left as None,
+    `alpha` suits the size of the features and `meta_step` that of the errors.
     """
 
     def __init__(
@@ -55,7 +61,7 @@ class SwiftTD(_Swift, Predictor):
         gamma: float = defaults.GAMMA,
         alpha: float | None = None,
         lam: float = 0.9,
-        meta_step: float = META_STEP,
+        meta_step: float | None = None,
         bound: float = BOUND,
         decay: float = DECAY,
         cutoff: float = CUTOFF,
@@ -86,7 +92,7 @@ class SwiftSarsa(_Swift, Agent):
         alpha: float | None = None,
         epsilon: Scheduled = defaults.EPSILON,
         lam: float | None = None,
-        meta_step: float = CONTROL_META_STEP,
+        meta_step: float | None = None,
         bound: float = BOUND,
         decay: float = DECAY,
         cutoff: float = CUTOFF,

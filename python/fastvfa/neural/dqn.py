@@ -170,7 +170,7 @@ class DQN(OnNetwork, Agent):
     def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
         if features is not None:
             return features
-        obs_shape, found = input_for(stage.env)
+        obs_shape, found = input_for(stage)
         settings |= found | settings
         return obs_shape
 

@@ -11,6 +11,7 @@ from fastvfa import _core
 from fastvfa._arguments import Shape, integers, read_dtype, read_shape
 from fastvfa.features import Features
 from fastvfa.interaction.spaces import flat_space
+from fastvfa.interaction.stage import Stage
 from fastvfa.learners.base import Learner
 from fastvfa.saving import Setting
 
@@ -53,9 +54,9 @@ class OnNetwork(Learner):
         return source, {"obs_shape": obs_shape, "obs_dtype": dtype, "labels": rows.tolist()}
 
 
-def input_for(env: gymnasium.Env[Any, Any]) -> tuple[Shape, dict[str, Any]]:
+def input_for(stage: Stage) -> tuple[Shape, dict[str, Any]]:
     """`obs_shape`, and the settings that go with it."""
-    space = env.observation_space
+    space, env = stage.observation_space, stage.env
     flat = flat_space(space)
     counts = flat.high - flat.low + 1
     # A label with two values is already as good as one-hot.

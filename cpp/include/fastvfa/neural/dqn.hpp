@@ -5,6 +5,7 @@
 #include "fastvfa/neural/log_support.hpp"
 #include "fastvfa/replay/buffer.hpp"
 #include "fastvfa/schedule.hpp"
+#include "fastvfa/usual_size.hpp"
 
 namespace fastvfa {
 
@@ -46,6 +47,10 @@ class Dqn final : public Estimator {
   void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) override;
   double learn(const Experience& experience) override;
   void end_episode() override { buffer_.end_episode(0); }
+  std::any pause() override { return buffer_.exchange(0, {}); }
+  void resume(std::any& paused) override {
+    buffer_.exchange(0, std::any_cast<ReplayBuffer::Stream>(std::move(paused)));
+  }
   void reset() override;
   void get_weights(std::span<double> out) override { network_->get_weights(out); }
   void set_weights(std::span<const double> weights) override;
@@ -77,7 +82,8 @@ class Dqn final : public Estimator {
   Random first_random_;
   ReplayBuffer buffer_;
   int64_t seen_ = 0, updates_ = 0, averaged_ = 0;
-  double reward_size_ = 0, largest_reward_ = 0;
+  UsualSize usual_reward_;
+  double largest_reward_ = 0;
   bool assigned_ = false;
   std::optional<LogSupport> support_;  // from `fit` until it chooses an action of its own
 

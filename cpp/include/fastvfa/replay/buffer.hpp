@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "fastvfa/random.hpp"
@@ -45,6 +46,16 @@ struct ReplayBatch {
 
 class ReplayBuffer {
  public:
+  // Rows are numbered in the order that they came, and a row is gone `capacity` rows later.
+  struct Place {
+    int64_t number = -1, slot = 0;
+  };
+
+  struct Stream {
+    Place latest;
+    std::vector<Place> window;  // the rows whose return is still growing, oldest first
+  };
+
   ReplayBuffer(const ReplayOptions& options, const Random& random);
 
   const ReplayOptions& options() const { return options_; }
@@ -57,6 +68,11 @@ class ReplayBuffer {
   // As if the stream's last row had been truncated.
   void end_episode(size_t stream) { streams_[stream].window.clear(); }
 
+  // Lets more streams than it has take turns. `other` must come from this buffer.
+  Stream exchange(size_t stream, Stream other) {
+    return std::exchange(streams_[stream], std::move(other));
+  }
+
   void sample(const ReplayBatch& out, double beta);
   void update_priorities(std::span<const int64_t> indices, const double* priorities);
 
@@ -67,16 +83,6 @@ class ReplayBuffer {
   struct Return {
     float reward, discount;
     uint32_t last;  // twice the slot of the window's last row, plus 1 if that terminated
-  };
-
-  // Rows are numbered in the order that they came, and a row is gone `capacity` rows later.
-  struct Place {
-    int64_t number = -1, slot = 0;
-  };
-
-  struct Stream {
-    Place latest;
-    std::vector<Place> window;  // the rows whose return is still growing, oldest first
   };
 
   std::byte* row(int64_t slot) const { return rows_.get() + slot * row_bytes_; }

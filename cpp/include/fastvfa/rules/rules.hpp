@@ -48,8 +48,8 @@ RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t r
 RulePtr many_td(FeaturesPtr features, const TdOptions& options, const std::vector<double>& gammas);
 
 struct PgqOptions {
-  double temperature = 0.1;
-  double eta = 0.5;  // the weight of Q-learning from replay
+  std::optional<double> temperature{};  // by default a tenth of a usual reward
+  double eta = 0.5;                     // the weight of Q-learning from replay
   int64_t batch_size = 4, buffer_size = 10'000;
 };
 
@@ -59,7 +59,8 @@ RulePtr pgq(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
 struct SwiftOptions {
   std::optional<double> alpha{};  // the first step size; by default the bound, shared out
   double lam = 0.9;
-  double meta_step = 1e-3, bound = 0.1, decay = 0.999, cutoff = 1e-4, min_alpha = 1e-10;
+  std::optional<double> meta_step{};  // by default one that suits the size of the errors
+  double bound = 0.1, decay = 0.999, cutoff = 1e-4, min_alpha = 1e-10;
 };
 
 class SwiftEstimator : public Estimator {

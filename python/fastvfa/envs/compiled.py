@@ -1,0 +1,140 @@
+"""Your own environment, as two C functions that the loop calls without Python."""
+
+import ctypes
+import math
+from ctypes import CFUNCTYPE, POINTER, c_double, c_int32, c_int64, c_void_p
+from typing import Any, ClassVar, NoReturn, Self
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from fastvfa import _core
+from fastvfa._arguments import at_least, instance_of
+from fastvfa.envs.native import NativeEnv
+
+_DOUBLES = POINTER(c_double)
+
+#: `uniform(rng)` draws from [0, 1) inside `reset` or `step`, from numba or from ctypes.
+uniform = CFUNCTYPE(c_double, c_void_p)(_core.DRAW_UNIFORM)
+
+
+class CompiledEnv(NativeEnv):
+    """`reset` and `step` are numba `cfunc`s, or ctypes or cffi functions, of these C types:
+
+        void reset(double* state, double* obs, void* rng)
+        int32_t step(double* state, double* obs, int64_t action, double* reward, void* rng)
+
+    Both write `state` and `obs`. `step` also writes `reward[0]`, and returns 1 on termination.
+    """
+
+    #: The signatures, for `numba.cfunc`.
+    RESET: ClassVar = "void(CPointer(float64), CPointer(float64), voidptr)"
+    STEP: ClassVar = (
+        "int32(CPointer(float64), CPointer(float64), int64, CPointer(float64), voidptr)"
+    )
+
+    #: The same, as ctypes prototypes.
+    ResetFunction: ClassVar = CFUNCTYPE(None, _DOUBLES, _DOUBLES, c_void_p)
+    StepFunction: ClassVar = CFUNCTYPE(c_int32, _DOUBLES, _DOUBLES, c_int64, _DOUBLES, c_void_p)
+
+    def __init__(
+        self,
+        reset: Any,
+        step: Any,
+        *,
+        state_size: int,
+        observation_space: gymnasium.Space[Any],
+        action_space: spaces.Discrete[Any],
+        max_episode_steps: int | None = None,
+    ) -> None:
+        plain = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
+        if not isinstance(observation_space, plain):
+            raise TypeError(
+                f"observation_space is {observation_space}; expected Box, Discrete, "
+                "MultiDiscrete or MultiBinary"
+            )
+        instance_of(action_space, spaces.Discrete, "action_space", "a Discrete space")
+        state_size = at_least(state_size, 0, "state_size")
+        dynamics = _core.compiled_env(
+            _address(reset, "reset", self.ResetFunction, self.RESET),
+            _address(step, "step", self.StepFunction, self.STEP),
+            state_size,
+            math.prod(observation_space.shape or ()),
+            int(action_space.n),
+            int(action_space.start),
+            observation_space.dtype == np.float32,
+        )
+        super().__init__(dynamics, observation_space, action_space, max_episode_steps)
+        # Keeping the functions also keeps their machine code.
+        self._settings |= {
+            "reset": reset,
+            "step": step,
+            "state_size": state_size,
+            "observation_space": observation_space,
+            "action_space": action_space,
+        }
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = type(self).__new__(type(self))
+        twin._build(self._settings)
+        twin._restore(self._state())
+        return twin
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a CompiledEnv holds machine code; pass a function that makes one instead")
+
+    def _file_settings(self) -> NoReturn:
+        self.__reduce__()
+
+
+def _address(function: Any, name: str, prototype: Any, signature: str) -> int:
+    """Refuses a function whose declared types differ: calling it would corrupt memory."""
+    function = getattr(function, "ctypes", function)  # a numba cfunc
+    due = [_ctypes_kind(part) for part in (prototype._restype_, *prototype._argtypes_)]
+    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        address = ctypes.cast(function, c_void_p).value or 0
+        # A function straight from a library declares nothing.
+        parts = function.argtypes is not None and (function.restype, *function.argtypes)
+        found = [_ctypes_kind(part) for part in parts] if parts else due
+    elif type(function).__module__ == "_cffi_backend":
+        address, found = _read_cffi(function)
+    else:
+        raise TypeError(
+            f"{name} must be a numba cfunc, or a ctypes or cffi function, got "
+            f"{type(function).__name__}"
+        )
+    # What reset returns is not read.
+    if found[1:] != due[1:] or due[0] not in ("void", found[0]):
+        raise TypeError(
+            f"{name} has the types {found[0]}({', '.join(found[1:])}); expected {signature}"
+        )
+    return address
+
+
+def _ctypes_kind(kind: Any) -> str:
+    if kind is None:
+        return "void"
+    if isinstance(code := kind._type_, str):
+        integer = f"int{8 * ctypes.sizeof(kind)}"
+        return "pointer" if code == "P" else integer if code in "ilqILQ" else kind.__name__
+    return "double*" if code is c_double else "pointer"
+
+
+def _read_cffi(function: Any) -> tuple[int, list[str]]:
+    import cffi
+
+    ffi = cffi.FFI()
+    declared = ffi.typeof(function)
+    if declared.kind != "function":
+        raise TypeError(
+            "a cffi object must be a function pointer, such as ffi.addressof(lib, name)"
+        )
+
+    def kind_of(part: Any) -> str:
+        if part.kind == "pointer":
+            return "double*" if part.item.cname == "double" else "pointer"
+        whole = "int" in part.cname or part.cname in ("long", "long long")
+        return f"int{8 * ffi.sizeof(part)}" if whole else str(part.cname)
+
+    return int(ffi.cast("uintptr_t", function)), [*map(kind_of, (declared.result, *declared.args))]

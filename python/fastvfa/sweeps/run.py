@@ -1,0 +1,77 @@
+"""One run of a sweep, as any worker makes it."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastvfa._arguments import Floats
+from fastvfa._core import DivergenceError
+from fastvfa.interaction.history import History
+from fastvfa.interaction.playing import score
+from fastvfa.interaction.stage import EnvOrId
+from fastvfa.learners.agent import Agent
+from fastvfa.saving import Saveable
+
+EnvSource: TypeAlias = str | Callable[[], Any]
+
+CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every run of a sweep shares."""
+
+    agent_class: type[Agent]
+    env: EnvSource
+    steps: int
+    episodes: int
+
+    @contextmanager
+    def open_env(self) -> Iterator[EnvOrId]:
+        if isinstance(self.env, str):
+            yield self.env
+            return
+        env = self.env()
+        try:
+            yield env
+        finally:
+            getattr(env, "close", lambda: None)()
+
+    def agent(self, env: EnvOrId, settings: dict[str, Any], seed: int) -> Agent:
+        # A PyTorch module is trained in place, so no two runs may share one.
+        own: Any = {
+            n: x if isinstance(x, Saveable) else copy.deepcopy(x) for n, x in settings.items()
+        }
+        return self.agent_class.for_env(env, **own, seed=seed)
+
+    def run(self, settings: dict[str, Any], seed: int) -> Floats:
+        """The score, the final greedy return, then the curve."""
+        with self.open_env() as env:
+            agent = self.agent(env, settings, seed)
+            try:
+                history = agent.learn(env, self.steps, progress=False)
+                final = score(agent, env, self.episodes, seed, None).mean
+            except DivergenceError:
+                return np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
+        mean = history.returns.mean() if len(history) else np.nan
+        return np.concatenate([[mean, final], curve(history, curve_steps(self.steps))])
+
+
+def curve_steps(steps: int) -> Floats:
+    return np.linspace(0, steps, CURVE_POINTS + 1)[1:]
+
+
+def curve(history: History, marks: Floats) -> Floats:
+    """The mean return of the episodes that ended by each mark and after the one before.
+
+    Where none did, it is that of the last mark that had any, or NaN.
+    """
+    bins = np.searchsorted(marks, history.steps)
+    counts = np.bincount(bins, minlength=len(marks))
+    means = np.bincount(bins, history.returns, len(marks)) / np.where(counts, counts, np.nan)
+    filled: Floats = means[np.maximum.accumulate(np.where(counts, np.arange(len(marks)), 0))]
+    return filled

@@ -1,0 +1,134 @@
+"""Handing a sweep's runs to joblib."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from fastvfa import _core
+from fastvfa._arguments import Floats, at_least, check_settings, import_extra, instance_of
+from fastvfa.interaction.stage import Stage
+from fastvfa.learners.agent import Agent
+from fastvfa.progress import progress_bar
+from fastvfa.sweeps.result import SweepResult
+from fastvfa.sweeps.run import CURVE_POINTS, EnvSource, Job, curve_steps
+
+MOST_RUNS = 10_000_000
+
+# Where a backend returns only whole lists, it gets this many runs for each worker at a time.
+WAVE = 8
+
+
+def sweep(
+    agent_class: type[Agent],
+    env: EnvSource,
+    *,
+    grid: Mapping[str, Iterable[Any]],
+    seeds: int,
+    steps: int,
+    settings: Mapping[str, Any] | None = None,
+    n_jobs: int = -1,
+    out: str | os.PathLike[str] | None = None,
+    episodes: int = 10,
+    progress: bool | None = None,
+) -> SweepResult:
+    """Train on every combination in `grid`, with each seed from 0 to `seeds` − 1.
+
+    `env` is an id, or a function that makes an environment. `settings` are the fixed ones.
+    Runs go to threads for a native environment and to processes for any other, or to the backend
+    of `joblib.parallel_config`; the results are the same. With `out`, finished runs are kept in
+    that folder and not made again. `episodes` greedy ones give each run's `final`.
+    """
+    if not (isinstance(agent_class, type) and issubclass(agent_class, Agent)):
+        raise TypeError(f"agent_class must be a class such as Sarsa, got {agent_class!r}")
+    if not (isinstance(env, str) or callable(env)):
+        raise TypeError(f"env must be an id or a function that makes one, got {type(env).__name__}")
+    job = Job(agent_class, env, at_least(steps, 1, "steps"), at_least(episodes, 1, "episodes"))
+    seeds, fixed = at_least(seeds, 1, "seeds"), dict(settings or {})
+    points = _points(instance_of(grid, Mapping, "grid", "a mapping"), fixed, seeds)  # type: ignore[type-abstract]
+    check_settings(agent_class, (fixed | points[0]).keys() - {"features"})
+    settled = [fixed | point for point in points]
+    native = _check(job, settled)
+    _core.require_memory(8.0 * len(points) * seeds * CURVE_POINTS, "the results", "run fewer")
+    results = np.empty((len(points), seeds, 2 + CURVE_POINTS))
+
+    with ExitStack() as stack:
+        store, to_run = None, []
+        if out is not None:
+            from fastvfa.sweeps.store import open_store
+
+            store = stack.enter_context(open_store(out, job, settled))
+        for seed, point in itertools.product(range(seeds), range(len(points))):
+            if (kept := store.get(point, seed) if store else None) is None:
+                to_run.append((point, seed))
+            else:
+                results[point, seed] = kept
+        bar = stack.enter_context(progress_bar(len(to_run), "run", progress))
+        for point, seed, result in _finished(job, settled, to_run, n_jobs, native):
+            results[point, seed] = result
+            if store:
+                store.put(point, seed, result)
+            if bar is not None:
+                bar.update()
+    return SweepResult(
+        points, results[..., 0], results[..., 1], results[..., 2:], curve_steps(job.steps)
+    )
+
+
+def _points(grid: Mapping[str, Any], fixed: dict[str, Any], seeds: int) -> list[dict[str, Any]]:
+    if "seed" in grid or "seed" in fixed:
+        raise ValueError("seed is set by the sweep; give seeds, a count")
+    axes = {}
+    for name, values in grid.items():
+        if name in fixed:
+            raise ValueError(f"{name} is in both grid and settings")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise TypeError(f"grid[{name!r}] must be a list of values, got {values!r}")
+        axes[name] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        if not axes[name]:
+            raise ValueError(f"grid[{name!r}] is empty; expected at least one value")
+    if (runs := seeds * math.prod(map(len, axes.values()))) > MOST_RUNS:
+        raise ValueError(f"this sweep has {runs:,} runs, and the limit is {MOST_RUNS:,}")
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _check(job: Job, points: list[dict[str, Any]]) -> bool:
+    """Refuses a bad setting before any run starts. Returns whether the runs leave Python."""
+    with job.open_env() as env:
+        first = job.agent(env, points[0], 0)
+        # A value is tried once, on the features that are already chosen.
+        chosen = {"features": first.features, **points[0]}
+        tried: set[tuple[str, int]] = set()
+        for point in points:
+            if new := {(name, id(value)) for name, value in point.items()} - tried:
+                job.agent(env, chosen | point, 0)
+                tried |= new
+        with Stage(env) as stage:
+            return stage.native is not None and getattr(first, "network", None) is None
+
+
+def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int, int, Floats]:
+    return point, seed, job.run(settings, seed)
+
+
+def _finished(
+    job: Job, points: list[dict[str, Any]], runs: list[tuple[int, int]], n_jobs: int, native: bool
+) -> Iterator[tuple[int, int, Floats]]:
+    joblib = import_extra("joblib", "sweep")
+    options = {
+        "n_jobs": _core.read_integer(n_jobs, "n_jobs"),
+        "prefer": "threads" if native else "processes",
+    }
+    calls = (joblib.delayed(_run)(job, points[point], point, seed) for point, seed in runs)
+    try:
+        parallel = joblib.Parallel(**options, return_as="generator_unordered")
+    except ValueError:  # as Ray's backend does
+        parallel = joblib.Parallel(**options)
+        while wave := list(itertools.islice(calls, WAVE * joblib.effective_n_jobs(n_jobs))):
+            yield from parallel(wave)
+    else:
+        yield from parallel(calls)
