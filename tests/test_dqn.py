@@ -233,3 +233,12 @@ def test_each_label_in_an_observation_gets_inputs_of_its_own():
 def test_stacked_frames_are_noticed():
     agent = fv.DQN.for_env(gymnasium.wrappers.FrameStackObservation(Catch(), 4))
     assert (agent.obs_shape, agent.obs_dtype, agent.frame_stack) == ((4, 7, 5), "uint8", 4)
+
+
+def test_fit_keeps_a_log_that_is_longer_than_the_buffer():
+    state = np.arange(2_000) // 1_000
+    data = fv.Transitions(
+        obs=state, action=0 * state, reward=5 - state, next_obs=state, terminated=state >= 0
+    )
+    agent = fv.DQN((), 1, buffer_size=50, seed=0).fit(data, updates=5_000)
+    assert_allclose(agent.q_values([0, 1]), [[5], [4]], atol=0.05)

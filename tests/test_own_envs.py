@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -92,6 +93,8 @@ def test_what_could_not_work_is_refused(tmp_path):
         walk((reset, CompiledEnv.StepFunction()))
     with pytest.raises(ValueError, match="reward"):
         fv.collect(walk(with_ctypes(lambda *_: 0)), steps=5)
+    with pytest.raises(ValueError, match=r"obs\[0\]"):
+        fv.collect(walk(with_ctypes(lambda *given: given[3].__setitem__(0, 1) or 0)), steps=5)
     for store in (pickle.dumps, lambda env: env.save(tmp_path / "env.vfa")):
         with pytest.raises(TypeError, match="machine code"):
             store(walk((reset, step)))
@@ -124,7 +127,12 @@ def test_a_toy_text_twin_follows_the_table(env_id):
 
 
 def test_an_environment_that_its_table_does_not_describe_is_refused():
+    class Costly(FrozenLakeEnv):
+        def step(self, action):
+            return super().step(0)
+
     for env, cause in [
+        (Costly(), "overrides"),
         ("Blackjack-v1", "no transition table"),
         (gymnasium.wrappers.ClipReward(gymnasium.make("FrozenLake-v1"), 0, 0.5), "ClipReward"),
         (gymnasium.make(TOY_TEXT[-1], fickle_passenger=True), "fickle"),

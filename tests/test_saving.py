@@ -7,6 +7,7 @@ import pytest
 
 import fastvfa as fv
 from fastvfa.saving import file_format, protocol
+from test_contract import LEARNERS, build
 
 
 @pytest.fixture
@@ -38,11 +39,15 @@ SPOILS = [
     lambda a: a[:0],
     lambda a: np.tile(a, 2),
     lambda a: a - 99,
-    lambda a: a + 10**6,
+    lambda a: (a + np.int64(10**6)).astype(a.dtype),
     lambda a: a * np.nan,
 ]
 
 
+MANY = {
+    "many": (fv.TD, {"gamma": [0.1, 0.5, 0.5, 0]}),
+    "many by least squares": (fv.LSTD, {"n_outputs": 2}),
+}
 TILES, BASIS = (
     fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=2, tilings=2),
     fv.Fourier([-1.2, -0.07], [0.6, 0.07], order=1),
@@ -51,17 +56,18 @@ TILES, BASIS = (
 
 @pytest.mark.parametrize("spoil", SPOILS)
 @pytest.mark.parametrize("features", [TILES, BASIS], ids=["sparse", "dense"])
-@pytest.mark.parametrize("kind", [fv.Sarsa, fv.LSPI, fv.LSTDQ, fv.LSMC, fv.RecursiveLSTD])
+@pytest.mark.parametrize("kind", [*LEARNERS, "many", "many by least squares"])
 def test_inconsistent_contents_never_crash(kind, features, spoil):
-    data = fv.collect("MountainCar-v0", steps=9, seed=0)
-    learner = kind(features, *[3] * issubclass(kind, fv.Agent)).partial_fit(data[:3])
+    data = fv.collect("MountainCar-v0", steps=20, seed=0)
+    kind, settings = MANY.get(kind, (kind, {}))
+    learner = build(kind, features, **settings).partial_fit(data[:12])
     learner.weights  # noqa: B018 (a solution is part of the state too)
     state, refused = learner._state(), 0
     for name, array in state["learner"].items():
         try:
             twin = protocol._construct(kind, learner._settings)
             twin._restore({**state, "learner": {**state["learner"], name: spoil(array)}})
-            twin.partial_fit(data[3:])
+            twin.partial_fit(data[12:])
             twin.act(data.obs) if isinstance(twin, fv.Agent) else twin.predict(data.obs)
         except (ValueError, fv.DivergenceError):
             refused += 1

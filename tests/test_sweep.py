@@ -1,5 +1,6 @@
 """Sweeps, on every backend."""
 
+import copy
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import joblib
 import pandas as pd
 import pytest
 import scipy.stats
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
@@ -20,6 +22,7 @@ from fastvfa.cli import main
 from fastvfa.sweeps.run import Job
 
 pytestmark = pytest.mark.once
+SHARED = fv.envs.CartPole()
 SMALL = {"grid": {"lam": [0, 0.9], "alpha": [0.003, 5]}, "seeds": 3, "steps": 3_000}
 
 
@@ -153,6 +156,7 @@ def test_only_the_very_same_runs_are_reused(tmp_path, runs):
         ({"settings": {"lam": 1}}, "both"),
         ({"seeds": 10**9}, "limit"),
         ({"env": fv.envs.CartPole()}, "function that makes one"),
+        ({"env": lambda env=SHARED: env}, "same environment twice"),
         ({"agent_class": fv.TD}, "agent_class"),
     ],
 )
@@ -185,3 +189,44 @@ def test_the_command_line(tmp_path, capsys):
     assert main(["sweep", "CartPole-v1", "--grid", "lam"]) == 2
     (tmp_path / "runs.sqlite").write_text("not a database" * 99)
     assert main(command) == 2
+
+
+def test_what_an_environment_is_made_with_counts_and_what_its_maker_counts_does_not(tmp_path, runs):
+    pay, calls = [1, 0, 0], []
+
+    def lake():
+        calls.append(1)
+        return gymnasium.wrappers.TransformReward(
+            gymnasium.make("FrozenLake8x8-v1"), lambda r: r * pay[0]
+        )
+
+    def count(kind=fv.Sarsa, **settings):
+        runs.clear()
+        fv.sweep(
+            kind,
+            lake,
+            grid={},
+            seeds=1,
+            steps=9,
+            settings=settings,
+            episodes=1,
+            n_jobs=1,
+            out=tmp_path,
+        )
+        return len(runs)
+
+    assert [count(), count()] == [1, 0]
+    pay[0] = 100
+    assert count() == 1
+    modules = [torch.nn.Linear(64, 4) for _ in range(2)]
+    assert [count(fv.DQN, network=m) for m in (*modules, copy.deepcopy(modules[0]))] == [1, 1, 0]
+
+
+def test_ctrl_c_stops_every_thread(tmp_path):
+    command = "-m fastvfa sweep MountainCar-v0 --grid lam=0,0.9 --steps 1e10 --jobs 2 --out runs"
+    with subprocess.Popen([sys.executable, *command.split()], cwd=tmp_path) as process:
+        while process.poll() is None and not (tmp_path / "runs/runs.sqlite").exists():
+            time.sleep(0.01)
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130

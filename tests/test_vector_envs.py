@@ -183,3 +183,10 @@ def test_a_callback_sees_each_episode_and_an_error_leaves_the_agent_usable():
     with pytest.raises(AssertionError):
         agent.learn(envs, 10)
     assert agent.learn(envs, 50).total_steps == 50
+
+
+def test_info_in_a_list_is_refused_rather_than_losing_its_masks():
+    with pytest.raises(TypeError, match="DictInfoToList"):
+        fv.collect(
+            gymnasium.wrappers.vector.DictInfoToList(counters(AutoresetMode.NEXT_STEP)), steps=9
+        )

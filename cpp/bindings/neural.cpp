@@ -124,6 +124,10 @@ void bind_neural(py::module_& module) {
              [](const NetworkInput& input, const MlpOptions& network, const TdOptions& options)
                  -> std::shared_ptr<Estimator> { return neural_td(input, network, options); });
   module.def("dqn_updates", [](LearnerObject& self) { return dqn_of(self).updates(); });
+  module.def("dqn_expect_rows", [](LearnerObject& self, int64_t rows) {
+    const Claim claim(self.busy);
+    dqn_of(self).expect_rows(rows);
+  });
   module.def("dqn_train", [](LearnerObject& self, int64_t updates) {
     const Claim claim(self.busy);
     Dqn& dqn = dqn_of(self);

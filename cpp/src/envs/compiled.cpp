@@ -13,6 +13,8 @@ struct OwnGenerator : Generator {
 // What the functions must write starts as this, so that one that fails partway is noticed.
 constexpr double kUnwritten = std::numeric_limits<double>::quiet_NaN();
 
+constexpr const char* kExpected = "; expected a finite number, so it may have raised an exception";
+
 class Compiled final : public NativeEnvironment {
  public:
   Compiled(ResetFunction on_reset, StepFunction on_step, const CompiledOptions& options)
@@ -27,26 +29,25 @@ class Compiled final : public NativeEnvironment {
     std::ranges::fill(state_, 0);
     std::ranges::fill(obs_, kUnwritten);
     reset_(state_.data(), obs_.data(), &generator_);
-    for (size_t d = 0; d < obs_.size(); ++d) {
-      require(std::isfinite(obs_[d]), "the compiled reset left obs[", d, "] as ", obs_[d],
-              "; expected it to write a finite number");
-    }
-    round_observation();
+    finish_observation("reset");
   }
 
   void move(int action) override {
-    outcome_.reward = kUnwritten;
+    outcome_.reward = obs_.front() = obs_.back() = kUnwritten;
     outcome_.terminated = step_(state_.data(), obs_.data(), options_.first_action + action,
                                 &outcome_.reward, &generator_) != 0;
     require(is_usable(outcome_.reward), "the compiled step left the reward as ", outcome_.reward,
-            "; expected it to write a finite number");
-    round_observation();
+            kExpected);
+    finish_observation("step");
   }
 
   // One at a time: a wider load would wait for the function's own stores to reach the cache.
-  void round_observation() {
-    if (!options_.single_precision) return;
-    for (volatile double& value : obs_) value = single(value);
+  void finish_observation(const char* function) {
+    for (double& value : obs_) {
+      require(std::isfinite(value), "the compiled ", function, " left obs[", &value - obs_.data(),
+              "] as ", value, kExpected);
+      if (options_.single_precision) value = single(value);
+    }
   }
 
   bool accepts(std::span<const double> state) const override {

@@ -29,7 +29,7 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
       network_(std::move(network)),
       options_(options),
       first_random_(random),
-      buffer_(new_buffer()),
+      buffer_(new_buffer(options.buffer_size)),
       row_(input_.row_bytes()),
       next_row_(row_) {
   options.learning_rate.checked(1e3, "learning_rate");
@@ -54,9 +54,9 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
   b.errors.resize(rows);
 }
 
-ReplayBuffer Dqn::new_buffer() const {
-  require_count(options_.buffer_size, 1, "buffer_size");
-  return {{.capacity = options_.buffer_size,
+ReplayBuffer Dqn::new_buffer(int64_t capacity) const {
+  require_count(capacity, 1, "buffer_size");
+  return {{.capacity = capacity,
            .obs_bytes = input_.row_bytes(),
            .action_bytes = sizeof(int32_t),
            .n_step = options_.n_step,
@@ -227,8 +227,8 @@ void Dqn::press_down_what_the_log_lacks() {
 void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(first_random_).bits()); }
 
 void Dqn::reset() {
+  buffer_ = new_buffer(std::max(options_.buffer_size, expected_rows_));
   network_->reset();
-  buffer_ = new_buffer();
   seen_ = updates_ = averaged_ = 0;
   usual_reward_ = UsualSize();
   largest_reward_ = 0;
@@ -245,6 +245,9 @@ void Dqn::set_weights(std::span<const double> weights) {
 
 void Dqn::serialize(Archive& archive) {
   network_->serialize(archive);
+  int64_t capacity = buffer_.options().capacity;
+  archive.count("dqn.capacity", capacity);
+  if (capacity != buffer_.options().capacity) buffer_ = new_buffer(capacity);
   buffer_.serialize(archive);
   const size_t width = buffer_.mask_width();
   Archive::check(width == 0 || width == static_cast<size_t>(n_actions()), "replay.masks");

@@ -104,12 +104,11 @@ class Swift final : public SwiftEstimator, SwiftFields {
 
   void reset() override {
     end_episode();
-    if (used_) store_.reset();
+    if (first_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
     guard_ = {};
     usual_error_ = UsualSize();
     first_alpha_ = 0;
     unit_ = swelling_ = 1;
-    used_ = false;
   }
 
   void get_weights(std::span<double> out) override {
@@ -127,7 +126,6 @@ class Swift final : public SwiftEstimator, SwiftFields {
     end_episode();
     store_.set_weights(weights);
     guard_.see_assigned(weights);
-    used_ = true;
   }
 
   void serialize(Archive& archive) override {
@@ -142,7 +140,6 @@ class Swift final : public SwiftEstimator, SwiftFields {
     archive.scalar("swift.weighted_visits", weighted_visits_);
     archive.scalar("swift.swelling", swelling_);
     usual_error_.serialize(archive, "swift.error");
-    archive.bounded("swift.used", used_, 0, 1);
     archive.growing("swift.fading", fading_);
     Archive::check(
         scale_ > 0 && std::ranges::is_sorted(fading_) &&
@@ -202,7 +199,6 @@ class Swift final : public SwiftEstimator, SwiftFields {
   // Lists the weights that the row touches, each once.
   Sums gather(const Experience& e) {
     if (first_alpha_ == 0) choose_first_alpha(e);
-    used_ = true;
     active_.clear();
     for_each(e.x, e.action, [&](int32_t place, double x) {
       if (x == 0) return;
@@ -291,7 +287,6 @@ class Swift final : public SwiftEstimator, SwiftFields {
   double unit_ = 1;  // the usual x² of an active feature
   double visits_ = 0, weighted_visits_ = 0, swelling_ = 1;
   UsualSize usual_error_;
-  bool used_ = false;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
   std::vector<Active> active_;
   std::vector<size_t> listed_at_;  // where each slot was last put in `active_`

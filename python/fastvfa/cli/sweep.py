@@ -52,6 +52,8 @@ def add_sweep(add_parser: AddParser) -> None:
 
 def _sweep(options: argparse.Namespace) -> None:
     kind = options.agent or fv.Sarsa
+    if options.out is not None:
+        Path(options.out).mkdir(parents=True, exist_ok=True)  # --plot may be inside it
     with plotting(options.plot, 2) as axes:
         result = fv.sweep(
             kind,

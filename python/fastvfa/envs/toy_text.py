@@ -37,6 +37,12 @@ def read_table(env_or_id: str | gymnasium.Env[Any, Any]) -> dict[str, Any]:
             f"{name} has no transition table; expected P and initial_state_distrib, over "
             "Discrete spaces"
         )
+    for base in type(env).__mro__:
+        overridden = any(
+            getattr(type(env), m) is not getattr(base, m, None) for m in ("step", "reset")
+        )
+        if base.__module__.startswith("gymnasium.envs.") and overridden:
+            raise ValueError(f"{name} overrides step or reset, which its table does not show")
     if getattr(env, "fickle_passenger", False):
         raise ValueError("a fickle passenger's changes of mind are not in the environment's table")
 

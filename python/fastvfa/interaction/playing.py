@@ -120,12 +120,16 @@ def _is_agent(policy: object) -> bool:
 
 
 def _time_limit(stage: Stage) -> int:
-    env: Any = stage.env
+    inner = getattr(stage.env.unwrapped, "envs", []) if stage.is_vector else []
+    return max(*map(_own_limit, [stage.env, *inner]), LONGEST_UNLIMITED_EPISODE)
+
+
+def _own_limit(env: Any) -> int:
     limits = [getattr(env.spec or env.unwrapped, "max_episode_steps", None) or 0]
     while isinstance(env, gymnasium.Wrapper):  # a TimeLimit has no spec if its environment has none
         limits.append(vars(env).get("_max_episode_steps", 0))
         env = env.env
-    return int(max(*limits, LONGEST_UNLIMITED_EPISODE))
+    return int(max(limits))
 
 
 def _prepare(

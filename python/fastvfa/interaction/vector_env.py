@@ -111,6 +111,10 @@ class Pool:
         return rows
 
     def _masks(self, info: dict[str, Any]) -> Flags | None:
+        if not isinstance(info, dict):
+            raise TypeError(
+                f"info is a {type(info).__name__}; expected a dict, so leave out DictInfoToList"
+            )
         if "action_mask" not in info:
             return None
         given, masks = info["action_mask"], np.ones((self.size, self._n_actions), bool)

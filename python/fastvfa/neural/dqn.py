@@ -14,6 +14,7 @@ from fastvfa._arguments import (
     at_least,
     generator_words,
     import_extra,
+    instance_of,
     one_of,
     read_frame_stack,
     read_seed,
@@ -192,6 +193,8 @@ class DQN(OnNetwork, Agent):
     def fit(self, data: Transitions, *, updates: int = LEAST_FIT_UPDATES) -> Self:
         """Start from scratch, learn from each row, then `train` if that was under `updates`."""
         updates = at_least(updates, 0, "updates")
+        # A buffer shorter than the log would forget its first rows.
+        _core.dqn_expect_rows(self, len(instance_of(data, Transitions, "data", "a Transitions")))
         super().fit(data)
         return self.train(max(updates - self.updates, 0) if len(data) else 0)
 

@@ -1,9 +1,10 @@
 """One run of a sweep, as any worker makes it."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,38 @@ from fastvfa.saving import Saveable
 EnvSource: TypeAlias = str | Callable[[], Any]
 
 CURVE_POINTS = 100
+FIRST_SLICE, SLICE_SECONDS = 2_000, 0.2
+
+
+class Brake:
+    """Stops the runs on this process's threads, which joblib would leave going."""
+
+    def __init__(self) -> None:
+        self.applied, self._running, self._changed = False, 0, threading.Condition()
+
+    def __reduce__(self) -> tuple[type["Brake"], tuple[()]]:
+        return Brake, ()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._changed:
+            self.check()
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def check(self) -> None:
+        if self.applied:
+            raise InterruptedError("the sweep has stopped")
+
+    def apply(self) -> None:
+        with self._changed:
+            self.applied = True
+            self._changed.wait_for(lambda: self._running == 0)
 
 
 @dataclass(frozen=True)
@@ -29,6 +62,7 @@ class Job:
     env: EnvSource
     steps: int
     episodes: int
+    brake: Brake = field(default_factory=Brake)
 
     @contextmanager
     def open_env(self) -> Iterator[EnvOrId]:
@@ -50,15 +84,25 @@ class Job:
 
     def run(self, settings: dict[str, Any], seed: int) -> Floats:
         """The score, the final greedy return, then the curve."""
-        with self.open_env() as env:
+        with self.brake.running(), self.open_env() as env:
             agent = self.agent(env, settings, seed)
             try:
-                history = agent.learn(env, self.steps, progress=False)
+                history = self._learn(agent, env)
                 final = score(agent, env, self.episodes, seed, None).mean
             except DivergenceError:
                 return np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
         mean = history.returns.mean() if len(history) else np.nan
         return np.concatenate([[mean, final], curve(history, curve_steps(self.steps))])
+
+    def _learn(self, agent: Agent, env: EnvOrId) -> History:
+        """In slices, between which it can be stopped."""
+        history, size = History(), FIRST_SLICE
+        while (left := self.steps - agent.steps) > 0:
+            self.brake.check()
+            part = agent.learn(env, min(size, left), progress=False)
+            history._extend(part.returns, part.lengths, part.steps)
+            size = max(round(SLICE_SECONDS * part.steps_per_second), 1)
+        return history
 
 
 def curve_steps(steps: int) -> Floats:

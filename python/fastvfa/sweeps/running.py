@@ -3,8 +3,8 @@
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ def sweep(
     results = np.empty((len(points), seeds, 2 + CURVE_POINTS))
 
     with ExitStack() as stack:
+        stack.callback(job.brake.apply)
         store, to_run = None, []
         if out is not None:
             from fastvfa.sweeps.store import open_store
@@ -68,7 +69,8 @@ def sweep(
             else:
                 results[point, seed] = kept
         bar = stack.enter_context(progress_bar(len(to_run), "run", progress))
-        for point, seed, result in _finished(job, settled, to_run, n_jobs, native):
+        finished = stack.enter_context(closing(_finished(job, settled, to_run, n_jobs, native)))
+        for point, seed, result in finished:
             results[point, seed] = result
             if store:
                 store.put(point, seed, result)
@@ -98,7 +100,11 @@ def _points(grid: Mapping[str, Any], fixed: dict[str, Any], seeds: int) -> list[
 
 def _check(job: Job, points: list[dict[str, Any]]) -> bool:
     """Refuses a bad setting before any run starts. Returns whether the runs leave Python."""
-    with job.open_env() as env:
+    with job.open_env() as env, job.open_env() as other:
+        if other is env and not isinstance(env, str):
+            raise ValueError(
+                "env returned the same environment twice; expected a new one each time"
+            )
         first = job.agent(env, points[0], 0)
         # A value is tried once, on the features that are already chosen.
         chosen = {"features": first.features, **points[0]}
@@ -117,7 +123,7 @@ def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int
 
 def _finished(
     job: Job, points: list[dict[str, Any]], runs: list[tuple[int, int]], n_jobs: int, native: bool
-) -> Iterator[tuple[int, int, Floats]]:
+) -> Generator[tuple[int, int, Floats], None, None]:
     joblib = import_extra("joblib", "sweep")
     options = {
         "n_jobs": _core.read_integer(n_jobs, "n_jobs"),

@@ -34,6 +34,10 @@ class Dqn final : public Estimator {
 
   // More updates from the buffer alone.
   void train(int64_t updates, int64_t step, Pacer& pacer);
+
+  // The least number of rows that the buffer holds after the next `reset`.
+  void expect_rows(int64_t rows) { expected_rows_ = rows; }
+
   int64_t updates() const { return updates_; }
 
   Target target() const override { return Target::none; }
@@ -67,7 +71,7 @@ class Dqn final : public Estimator {
     std::vector<double> errors;
   };
 
-  ReplayBuffer new_buffer() const;
+  ReplayBuffer new_buffer(int64_t capacity) const;
   void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
   void update(int64_t step);
   void sample(int64_t step);
@@ -81,7 +85,7 @@ class Dqn final : public Estimator {
   DqnOptions options_;
   Random first_random_;
   ReplayBuffer buffer_;
-  int64_t seen_ = 0, updates_ = 0, averaged_ = 0;
+  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0;
   UsualSize usual_reward_;
   double largest_reward_ = 0;
   bool assigned_ = false;
