@@ -13,10 +13,22 @@ from cases_td import learning
 from timing import Work
 
 
+def numba_car():
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples/compiled_car.py"))["make_car"]()
+
+
 @case("A numba Mountain Car in `CompiledEnv`", "the built-in one", 0.8)
 def compiled():
-    env = runpy.run_path(str(Path(__file__).parents[1] / "examples/compiled_car.py"))["make_car"]()
-    return learning(env, 1_000_000), learning("MountainCar-v0", 1_000_000)
+    return learning(numba_car(), 1_000_000), learning("MountainCar-v0", 1_000_000)
+
+
+@case("The same numba car, under `Sarsa.for_env`", "the built-in one", 0.8)
+def compiled_with_defaults():
+    def on(env):
+        agent = fv.Sarsa.for_env(env, seed=0)
+        return Work(500_000, lambda: agent.learn(env, 500_000, progress=False))
+
+    return on(numba_car()), on("MountainCar-v0")
 
 
 @case("Sarsa on `FiniteMDP.from_env` of FrozenLake", "Gymnasium's own")

@@ -43,22 +43,28 @@ class SparseInput final : public Features {
   }
 
   void check(const Observation& obs) const override {
-    require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
-            " indices, and the limit is ", kMostActive);
     uint32_t largest = 0;
     for (const uint32_t index : obs.indices) largest = std::max(largest, index);
-    require(largest < static_cast<uint32_t>(n_features()), "the observation holds index ",
-            static_cast<int32_t>(largest), "; expected 0 to ", n_features() - 1);
-    if (!obs.values.empty()) check_values(obs.values);
+    check_with(obs, largest);
   }
 
   int write(const Observation& obs, int32_t* __restrict indices, double* values) const override {
-    check(obs);
-    // Clamped, in case another thread has written to the caller's array since.
-    const uint32_t last = n_features() - 1;
-    for (const uint32_t index : obs.indices) *indices++ = std::min(index, last);
+    // Checked as they are copied, in case another thread is writing to the caller's array.
+    uint32_t largest = 0;
+    for (const uint32_t index : obs.indices)
+      largest = std::max<uint32_t>(largest, *indices++ = index);
+    check_with(obs, largest);
     std::ranges::copy(obs.values, values);
     return static_cast<int>(obs.indices.size());
+  }
+
+ private:
+  [[gnu::always_inline]] void check_with(const Observation& obs, uint32_t largest) const {
+    require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
+            " indices, and the limit is ", kMostActive);
+    require(largest < static_cast<uint32_t>(n_features()), "the observation holds index ",
+            static_cast<int32_t>(largest), "; expected 0 to ", n_features() - 1);
+    if (!obs.values.empty()) check_values(obs.values);
   }
 };
 

@@ -45,15 +45,13 @@ class WideStore {
     }
   }
 
+  // The rows are asked for a line at a time during the next write, so the wait overlaps with it.
   void prefetch(const FeatureVector& x) const {
     if (x.layout == Layout::dense || bases_.size() < kNumbersInCache) return;
-    for (int i = 0; i < x.count; ++i) {
-      const size_t feature = x.indices[i];
+    upcoming_.assign(x.indices.begin(), x.indices.begin() + x.count);
+    for (const size_t feature : upcoming_) {
       fastvfa::prefetch(&span_of_[feature]);
-      for (int at = 0; at < n_traces_; at += kOutputsInLine)
-        fastvfa::prefetch(&traces_[feature * n_traces_ + at]);
-      for (int at = 0; at < width_; at += kOutputsInLine)
-        fastvfa::prefetch(&bases_[feature * width_ + at]);
+      fastvfa::prefetch(&traces_[feature * n_traces_]);
     }
   }
 
@@ -73,7 +71,10 @@ class WideStore {
     for (int i = 0, width = width_; i < x.count; ++i) {
       const Row row = row_of(x.index(i));
       const double value = x.value(i);
+      const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
+        fastvfa::prefetch(&bases_[soon + at]);
+        if constexpr (!kShared) fastvfa::prefetch(&traces_[soon + at]);
         line(row.bases, at) = row.base(at) - value * line(offset.data(), at);
         if constexpr (!kShared)
           line(row.traces, at) = row.trace(at) + value * line(unit.data(), at);
@@ -95,8 +96,11 @@ class WideStore {
   void add_weights(const FeatureVector& x, int, const Outputs& amount) {
     for (int i = 0, width = width_; i < x.count; ++i) {
       double *bases = &bases_[size_t(x.index(i)) * width], value = x.value(i);
-      for (int at = 0; at < width; at += kOutputsInLine)
+      const size_t soon = upcoming_row(x, i);
+      for (int at = 0; at < width; at += kOutputsInLine) {
+        fastvfa::prefetch(&bases_[soon + at]);
         line(bases, at) += value * line(amount.data(), at);
+      }
     }
   }
 
@@ -200,6 +204,10 @@ class WideStore {
     return {const_cast<double*>(&bases_[feature * width_]), traces, span, span + width_, *traces};
   }
 
+  size_t upcoming_row(const FeatureVector& x, int i) const {
+    return size_t(i < std::ssize(upcoming_) ? upcoming_[i] : x.index(i)) * width_;
+  }
+
   // Several rows at a time pass over the sums once, and wait for memory together.
   template <int kRows>
   [[gnu::always_inline]] void add_rows(const FeatureVector& x, int first, Products& sums) const {
@@ -284,6 +292,7 @@ class WideStore {
   int width_, n_traces_;
   Table<double> bases_, traces_;
   Table<int32_t> span_of_;
+  mutable std::vector<int32_t> upcoming_;
 
   std::vector<double> spans_;  // Sₑ and then cₑ of each
   std::vector<int32_t> members_, fading_, emptied_, free_;

@@ -42,8 +42,10 @@ void SparseStore::fold() {
     block -= size;
     Eigen::Array<double, kBlock, 1> traces;
     if (size < kBlock) traces.setZero();
+    const uint32_t* older = block - std::min<int64_t>(kBlock, block - first);
 #pragma GCC unroll 8
     for (int64_t i = 0; i < size; ++i) {
+      fastvfa::prefetch(&cell_at(cells, older[i]));
       Cell& cell = cell_at(cells, block[i]);
       const double trace = cell[1];
       cell = cell * base + trace * factors;
