@@ -2,6 +2,8 @@
 
 python bench/run.py            every row
 python bench/run.py tile td    the rows whose name holds one of the words
+
+SECONDS_A_ROW limits how long a slow row is repeated for.
 """
 
 import os
@@ -20,11 +22,11 @@ from case import CASES, Case
 from timing import best_rates
 
 ROUNDS = 15
-SECONDS = float(os.environ.get("SECONDS_A_ROW", 15))  # a slow row stops early
+SECONDS = float(os.environ.get("SECONDS_A_ROW", 15))
 
 
 def rate_text(rate: float) -> str:
-    for size, unit in ((1e6, " M"), (1e3, " k")):
+    for size, unit in ((1e9, " G"), (1e6, " M"), (1e3, " k")):
         if rate >= size:
             return f"{rate / size:.3g}{unit}"
     return f"{rate:.3g}"

@@ -39,6 +39,7 @@ class SwiftStore : public SwiftFields {
     require_memory(static_cast<double>(n_weights) * sizeof(Cell), "the weights",
                    "use fewer features, or hash them with size=");
     cells_.resize(n_weights);
+    add_block();  // `weight` takes the address of the first entry
   }
 
   int size() const { return static_cast<int>(places_.size()); }
