@@ -33,7 +33,7 @@ if(SKBUILD)
             "from importlib.util import find_spec; print(*find_spec('eigency').submodule_search_locations)"
     OUTPUT_VARIABLE eigency_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   cmake_path(SET FASTVFA_EIGEN_DIR "${eigency_dir}/eigen")
-  set(prefix fastvfa/)
+  set(fastvfa_prefix fastvfa/)
 endif()
 if(FASTVFA_EIGEN_DIR)
   add_library(Eigen3::Eigen INTERFACE IMPORTED)
@@ -54,7 +54,7 @@ list(FILTER replay_sources INCLUDE REGEX "/cpp/src/(replay|neural|rules)/")
 function(fastvfa_add_core level)
   add_library(fastvfa_core_${level} STATIC ${core_sources})
   target_include_directories(fastvfa_core_${level}
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:${prefix}include>
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include> $<INSTALL_INTERFACE:${fastvfa_prefix}include>
     PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
   target_compile_features(fastvfa_core_${level} PUBLIC cxx_std_20)
   target_compile_options(fastvfa_core_${level} PRIVATE ${FASTVFA_FLAGS_${level}})
@@ -73,9 +73,9 @@ add_library(fastvfa::core ALIAS fastvfa_core_baseline)
 
 # The wheel carries these too, so a C++ program can link the core from where pip put it.
 set_target_properties(fastvfa_core_baseline PROPERTIES EXPORT_NAME core OUTPUT_NAME fastvfa_core)
-install(TARGETS fastvfa_core_baseline EXPORT fastvfa DESTINATION ${prefix}lib)
-install(EXPORT fastvfa NAMESPACE fastvfa:: FILE fastvfaConfig.cmake DESTINATION ${prefix}lib/cmake/fastvfa)
-install(DIRECTORY cpp/include/ DESTINATION ${prefix}include)
+install(TARGETS fastvfa_core_baseline EXPORT fastvfa DESTINATION ${fastvfa_prefix}lib)
+install(EXPORT fastvfa NAMESPACE fastvfa:: FILE fastvfaConfig.cmake DESTINATION ${fastvfa_prefix}lib/cmake/fastvfa)
+install(DIRECTORY cpp/include/ DESTINATION ${fastvfa_prefix}include)
 
 if(SKBUILD)
   add_subdirectory(cpp/bindings)

@@ -87,6 +87,7 @@ class TorchHead:
         self._device = _read_device(device)
         # A module serves its latest agent, and an earlier one carries on with a copy.
         if owner := _owners.pop(module, lambda: None)():
+            owner._follow_edits()
             owner._keep_average_in(copy.deepcopy(module))
         self._check(module.to(self._device).eval(), n_actions)
         self._online, self._target = _Copy(copy.deepcopy(module)), _Copy(copy.deepcopy(module))
