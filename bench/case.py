@@ -12,7 +12,7 @@ class Case:
     name: str
     baseline: str
     target: float | None  # the ratio to reach; None for a shape that is only watched
-    prepare: Callable[[], tuple[Work, Work]]  # ours, then the baseline's
+    prepare: Callable[[], tuple[Work, ...]]  # ours, the baseline's, and perhaps the machine's limit
 
 
 CASES: list[Case] = []

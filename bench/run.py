@@ -1,28 +1,25 @@
 """Time fastvfa and its baselines in turn, on one thread, and print a table of ratios.
 
-python bench/run.py            every row
-python bench/run.py tile td    the rows whose name holds one of the words
+python bench/run.py targets            the headline rows, and shapes near them
+python bench/run.py breadth            every class and interface, then the gaps, worst first
+python bench/run.py breadth tile td    the rows whose name or file holds one of the words
 
 SECONDS_A_ROW limits how long a slow row is repeated for.
 """
 
+import importlib
 import os
 import sys
+from pathlib import Path
 
 # Before NumPy loads its BLAS.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
-import cases_dqn  # noqa: F401
-import cases_embedding  # noqa: F401
-import cases_least_squares  # noqa: F401
-import cases_replay  # noqa: F401
-import cases_rules  # noqa: F401
-import cases_td  # noqa: F401
 from case import CASES, Case
 from timing import best_rates
 
 ROUNDS = 15
-SECONDS = float(os.environ.get("SECONDS_A_ROW", 15))
+USUAL_SECONDS = {"targets": 15, "breadth": 0.7}
 
 
 def rate_text(rate: float) -> str:
@@ -32,26 +29,39 @@ def rate_text(rate: float) -> str:
     return f"{rate:.3g}"
 
 
-def row(case: Case) -> list[str]:
+def measured(case: Case, seconds: float) -> tuple[list[str], float]:
+    """The row, and the share of its target that it reached."""
     try:
-        ours, theirs = best_rates(list(case.prepare()), ROUNDS, SECONDS)
+        ours, theirs, *limit = best_rates(list(case.prepare()), ROUNDS, seconds)
     except ModuleNotFoundError as error:
-        return [case.name, "", f"{case.baseline}: not run, needs {error.name}", "", ""]
+        return [case.name, "", f"{case.baseline}: not run, needs {error.name}", "", "", ""], 1
     ratio = ours / theirs
-    verdict = ""
-    if case.target is not None:
-        verdict = f"{case.target:.3g}× {'met' if ratio >= case.target else 'MISSED'}"
+    reached = ratio / case.target if case.target else 1
+    verdict = f"{case.target:.3g}× {'met' if reached >= 1 else 'MISSED'}" if case.target else ""
+    share = f"{ours / limit[0]:.0%}" if limit else ""
     baseline = f"{case.baseline} {rate_text(theirs)}"
-    return [case.name, rate_text(ours), baseline, f"{ratio:.3g}×", verdict]
+    return [case.name, rate_text(ours), baseline, f"{ratio:.3g}×", verdict, share], reached
 
 
-def main(words: list[str]) -> None:
-    print("| Work | fastvfa, per second | Baseline, per second | Ratio | Target |")
-    print("|---|---|---|---|---|")
+def main(suite: str, *words: str) -> None:
+    seconds = float(os.environ.get("SECONDS_A_ROW", USUAL_SECONDS[suite]))
+    for file in sorted((Path(__file__).parent / suite).glob("*.py")):
+        importlib.import_module(f"{suite}.{file.stem}")
+    print("| Work | fastvfa, per second | Baseline, per second | Ratio | Target | Of the limit |")
+    print("|---|---|---|---|---|---|")
+    results = []
     for case in sorted(CASES, key=lambda case: case.target is None):
-        if not words or any(word.lower() in case.name.lower() for word in words):
-            print(f"| {' | '.join(row(case))} |", flush=True)
+        text = f"{case.prepare.func.__module__} {case.name}".lower()
+        if not words or any(word.lower() in text for word in words):
+            results.append(measured(case, seconds))
+            print(f"| {' | '.join(results[-1][0])} |", flush=True)
+    gaps = sorted((reached, row) for row, reached in results if reached < 1)
+    print(f"\n{len(gaps)} of {len(results)} rows are short of their target.")
+    for _, (name, _, baseline, ratio, verdict, _) in gaps:
+        print(f"- {name}: {ratio} {baseline}; {verdict}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    if not sys.argv[1:] or sys.argv[1] not in USUAL_SECONDS:
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

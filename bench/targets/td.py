@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 
 import fastvfa as fv
-import numba_td
+from baselines import numba_td
 from case import case
 from streams import sparse_stream, tile_rows, wandering_states
 from timing import Work

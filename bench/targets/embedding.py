@@ -8,13 +8,13 @@ import numpy as np
 
 import fastvfa as fv
 from case import case
-from cases_replay import repeated, states
-from cases_td import learning
+from targets.replay import repeated, states
+from targets.td import learning
 from timing import Work
 
 
 def numba_car():
-    return runpy.run_path(str(Path(__file__).parents[1] / "examples/compiled_car.py"))["make_car"]()
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples/compiled_car.py"))["make_car"]()
 
 
 @case("A numba Mountain Car in `CompiledEnv`", "the built-in one", 0.8)

@@ -123,7 +123,7 @@ def lspi():
         np.savez(f"{folder}/rows.npz", **rows)
         command = (
             os.environ["MUSHROOM_PYTHON"],
-            Path(__file__).with_name("mushroom_lspi.py"),
+            Path(__file__).parents[1] / "baselines/mushroom_lspi.py",
             f"{folder}/rows.npz",
         )
         mushroom = subprocess.Popen(
