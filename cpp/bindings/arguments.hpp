@@ -54,12 +54,15 @@ Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, con
 // The bytes last as long as `value` and `owner`.
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
 
-// Contiguous, aligned and in this machine's byte order.
-inline bool is_plain(const py::array& array) {
-  using NumPy = py::detail::npy_api;
-  constexpr int kPlain = NumPy::NPY_ARRAY_C_CONTIGUOUS_ | NumPy::NPY_ARRAY_ALIGNED_;
+// Aligned, and in this machine's byte order.
+inline bool is_native(const py::array& array) {
   const char order = array.dtype().byteorder();
-  return (array.flags() & kPlain) == kPlain && (order == '=' || order == '|');
+  return (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) &&
+         (order == '=' || order == '|');
+}
+
+inline bool is_plain(const py::array& array) {
+  return (array.flags() & py::array::c_style) && is_native(array);
 }
 
 inline Mask as_bytes(const Array<bool>& flags) { return reinterpret_cast<Mask>(flags.data()); }
@@ -84,10 +87,11 @@ std::vector<T> to_vector(const Array<T>& array) {
 }
 
 // Hands the vector's memory to NumPy.
-template <class T>
-py::array_t<T> to_array(std::vector<T>&& values) {
-  auto* kept = new std::vector<T>(std::move(values));
-  const py::capsule owner(kept, [](void* vector) { delete static_cast<std::vector<T>*>(vector); });
+template <class T, class Allocator>
+py::array_t<T> to_array(std::vector<T, Allocator>&& values) {
+  using Vector = std::vector<T, Allocator>;
+  auto* kept = new Vector(std::move(values));
+  const py::capsule owner(kept, [](void* vector) { delete static_cast<Vector*>(vector); });
   return py::array_t<T>(kept->size(), kept->data(), owner);
 }
 

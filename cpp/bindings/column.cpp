@@ -1,21 +1,23 @@
 #include "column.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace fastvfa::bindings {
 namespace {
 
-// A floating-point number is infinite or NaN if every bit of its exponent is set.
+// A floating-point number is infinite or NaN if every bit of its exponent is set. Only then does
+// adding one to the exponent carry into the sign.
 template <class Bits>
 bool lacks_exponent(const std::byte* numbers, size_t bytes, Bits exponent) {
   Bits found = 0;
   for (size_t at = 0; at < bytes; at += sizeof(Bits)) {
     Bits bits;
     std::memcpy(&bits, numbers + at, sizeof bits);
-    found |= (bits & exponent) == exponent;
+    found |= (bits & exponent) + (exponent & (0 - exponent));
   }
-  return !found;
+  return found >> (8 * sizeof(Bits) - 1) == 0;
 }
 
 }  // namespace
@@ -54,10 +56,11 @@ const std::byte* Column::read(py::handle value, Leading leading, Mask valid, con
     data = static_cast<const std::byte*>(array.data());
     owner = array;
   }
-  if (kind_ != 'f') return data;
   const size_t width = leading.size() > 1 ? leading[1] : 1;
-  for (size_t at = 0; at < (leading.empty() ? 1 : leading[0]) * width; ++at) {
-    if (is_finite(data + at * bytes_) || (valid && !valid[at])) continue;
+  const size_t count = (leading.empty() ? 1 : leading[0]) * width;
+  if (kind_ != 'f' || is_finite(data, count)) return data;
+  for (size_t at = 0; at < count; ++at) {
+    if (is_finite(data + at * bytes_, 1) || (valid && !valid[at])) continue;
     refuse(name, leading.empty() ? "" : message("[", at / width, "]"),
            " holds NaN or a number too large for ", std::string(py::str(dtype_)),
            "; expected finite numbers");
@@ -69,12 +72,7 @@ const std::byte* Column::read(py::handle value, Leading leading, Mask valid, con
 const std::byte* Column::read_quickly(py::handle value, Leading leading) {
   const auto shape = std::span(shape_).subspan(1);
   if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) {
-    if (kind_ != 'i' || item_bytes_ != 8 || !leading.empty() || !shape.empty()) return nullptr;
-    if (PyBool_Check(value.ptr()) || !PyIndex_Check(value.ptr())) return nullptr;
-    integer_ = PyLong_AsLongLong(value.ptr());
-    if (integer_ != -1 || !PyErr_Occurred()) return reinterpret_cast<const std::byte*>(&integer_);
-    PyErr_Clear();
-    return nullptr;
+    return !leading.empty() ? nullptr : kind_ == 'f' ? read_reals(value) : read_whole(value);
   }
   const auto array = py::reinterpret_borrow<py::array>(value);
   const auto given = shape_of(array);
@@ -95,11 +93,45 @@ const std::byte* Column::read_quickly(py::handle value, Leading leading) {
   return reinterpret_cast<const std::byte*>(singles_.data());
 }
 
+// A number, or a flat list or tuple of them.
+const std::byte* Column::read_reals(py::handle value) {
+  PyObject *one = value.ptr(), **items = &one;
+  const bool listed = PyList_CheckExact(one) || PyTuple_CheckExact(one);
+  if (item_bytes_ < 4 || shape_.size() != 1u + listed) return nullptr;
+  if (listed && PySequence_Fast_GET_SIZE(one) != shape_[1]) return nullptr;
+  if (listed) items = PySequence_Fast_ITEMS(one);
+  doubles_.resize(bytes_ / item_bytes_);
+  for (double& number : doubles_) {
+    // Reading another type could run code that changes the list.
+    if (listed ? !PyFloat_CheckExact(*items) : !is_real_scalar(*items)) return nullptr;
+    number = read_number(*items++, "obs");
+  }
+  if (item_bytes_ == 8) return reinterpret_cast<const std::byte*>(doubles_.data());
+  singles_.assign(doubles_.begin(), doubles_.end());
+  return reinterpret_cast<const std::byte*>(singles_.data());
+}
+
+const std::byte* Column::read_whole(py::handle value) {
+  if (kind_ == 'b' || shape_.size() != 1 || std::endian::native != std::endian::little)
+    return nullptr;
+  if (PyBool_Check(value.ptr()) || !PyIndex_Check(value.ptr())) return nullptr;
+  integer_ = PyLong_AsLongLong(value.ptr());
+  if (integer_ == -1 && PyErr_Occurred()) {
+    PyErr_Clear();
+    return nullptr;
+  }
+  const int64_t rest = integer_ >> (8 * item_bytes_ - 1);  // the top bit, and all above it
+  const bool fits = rest == 0 || rest == (kind_ == 'i' ? -1 : 1);
+  return fits ? reinterpret_cast<const std::byte*>(&integer_) : nullptr;
+}
+
 py::array Column::convert(py::handle value, Leading leading, const char* name) const {
   const py::array array = read_real_array(value, name);
   std::vector<py::ssize_t> shape(leading.begin(), leading.end());
   shape.insert(shape.end(), shape_.begin() + 1, shape_.end());
   require_shape(array, shape, name);
+
+  if (array.dtype().equal(dtype_)) return array.attr("copy")("C");
 
   // What a cast loses is found by comparing, or by the check for finite numbers.
   const py::module_ numpy = py::module_::import("numpy");
@@ -112,10 +144,11 @@ py::array Column::convert(py::handle value, Leading leading, const char* name) c
   return converted;
 }
 
-bool Column::is_finite(const std::byte* entry) const {
-  if (item_bytes_ == 4) return lacks_exponent<uint32_t>(entry, bytes_, 0x7F800000);
-  if (item_bytes_ == 8) return lacks_exponent<uint64_t>(entry, bytes_, uint64_t{0x7FF} << 52);
-  return lacks_exponent<uint16_t>(entry, bytes_, 0x7C00);
+bool Column::is_finite(const std::byte* entries, size_t count) const {
+  const size_t bytes = count * bytes_;
+  if (item_bytes_ == 4) return lacks_exponent<uint32_t>(entries, bytes, 0x7F800000);
+  if (item_bytes_ == 8) return lacks_exponent<uint64_t>(entries, bytes, uint64_t{0x7FF} << 52);
+  return lacks_exponent<uint16_t>(entries, bytes, 0x7C00);
 }
 
 }  // namespace fastvfa::bindings

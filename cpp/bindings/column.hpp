@@ -26,8 +26,10 @@ class Column {
 
  private:
   const std::byte* read_quickly(py::handle value, Leading leading);
+  const std::byte* read_reals(py::handle value);
+  const std::byte* read_whole(py::handle value);
   py::array convert(py::handle value, Leading leading, const char* name) const;
-  bool is_finite(const std::byte* entry) const;
+  bool is_finite(const std::byte* entries, size_t count) const;
 
   std::vector<py::ssize_t> shape_;  // after a first axis, which is for `empty` to fill in
   py::dtype dtype_;
@@ -35,6 +37,7 @@ class Column {
   char kind_;
   int64_t integer_ = 0;
   std::vector<float> singles_;
+  std::vector<double> doubles_;
 };
 
 }  // namespace fastvfa::bindings

@@ -2,7 +2,9 @@
 #include <pybind11/stl.h>
 
 #include "fast_method.hpp"
+#include "fastvfa/features/encoder.hpp"
 #include "fastvfa/features/maps.hpp"
+#include "fastvfa/parallel.hpp"
 #include "objects.hpp"
 
 namespace fastvfa::bindings {
@@ -11,11 +13,11 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 template <class T>
-py::array_t<T> zeros(size_t rows, size_t width, bool single) {
+py::array_t<T> new_rows(size_t rows, size_t width, bool single, bool zeroed) {
   require_memory(static_cast<double>(rows) * width * sizeof(T), "the result",
                  "encode fewer rows at a time");
   const py::tuple shape = single ? py::tuple(py::make_tuple(width)) : py::make_tuple(rows, width);
-  return py::module_::import("numpy").attr("zeros")(shape, py::dtype::of<T>());
+  return py::module_::import("numpy").attr(zeroed ? "zeros" : "empty")(shape, py::dtype::of<T>());
 }
 
 // Reads one observation or a batch, and calls `one` or `many`. The map is immutable, so threads may
@@ -39,9 +41,10 @@ py::object dense(FeaturesObject& self, const Arguments& arguments) {
     return out;
   };
   return encode(self, arguments[0], one, [&](const Batch& batch) {
-    auto out = zeros<double>(batch.rows.rows, map.n_features(), batch.single);
+    auto out = new_rows<double>(batch.rows.rows, map.n_features(), batch.single,
+                                map.traits().layout != Layout::dense);
     run_released(
-        [&, data = out.mutable_data()](Pacer& pacer) { map.dense_rows(batch.rows, data, pacer); });
+        [&, data = out.mutable_data()](Pacer& pacer) { dense_rows(map, batch.rows, data, pacer); });
     return out;
   });
 }
@@ -52,17 +55,20 @@ py::object indices(FeaturesObject& self, const Arguments& arguments) {
     throw py::type_error("only binary features have indices; call features(obs) for their values");
   }
   const auto one = [&](const Observation& obs) {
-    py::array_t<int32_t> out(map.capacity_for(obs));
-    map.write(obs, out.mutable_data(), nullptr);
+    map.encode(obs, self.encoded);
+    py::array out =
+        empty_array(py::dtype::of<int32_t>(), std::array{py::ssize_t{self.encoded.count}});
+    std::copy_n(self.encoded.indices, self.encoded.count,
+                static_cast<int32_t*>(out.mutable_data()));
     return out;
   };
   return encode(self, arguments[0], one, [&](const Batch& batch) {
     const bool sparse = map.traits().input.kind == InputSpec::Kind::sparse;
     require(!sparse || !batch.rows.values.data, "obs carries values, so it has no binary indices");
     const size_t width = map.traits().capacity + (sparse ? batch.rows.width : 0);
-    auto out = zeros<int32_t>(batch.rows.rows, width, batch.single);
+    auto out = new_rows<int32_t>(batch.rows.rows, width, batch.single, false);
     run_released(
-        [&, data = out.mutable_data()](Pacer& pacer) { map.index_rows(batch.rows, data, pacer); });
+        [&, data = out.mutable_data()](Pacer& pacer) { index_rows(map, batch.rows, data, pacer); });
     return out;
   });
 }
@@ -77,6 +83,8 @@ Bounds bounds(const Array<double>& low, const Array<double>& high) {
 
 void bind_features(py::module_& module) {
   module.def("read_rows", &read_rows);
+  module.def("thread_count", &thread_count);
+  module.def("set_thread_count", &set_thread_count);
   py::classh<Features>(module, "FeatureMap");
 
   py::classh<FeaturesObject> features(module, "Features");

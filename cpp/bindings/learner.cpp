@@ -66,7 +66,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
                               ? std::vector{rows, width}
                               : std::vector{rows});
   run_released([&, data = out.mutable_data()](Pacer& pacer) {
-    learner.estimator().values_of_rows(batch.rows, data, pacer);
+    learner.estimator().values_of_rows(batch.rows, {0, rows}, data, pacer);
   });
   return out;
 }
@@ -228,7 +228,7 @@ void bind_learner(py::module_& module) {
       .def("_set_action_start",
            [](LearnerObject& self, int64_t start) {
              const Claim claim(self.busy);
-             require_between(static_cast<double>(start), -1e15, 1e15, "action_start");
+             require_between(start, -1e15, 1e15, "action_start");
              self.actions.first = start;
            })
       .def("_draw_seed", [](LearnerObject& self) {

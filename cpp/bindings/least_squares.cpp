@@ -4,6 +4,7 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
+#include "fastvfa/features/encoder.hpp"
 #include "objects.hpp"
 #include "threads.hpp"
 
@@ -20,12 +21,12 @@ Kind& estimator_of(LearnerObject& self) {
 // Calls `visit(row, features)` for each observation.
 template <class Visit>
 void for_each_encoded(LearnerObject& self, const Batch& batch, Visit visit) {
-  FeatureVector x;
+  const auto each = [&](size_t first, const FeatureRows& block) {
+    for (size_t at = 0; at < block.count; ++at) visit(first + at, block.row(at));
+  };
+  const Features& map = *self.learner.estimator().features();
   run_released([&](Pacer& pacer) {
-    for_each_row(batch.rows, pacer, [&](size_t row, const Observation& obs) {
-      self.learner.estimator().features()->encode(obs, x);
-      visit(row, x);
-    });
+    for_each_block(map, batch.rows, {0, batch.rows.rows}, {}, pacer, each);
   });
 }
 

@@ -18,7 +18,7 @@ struct FeaturesObject {
 
   FeaturesPtr map;
   ObservationReader reader;
-  FeatureVector encoded;
+  FeatureBuffer encoded;
   bool reading = false;
 };
 

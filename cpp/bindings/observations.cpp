@@ -8,24 +8,37 @@ namespace {
 using Kind = InputSpec::Kind;
 using NumPy = py::detail::npy_api;
 
-// The array's memory, if the core can read it as it lies.
-std::optional<Numbers> in_place(const py::array& array) {
-  if (!is_plain(array)) return {};
+std::optional<Numbers::Type> type_of(const py::array& array) {
   switch (array.dtype().normalized_num()) {
     case py::dtype::num_of<double>():
-      return Numbers{array.data(), Numbers::Type::float64};
+      return Numbers::Type::float64;
     case py::dtype::num_of<float>():
-      return Numbers{array.data(), Numbers::Type::float32};
+      return Numbers::Type::float32;
     case py::dtype::num_of<int32_t>():
-      return Numbers{array.data(), Numbers::Type::int32};
+      return Numbers::Type::int32;
     case py::dtype::num_of<int64_t>():
-      return Numbers{array.data(), Numbers::Type::int64};
+      return Numbers::Type::int64;
     case py::dtype::num_of<uint8_t>():
     case py::dtype::num_of<bool>():
-      return Numbers{array.data(), Numbers::Type::uint8};
+      return Numbers::Type::uint8;
     default:
       return {};
   }
+}
+
+// The array's memory, if it is contiguous and the core can read it as it lies.
+std::optional<Numbers> in_place(const py::array& array) {
+  const auto type = is_plain(array) ? type_of(array) : std::nullopt;
+  return type ? std::optional(Numbers{array.data(), *type}) : std::nullopt;
+}
+
+// The same for a batch in any order, such as a data frame's or a slice of columns.
+std::optional<Numbers> strided(const py::array& array) {
+  const auto type = type_of(array);
+  if (!type || is_plain(array) || !is_native(array) || array.ndim() != 2) return {};
+  const py::ssize_t size = array.itemsize();
+  if (array.strides(0) % size != 0 || array.strides(1) % size != 0) return {};
+  return Numbers{array.data(), *type, {{array.strides(0) / size, array.strides(1) / size}}};
 }
 
 bool is_plain_array(py::handle value) { return Py_TYPE(value.ptr()) == NumPy::get().PyArray_Type_; }
@@ -103,7 +116,9 @@ Batch read_arrays(py::handle value, const InputSpec& input, const char* name, bo
             always_rows ? "" : shape_text(input.shape) + " for one observation or ",
             shape_text(input.shape, "n"), " for a batch");
   }
-  batch.rows.values = keep<double>(array, batch);
+  const std::optional<Numbers> scattered = batch.single ? std::nullopt : strided(array);
+  if (scattered) batch.owners.push_back(array);
+  batch.rows.values = scattered ? *scattered : keep<double>(array, batch);
   return batch;
 }
 

@@ -138,7 +138,7 @@ void bind_replay(py::module_& module) {
       .def("__len__", [](const ReplayObject& self) { return self.buffer.size(); })
       .def("_end_episode", [](ReplayObject& self, int64_t stream) {
         const Claim claim(self.busy);
-        require_between(static_cast<double>(stream), 0, self.n_envs.value_or(1) - 1, "env");
+        require_between(stream, 0, self.n_envs.value_or(1) - 1, "env");
         self.buffer.end_episode(stream);
       });
   def_state(replay);

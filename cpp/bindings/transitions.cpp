@@ -7,6 +7,7 @@ TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
   for (const auto& [name, rows] : {std::pair{"obs", &view_.obs}, {"next_obs", &view_.next_obs}}) {
     Batch batch = read_batch(py::object(data.attr(name)), input, name, true);
     *rows = std::move(batch.rows);
+    rows->bound = data.attr("_bound").cast<double>();
     owners_.insert(owners_.end(), batch.owners.begin(), batch.owners.end());
   }
   if (py::array(data.attr("reward")).ndim() > 1) {

@@ -13,6 +13,7 @@ Learner::Learner(std::shared_ptr<Estimator> estimator, double gamma, const Sched
       features_(*estimator_->features()),
       input_(features_.traits().input),
       target_(estimator_->target()),
+      is_sparse_td_(dynamic_cast<Td<SparseStore>*>(estimator_.get()) && target_ != Target::none),
       gamma_(gamma),
       largest_reward_(estimator_->largest_reward()),
       random_(random),
@@ -29,6 +30,7 @@ int Learner::begin(const Observation& obs, Mask mask) {
   features_.encode(obs, *scratch_);
   const int action = choose_in(*scratch_, mask);
   follow(false);
+  std::swap(current_, scratch_);
   episode_ = Episode::acting;
   return action_ = action;
 }
@@ -42,8 +44,9 @@ int Learner::choose_in(const FeatureVector& x, Mask mask) {
 // A softmax overwrites the preferences.
 int Learner::choose_by(std::span<double> preferences, Mask mask, bool greedy,
                        Random& random) const {
-  const double temperature = estimator_->temperature(), chance = greedy ? 0 : epsilon();
-  if (greedy || temperature == 0) return EpsilonGreedy(preferences, mask, chance).choose(random);
+  const double temperature = greedy ? 0 : estimator_->temperature(),
+               chance = greedy ? 0 : epsilon();
+  if (temperature == 0) return EpsilonGreedy(preferences, mask, chance).choose(random);
   if (chance > 0 && random.uniform() < chance)
     return EpsilonGreedy(preferences, mask, 1).choose(random);
   return draw_from_softmax(preferences, mask, temperature, random);
@@ -57,14 +60,15 @@ void Learner::pass_on(const Row& row, const Outcome& outcome, bool choose, Exper
   experience.next_action = kNoAction;
   if (outcome.terminated) return;
   experience.next_mask = outcome.mask;
-  experience.next_action = choose ? action_ = choose_in(*next_, outcome.mask) : row.next_action;
+  experience.next_action =
+      choose ? action_ = choose_in(*experience.next_x, outcome.mask) : row.next_action;
 }
 
 int Learner::step(const Outcome& outcome) {
   require(episode_ == Episode::acting, "step() needs an open episode; call begin(obs) first");
   check(outcome);
   encode_next(outcome);
-  advance({.action = action_}, outcome, true);
+  advance_to_next({.action = action_}, outcome, true);
   return outcome.ends_episode() ? kNoAction : action_;
 }
 
@@ -97,7 +101,8 @@ double Learner::update(const Row& row) {
   with_context([] { return "obs"; }, [&] { features_.encode(row.obs, *scratch_); });
   with_context([] { return "next_obs"; }, [&] { encode_next(row.outcome); });
   follow(episode_ != Episode::closed && *scratch_ == *current_);
-  return advance(row, row.outcome, false);
+  std::swap(current_, scratch_);
+  return advance_to_next(row, row.outcome, false);
 }
 
 std::span<const double> Learner::values(const Observation& obs) {
@@ -121,19 +126,25 @@ int Learner::act(const Observation& obs, Mask mask, bool greedy, Random& random)
 void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy,
                   Random& generator, int64_t* out, Pacer& pacer) {
   const size_t width = n_actions();
-  std::vector<double> values;
-  if (estimator_->prefers_batches()) {
-    require_memory(8.0 * rows.rows * width, "the values", "pass fewer rows at a time");
-    values.resize(rows.rows * width);
-    estimator_->values_of_rows(rows, values.data(), pacer);
-  }
   Random random = generator;  // a bad row must not leave the generator advanced
-  for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
-    const Mask mask = masks + at * mask_stride;
-    check_mask(mask, n_actions());
-    out[at] = values.empty() ? act(obs, mask, greedy, random)
-                             : choose_by({&values[at * width], width}, mask, greedy, random);
-  });
+  const auto mask_of = [&](size_t at) { return masks ? masks + at * mask_stride : nullptr; };
+  if (estimator_->prefers_by_values()) {
+    // Enough rows at a time to repay a copy of the weights.
+    const size_t step = std::max<size_t>(estimator_->n_weights(), 1 << 17) / width + 1;
+    std::vector<double> values(std::min(step, rows.rows) * width);
+    for (size_t first = 0; first < rows.rows; first += step) {
+      const RowRange range{first, std::min(step, rows.rows - first)};
+      estimator_->values_of_rows(rows, range, values.data(), pacer);
+      for_each_numbered(range, pacer, [&](size_t at) {
+        check_mask(mask_of(at), n_actions());
+        out[at] = choose_by({&values[(at - first) * width], width}, mask_of(at), greedy, random);
+      });
+    }
+  } else {
+    for_each_row(rows, {0, rows.rows}, pacer, [&](size_t at, const Observation& obs) {
+      out[at] = act(obs, mask_of(at), greedy, random);
+    });
+  }
   generator = random;
 }
 
@@ -163,7 +174,7 @@ void Learner::end_episode() {
 }
 
 void Learner::serialize(Archive& archive) {
-  archive.fixed("generator", std::span<uint64_t>(random_.words()));
+  archive.generator("generator", random_);
   archive.count("steps", steps_);
   archive.bounded("episode", episode_, 0, 2);
   archive.count("episode.token", episode_token_);

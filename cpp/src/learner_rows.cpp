@@ -1,20 +1,8 @@
 // Learning from a table of transitions: every row is checked before any is learned.
+#include "fastvfa/features/encoder.hpp"
 #include "learner_step.hpp"
 
 namespace fastvfa {
-
-void Learner::partial_fit(const Transitions& data, Pacer& pacer) {
-  learn_rows(data, check_rows(data, episode_ == Episode::following, pacer), pacer);
-}
-
-void Learner::fit(const Transitions& data, Pacer& pacer) {
-  const std::vector<uint8_t> continues = check_rows(data, false, pacer);
-  estimator_->reset();
-  ++generation_;
-  steps_ = 0;
-  learn_rows(data, continues, pacer);
-  end_episode();
-}
 
 // All but the observations.
 [[gnu::always_inline]] inline Row Learner::row_of(const Transitions& data, size_t at) {
@@ -30,51 +18,76 @@ void Learner::fit(const Transitions& data, Pacer& pacer) {
       .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt};
 }
 
-// Returns, for each row, whether it starts where the one before ended.
+// Returns, for each row and one more, whether it starts where the one before ended.
 std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on, Pacer& pacer) {
-  std::vector<uint8_t> continues(data.rows());
-  const bool multi_step = estimator_->multi_step();
-  bool open = carry_on;
-  Observation last;
-  size_t at = 0;
-  const auto check_all = [&] {
-    for (; at < data.rows(); ++at, pacer.tick()) {
-      const Observation obs = data.obs.row(at, obs_buffer_);
-      if (at == 0) features_.encode(obs, *scratch_);
-      continues[at] = open && (at == 0 ? *scratch_ == *current_ : obs == last);
-      if (!continues[at]) features_.check(obs);
-      require(continues[at] || !open || !multi_step,
-              "obs is not the next_obs of the row before, which did not end its episode; a "
-              "multi-step method needs rows in time order, with each end marked terminated or "
-              "truncated");
-      const Row row = row_of(data, at);
-      check(row);
-      if (!row.outcome.terminated) features_.check(last = data.next_obs.row(at, next_buffer_));
-      open = !row.outcome.ends_episode();
-    }
+  const size_t rows = data.rows();
+  std::vector<uint8_t> continues(rows + 1);
+  if (rows == 0) return continues;
+  RowEncoder encoder(features_, data.obs);
+  encoder.check({0, rows}, pacer);
+  continues[0] = carry_on && encoder.encode({0, 1}).row(0) == *current_;
+
+  const bool multi_step = estimator_->multi_step(), unbroken = data.obs.leads_into(data.next_obs);
+  const auto leads_on = [&](size_t at) {
+    return at + 1 < rows &&
+           (unbroken || data.next_obs.same_bytes(at, data.obs, at + 1) ||
+            data.next_obs.row(at, next_buffer_) == data.obs.row(at + 1, obs_buffer_));
   };
-  with_context([&] { return message("row ", at); }, check_all);
+  bool open = carry_on;
+  for_each_numbered({0, rows}, pacer, [&](size_t at) {
+    require(continues[at] || !open || !multi_step,
+            "obs is not the next_obs of the row before, which did not end its episode; a "
+            "multi-step method needs rows in time order, with each end marked terminated or "
+            "truncated");
+    const Row row = row_of(data, at);
+    check(row);
+    open = !row.outcome.ends_episode();
+    if (open && leads_on(at)) {
+      continues[at + 1] = true;
+    } else if (!row.outcome.terminated) {
+      features_.check(data.next_obs.row(at, next_buffer_));
+    }
+  });
   return continues;
 }
 
-void Learner::learn_rows(const Transitions& data, const std::vector<uint8_t>& continues,
+template <class Rule>
+void Learner::learn_rows(Rule& rule, const Transitions& data, const std::vector<uint8_t>& continues,
                          Pacer& pacer) {
-  // Encoding a row early lets its weights arrive from memory while the row before is learned.
-  auto ahead = std::make_unique<FeatureVector>();
-  const auto encode_ahead = [&](size_t at) {
-    if (at == data.rows() || data.terminated[at]) return;
-    features_.encode(data.next_obs.row(at, next_buffer_), *ahead);
-    estimator_->prefetch(*ahead);
-  };
-  encode_ahead(0);
-  for (size_t at = 0; at < data.rows(); ++at, pacer.tick()) {
-    const Row row = row_of(data, at);
-    if (!continues[at]) features_.encode(data.obs.row(at, obs_buffer_), *scratch_);
-    std::swap(next_, ahead);
-    encode_ahead(at + 1);
-    follow(continues[at]);
-    advance(row, row.outcome, false);
+  RowEncoder encoder(features_, data.obs);
+  const size_t rows = data.rows(), step = encoder.block_rows(16);
+  for (size_t first = 0; first < rows; first += step) {
+    // With one row more, which is usually the next state of the last.
+    const FeatureRows block = encoder.encode({first, std::min(step + 1, rows - first)});
+    for (size_t i = 0, at = first; i < step && at < rows; ++i, ++at) {
+      const Row row = row_of(data, at);
+      if (!continues[at + 1] && !row.outcome.terminated) {
+        features_.encode(data.next_obs.row(at, next_buffer_), *next_);
+      }
+      const FeatureVector x = block.row(i), next = continues[at + 1] ? block.row(i + 1) : *next_;
+      if (i + 2 < block.count) rule.prefetch(block.row(i + 2));
+      follow(continues[at]);
+      advance(rule, x, next, row, row.outcome, false);
+      if (pacer.due() || at + 1 == rows) {
+        current_->assign(next);  // where the open episode stands, if this is the last row learned
+        if (at + 1 < rows) pacer.pause();
+      }
+    }
   }
+}
+
+void Learner::partial_fit(const Transitions& data, Pacer& pacer) {
+  const std::vector<uint8_t> continues = check_rows(data, episode_ == Episode::following, pacer);
+  with_rule([&](auto& rule) { learn_rows(rule, data, continues, pacer); });
+}
+
+void Learner::fit(const Transitions& data, Pacer& pacer) {
+  const std::vector<uint8_t> continues = check_rows(data, false, pacer);
+  estimator_->reset();
+  ++generation_;
+  steps_ = 0;
+  with_rule([&](auto& rule) { learn_rows(rule, data, continues, pacer); });
+  end_episode();
 }
 
 }  // namespace fastvfa

@@ -5,8 +5,14 @@
 
 #include "fastvfa/learner.hpp"
 #include "fastvfa/policy.hpp"
+#include "td/td_rule.hpp"
 
 namespace fastvfa {
+
+[[gnu::always_inline]] inline void check_action(int action, int n_actions, const char* name) {
+  require(action >= 0 && action < n_actions, "the index of ", name, " must be between 0 and ",
+          n_actions - 1, ", got ", action);
+}
 
 [[gnu::always_inline]] inline void Learner::check_reward(double reward) const {
   require(std::abs(reward) <= largest_reward_, "reward must be a finite number within ±",
@@ -21,11 +27,11 @@ namespace fastvfa {
 
 [[gnu::always_inline]] inline void Learner::check(const Row& row) const {
   check(row.outcome);
-  require_between(row.action, 0, n_actions() - 1, "the index of action");
+  check_action(row.action, n_actions(), "action");
   require_between(row.rho, 0, kLargestNumber, "rho");
   if (row.discount) require_between(*row.discount, 0, 1, "discount");
   if (row.next_action == kNoAction || row.outcome.terminated) return;
-  require_between(row.next_action, 0, n_actions() - 1, "the index of next_action");
+  check_action(row.next_action, n_actions(), "next_action");
   require(!row.outcome.mask || row.outcome.mask[row.next_action],
           "next_action is one that next_mask forbids");
 }
@@ -34,21 +40,27 @@ namespace fastvfa {
   if (!outcome.terminated) features_.encode(outcome.obs, *next_);
 }
 
-// Takes the next row as the open episode's, or else starts an episode at `scratch_`.
+// Takes the next row as the open episode's, or else as the first of a new one.
 [[gnu::always_inline]] inline void Learner::follow(bool continues) {
-  if (!continues) {
-    end_episode();
-    std::swap(current_, scratch_);
-  }
+  if (!continues) end_episode();
   episode_token_ += episode_ == Episode::acting;
   episode_ = Episode::following;
 }
 
-// Learns from `current_` to `next_`, and moves there. With `choose`, picks the action to take.
-[[gnu::always_inline]] inline double Learner::advance(const Row& row, const Outcome& outcome,
-                                                      bool choose) {
+// Sparse TD's step is so short that virtual calls would be a third of it, so it goes by its own
+// type.
+template <class Use>
+[[gnu::always_inline]] inline decltype(auto) Learner::with_rule(Use use) {
+  return is_sparse_td_ ? use(static_cast<Td<SparseStore>&>(*estimator_)) : use(*estimator_);
+}
+
+// Learns from `x` to `next`. With `choose`, picks the action to take there.
+template <class Rule>
+[[gnu::always_inline]] inline double Learner::advance(Rule& rule, const FeatureVector& x,
+                                                      const FeatureVector& next, const Row& row,
+                                                      const Outcome& outcome, bool choose) {
   const double prior = prior_values_[row.action];
-  Experience experience{.x = *current_,
+  Experience experience{.x = x,
                         .action = row.action,
                         .reward = outcome.reward,
                         .discount = outcome.terminated ? 0 : row.discount.value_or(gamma_),
@@ -57,14 +69,14 @@ namespace fastvfa {
                         .was_greedy = prior >= prior_greatest_,
                         .step = steps_,
                         .own_choice = choose,
-                        .next_x = outcome.terminated ? nullptr : next_.get(),
+                        .next_x = outcome.terminated ? nullptr : &next,
                         .next_action = 0};
-  if (unsettled_discount_ != 0) estimator_->revise(unsettled_discount_ * (prior - bootstrap_));
+  if (unsettled_discount_ != 0) rule.revise(unsettled_discount_ * (prior - bootstrap_));
   unsettled_discount_ = 0;
-  if (target_ == Target::none) [[unlikely]] {
+  if (std::is_same_v<Rule, Estimator> && target_ == Target::none) {
     pass_on(row, outcome, choose, experience);
   } else if (!outcome.terminated) {
-    estimator_->values(*next_, prior_values_.data());
+    rule.values(next, prior_values_.data());
     if (prior_values_.size() == 1) {
       bootstrap_ = prior_greatest_ = prior_values_[0];
     } else {
@@ -89,15 +101,22 @@ namespace fastvfa {
 
   double error;
   try {
-    error = estimator_->learn(experience);
+    error = rule.learn(experience);
   } catch (...) {
     end_episode();
     throw;
   }
   ++steps_;
-  std::swap(current_, next_);
   if (outcome.ends_episode()) end_episode();
   return error;
+}
+
+// From `current_` to `next_`, which then takes its place.
+[[gnu::always_inline]] inline double Learner::advance_to_next(const Row& row,
+                                                              const Outcome& outcome, bool choose) {
+  std::swap(current_, next_);
+  return with_rule(
+      [&](auto& rule) { return advance(rule, *next_, *current_, row, outcome, choose); });
 }
 
 }  // namespace fastvfa

@@ -49,6 +49,7 @@ from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
 from fastvfa.sweeps import SweepResult, sweep
+from fastvfa.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -115,8 +116,10 @@ __all__ = [
     "features_for",
     "get_cmake_dir",
     "get_include",
+    "get_num_threads",
     "lambda_returns",
     "load",
+    "set_num_threads",
     "sweep",
     "wrappers",
 ]

@@ -13,13 +13,15 @@
 #include <vector>
 
 #include "fastvfa/errors.hpp"
+#include "fastvfa/memory.hpp"
+#include "fastvfa/random.hpp"
 
 namespace fastvfa {
 
 class Archive {
  public:
   template <class T>
-  using Copy = std::vector<T>;
+  using Copy = Table<T>;
   template <class T>
   using View = std::span<const T>;
   template <template <class> class Array>
@@ -37,14 +39,23 @@ class Archive {
   // An array whose length the settings fix.
   template <class T>
   void fixed(const std::string& name, std::span<T> values) {
+    scattered(name, values.size(), [first = values.data()](size_t at) -> T& { return first[at]; });
+  }
+
+  // The same, where `entry(position)` refers to each.
+  template <class Entry>
+  void scattered(const std::string& name, size_t size, Entry entry) {
+    using T = std::remove_reference_t<decltype(entry(size))>;
     if (!loading_) {
-      const auto* first = reinterpret_cast<const Plain<T>*>(values.data());
-      arrays_[prefix_ + name] = Copy<Stored<T>>(first, first + values.size());
+      Copy<Stored<T>> copy(size);
+      Stored<T>* __restrict out = copy.data();
+      for (size_t at = 0; at < size; ++at) out[at] = static_cast<Stored<T>>(entry(at));
+      arrays_[prefix_ + name] = std::move(copy);
       return;
     }
     const auto saved = find<T>(name);
-    check(saved.size() == values.size(), name);
-    std::ranges::transform(saved, values.begin(), [](auto value) { return static_cast<T>(value); });
+    check(saved.size() == size, name);
+    for (size_t at = 0; at < size; ++at) entry(at) = static_cast<T>(saved[at]);
   }
 
   // An array that has the length it was saved with.
@@ -71,6 +82,12 @@ class Archive {
   template <class T>
   void count(const std::string& name, T& value) {
     bounded(name, value, 0, int64_t{1} << 62);
+  }
+
+  void flag(const std::string& name, bool& value) { bounded(name, value, 0, 1); }
+
+  void generator(const std::string& name, Random& random) {
+    fixed(name, std::span<uint64_t>(random.words()));
   }
 
   // Puts `prefix` in front of the names that `serialize` uses, for an object's second part of a
@@ -101,7 +118,9 @@ class Archive {
     const auto* values = std::get_if<View<Stored<T>>>(&entry->second);
     check(values != nullptr, name);
     if constexpr (std::is_floating_point_v<T>) {
-      check(std::ranges::all_of(*values, [](double value) { return std::isfinite(value); }), name);
+      const auto finite =
+          std::ranges::count_if(*values, [](T value) { return value - value == 0; });
+      check(finite == std::ssize(*values), name);
     }
     return *values;
   }

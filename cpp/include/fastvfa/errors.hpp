@@ -47,7 +47,10 @@ inline void require_usable(double number, const char* name) {
   require(is_usable(number), name, " must be a finite number within ±1e40, got ", number);
 }
 
-inline void require_between(double number, double low, double high, const char* name) {
+template <class Number>
+[[gnu::always_inline]] inline void require_between(Number given, double low, double high,
+                                                   const char* name) {
+  const auto number = static_cast<double>(given);
   require(number >= low && number <= high, name, " must be between ", low, " and ", high, ", got ",
           number);
 }

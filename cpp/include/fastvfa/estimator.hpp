@@ -72,10 +72,15 @@ class Estimator {
 
   // Writes one value per action or output. Changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
-  virtual void values_of_rows(const Observations& rows, double* out, Pacer& pacer);
 
-  // Whether rows are far quicker together, and outside a stream it prefers by the values alone.
-  virtual bool prefers_batches() const { return false; }
+  // A row of them for each row in the range. By default they are the features times the weights.
+  virtual void values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer);
+
+  // Whether threads may call `values` at once, when it is settled.
+  virtual bool values_on_threads() const { return true; }
+
+  // Whether, outside a stream, its preferences are its values.
+  virtual bool prefers_by_values() const { return true; }
 
   // What a policy chooses by: the values, unless the rule trusts only some of the legal actions.
   // `streaming` says that a row is about to follow.

@@ -37,7 +37,7 @@ class Learner final : public Actor {
   // An episode that `begin` opened, set aside with its trace.
   struct Paused {
     bool open = false;
-    std::unique_ptr<FeatureVector> state = std::make_unique<FeatureVector>();
+    std::unique_ptr<FeatureBuffer> state = std::make_unique<FeatureBuffer>();
     int action = 0;
     std::vector<double> prior_values;
     double prior_greatest = 0;
@@ -92,16 +92,25 @@ class Learner final : public Actor {
   void pass_on(const Row& row, const Outcome& outcome, bool choose, Experience& experience);
   int choose_in(const FeatureVector& x, Mask mask);
   void follow(bool continues);
-  double advance(const Row& row, const Outcome& outcome, bool choose);
+
+  template <class Use>
+  decltype(auto) with_rule(Use use);
+  template <class Rule>
+  double advance(Rule& rule, const FeatureVector& x, const FeatureVector& next, const Row& row,
+                 const Outcome& outcome, bool choose);
+  double advance_to_next(const Row& row, const Outcome& outcome, bool choose);
 
   Row row_of(const Transitions& data, size_t at);
   std::vector<uint8_t> check_rows(const Transitions& data, bool carry_on, Pacer& pacer);
-  void learn_rows(const Transitions& data, const std::vector<uint8_t>& continues, Pacer& pacer);
+  template <class Rule>
+  void learn_rows(Rule& rule, const Transitions& data, const std::vector<uint8_t>& continues,
+                  Pacer& pacer);
 
   std::shared_ptr<Estimator> estimator_;
   const Features& features_;
   InputSpec input_;
   Target target_;
+  bool is_sparse_td_;
   double gamma_, largest_reward_;
   Schedule epsilon_;
   Random random_;
@@ -111,14 +120,14 @@ class Learner final : public Actor {
   // The open episode: where it stands, and how that state looked before the last update.
   Episode episode_ = Episode::closed;
   int64_t episode_token_ = 0;
-  std::unique_ptr<FeatureVector> current_ = std::make_unique<FeatureVector>();
+  std::unique_ptr<FeatureBuffer> current_ = std::make_unique<FeatureBuffer>();
   int action_ = 0;
   std::vector<double> prior_values_;
   double prior_greatest_ = 0, bootstrap_ = 0;
   double unsettled_discount_ = 0;  // not zero while the last target awaits its action
 
-  std::unique_ptr<FeatureVector> next_ = std::make_unique<FeatureVector>();
-  std::unique_ptr<FeatureVector> scratch_ = std::make_unique<FeatureVector>();
+  std::unique_ptr<FeatureBuffer> next_ = std::make_unique<FeatureBuffer>();
+  std::unique_ptr<FeatureBuffer> scratch_ = std::make_unique<FeatureBuffer>();
   std::vector<double> scratch_values_, rewards_;
   ObservationBuffer obs_buffer_, next_buffer_;
 };

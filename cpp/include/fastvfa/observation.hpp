@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,63 +36,93 @@ struct InputSpec {
   }
 };
 
-// A contiguous array in one of the types that are read without a copy.
+// An array in one of the types that are read without a copy.
 struct Numbers {
   enum class Type { float64, float32, int32, int64, uint8 };
 
+  // From one row to the next, and from one entry of a row to the next, in entries.
+  struct Strides {
+    ptrdiff_t row, entry;
+  };
+
   const void* data = nullptr;
   Type type = Type::float64;
+  std::optional<Strides> strides{};  // none if it is contiguous
 
+  // These two take a contiguous array.
   void copy(size_t first, size_t count, double* out) const;
   void copy(size_t first, size_t count, int32_t* out) const;
 };
 
-// Room for one observation whose type had to change.
+// Room for observations whose type or layout had to change.
 struct ObservationBuffer {
   std::vector<double> values;
   std::vector<int32_t> indices;
 };
 
-struct Observations {
-  size_t rows = 0, width = 0;
-  Numbers values{}, indices{};
-  std::vector<int64_t> offsets{};  // where each row starts, if their lengths differ
+inline constexpr double kNoBound = std::numeric_limits<double>::infinity();
 
-  [[gnu::always_inline]] Observation row(size_t at, ObservationBuffer& buffer) const {
-    const size_t first = offsets.empty() ? at * width : offsets[at];
-    const size_t count = offsets.empty() ? width : offsets[at + 1] - first;
-    return {part(values, Numbers::Type::float64, first, count, buffer.values),
-            part(indices, Numbers::Type::int32, first, count, buffer.indices)};
-  }
+// A few rows end to end, in the types that the core computes with.
+struct Rows {
+  size_t count = 0, width = 0;
+  const int64_t* offsets = nullptr;  // if lengths differ: what each row has beyond `width`, summed
+  const double* values = nullptr;
+  const int32_t* indices = nullptr;
+  double bound = kNoBound;  // the values are known to be finite and no larger
 
- private:
-  template <class T>
-  [[gnu::always_inline]] static std::span<const T> part(const Numbers& numbers,
-                                                        Numbers::Type direct, size_t first,
-                                                        size_t count, std::vector<T>& buffer) {
-    if (!numbers.data) return {};
-    if (numbers.type == direct) {
-      // Rows are read in order, but too slowly for the processor to notice.
-      const T* row = static_cast<const T*>(numbers.data) + first;
-      prefetch(row, 2048);
-      prefetch(row, 2048 + 64);
-      return {row, count};
-    }
-    if (buffer.size() < count) buffer.resize(count);
-    numbers.copy(first, count, buffer.data());
-    return {buffer.data(), count};
+  size_t start(size_t at) const { return at * width + (offsets ? offsets[at] - offsets[0] : 0); }
+  size_t entries() const { return start(count); }
+
+  Observation row(size_t at) const {
+    const size_t first = start(at), length = start(at + 1) - first;
+    return {values ? std::span(values + first, length) : std::span<const double>(),
+            indices ? std::span(indices + first, length) : std::span<const int32_t>()};
   }
 };
 
-// Calls `visit(row number, observation)`, and names the row if that refuses.
+struct Observations {
+  size_t rows = 0, width = 0;
+  Numbers values{}, indices{};
+  std::vector<int64_t>
+      offsets{};  // where each row starts, if their lengths differ and `width` is 0
+  double bound = kNoBound;
+
+  Rows block(size_t first, size_t count, ObservationBuffer& buffer) const;
+  Observation row(size_t at, ObservationBuffer& buffer) const {
+    return block(at, 1, buffer).row(0);
+  }
+
+  size_t mean_width() const { return offsets.empty() ? width : offsets.back() / (rows + 1); }
+
+  // Whether the two rows are plainly the same bytes. If not, they may still be equal.
+  bool same_bytes(size_t at, const Observations& other, size_t other_at) const;
+
+  // Whether each row is, in memory, the row before it of `next`.
+  bool leads_into(const Observations& next) const;
+};
+
+// Rows `first` to `first + count - 1`.
+struct RowRange {
+  size_t first, count;
+
+  size_t end() const { return first + count; }
+};
+
+// Calls `visit(row number)`, and names the row if that refuses.
 template <class Visit>
-void for_each_row(const Observations& rows, Pacer& pacer, Visit visit) {
-  ObservationBuffer buffer;
-  size_t at = 0;
+void for_each_numbered(RowRange range, Pacer& pacer, Visit visit) {
+  size_t at = range.first;
   const auto visit_all = [&] {
-    for (; at < rows.rows; ++at, pacer.tick()) visit(at, rows.row(at, buffer));
+    for (; at < range.end(); ++at, pacer.tick()) visit(at);
   };
   with_context([&] { return message("row ", at); }, visit_all);
+}
+
+// The same, with `visit(row number, observation)`.
+template <class Visit>
+void for_each_row(const Observations& rows, RowRange range, Pacer& pacer, Visit visit) {
+  ObservationBuffer buffer;
+  for_each_numbered(range, pacer, [&](size_t at) { visit(at, rows.row(at, buffer)); });
 }
 
 }  // namespace fastvfa

@@ -15,7 +15,11 @@ class Pacer {
   bool due() { return --countdown_ == 0 && read_clock(); }
 
   void tick() {
-    if (due() && pause_) pause_();
+    if (due()) pause();
+  }
+
+  void pause() {
+    if (pause_) pause_();
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "fastvfa/errors.hpp"
 #include "fastvfa/random.hpp"
@@ -21,6 +22,13 @@ class EpsilonGreedy {
   // The mask must allow an action.
   [[gnu::always_inline]] EpsilonGreedy(std::span<const double> values, Mask mask, double epsilon)
       : values_(values), mask_(mask), epsilon_(epsilon) {
+    if (values.size() >= kManyActions && !mask) {
+      const auto [best, tied] = first_greatest(values);
+      best_ = best;
+      greatest_ = values[best];
+      if (tied) runner_up_ = greatest_;
+      return;
+    }
     for (int action = 0; action < std::ssize(values); ++action) {
       if (!legal(action)) continue;
       // With no branch: which action wins is too noisy to predict.
@@ -50,6 +58,12 @@ class EpsilonGreedy {
   }
 
  private:
+  // From here on, packets beat the plain loop.
+  static constexpr size_t kManyActions = 24;
+
+  // Its place, and whether another ties with it.
+  static std::pair<int, bool> first_greatest(std::span<const double> values);
+
   bool legal(int action) const { return !mask_ || mask_[action]; }
   bool is_best(int action) const { return values_[action] >= greatest_ && legal(action); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #if defined(_MSC_VER)
@@ -24,8 +25,7 @@ class Random {
     high = high * kLow + low * kHigh + product_high(low, kLow) + add_high;
     low = low * kLow + add_low;
     high += low < add_low;
-    const uint64_t mixed = high ^ low, turn = high >> 58;
-    return (mixed >> turn) | (mixed << ((64 - turn) & 63));
+    return std::rotr(high ^ low, static_cast<int>(high >> 58));
   }
 
   double uniform() { return static_cast<double>(static_cast<int64_t>(bits() >> 11)) * 0x1p-53; }

@@ -66,9 +66,9 @@ double draw_uniform(Generator* rng) { return static_cast<OwnGenerator*>(rng)->ra
 
 NativePtr compiled_env(ResetFunction reset, StepFunction step, const CompiledOptions& options) {
   require(reset && step, "reset and step must not be null pointers");
-  require_between(static_cast<double>(options.state_size), 0, 1e7, "state_size");
-  require_between(static_cast<double>(options.obs_size), 1, 1e7, "the size of observation_space");
-  require_between(static_cast<double>(options.n_actions), 1, 1e6, "the size of action_space");
+  require_between(options.state_size, 0, 1e7, "state_size");
+  require_between(options.obs_size, 1, 1e7, "the size of observation_space");
+  require_between(options.n_actions, 1, 1e6, "the size of action_space");
   return std::make_shared<Compiled>(reset, step, options);
 }
 

@@ -36,9 +36,9 @@ void NativeEnvironment::serialize(Archive& archive) {
   std::vector<double> state = state_;
   archive.fixed("state", std::span(state));
   if (archive.loading()) set_state(state);
-  archive.fixed("generator", std::span<uint64_t>(random_.words()));
+  archive.generator("generator", random_);
   archive.count("elapsed", elapsed_);
-  archive.bounded("in_episode", in_episode_, 0, 1);
+  archive.flag("in_episode", in_episode_);
 }
 
 }  // namespace fastvfa

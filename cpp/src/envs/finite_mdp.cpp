@@ -83,7 +83,7 @@ NativePtr finite_mdp(MdpTables tables) {
               (tables.masks.empty() || tables.masks.size() == pairs),
           "the tables of the MDP disagree about its size");
   for (const int64_t state : tables.next_state) {
-    require_between(static_cast<double>(state), 0, static_cast<double>(states - 1), "a next state");
+    require_between(state, 0, static_cast<double>(states - 1), "a next state");
   }
   for (const double reward : tables.reward) require_usable(reward, "each of the rewards");
   for (const double value : tables.observations) require_usable(value, "each of the observations");

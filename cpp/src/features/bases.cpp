@@ -20,8 +20,12 @@ class BoundedBasis : public FiniteInputFeatures {
   // Clipped and scaled to [0, 1].
   double unit(const Observation& obs, int d) const {
     check_finite(obs.values[d], d);
-    const double scaled = (obs.values[d] - bounds_.low[d]) / (bounds_.high[d] - bounds_.low[d]);
-    return std::clamp(scaled, 0.0, 1.0);
+    return std::clamp(scaled(obs.values[d], d), 0.0, 1.0);
+  }
+
+  template <class Number>
+  Number scaled(const Number& value, int d) const {
+    return (value - bounds_.low[d]) / (bounds_.high[d] - bounds_.low[d]);
   }
 
  private:
@@ -34,7 +38,7 @@ class Fourier final : public BoundedBasis {
  public:
   Fourier(const Bounds& bounds, int64_t order)
       : BoundedBasis(bounds), order_(static_cast<int>(order)) {
-    require_between(static_cast<double>(order), 0, kMostActive, "order");
+    require_between(order, 0, kMostActive, "order");
     traits_.n_features = checked_count(std::pow(order_ + 1.0, dimensions()), kMostActive,
                                        "use a lower order, or a TileCoder");
     traits_.capacity = 2 * static_cast<size_t>(n_features());
@@ -73,7 +77,7 @@ class Fourier final : public BoundedBasis {
 class Polynomial final : public BoundedBasis {
  public:
   Polynomial(const Bounds& bounds, int64_t degree) : BoundedBasis(bounds) {
-    require_between(static_cast<double>(degree), 0, 1000, "degree");
+    require_between(degree, 0, 1000, "degree");
     double terms = 1;
     for (int k = 1; k <= degree; ++k) terms = terms * (dimensions() + k) / k;
     traits_.n_features = checked_count(terms, kMostActive, "use a lower degree");
@@ -95,18 +99,53 @@ class Polynomial final : public BoundedBasis {
   int write(const Observation& obs, int32_t*, double* values) const override {
     values[0] = 1;
     for (int d = 0; d < dimensions(); ++d) values[1 + d] = 2 * unit(obs, d) - 1;
-    for (const auto& [d, from, count, to] : products_) {
-      Eigen::ArrayXd::Map(values + to, count) =
-          values[1 + d] * Eigen::ArrayXd::Map(values + from, count);
-    }
+    multiply_out(values);
     return n_features();
   }
 
+  // Few monomials would not fill a packet, so rows go side by side instead.
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    const size_t width = n_features();
+    if (traits_.capacity > kFewMonomials) return Features::encode_rows(rows, room);
+    check_rows(rows);
+    const FeatureRows encoded = room_for(rows, width, room);
+    Lanes terms[kFewMonomials];
+    terms[0] = 1;
+    for (size_t first = 0; first < rows.count; first += kLanes) {
+      const size_t count = std::min(kLanes, rows.count - first);
+      for (int d = 0; d < dimensions(); ++d) {
+        const Lanes given = Lanes::NullaryExpr([&](size_t lane) {
+          return rows.values[(first + std::min(lane, count - 1)) * rows.width + d];
+        });
+        terms[1 + d] = 2 * scaled(given, d).max(0).min(1) - 1;
+      }
+      multiply_out(terms);
+      double* out = room.value_room() + first * width;
+      for (size_t lane = 0; lane < count; ++lane) {
+        for (size_t at = 0; at < width; ++at) *out++ = terms[at][lane];
+      }
+    }
+    return encoded;
+  }
+
  private:
-  struct Product {
+  static constexpr size_t kLanes = 16, kFewMonomials = 128;
+  using Lanes = Eigen::Array<double, kLanes, 1>;
+
+  // From the constant and the variables, which come first.
+  template <class Number>
+  void multiply_out(Number* terms) const {
+    for (const auto& [d, from, count, to] : products_) {
+      const Number variable = terms[1 + d], *lower = terms + from;
+      Number* __restrict higher = terms + to;
+      for (int i = 0; i < count; ++i) higher[i] = variable * lower[i];
+    }
+  }
+
+  struct Run {
     int dimension, from, count, to;
   };
-  std::vector<Product> products_;
+  std::vector<Run> products_;
 };
 
 class RadialBasis final : public FiniteInputFeatures {

@@ -37,11 +37,18 @@ template <class Test>
   }
 }
 
+// One quick pass. False means only that the values need a closer look.
+bool plainly_within(const Rows& rows, double limit);
+
 // A feature map that takes any finite numbers.
 class FiniteInputFeatures : public Features {
  public:
   void check(const Observation& obs) const final {
     for (size_t d = 0; d < obs.values.size(); ++d) check_finite(obs.values[d], d);
+  }
+
+  void check_rows(const Rows& rows) const final {
+    if (!plainly_within(rows, 1e150)) Features::check_rows(rows);
   }
 };
 

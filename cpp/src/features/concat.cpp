@@ -44,11 +44,15 @@ class Concat final : public Features {
     for (const auto& part : parts_) part->check(obs);
   }
 
+  void check_rows(const Rows& rows) const override {
+    for (const auto& part : parts_) part->check_rows(rows);
+  }
+
   int write(const Observation& obs, int32_t* indices, double* values) const override {
     const Layout layout = layout_of(obs);
     int count = 0, offset = 0;
     for (const auto& part : parts_) {
-      const int written = part->write(obs, indices + count, values ? values + count : nullptr);
+      const int written = part->write(obs, indices + count, values + count);
       const Layout own = part->layout_of(obs);
       if (own == Layout::binary && layout != Layout::binary) {
         std::fill_n(values + count, written, 1.0);

@@ -1,9 +1,9 @@
 #include "fastvfa/features/features.hpp"
 
+#include <Eigen/Core>
 #include <algorithm>
-#include <utility>
 
-#include "fastvfa/features/maps.hpp"
+#include "features/checks.hpp"
 
 namespace fastvfa {
 
@@ -24,96 +24,51 @@ InputSpec checked_input(const Bounds& bounds) {
   return input;
 }
 
-void FeatureVector::add_to(double* dense) const {
-  if (layout == Layout::dense) {
-    for (int i = 0; i < count; ++i) dense[i] += values[i];
-  } else {
-    for (int i = 0; i < count; ++i) dense[indices[i]] += value(i);
-  }
+bool plainly_within(const Rows& rows, double limit) {
+  if (rows.bound <= limit || !rows.values) return true;
+  return Eigen::VectorXd::Map(rows.values, rows.entries()).squaredNorm() < limit * limit;
 }
 
-bool FeatureVector::operator==(const FeatureVector& other) const {
-  const auto same = [&](const auto& a, const auto& b) {
-    return std::equal(a.begin(), a.begin() + count, b.begin());
-  };
-  return layout == other.layout && count == other.count &&
-         (layout == Layout::dense || same(indices, other.indices)) &&
-         (layout == Layout::binary || same(values, other.values));
-}
-
-void FeatureVector::serialize(Archive& archive, const std::string& name, const Features& map,
-                              int n_actions) {
-  archive.bounded(name + ".layout", layout, 0, 2);
-  const bool indexed = layout != Layout::dense, valued = layout != Layout::binary;
-  std::vector<int32_t> used_indices(indices.begin(), indices.begin() + (indexed ? count : 0));
-  std::vector<double> used_values(values.begin(), values.begin() + (valued ? count : 0));
-  archive.growing(name + ".indices", used_indices);
-  archive.growing(name + ".values", used_values);
-  if (!archive.loading()) return;
-  settled = false;
-
-  count = static_cast<int>(indexed ? used_indices.size() : used_values.size());
-  Archive::check(!valued || std::ssize(used_values) == count, name);
-  make_room(std::max(used_indices.size(), used_values.size()));
-  std::ranges::copy(used_indices, indices.begin());
-  std::ranges::copy(used_values, values.begin());
-  Archive::check(fits(map, n_actions), name);
-}
-
-bool FeatureVector::fits(const Features& map, int n_actions) const {
-  const Features::Traits& traits = map.traits();
-  if (count < 0 || count > std::ssize(indices)) return false;
-  if (traits.layout == Layout::dense) {
-    return layout == Layout::dense &&
-           count == int64_t{traits.n_features} * (traits.per_action ? n_actions : 1);
-  }
-  uint32_t largest = 0;
-  for (int i = 0; i < count; ++i) largest = std::max<uint32_t>(largest, indices[i]);
-  return largest < static_cast<uint32_t>(traits.n_features) &&
-         (traits.input.kind == InputSpec::Kind::sparse
-              ? layout == Layout::binary || layout == Layout::weighted
-              : layout == traits.layout && count > 0);
-}
-
-double FeatureVector::summed_squares(bool distinct) const {
-  const auto first = indices.begin(), last = first + count;
-  double norm = 0;
-  if (distinct || layout == Layout::dense ||
-      std::adjacent_find(first, last, std::greater_equal<>()) == last) {
-    if (layout == Layout::binary) return count;
-    for (int i = 0; i < count; ++i) norm += values[i] * values[i];
-    return norm;
-  }
-  thread_local std::vector<std::pair<int32_t, double>> sorted;
-  sorted.clear();
-  for (int i = 0; i < count; ++i) sorted.emplace_back(indices[i], value(i));
-  std::ranges::sort(sorted);
-  double run = 0;
-  for (int i = 0; i < count; ++i) {
-    run += sorted[i].second;
-    if (i + 1 == count || sorted[i + 1].first != sorted[i].first)
-      norm += std::pow(std::exchange(run, 0), 2);
-  }
-  return norm;
-}
-
-void Features::shape_for(const Observation& obs, FeatureVector& out) const {
+void Features::shape_for(const Observation& obs, FeatureBuffer& out) const {
   out.make_room(capacity_for(obs));
   out.layout = layout_of(obs);
-  out.settled = traits_.input.kind != InputSpec::Kind::sparse && !traits_.per_action;
+  out.shaped = traits_.input.kind != InputSpec::Kind::sparse && !traits_.per_action;
 }
 
-void Features::dense_rows(const Observations& rows, double* out, Pacer& pacer) const {
-  FeatureVector x;
-  for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
-    encode(obs, x);
-    x.add_to(out + at * n_features());
-  });
+bool Features::could_give(const FeatureVector& x, int n_actions) const {
+  if (traits_.layout == Layout::dense) {
+    return x.layout == Layout::dense &&
+           x.count == int64_t{n_features()} * (traits_.per_action ? n_actions : 1);
+  }
+  const bool shaped = traits_.input.kind == InputSpec::Kind::sparse
+                          ? x.layout == Layout::binary || x.layout == Layout::weighted
+                          : x.layout == traits_.layout && x.count > 0;
+  return shaped && std::all_of(x.indices, x.indices + x.count,
+                               [&](int32_t index) { return index >= 0 && index < n_features(); });
 }
 
-void Features::index_rows(const Observations& rows, int32_t* out, Pacer& pacer) const {
-  for_each_row(rows, pacer,
-               [&](size_t, const Observation& obs) { out += write(obs, out, nullptr); });
+void Features::check_rows(const Rows& rows) const {
+  for (size_t at = 0; at < rows.count; ++at) check(rows.row(at));
+}
+
+FeatureRows Features::room_for(const Rows& rows, size_t width, FeatureBuffer& room) const {
+  const bool sparse = traits_.input.kind == InputSpec::Kind::sparse;
+  room.make_room(rows.count * traits_.capacity + sparse * rows.entries());
+  return {{rows.count, width, rows.offsets, room.values, room.indices},
+          sparse && rows.values ? Layout::weighted : traits_.layout};
+}
+
+FeatureRows Features::encode_rows(const Rows& rows, FeatureBuffer& room) const {
+  FeatureRows encoded = room_for(rows, 0, room);
+  size_t filled = 0;
+  for (size_t at = 0; at < rows.count; ++at) {
+    const Observation obs = rows.row(at);
+    const int count = write(obs, room.index_room() + filled, room.value_room() + filled);
+    if (layout_of(obs) != encoded.layout) std::fill_n(room.value_room() + filled, count, 1.0);
+    filled += count;
+  }
+  encoded.width = (filled - encoded.entries()) / rows.count;
+  return encoded;
 }
 
 }  // namespace fastvfa

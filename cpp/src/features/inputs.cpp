@@ -13,7 +13,7 @@ namespace {
 class DenseInput final : public Features {
  public:
   DenseInput(int64_t n, bool per_action) {
-    require_between(static_cast<double>(n), 1, kMostActive, "n");
+    require_between(n, 1, kMostActive, "n");
     traits_ = {.input = {InputSpec::Kind::array, {n}},
                .n_features = static_cast<int>(n),
                .layout = Layout::dense,
@@ -29,12 +29,21 @@ class DenseInput final : public Features {
     std::ranges::copy(obs.values, values);
     return static_cast<int>(obs.values.size());
   }
+
+  void check_rows(const Rows& rows) const override {
+    if (!plainly_within(rows, kLargestNumber)) Features::check_rows(rows);
+  }
+
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer&) const override {
+    check_rows(rows);
+    return {rows, Layout::dense};
+  }
 };
 
 class SparseInput final : public Features {
  public:
   explicit SparseInput(int64_t n) {
-    require_between(static_cast<double>(n), 1, kMostFeatures, "n");
+    require_between(n, 1, kMostFeatures, "n");
     traits_ = {.input = {InputSpec::Kind::sparse, {n}},
                .n_features = static_cast<int>(n),
                .layout = Layout::binary,
@@ -43,29 +52,45 @@ class SparseInput final : public Features {
   }
 
   void check(const Observation& obs) const override {
-    uint32_t largest = 0;
-    for (const uint32_t index : obs.indices) largest = std::max(largest, index);
-    check_with(obs, largest);
+    require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
+            " indices, and the limit is ", kMostActive);
+    const uint32_t largest = largest_of(obs.indices);
+    require(in_range(largest), "the observation holds index ", static_cast<int32_t>(largest),
+            "; expected 0 to ", n_features() - 1);
+    if (!obs.values.empty()) check_values(obs.values);
   }
 
-  int write(const Observation& obs, int32_t* __restrict indices, double* values) const override {
-    // Checked as they are copied, in case another thread is writing to the caller's array.
-    uint32_t largest = 0;
-    for (const uint32_t index : obs.indices)
-      largest = std::max<uint32_t>(largest, *indices++ = index);
-    check_with(obs, largest);
+  // It is the copy that is checked, in case another thread is writing to the caller's array.
+  int write(const Observation& obs, int32_t* indices, double* values) const override {
+    std::ranges::copy(obs.indices, indices);
+    check({obs.values, {indices, obs.indices.size()}});
     std::ranges::copy(obs.values, values);
     return static_cast<int>(obs.indices.size());
   }
 
- private:
-  [[gnu::always_inline]] void check_with(const Observation& obs, uint32_t largest) const {
-    require(obs.indices.size() <= kMostActive, "the observation has ", obs.indices.size(),
-            " indices, and the limit is ", kMostActive);
-    require(largest < static_cast<uint32_t>(n_features()), "the observation holds index ",
-            static_cast<int32_t>(largest), "; expected 0 to ", n_features() - 1);
-    if (!obs.values.empty()) check_values(obs.values);
+  void check_rows(const Rows& rows) const override {
+    const bool plain = rows.entries() <= kMostActive && plainly_within(rows, kLargestNumber) &&
+                       in_range(largest_of({rows.indices, rows.entries()}));
+    if (!plain) Features::check_rows(rows);
   }
+
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    FeatureRows encoded = room_for(rows, rows.width, room);
+    std::copy_n(rows.indices, rows.entries(), room.index_room());
+    encoded.values = rows.values;
+    encoded.bound = rows.bound;
+    check_rows(encoded);
+    return encoded;
+  }
+
+ private:
+  static uint32_t largest_of(std::span<const int32_t> indices) {
+    uint32_t largest = 0;
+    for (const uint32_t index : indices) largest = std::max(largest, index);
+    return largest;
+  }
+
+  bool in_range(uint32_t index) const { return index < static_cast<uint32_t>(n_features()); }
 };
 
 }  // namespace

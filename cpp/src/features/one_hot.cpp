@@ -1,4 +1,6 @@
 // Table lookup.
+#include <algorithm>
+
 #include "features/checks.hpp"
 
 namespace fastvfa {
@@ -31,17 +33,54 @@ class OneHot final : public Features {
     return 1;
   }
 
- private:
-  int32_t index_of(const Observation& obs) const {
-    double index = 0;
+  void check_rows(const Rows& rows) const override {
+    FeatureBuffer room;
+    encode_rows(rows, room);
+  }
+
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    const FeatureRows encoded = room_for(rows, 1, room);
+    int32_t* indices = room.index_room();
+    std::fill_n(indices, rows.count, 0);
+    bool whole = true;
     for (size_t d = 0; d < counts_.size(); ++d) {
-      const double offset = obs.values[d] - start_[d];
-      require(offset >= 0 && offset < counts_[d] && offset == static_cast<int32_t>(offset),
-              "dimension ", d, " of the observation is ", obs.values[d],
-              "; expected an integer from ", start_[d], " to ", start_[d] + counts_[d] - 1);
-      index = index * counts_[d] + offset;
+      // A lone dimension has a stride that the compiler can see.
+      whole &= rows.width == 1 ? add_digits(rows.values, rows.count, 1, d, indices)
+                               : add_digits(rows.values + d, rows.count, rows.width, d, indices);
     }
-    return static_cast<int32_t>(index);
+    if (!whole) Features::check_rows(rows);
+    return encoded;
+  }
+
+ private:
+  // An offset is allowed if this gives it back. It has no branch, and is in range even for NaN.
+  static int32_t digit_of(double offset, double count) {
+    const double floored = offset > 0 ? offset : 0;
+    return static_cast<int32_t>(floored < count - 1 ? floored : count - 1);
+  }
+
+  int32_t index_of(const Observation& obs) const {
+    int32_t index = 0;
+    for (size_t d = 0; d < counts_.size(); ++d) {
+      require(add_digits(&obs.values[d], 1, 1, d, &index), "dimension ", d,
+              " of the observation is ", obs.values[d], "; expected an integer from ", start_[d],
+              " to ", start_[d] + counts_[d] - 1);
+    }
+    return index;
+  }
+
+  // Appends dimension d to each row's index, and returns whether all were allowed.
+  [[gnu::always_inline]] bool add_digits(const double* values, size_t rows, size_t stride, size_t d,
+                                         int32_t* __restrict indices) const {
+    const double start = start_[d], count = counts_[d];
+    int64_t wrong = 0;
+    for (size_t at = 0; at < rows; ++at) {
+      const double offset = values[at * stride] - start;
+      const int32_t digit = digit_of(offset, count);
+      wrong += digit != offset;
+      indices[at] = indices[at] * static_cast<int32_t>(count) + digit;
+    }
+    return wrong == 0;
   }
 
   std::vector<double> counts_, start_;

@@ -4,7 +4,7 @@
 // next. So the scalar work is done once per dimension, and each lane only compares and adds.
 #include <Eigen/Core>
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 #include "features/checks.hpp"
 
@@ -24,8 +24,15 @@ struct Axis {
   uint32_t stride;  // what one tile adds to the key
 };
 
+// Where a value lies along an axis.
+struct Place {
+  uint32_t key;     // what its tile adds to the key
+  int32_t to_next;  // what the next tile would add to that
+  int32_t within;   // how far it is into its tile, in steps of 1 / tilings
+};
+
 // Up to `lanes` tilings of one group.
-struct Block {
+struct Tilings {
   int first_axis, n_axes, n_tilings;
   size_t table;  // its rows: first index, index span, then a threshold for each axis
 };
@@ -65,20 +72,63 @@ class TileCoder final : public FiniteInputFeatures {
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
     if (simple_) {
-      write_block(blocks_[0], obs.values.data(), indices);
+      write_block(blocks_[0], indices, [&](int axis) { return locate(axis, obs); });
       return tilings_;
     }
     return write_blocks(obs, indices);
   }
 
+  // Rows are placed together, an axis at a time, which vectorises the scalar work too.
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    if (axes_.size() > kMostAxesTogether) return Features::encode_rows(rows, room);
+    if (!all_used_) check_rows(rows);
+    const FeatureRows encoded = room_for(rows, traits_.capacity, room);
+    int32_t* out = room.index_room();
+    Places places[kMostAxesTogether];
+    for (size_t first = 0; first < rows.count; first += kRowsTogether) {
+      const size_t count = std::min(kRowsTogether, rows.count - first);
+      for (size_t axis = 0; axis < axes_.size(); ++axis) {
+        locate_rows(axes_[axis], rows.values + first * rows.width, count, rows.width, places[axis]);
+      }
+      // One block has a loop of its own, so that its bounds stay in registers.
+      if (blocks_.size() > 1) {
+        out = write_rows(blocks_, places, count, out);
+      } else {
+        out = write_rows(std::array{blocks_[0]}, places, count, out);
+      }
+    }
+    return encoded;
+  }
+
  private:
+  static constexpr size_t kRowsTogether = 64, kMostAxesTogether = 32;
+
+  struct Places {
+    uint32_t key[kRowsTogether];
+    int32_t to_next[kRowsTogether], within[kRowsTogether];
+  };
+
   [[gnu::noinline]] int write_blocks(const Observation& obs, int32_t* indices) const {
     if (!all_used_) check(obs);
-    for (const Block& block : blocks_) {
-      write_block(block, obs.values.data(), indices);
+    for (const Tilings& block : blocks_) {
+      write_block(block, indices, [&](int axis) { return locate(axis, obs); });
       indices += block.n_tilings;
     }
     return static_cast<int>(traits_.capacity);
+  }
+
+  template <class Blocks>
+  [[gnu::always_inline]] int32_t* write_rows(const Blocks& blocks, const Places* places,
+                                             size_t count, int32_t* out) const {
+    for (size_t at = 0; at < count; ++at) {
+      for (const Tilings& block : blocks) {
+        write_block(block, out, [&](int axis) {
+          return Place{places[axis].key[at], places[axis].to_next[at], places[axis].within[at]};
+        });
+        out += block.n_tilings;
+      }
+    }
+    return out;
   }
 
   using Lanes = Eigen::Array<int32_t, kLanes, 1>;
@@ -118,20 +168,17 @@ class TileCoder final : public FiniteInputFeatures {
     }
   }
 
-  [[gnu::always_inline]] void write_block(const Block& block, const double* obs,
-                                          int32_t* out) const {
+  // Writes every lane. Those past the block's tilings are overwritten, or lie in the slack.
+  template <class PlaceOn>
+  [[gnu::always_inline]] void write_block(const Tilings& block, int32_t* out,
+                                          PlaceOn place_on) const {
     const int32_t* first_index = table_.data() + block.table;
     const int32_t* threshold = first_index + 2 * kLanes;
     Lanes carried = Lanes::Map(first_index);
     uint32_t shared = 0;
     for (int i = 0; i < block.n_axes; ++i, threshold += kLanes) {
-      const Axis& axis = axes_[block.first_axis + i];
-      const double position = place(axis, obs[axis.dimension]);
-      const auto tile = static_cast<int32_t>(position);
-      const int32_t within = static_cast<int32_t>(position * tilings_) - tile * tilings_;
-      const uint32_t here = tile * axis.stride;
-      const auto to_next = static_cast<int32_t>(tile + 1 == axis.period ? 0 - here : axis.stride);
-      shared += here;
+      const auto [key, to_next, within] = place_on(block.first_axis + i);
+      shared += key;
       carried += (Lanes::Map(threshold) - within).max(-1).min(0) & Lanes::Constant(to_next);
     }
     Lanes index = carried + static_cast<int32_t>(shared);
@@ -143,17 +190,51 @@ class TileCoder final : public FiniteInputFeatures {
                       static_cast<int32_t>((hash * static_cast<uint32_t>(span[lane])) >> 32);
       }
     }
-    if (block.n_tilings == kLanes) {
-      Lanes::Map(out) = index;
-    } else {
-      std::memcpy(out, index.data(), block.n_tilings * sizeof(int32_t));
+    Lanes::Map(out) = index;
+  }
+
+  [[gnu::always_inline]] Place locate(int axis, const Observation& obs) const {
+    return place_at(axes_[axis], position_of(axes_[axis], obs.values[axes_[axis].dimension]),
+                    tilings_);
+  }
+
+  void locate_rows(const Axis axis, const double* rows, size_t count, size_t width,
+                   Places& places) const {
+    const double* values = rows + axis.dimension;
+    double positions[kRowsTogether];
+    int64_t inside = 0;
+    for (size_t at = 0; at < count; ++at) {
+      positions[at] = unclipped(axis, values[at * width]);
+      inside += is_inside(axis, positions[at]);
+    }
+    for (size_t at = 0; inside < static_cast<int64_t>(count) && at < count; ++at) {
+      positions[at] = position_of(axis, values[at * width]);
+    }
+    const int32_t tilings = tilings_;
+    for (size_t at = 0; at < count; ++at) {
+      const auto [key, to_next, within] = place_at(axis, positions[at], tilings);
+      places.key[at] = key;
+      places.to_next[at] = to_next;
+      places.within[at] = within;
     }
   }
 
-  // The position in tiles, clipped or wrapped.
-  static double place(const Axis& axis, double value) {
-    const double position = (value - axis.low) * axis.scale;
-    if (position >= 0 && position < axis.tiles) [[likely]] {
+  [[gnu::always_inline]] static Place place_at(const Axis& axis, double position, int32_t tilings) {
+    const auto tile = static_cast<int32_t>(position);
+    const uint32_t key = tile * axis.stride;
+    return {key, static_cast<int32_t>(tile + 1 == axis.period ? 0 - key : axis.stride),
+            static_cast<int32_t>(position * tilings) - tile * tilings};
+  }
+
+  static double unclipped(const Axis& axis, double value) {
+    return (value - axis.low) * axis.scale;
+  }
+  static bool is_inside(const Axis& axis, double at) { return (at >= 0) & (at < axis.tiles); }
+
+  // In tiles, clipped or wrapped.
+  [[gnu::always_inline]] static double position_of(const Axis& axis, double value) {
+    const double position = unclipped(axis, value);
+    if (is_inside(axis, position)) [[likely]] {
       return position;
     }
     check_finite(value, axis.dimension);
@@ -165,11 +246,11 @@ class TileCoder final : public FiniteInputFeatures {
   int32_t tilings_;
   bool all_used_, simple_;
   std::vector<Axis> axes_;
-  std::vector<Block> blocks_;
+  std::vector<Tilings> blocks_;
   std::vector<int32_t> table_;
 };
 
-void check_dimensions(std::vector<int64_t> dimensions, int64_t size, const char* name) {
+void check_named_dimensions(std::vector<int64_t> dimensions, int64_t size, const char* name) {
   for (const int64_t d : dimensions) {
     require(d >= 0 && d < size, name, " names dimension ", d, "; expected 0 to ", size - 1);
   }
@@ -180,14 +261,14 @@ void check_dimensions(std::vector<int64_t> dimensions, int64_t size, const char*
 
 // Checks the options, and spells out the tiles and the groups.
 TileOptions completed(TileOptions options, int64_t size) {
-  require_between(static_cast<double>(options.tilings), 1, 65536, "tilings");
+  require_between(options.tilings, 1, 65536, "tilings");
   if (options.tiles.size() == 1) options.tiles.resize(size, options.tiles[0]);
   require(std::ssize(options.tiles) == size, "tiles has ", options.tiles.size(),
           " entries; expected one number, or one for each of the ", size, " dimensions");
   for (const int64_t tiles : options.tiles) {
-    require_between(static_cast<double>(tiles), 1, std::floor(1e9 / options.tilings), "tiles");
+    require_between(tiles, 1, std::floor(1e9 / options.tilings), "tiles");
   }
-  check_dimensions(options.wrap, size, "wrap");
+  check_named_dimensions(options.wrap, size, "wrap");
   if (options.groups.empty()) {
     auto& all = options.groups.emplace_back(size);
     std::iota(all.begin(), all.end(), 0);
@@ -195,15 +276,14 @@ TileOptions completed(TileOptions options, int64_t size) {
   double axes = 0;
   for (const auto& group : options.groups) {
     require(!group.empty(), "groups holds an empty group; expected a dimension in each");
-    check_dimensions(group, size, "groups");
+    check_named_dimensions(group, size, "groups");
     axes += static_cast<double>(group.size());
   }
   require(axes * options.tilings <= kMostActive, "tilings times the dimensions of all groups is ",
           axes * options.tilings, ", and the limit is ", kMostActive);
   if (options.size) {
-    require_between(static_cast<double>(*options.size),
-                    static_cast<double>(options.groups.size() * options.tilings), kMostFeatures,
-                    "size, at least one feature for each tiling,");
+    require_between(*options.size, static_cast<double>(options.groups.size() * options.tilings),
+                    kMostFeatures, "size, at least one feature for each tiling,");
   }
   return options;
 }

@@ -6,7 +6,7 @@ namespace {
 int rows_per_product(const Shape& shape) { return std::clamp(shape.features, 64, 256); }
 
 // A stride that is an odd number of cache lines keeps a row's entries in different cache sets.
-int64_t padded(int64_t size) { return ((size + 7) / 8 | 1) * 8; }
+int64_t staggered(int64_t size) { return ((size + 7) / 8 | 1) * 8; }
 
 // One plain loop: for short rows, Eigen's handling of alignment costs more than the arithmetic.
 void combine(int size, double first_scale, const double* first, double second_scale,
@@ -48,7 +48,10 @@ void Equations::require_room(const Shape& shape, int copies) {
 }
 
 Equations::Equations(const Shape& shape, double lam, Ridge ridge, bool unit)
-    : shape_(shape), lam_(lam), stride_(padded(shape.size())), scales_(shape.size(), ridge, unit) {
+    : shape_(shape),
+      lam_(lam),
+      stride_(staggered(shape.size())),
+      scales_(shape.size(), ridge, unit) {
   require_room(shape);
   a_.resize(stride_ * shape.size());
   b_.setZero(shape.size());
@@ -194,7 +197,7 @@ void Equations::serialize(Archive& archive) {
   archive.fixed("equations.a", std::span<double>(a_));
   archive.fixed("equations.b", span_of(b_));
   bool carried = earlier_a_.size() > 0;
-  archive.bounded("equations.carried", carried, 0, 1);
+  archive.flag("equations.carried", carried);
   if (carried) earlier_a_.resize(shape_.size(), shape_.size());
   archive.fixed("equations.earlier_a", std::span(earlier_a_.data(), earlier_a_.size()));
   archive.fixed("equations.earlier_b", span_of(earlier_b_));

@@ -11,7 +11,7 @@ class Iterating : public SolvedOnDemand<BatchEstimator> {
   Iterating(FeaturesPtr features, int64_t n_actions, const IterationOptions& options)
       : SolvedOnDemand(std::move(features), n_actions), options_(options) {
     check_ridge(options.ridge);
-    require_between(static_cast<double>(options.max_iterations), 1, 1e9, "max_iterations");
+    require_between(options.max_iterations, 1, 1e9, "max_iterations");
     require_between(options.tolerance, 0, 1, "tolerance");
     clear();
   }

@@ -7,7 +7,7 @@
 namespace fastvfa {
 
 LowRankMean::LowRankMean(int64_t size, int64_t rank) : rank_(std::min(rank, size)) {
-  require_between(static_cast<double>(rank), 0, 2000, "rank");
+  require_between(rank, 0, 2000, "rank");
   require_memory(24.0 * size * (rank_ + 1), "the factors", "lower rank, or use fewer features");
   left_.setZero(size, rank_ + 1);
   right_ = rotated_ = left_;

@@ -47,14 +47,14 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
       Archive::check(std::ssize(rewards_) == outputs() * (rows_ ? rows_->size() : shape_.size()),
                      "outputs.rewards");
     }
-    archive.bounded("held", holding_, 0, 1);
+    archive.flag("held", holding_);
     if (!holding_) return;
     held_x_.serialize(archive, "held.features", *features(), shape_.actions);
     archive.bounded("held.action", held_.action, 0, shape_.actions - 1);
     archive.scalar("held.reward", held_.reward);
     archive.scalar("held.discount", held_.discount);
     archive.scalar("held.rho", held_.rho);
-    archive.bounded("held.continues", held_continues_, 0, 1);
+    archive.flag("held.continues", held_continues_);
   }
 
  private:
@@ -71,7 +71,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
       if (n_outputs() > 0) add_rewards(e);
       return;
     }
-    held_x_ = e.x;
+    held_x_.assign(e.x);
     held_ = row;
     held_continues_ = continues;
     holding_ = true;
@@ -163,7 +163,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   Vector totals_;
   std::vector<double> rewards_;
 
-  FeatureVector held_x_;
+  FeatureBuffer held_x_;
   Transition held_{};
   bool holding_ = false, held_continues_ = false;
 };

@@ -90,7 +90,7 @@ class RecursiveLstd final : public Estimator {
     archive.scalar("decay", s.decay);
     archive.count("rows", s.rows);
     archive.bounded("next_refresh", s.next_refresh, 1, int64_t{1} << 60);
-    archive.bounded("stale", s.stale, 0, 1);
+    archive.flag("stale", s.stale);
   }
 
  private:

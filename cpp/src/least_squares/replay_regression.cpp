@@ -13,7 +13,7 @@ class ReplayRegression final : public Iterating {
 
   void serialize(Archive& archive) override {
     Iterating::serialize(archive);
-    archive.fixed("replay.generator", std::span<uint64_t>(random_.words()));
+    archive.generator("replay.generator", random_);
   }
 
  private:

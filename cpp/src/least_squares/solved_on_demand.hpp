@@ -34,6 +34,7 @@ class SolvedOnDemand : public Interface {
  public:
   Target target() const final { return Target::none; }
 
+  bool prefers_by_values() const final { return !rows_; }
   bool settled() const final { return settled_; }
 
   void settle(Pacer& pacer) final {
@@ -123,13 +124,13 @@ class SolvedOnDemand : public Interface {
     if (rows_) rows_->serialize(archive);
     solution_.serialize(archive, "solution", shape_);
     bool acting = acting_.has_value();
-    archive.bounded("acting", acting, 0, 1);
+    archive.flag("acting", acting);
     if (acting && !acting_) acting_.emplace(shape_, outputs());
     if (acting) acting_->serialize(archive, "acting", shape_);
     archive.count("acting.count", acting_count_);
     archive.count("count", count_);
-    archive.bounded("settled", settled_, 0, 1);
-    archive.bounded("in_episode", in_episode_, 0, 1);
+    archive.flag("settled", settled_);
+    archive.flag("in_episode", in_episode_);
   }
 
  protected:

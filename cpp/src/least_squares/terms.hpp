@@ -31,8 +31,8 @@ struct Terms {
   int64_t first = 0;                 // where its action's block starts
 
   static Terms of(const FeatureVector& x) {
-    return {x.count, x.layout == Layout::dense ? nullptr : x.indices.data(),
-            x.layout == Layout::binary ? nullptr : x.values.data()};
+    return {x.count, x.layout == Layout::dense ? nullptr : x.indices,
+            x.layout == Layout::binary ? nullptr : x.values};
   }
 
   // From the terms of a state to those of one action in it.

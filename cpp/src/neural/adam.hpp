@@ -18,7 +18,7 @@ class Adam {
     const double root = std::sqrt(1 - second_decay_);
     const auto rate = static_cast<float>(learning_rate * root / (1 - first_decay_));
     const auto eps = static_cast<float>(1e-8 * root);
-    for (size_t at = 0; at < parameters.size(); at += kRowStep) {
+    for (size_t at = 0; at < parameters.size(); at += Piece::SizeAtCompileTime) {
       const Piece g = factor * Piece::MapAligned(&gradient[at]);
       auto m = Piece::MapAligned(&first_[at]), v = Piece::MapAligned(&second_[at]);
       auto w = Piece::MapAligned(&parameters[at]);
@@ -38,7 +38,7 @@ class Adam {
     Archive::check(is_share(first_decay_) && is_share(second_decay_), "adam");
   }
 
-  using Piece = Eigen::Array<float, kRowStep, 1>;
+  using Piece = Eigen::Array<float, padded(1), 1>;
 
  private:
   static constexpr double kFirstBeta = 0.9, kSecondBeta = 0.999;

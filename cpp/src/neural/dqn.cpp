@@ -13,9 +13,6 @@ using Copy = QNetwork::Copy;
 // β of the importance weights, which correct more as the values settle.
 constexpr Schedule kBeta{0.4, 1, 100'000, Schedule::Shape::harmonic};
 
-// Rows of a batch go through the network in pieces of about this size.
-constexpr size_t kPieceBytes = 4 << 20, kMostPieceRows = 256;
-
 void require_count(int64_t count, int64_t least, const char* name) {
   require(count >= least, name, " must be at least ", least, ", got ", count);
 }
@@ -37,7 +34,7 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
   require_count(options.learning_starts, 0, "learning_starts");
   require_count(options.train_freq, 1, "train_freq");
   require_count(options.target_update_interval, 1, "target_update_interval");
-  require_between(static_cast<double>(options.gradient_steps), 0, 1e5, "gradient_steps");
+  require_between(options.gradient_steps, 0, 1e5, "gradient_steps");
   require_between(options.averaging, 1, 1e6, "averaging");
   require_memory((2.0 * row_.size() + 20.0 * n_actions + 40) * options.batch_size, "a batch",
                  "lower batch_size");
@@ -76,18 +73,11 @@ void Dqn::values(const FeatureVector& x, double* out) {
   evaluate(Copy::average, row_.data(), 1, out);
 }
 
-void Dqn::values_of_rows(const Observations& rows, double* out, Pacer& pacer) {
-  const size_t bytes = row_.size(),
-               most = std::clamp<size_t>(kPieceBytes / bytes, 1, kMostPieceRows);
-  Table<std::byte> piece(std::min(most, rows.rows) * bytes);
-  FeatureVector x;
-  for_each_row(rows, pacer, [&](size_t at, const Observation& obs) {
-    features()->encode(obs, x);
-    const size_t filled = at % most + 1;
-    input_.write(x, &piece[(filled - 1) * bytes]);
-    if (filled < most && at + 1 < rows.rows) return;
-    evaluate(Copy::average, piece.data(), filled, out + (at + 1 - filled) * n_actions());
-  });
+void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer) {
+  input_.for_each_batch(
+      rows, range, pacer, [&](size_t first, const std::byte* batch, size_t count) {
+        evaluate(Copy::average, batch, count, out + (first - range.first) * n_actions());
+      });
 }
 
 // It explores with the online network, whose choices change often, and answers with the average.
@@ -251,17 +241,17 @@ void Dqn::serialize(Archive& archive) {
   buffer_.serialize(archive);
   const size_t width = buffer_.mask_width();
   Archive::check(width == 0 || width == static_cast<size_t>(n_actions()), "replay.masks");
-  archive.fixed("dqn.first_generator", std::span<uint64_t>(first_random_.words()));
+  archive.generator("dqn.first_generator", first_random_);
   archive.count("dqn.seen", seen_);
   bool offline = support_.has_value();
-  archive.bounded("dqn.offline", offline, 0, 1);
+  archive.flag("dqn.offline", offline);
   if (offline && archive.loading()) start_support();
   if (offline) support_->serialize(archive);
   archive.count("dqn.updates", updates_);
   archive.count("dqn.averaged", averaged_);
   usual_reward_.serialize(archive, "dqn.reward");
   archive.scalar("dqn.largest_reward", largest_reward_);
-  archive.bounded("dqn.assigned", assigned_, 0, 1);
+  archive.flag("dqn.assigned", assigned_);
 }
 
 }  // namespace fastvfa

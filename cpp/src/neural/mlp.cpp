@@ -29,7 +29,7 @@ Mlp::Mlp(const NetworkInput& input, int64_t n_outputs, const MlpOptions& options
       n_outputs_(n_outputs),
       dueling_(options.dueling),
       seed_(options.seed) {
-  require_between(static_cast<double>(n_outputs), 1, 1e6, "n_actions");
+  require_between(n_outputs, 1, 1e6, "n_actions");
   require(options.hidden.size() <= 100, "hidden has ", options.hidden.size(),
           " layers, and the limit is 100");
   std::vector<int64_t> widths = options.hidden;
@@ -71,16 +71,16 @@ void Mlp::forward(const Parameters& parameters, const std::byte* rows, size_t co
   units_.apply(rows, count, with_room(activations_[0], count * stride));
   for (size_t i = 0; i < layers_.size(); ++i) {
     const Layer& layer = layers_[i];
-    multiply({.a = activations_[i].data(),
-              .a_row = stride,
-              .a_column = 1,
-              .b = &parameters[layer.first],
-              .c = with_room(activations_[i + 1], count * layer.width()),
-              .rows = count,
-              .depth = layer.inputs,
-              .columns = layer.width(),
-              .bias = &parameters[layer.bias()],
-              .rectify = i + 1 < layers_.size()});
+    multiply<float>({.a = activations_[i].data(),
+                     .a_row = stride,
+                     .a_column = 1,
+                     .b = &parameters[layer.first],
+                     .c = with_room(activations_[i + 1], count * layer.width()),
+                     .rows = count,
+                     .depth = layer.inputs,
+                     .columns = layer.width(),
+                     .bias = &parameters[layer.bias()],
+                     .rectify = i + 1 < layers_.size()});
     stride = layer.width();
   }
   count_ = count;
@@ -105,14 +105,14 @@ void Mlp::backward(const Parameters& parameters, const float* slopes, Parameters
   for (size_t i = layers_.size(); i-- > 0;) {
     const Layer& layer = layers_[i];
     const size_t stride = i == 0 ? layer.inputs : padded(layer.inputs);
-    Product product{.a = activations_[i].data(),
-                    .a_row = 1,
-                    .a_column = stride,
-                    .b = slopes_.data(),
-                    .c = &gradient[layer.first],
-                    .rows = layer.inputs,
-                    .depth = count_,
-                    .columns = layer.width()};
+    Product<float> product{.a = activations_[i].data(),
+                           .a_row = 1,
+                           .a_column = stride,
+                           .b = slopes_.data(),
+                           .c = &gradient[layer.first],
+                           .rows = layer.inputs,
+                           .depth = count_,
+                           .columns = layer.width()};
     multiply(product);
 
     // A bias is the weight of an input that is always 1.
@@ -126,15 +126,15 @@ void Mlp::backward(const Parameters& parameters, const float* slopes, Parameters
 
     transpose(&parameters[layer.first], stride, layer.width(),
               with_room(transposed_, stride * layer.width()));
-    multiply({.a = slopes_.data(),
-              .a_row = layer.width(),
-              .a_column = 1,
-              .b = transposed_.data(),
-              .c = with_room(earlier_slopes_, count_ * stride),
-              .rows = count_,
-              .depth = layer.outputs,
-              .columns = stride,
-              .gate = activations_[i].data()});
+    multiply<float>({.a = slopes_.data(),
+                     .a_row = layer.width(),
+                     .a_column = 1,
+                     .b = transposed_.data(),
+                     .c = with_room(earlier_slopes_, count_ * stride),
+                     .rows = count_,
+                     .depth = layer.outputs,
+                     .columns = stride,
+                     .gate = activations_[i].data()});
     std::swap(slopes_, earlier_slopes_);
   }
 }

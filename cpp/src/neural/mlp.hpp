@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "fastvfa/neural/network.hpp"
-#include "neural/products.hpp"
 #include "neural/units.hpp"
+#include "products.hpp"
 
 namespace fastvfa {
 

@@ -1,11 +1,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "fastvfa/features/encoder.hpp"
 #include "fastvfa/neural/network.hpp"
 #include "features/checks.hpp"
 
 namespace fastvfa {
 namespace {
+
+// Rows of a batch go through the network in pieces of about this size.
+constexpr size_t kPieceBytes = 4 << 20, kMostPieceRows = 256;
 
 // The observation as it is, if the type that it is stored in can hold it.
 class OwnNumbers final : public Features {
@@ -41,6 +45,18 @@ class OwnNumbers final : public Features {
     for (const auto& label : labels_) index_of(label, obs);
   }
 
+  void check_rows(const Rows& rows) const override {
+    if (!labels_.empty() || bytes_ || !plainly_within(rows, kLargestNetworkNumber)) {
+      Features::check_rows(rows);
+    }
+  }
+
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    if (!labels_.empty()) return Features::encode_rows(rows, room);
+    check_rows(rows);
+    return {rows, Layout::dense};
+  }
+
   int write(const Observation& obs, int32_t*, double* values) const override {
     check(obs);
     auto next = obs.values.begin();
@@ -74,7 +90,7 @@ class OwnNumbers final : public Features {
 template <class T>
 void write_as(const FeatureVector& x, size_t size, T* __restrict row) {
   if (x.layout == Layout::dense) {
-    const double* values = x.values.data();
+    const double* values = x.values;
     for (size_t i = 0; i < size; ++i) row[i] = static_cast<T>(values[i]);
     return;
   }
@@ -102,6 +118,24 @@ NetworkInput::NetworkInput(FeaturesPtr map) : features(std::move(map)) {
 void NetworkInput::write(const FeatureVector& x, std::byte* row) const {
   if (type == Type::uint8) return write_as(x, size(), reinterpret_cast<uint8_t*>(row));
   write_as(x, size(), reinterpret_cast<float*>(row));
+}
+
+void NetworkInput::for_each_batch(
+    const Observations& rows, RowRange range, Pacer& pacer,
+    const std::function<void(size_t, const std::byte*, size_t)>& visit) const {
+  const size_t bytes = row_bytes(),
+               most = std::clamp<size_t>(kPieceBytes / bytes, 1, kMostPieceRows);
+  Table<std::byte> batch(std::min(most, range.count) * bytes);
+  size_t filled = 0;
+  for_each_block(*features, rows, range, {}, pacer, [&](size_t first, const FeatureRows& block) {
+    for (size_t at = 0; at < block.count; ++at) {
+      write(block.row(at), &batch[filled++ * bytes]);
+      const size_t end = first + at + 1;
+      if (filled < most && end < range.end()) continue;
+      visit(end - filled, batch.data(), filled);
+      filled = 0;
+    }
+  });
 }
 
 }  // namespace fastvfa

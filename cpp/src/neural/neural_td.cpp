@@ -32,6 +32,17 @@ class NeuralTd final : public SteppedRule {
     *out = checked_network_value(value);
   }
 
+  void values_of_rows(const Observations& rows, RowRange range, double* out,
+                      Pacer& pacer) override {
+    std::vector<float> found;
+    input_.for_each_batch(
+        rows, range, pacer, [&](size_t first, const std::byte* batch, size_t count) {
+          found.resize(count);
+          mlp_.forward(parameters_, batch, count, found.data());
+          std::ranges::transform(found, out + (first - range.first), checked_network_value);
+        });
+  }
+
   double learn(const Experience& e) override {
     // Each state counts towards the units before it is valued, so no input can be far out of scale.
     if (!std::exchange(in_episode_, true)) observe(e.x, 0);
@@ -86,7 +97,7 @@ class NeuralTd final : public SteppedRule {
 
   void serialize(Archive& archive) override {
     SteppedRule::serialize(archive);
-    archive.bounded("in_episode", in_episode_, 0, 1);
+    archive.flag("in_episode", in_episode_);
     mlp_.units().serialize(archive);
     mlp_.serialize(archive, "network.online", parameters_);
     mlp_.serialize(archive, "network.trace", trace_);

@@ -72,7 +72,7 @@ class Units {
   }
 
   void serialize(Archive& archive) {
-    archive.bounded("units.frozen", frozen_, 0, 1);
+    archive.flag("units.frozen", frozen_);
     archive.scalar("units.count", count_);
     reward_.serialize(archive, "units.reward");
     archive.fixed("units.mean", std::span(mean_.data(), mean_.size()));

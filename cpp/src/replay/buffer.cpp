@@ -45,9 +45,9 @@ ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
     : options_(options), random_(random) {
   const auto& [capacity, obs_bytes, action_bytes, n_step, n_streams, stack, priorities] = options;
   require(capacity >= 1, "capacity must be at least 1, got ", capacity);
-  require_between(static_cast<double>(n_step), 1, 1000, "n_step");
-  require_between(static_cast<double>(n_streams), 1, 1e6, "n_envs");
-  require_between(static_cast<double>(stack), 1, 1000, "frame_stack");
+  require_between(n_step, 1, 1000, "n_step");
+  require_between(n_streams, 1, 1e6, "n_envs");
+  require_between(stack, 1, 1000, "frame_stack");
   require(obs_bytes > 0 && obs_bytes % stack == 0, "an observation must be whole frames");
 
   const bool pooled = obs_bytes > kLargestInline;

@@ -4,7 +4,7 @@
 namespace fastvfa {
 
 void ReplayBuffer::serialize(Archive& archive) {
-  archive.fixed("replay.generator", std::span<uint64_t>(random_.words()));
+  archive.generator("replay.generator", random_);
   archive.count("replay.added", added_);
   archive.fixed("replay.rows", std::span(rows_.get(), size() * row_bytes_));
   size_t width = mask_width_;

@@ -12,17 +12,16 @@ namespace {
 class Accelerated final : public LinearRule<DenseStore> {
  public:
   Accelerated(FeaturesPtr features, const TdOptions& options, int64_t rank)
-      : LinearRule(std::move(features), 1, options), mean_(n_weights(), rank) {
-    x_.layout = direction_.layout = Layout::dense;
-    x_.count = direction_.count = static_cast<int>(n_weights());
-    x_.values = direction_.values = std::vector<double>(n_weights());
+      : LinearRule(std::move(features), 1, options), mean_(n_weights(), rank) {}
+
+  void values(const FeatureVector& x, double* out) override {
+    store_.values(view_of(as_dense(x)), out);
   }
 
-  void values(const FeatureVector& x, double* out) override { store_.values(as_dense(x), out); }
-
   double learn(const Experience& given) override {
-    const Experience e{
-        .x = as_dense(given.x), .reward = given.reward, .rho = given.rho, .step = given.step};
+    Vector difference = as_dense(given.x);
+    const FeatureVector x = view_of(difference);
+    const Experience e{.x = x, .reward = given.reward, .rho = given.rho, .step = given.step};
     const double decay = decay_for(e);
     store_.decay(decay);
     const TdStep step{.traced = true, .alpha = step_size(e, decay)};
@@ -30,14 +29,11 @@ class Accelerated final : public LinearRule<DenseStore> {
                                    [&](double found) { guard_.checked(found, e); });
     decay_ = given.discount * lam_;
 
-    Vector difference = Vector::Map(x_.values.data(), x_.count);
-    if (given.discount != 0) {
-      difference -= given.discount * Vector::Map(as_dense(*given.next_x).values.data(), x_.count);
-    }
+    if (given.discount != 0) difference -= given.discount * as_dense(*given.next_x);
     const Vector trace = store_.trace();
     mean_.add(trace, difference);
-    Vector::Map(direction_.values.data(), x_.count) = mean_.solve(trace);
-    store_.add_weights(direction_, 0, error / static_cast<double>(mean_.count()));
+    const Vector direction = mean_.solve(trace);
+    store_.add_weights(view_of(direction), 0, error / static_cast<double>(mean_.count()));
     return error;
   }
 
@@ -52,14 +48,17 @@ class Accelerated final : public LinearRule<DenseStore> {
   }
 
  private:
-  const FeatureVector& as_dense(const FeatureVector& x) {
-    std::ranges::fill(x_.values, 0);
-    x.add_to(x_.values.data());
-    return x_;
+  Vector as_dense(const FeatureVector& x) const {
+    Vector dense = Vector::Zero(n_weights());
+    x.add_to(dense.data());
+    return dense;
+  }
+
+  static FeatureVector view_of(const Vector& x) {
+    return {Layout::dense, static_cast<int>(x.size()), nullptr, x.data()};
   }
 
   LowRankMean mean_;
-  FeatureVector x_, direction_;
 };
 
 }  // namespace

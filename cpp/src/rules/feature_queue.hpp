@@ -17,16 +17,16 @@ class FeatureQueue {
     const auto layout = static_cast<int32_t>(x.layout);
     counts_.push(&x.count);
     layouts_.push(&layout);
-    if (x.layout != Layout::dense) indices_.push(x.indices.data(), x.count);
-    if (x.layout != Layout::binary) values_.push(x.values.data(), x.count);
+    if (x.layout != Layout::dense) indices_.push(x.indices, x.count);
+    if (x.layout != Layout::binary) values_.push(x.values, x.count);
   }
 
-  void pop(FeatureVector& x) {
-    x.count = *counts_.pop(1);
-    x.layout = static_cast<Layout>(*layouts_.pop(1));
-    x.make_room(x.count);
-    if (x.layout != Layout::dense) std::copy_n(indices_.pop(x.count), x.count, x.indices.data());
-    if (x.layout != Layout::binary) std::copy_n(values_.pop(x.count), x.count, x.values.data());
+  // It lasts until the next push.
+  FeatureVector pop() {
+    const int count = *counts_.pop(1);
+    const auto layout = static_cast<Layout>(*layouts_.pop(1));
+    return {layout, count, layout == Layout::dense ? nullptr : indices_.pop(count),
+            layout == Layout::binary ? nullptr : values_.pop(count)};
   }
 
   void serialize(Archive& archive, const Features& map, int n_actions) {
@@ -36,15 +36,14 @@ class FeatureQueue {
     values_.serialize(archive, "queue.values");
     if (!archive.loading()) return;
     Archive::check(layouts_.size() == size(), "queue");
-    FeatureVector x;
     for (FeatureQueue rest = *this; rest.size() > 0;) {
       const size_t count = rest.counts_[0];
       const auto layout = static_cast<Layout>(rest.layouts_[0]);
-      Archive::check((layout == Layout::dense || count <= rest.indices_.size()) &&
+      Archive::check(rest.layouts_[0] >= 0 && rest.layouts_[0] <= 2 &&
+                         (layout == Layout::dense || count <= rest.indices_.size()) &&
                          (layout == Layout::binary || count <= rest.values_.size()),
                      "queue");
-      rest.pop(x);
-      Archive::check(x.fits(map, n_actions), "queue");
+      Archive::check(map.could_give(rest.pop(), n_actions), "queue");
     }
   }
 

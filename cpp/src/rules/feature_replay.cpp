@@ -52,21 +52,23 @@ void FeatureReplay::pack(const FeatureVector& x, std::vector<std::byte>& row) co
   std::memcpy(row.data(), &header, sizeof header);
   std::byte* values = row.data() + sizeof header;
   if (x.count == 0) return;
-  if (x.layout != Layout::binary) std::memcpy(values, x.values.data(), 8 * size_t(x.count));
-  if (x.layout != Layout::dense)
-    std::memcpy(values + value_bytes_, x.indices.data(), 4 * size_t(x.count));
+  if (x.layout != Layout::binary) std::memcpy(values, x.values, 8 * size_t(x.count));
+  if (x.layout != Layout::dense) std::memcpy(values + value_bytes_, x.indices, 4 * size_t(x.count));
 }
 
-void FeatureReplay::unpack(const std::vector<std::byte>& row, FeatureVector& x) const {
+void FeatureReplay::unpack(const std::vector<std::byte>& row, FeatureBuffer& x) const {
   PackedHeader header;
   std::memcpy(&header, row.data(), sizeof header);
   x.count = header.count;
   x.layout = header.layout;
   x.make_room(room_);
-  std::memcpy(x.values.data(), row.data() + sizeof header, value_bytes_);
-  std::memcpy(x.indices.data(), row.data() + sizeof header + value_bytes_, index_bytes_);
+  std::memcpy(x.value_room(), row.data() + sizeof header, value_bytes_);
+  std::memcpy(x.index_room(), row.data() + sizeof header + value_bytes_, index_bytes_);
   // The bytes may have come from a file.
-  if (!x.fits(*owner_.features(), owner_.n_actions())) Archive::check(false, "replay.rows");
+  if (static_cast<size_t>(x.count) > room_ ||
+      !owner_.features()->could_give(x, owner_.n_actions())) {
+    Archive::check(false, "replay.rows");
+  }
 }
 
 void FeatureReplay::add(const Experience& e) {
@@ -101,7 +103,7 @@ void FeatureReplay::serialize(Archive& archive) {
   size_t room = room_;
   archive.bounded("replay.room", room, 1, 1 << 26);
   if (room != room_) start(room);
-  archive.fixed("replay.first_generator", std::span<uint64_t>(random_.words()));
+  archive.generator("replay.first_generator", random_);
   buffer_->serialize(archive);
   const size_t width = buffer_->mask_width();
   Archive::check(width == 0 || width == mask_.size(), "replay.masks");

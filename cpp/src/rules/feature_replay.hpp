@@ -23,7 +23,7 @@ class FeatureReplay {
  private:
   void start(size_t room);
   void pack(const FeatureVector& x, std::vector<std::byte>& row) const;
-  void unpack(const std::vector<std::byte>& row, FeatureVector& x) const;
+  void unpack(const std::vector<std::byte>& row, FeatureBuffer& x) const;
 
   const Estimator& owner_;
   int64_t capacity_;
@@ -32,7 +32,7 @@ class FeatureReplay {
   std::optional<ReplayBuffer> buffer_;
   std::vector<std::byte> row_, next_row_;
   std::vector<uint8_t> mask_;
-  FeatureVector x_, next_x_;
+  FeatureBuffer x_, next_x_;
 };
 
 }  // namespace fastvfa

@@ -51,8 +51,8 @@ class ForwardView final : public LinearRule<Store> {
       reach *= field(at, kDiscount) * lam_after(at);
     }
     find_returns();
-    const double error = update_oldest(returns_[0]);
-    last_step_ *= reach;
+    const double error = update_oldest(returns_[0], e.may_be_revised);
+    last_step_ *= e.may_be_revised ? reach : 0;
     return error;
   }
 
@@ -142,7 +142,7 @@ class ForwardView final : public LinearRule<Store> {
   void update_oldest_rows(size_t count) {
     find_returns();
     try {
-      for (size_t at = 0; at < count; ++at) update_oldest(returns_[at]);
+      for (size_t at = 0; at < count; ++at) update_oldest(returns_[at], false);
     } catch (const DivergenceError&) {
       forget();
       throw;
@@ -159,16 +159,17 @@ class ForwardView final : public LinearRule<Store> {
     }
   }
 
-  double update_oldest(double target) {
-    states_.pop(x_);
+  double update_oldest(double target, bool revisable) {
+    const FeatureVector x = states_.pop();
     const double* row = rows_.pop(kFields);
     action_ = static_cast<int>(row[kAction]);
     const Experience e{
-        .x = x_, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
+        .x = x, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
     const double error =
-        this->guard_.checked(target - this->store_.products(x_, action_).weights, e);
+        this->guard_.checked(target - this->store_.products(x, action_).weights, e);
     last_step_ = this->step_size(e, 0, false, row[kPile]) * e.rho;
-    this->store_.add_weights(x_, action_, last_step_ * error);
+    this->store_.add_weights(x, action_, last_step_ * error);
+    if (revisable) x_.assign(x);
     this->stepper_.count_error(error, e);
     return error;
   }
@@ -185,7 +186,7 @@ class ForwardView final : public LinearRule<Store> {
   std::vector<double> returns_;
 
   // The state that was last updated, and what a unit of the newest target moved it by.
-  FeatureVector x_;
+  FeatureBuffer x_;
   int action_ = 0;
   double last_step_ = 0;
 };

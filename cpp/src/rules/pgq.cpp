@@ -24,7 +24,7 @@ class Pgq final : public LinearRule<Store> {
         shares_(n_actions) {
     require_between(temperature(), 1e-40, kLargestNumber, "temperature");
     require_between(mix.eta, 0, 1, "eta");
-    require_between(static_cast<double>(mix.batch_size), 1, 1e4, "batch_size");
+    require_between(mix.batch_size, 1, 1e4, "batch_size");
   }
 
   double temperature() const override {

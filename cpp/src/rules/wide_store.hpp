@@ -48,7 +48,7 @@ class WideStore {
   // The rows are asked for a line at a time during the next write, so the wait overlaps with it.
   void prefetch(const FeatureVector& x) const {
     if (x.layout == Layout::dense || bases_.size() < kNumbersInCache) return;
-    upcoming_.assign(x.indices.begin(), x.indices.begin() + x.count);
+    upcoming_.assign(x.indices, x.indices + x.count);
     for (const size_t feature : upcoming_) {
       fastvfa::prefetch(&span_of_[feature]);
       fastvfa::prefetch(&traces_[feature * n_traces_]);
@@ -148,7 +148,7 @@ class WideStore {
     archive.fixed("sum", std::span(sum_.data(), width_));
     archive.scalar("peak", peak_);
     archive.count("age", age_);
-    archive.bounded("traced", traced_, 0, 1);
+    archive.flag("traced", traced_);
     const int64_t count = std::ssize(spans_) / (width_ + n_traces_);
     archive.bounded("open", open_, kUntraced + 1, count - 1);
     if (!archive.loading()) return;

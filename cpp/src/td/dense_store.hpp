@@ -102,7 +102,7 @@ class DenseStore {
   int column(int action) const { return shared_ ? 0 : action; }
 
   Eigen::Map<const Eigen::VectorXd> of(const FeatureVector& x, int action) const {
-    return {x.values.data() + (shared_ ? action * weights_.rows() : 0), weights_.rows()};
+    return {x.values + (shared_ ? action * weights_.rows() : 0), weights_.rows()};
   }
 
   double value(const FeatureVector& x, int action) const {

@@ -21,7 +21,7 @@ class Guard {
   [[gnu::always_inline]] double checked(double error, const Experience& e) {
     see_reward(e.reward);
     if (!(std::abs(error) <= kDivergence * largest_value_)) [[unlikely]] {
-      check_against_assigned(error, e);
+      check_against_assigned(error, e.x, e.step);
     }
     return error;
   }
@@ -33,11 +33,11 @@ class Guard {
 
  private:
   // What assigned weights are worth depends on the features that meet them.
-  [[gnu::noinline]] void check_against_assigned(double error, const Experience& e) {
-    see_reward(largest_assigned_ * std::sqrt(std::max(e.x.squared_norm(false), 1.0)));
+  [[gnu::noinline]] void check_against_assigned(double error, FeatureVector x, int64_t step) {
+    see_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
     if (std::abs(error) <= kDivergence * largest_value_) return;
     throw DivergenceError(message(
-        "learning diverged at step ", e.step, ": the TD error is ", error,
+        "learning diverged at step ", step, ": the TD error is ", error,
         ", while no reward or assigned value passes ", largest_value_,
         ". The likely cause is a step size too large for these features, or off-policy updates; "
         "lower alpha or lam, or learn on-policy or with a gradient method such as TDRC"));

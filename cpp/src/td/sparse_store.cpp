@@ -138,13 +138,13 @@ void SparseStore::reset() {
 
 // Saves the cells as they are: folding them would change the last bits of later results.
 void SparseStore::serialize(Archive& archive) {
-  std::vector<double> bases(cells_.size()), traces;
+  std::vector<double> traces;
   std::vector<int32_t> live;
   for (int64_t i = 0; i < n_live_; ++i) live.push_back(static_cast<int32_t>(live_[i] / 2));
-  for (size_t at = 0; at < cells_.size(); ++at) bases[at] = cells_[at][0];
   for (const int32_t at : live) traces.push_back(cells_[at][1]);
 
-  archive.fixed("weights", std::span(bases));
+  if (archive.loading()) decay(0);
+  archive.scattered("weights", cells_.size(), [&](size_t at) -> double& { return cells_[at][0]; });
   archive.growing("trace.indices", live);
   archive.growing("trace.values", traces);
   archive.scalar("trace.scale", scale_);
@@ -156,8 +156,6 @@ void SparseStore::serialize(Archive& archive) {
   Archive::check(live.size() == traces.size() && least_scale_ >= kScaleRange &&
                      scale_ > least_scale_ && scale_ < 1 / kScaleRange,
                  "trace");
-  for (size_t at = 0; at < cells_.size(); ++at) cells_[at] = Cell(bases[at], -0.0);
-  n_live_ = 0;
   for (const int32_t at : live) {
     Archive::check(static_cast<size_t>(at) < cells_.size() && unlisted(cells_[at]), "trace");
     cells_[at][1] = traces[n_live_] + 0.0;

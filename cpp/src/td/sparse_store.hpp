@@ -21,9 +21,9 @@ class SparseStore {
   explicit SparseStore(const Estimator& owner);
 
   [[gnu::always_inline]] void values(const FeatureVector& x, double* out) const {
-    if (columns_ == 1) return some_values<1>(x, 0, out);
-    if (columns_ == 2) return some_values<2>(x, 0, out);
-    if (columns_ == 3) return some_values<3>(x, 0, out);
+    if (columns_ == 1) return few_values<1>(x, out);
+    if (columns_ == 2) return few_values<2>(x, out);
+    if (columns_ == 3) return few_values<3>(x, out);
     many_values(x, out);
   }
 
@@ -134,7 +134,7 @@ class SparseStore {
   // Calls `visit(offset of the cell, value of the feature)`.
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
-    const int32_t *index = x.indices.data(), *end = index + x.count;
+    const int32_t *index = x.indices, *end = index + x.count;
     const uint32_t stride = 2 * columns_, first = 2 * action;
     if (x.layout == Layout::binary) [[likely]] {
       for (; end - index >= 4; index += 4) {
@@ -142,7 +142,7 @@ class SparseStore {
       }
       for (; index != end; ++index) visit(*index * stride + first, 1.0);
     } else {
-      for (const double* value = x.values.data(); index != end; ++index) {
+      for (const double* value = x.values; index != end; ++index) {
         visit(*index * stride + first, *value++);
       }
     }
@@ -170,19 +170,32 @@ class SparseStore {
   }
 
   template <int kActions>
-  [[gnu::always_inline]] void some_values(const FeatureVector& x, int first, double* out) const {
+  [[gnu::always_inline]] void few_values(const FeatureVector& x, double* out) const {
     Sum<kActions == 1> sums[kActions];
-    const Cell* cells = cells_.data() + first;
+    const Cell* cells = cells_.data();
     for_each(x, 0, [&](uint32_t at, double value) {
       for (int a = 0; a < kActions; ++a) sums[a].add(value * (&cell_at(cells, at))[a]);
     });
     for (int a = 0; a < kActions; ++a) out[a] = weight(sums[a].total());
   }
 
-  [[gnu::noinline]] void many_values(const FeatureVector& x, double* out) const {
-    // The last four may overlap the ones before.
-    for (int first = 0; first < columns_ - 4; first += 4) some_values<4>(x, first, out + first);
-    some_values<4>(x, columns_ - 4, out + columns_ - 4);
+  // The same sums, with the cells of several actions in a packet.
+  template <int kActions>
+  void values_in_groups(const FeatureVector x, double* out) const {
+    using Cells = Eigen::Array<double, 2, kActions>;
+    for (int next = 0; next < columns_; next += kActions) {
+      const int first = std::min(next, columns_ - kActions);  // the last group may overlap
+      const Cell* cells = cells_.data() + first;
+      Cells sums = Cells::Zero();
+      for_each(x, 0, [&](uint32_t at, double value) {
+        sums += value * Cells::Map(cell_at(cells, at).data());
+      });
+      for (int a = 0; a < kActions; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;
+    }
+  }
+
+  [[gnu::noinline]] void many_values(const FeatureVector x, double* out) const {
+    columns_ < 16 ? values_in_groups<4>(x, out) : values_in_groups<16>(x, out);
   }
 
   void fold();

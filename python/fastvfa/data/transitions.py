@@ -1,5 +1,6 @@
 """A table of transitions."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -35,6 +36,7 @@ class Transitions:
     next_mask: NDArray[np.bool_] | None
     obs_names: list[str] | None
     action_names: list[str] | None
+    _bound: float  # no observation is larger, so `fit` need not look again
 
     def __init__(
         self,
@@ -58,10 +60,12 @@ class Transitions:
                 f"reward has shape {reward.shape}; expected (rows,) or (rows, outputs)"
             )
         unmarked = np.zeros(len(reward), bool)
+        obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
+        stream = _as_stream(obs, next_obs)
         columns = {
-            "obs": _observations(obs, "obs"),
+            "obs": _copied(obs) if stream is None else stream[:-1],
             "reward": reward,
-            "next_obs": _observations(next_obs, "next_obs"),
+            "next_obs": _copied(next_obs) if stream is None else stream[1:],
             "action": None if action is None else integers(action, "action"),
             "terminated": unmarked if terminated is None else _flags(terminated, "terminated"),
             "truncated": unmarked if truncated is None else _flags(truncated, "truncated"),
@@ -70,13 +74,17 @@ class Transitions:
             "next_action": None if next_action is None else integers(next_action, "next_action"),
             "next_mask": None if next_mask is None else _flags(next_mask, "next_mask"),
         }
+        kept = [columns["obs"], columns["next_obs"]] if stream is None else [stream]
+        bound = math.hypot(*map(_bound, kept))
         for name, column in columns.items():
             for part in _parts(column):
                 _check_shape(part, len(reward), name)
-                if isinstance(part, np.ndarray):
+                if not isinstance(part, np.ndarray):
+                    continue
+                if not (name.endswith("obs") and math.isfinite(bound)):
                     _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
-                    part.flags.writeable = False
-        columns["obs"], columns["next_obs"] = _stored_once(columns["obs"], columns["next_obs"])
+                part.flags.writeable = False
+        object.__setattr__(self, "_bound", bound)
         names = {"obs_names": obs_names, "action_names": action_names}
         vars(self).update(
             columns, **{k: None if v is None else [*map(str, v)] for k, v in names.items()}
@@ -132,7 +140,8 @@ class Transitions:
         return self._with(**{name: take(column, rows) for name, column in self._columns().items()})
 
     def _with(self, **changes: Any) -> Self:
-        return type(self)(**{**vars(self), **changes})
+        given = {name: value for name, value in vars(self).items() if name != "_bound"}
+        return type(self)(**given | changes)
 
     def __repr__(self) -> str:
         ends = np.count_nonzero(self.terminated | self.truncated)
@@ -142,7 +151,7 @@ class Transitions:
         return {
             name: column
             for name, column in vars(self).items()
-            if column is not None and not name.endswith("_names")
+            if column is not None and not name.endswith(("_names", "_bound"))
         }
 
 
@@ -152,25 +161,44 @@ def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
 
 def _observations(value: Any, name: str) -> Any:
     if hasattr(value, "tocsr"):
-        return value.tocsr(copy=True)
+        return value.tocsr()
     if isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]) == 2:  # indices, values
         return tuple(_observations(part, name) for part in value)
-    return np.array(_core.read_rows(value, name), order="C")
+    return _core.read_rows(value, name)
 
 
-def _stored_once(obs: Any, next_obs: Any) -> tuple[Any, Any]:
-    """In an unbroken stream each observation but the first is also a next one."""
-    plain = all(isinstance(column, np.ndarray) for column in (obs, next_obs))
-    if not (
-        plain
-        and len(obs) > 1
-        and obs.dtype == next_obs.dtype
-        and np.array_equal(obs[1:], next_obs[:-1])
+def _copied(column: Any) -> Any:
+    if isinstance(column, tuple):
+        return tuple(map(_copied, column))
+    return np.array(column, order="C") if isinstance(column, np.ndarray) else column.copy()
+
+
+def _as_stream(obs: Any, next_obs: Any) -> NDArray[Any] | None:
+    """In an unbroken stream each observation but the first is also a next one, so is kept once."""
+    if not (isinstance(obs, np.ndarray) and isinstance(next_obs, np.ndarray) and obs.ndim):
+        return None
+    if len(obs) < 2 or obs.dtype != next_obs.dtype or obs.shape != next_obs.shape:
+        return None
+    later, earlier = obs[1:], next_obs[:-1]
+    if (later.ctypes.data, later.strides) != (earlier.ctypes.data, earlier.strides) and (
+        not np.array_equal(later, earlier)
     ):
-        return obs, next_obs
-    stream = np.concatenate([obs[:1], next_obs])
+        return None
+    stream = np.concatenate(
+        [obs[:1], next_obs], out=np.empty((len(obs) + 1, *obs.shape[1:]), obs.dtype)
+    )
     stream.flags.writeable = False
-    return stream[:-1], stream[1:]
+    return stream
+
+
+def _bound(obs: Any) -> float:
+    """At least the size of every number, or else not finite."""
+    if not isinstance(obs, np.ndarray):
+        return math.inf
+    if obs.dtype.kind != "f":
+        return 256.0**obs.itemsize
+    with np.errstate(all="ignore"):
+        return math.sqrt(np.vdot(obs, obs))
 
 
 def _parts(column: Any) -> tuple[Any, ...]:

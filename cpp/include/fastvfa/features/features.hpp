@@ -1,57 +1,24 @@
-// The interface of a feature map, and the vector that it fills.
+// The interface of a feature map.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <span>
-#include <vector>
 
-#include "fastvfa/archive.hpp"
+#include "fastvfa/features/feature_vector.hpp"
 #include "fastvfa/observation.hpp"
-#include "fastvfa/pacer.hpp"
 
 namespace fastvfa {
 
-enum class Layout : int32_t {
-  binary,    // indices of ones
-  weighted,  // indices and values
-  dense,     // every value
-};
-
-class Features;
-
-// An index that repeats adds up. The arrays may be longer than `count`.
-struct FeatureVector {
+// The features of a few observations, end to end.
+struct FeatureRows : Rows {
   Layout layout = Layout::binary;
-  int count = 0;
-  bool settled = false;  // its layout and room suit every observation
-  std::vector<int32_t> indices;
-  std::vector<double> values;
 
-  int32_t index(int at) const { return layout == Layout::dense ? at : indices[at]; }
-  double value(int at) const { return layout == Layout::binary ? 1.0 : values[at]; }
-
-  void make_room(size_t capacity) {
-    if (indices.size() >= capacity) return;
-    indices.resize(capacity);
-    values.resize(capacity);
+  FeatureVector row(size_t at) const {
+    const size_t first = start(at);
+    return {layout, static_cast<int>(start(at + 1) - first),
+            layout == Layout::dense ? nullptr : indices + first,
+            layout == Layout::binary ? nullptr : values + first};
   }
-
-  void add_to(double* dense) const;
-
-  // `distinct` promises that no index repeats.
-  double squared_norm(bool distinct) const {
-    return distinct && layout == Layout::binary ? count : summed_squares(distinct);
-  }
-
-  // Whether the map could have written it.
-  bool fits(const Features& map, int n_actions) const;
-
-  bool operator==(const FeatureVector& other) const;
-  void serialize(Archive& archive, const std::string& name, const Features& map, int n_actions);
-
- private:
-  double summed_squares(bool distinct) const;
 };
 
 // Immutable, so learners and threads can share one.
@@ -88,22 +55,26 @@ class Features {
   }
 
   // `out` must only ever be used with this map.
-  void encode(const Observation& obs, FeatureVector& out) const {
-    if (!out.settled) shape_for(obs, out);
-    out.count = write(obs, out.indices.data(), out.values.data());
+  void encode(const Observation& obs, FeatureBuffer& out) const {
+    if (!out.shaped) shape_for(obs, out);
+    out.count = write(obs, out.index_room(), out.value_room());
   }
 
-  // Adds into `out`: rows × n_features zeros.
-  void dense_rows(const Observations& rows, double* out, Pacer& pacer) const;
+  // The same for at least one row. A map overrides these where rows are quicker together.
+  virtual void check_rows(const Rows& rows) const;
+  virtual FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const;
 
-  // For binary features: rows × `capacity_for` a row.
-  void index_rows(const Observations& rows, int32_t* out, Pacer& pacer) const;
+  // For features that came from a file.
+  bool could_give(const FeatureVector& x, int n_actions) const;
 
  protected:
+  // Makes room for these rows' features, and views it as rows of `width` entries.
+  FeatureRows room_for(const Rows& rows, size_t width, FeatureBuffer& room) const;
+
   Traits traits_;
 
  private:
-  void shape_for(const Observation& obs, FeatureVector& out) const;
+  void shape_for(const Observation& obs, FeatureBuffer& out) const;
 };
 
 using FeaturesPtr = std::shared_ptr<const Features>;

@@ -43,11 +43,10 @@ class Dqn final : public Estimator {
   Target target() const override { return Target::none; }
   bool multi_step() const override { return options_.n_step > 1 && options_.n_step_on_logs; }
   double largest_reward() const override { return kLargestNetworkNumber; }
-  bool prefers_batches() const override { return true; }
   size_t n_weights() const override { return network_->n_weights(); }
 
   void values(const FeatureVector& x, double* out) override;
-  void values_of_rows(const Observations& rows, double* out, Pacer& pacer) override;
+  void values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer) override;
   void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) override;
   double learn(const Experience& experience) override;
   void end_episode() override { buffer_.end_episode(0); }

@@ -44,6 +44,10 @@ struct NetworkInput {
   size_t row_bytes() const { return size() * (type == Type::uint8 ? 1 : 4); }
   void write(const FeatureVector& x, std::byte* row) const;
 
+  // Calls `visit(number of the first row, written rows, how many)`, in order.
+  void for_each_batch(const Observations& rows, RowRange range, Pacer& pacer,
+                      const std::function<void(size_t, const std::byte*, size_t)>& visit) const;
+
   FeaturesPtr features;
   Type type;
   size_t n_numbers = 0;  // the inputs at the front, whose scale is not known

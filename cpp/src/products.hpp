@@ -1,0 +1,36 @@
+// Products of small or thin matrices. Eigen's own repacks both sides on every call, which at these
+// sizes costs as much as the arithmetic; these work in place, on Eigen's packets.
+#pragma once
+
+#include <cstddef>
+
+namespace fastvfa {
+
+// Rows are padded to a cache line, the widest packet at any instruction level.
+template <class T = float>
+constexpr size_t padded(size_t count) {
+  constexpr size_t kStep = 64 / sizeof(T);
+  return (count + kStep - 1) / kStep * kStep;
+}
+
+// C = finish(start + A·B). B, C and `gate` are aligned, and have padded rows of `columns` numbers.
+template <class T>
+struct Product {
+  const T* a;
+  size_t a_row, a_column;  // strides, so that A may be a transpose
+  const T* b;
+  T* c;
+  size_t rows, depth, columns;
+  const T* bias = nullptr;  // starts every row
+  bool rectify = false;     // C = max(C, 0)
+  const T* gate = nullptr;  // C = 0 wherever this is not positive
+};
+
+// For float and double.
+template <class T>
+void multiply(const Product<T>& product);
+
+// `from` is rows × columns and `to` columns × rows. Both counts are padded.
+void transpose(const float* from, size_t rows, size_t columns, float* to);
+
+}  // namespace fastvfa
