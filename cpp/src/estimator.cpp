@@ -27,9 +27,7 @@ void Estimator::values_of_rows(const Observations& rows, RowRange range, double*
   // A copy of the weights pays once the rows read each of them a few times.
   const size_t read = range.count * std::max(features_->traits().capacity, rows.mean_width());
   if (read >= 4 * size_t(features_->n_features()) && 16.0 * n_weights() < memory_limit()) {
-    const LinearValues linear(*this);
-    for_each_block(*features_, rows, range, {linear.least_rows(), true}, pacer,
-                   [&](size_t first, const FeatureRows& block) { linear(block, out_for(first)); });
+    LinearValues(*this).of_rows(rows, range, out, pacer);
     return;
   }
   const auto row_by_row = [&](size_t first, const FeatureRows& block) {

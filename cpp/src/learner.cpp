@@ -35,7 +35,7 @@ int Learner::begin(const Observation& obs, Mask mask) {
   return action_ = action;
 }
 
-int Learner::choose_in(const FeatureVector& x, Mask mask) {
+[[gnu::noinline]] int Learner::choose_in(const FeatureVector& x, Mask mask) {
   if (n_actions() == 1) return 0;
   estimator_->preferences(x, mask, true, prior_values_.data());
   return choose_by(prior_values_, mask, false, random_);
@@ -64,7 +64,7 @@ void Learner::pass_on(const Row& row, const Outcome& outcome, bool choose, Exper
       choose ? action_ = choose_in(*experience.next_x, outcome.mask) : row.next_action;
 }
 
-int Learner::step(const Outcome& outcome) {
+[[gnu::flatten]] int Learner::step(const Outcome& outcome) {
   require(episode_ == Episode::acting, "step() needs an open episode; call begin(obs) first");
   check(outcome);
   encode_next(outcome);
@@ -96,7 +96,7 @@ void Learner::resume(Paused& paused) {
   episode_ = Episode::acting;
 }
 
-double Learner::update(const Row& row) {
+[[gnu::flatten]] double Learner::update(const Row& row) {
   check(row);
   with_context([] { return "obs"; }, [&] { features_.encode(row.obs, *scratch_); });
   with_context([] { return "next_obs"; }, [&] { encode_next(row.outcome); });
@@ -166,7 +166,7 @@ void Learner::count_merged(int64_t steps) {
   steps_ += steps;
 }
 
-void Learner::end_episode() {
+[[gnu::noinline]] void Learner::end_episode() {
   episode_ = Episode::closed;
   unsettled_discount_ = 0;
   ++episode_token_;

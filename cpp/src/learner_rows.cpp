@@ -5,7 +5,7 @@
 namespace fastvfa {
 
 // All but the observations.
-[[gnu::always_inline]] inline Row Learner::row_of(const Transitions& data, size_t at) {
+inline Row Learner::row_of(const Transitions& data, size_t at) {
   return {
       .action = data.action ? data.action[at] : 0,
       .outcome = {.reward = data.reward_width ? 0 : data.reward[at],
@@ -51,9 +51,13 @@ std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on,
   return continues;
 }
 
+[[gnu::noinline]] void Learner::encode_next(const Observations& next_obs, size_t at) {
+  features_.encode(next_obs.row(at, next_buffer_), *next_);
+}
+
 template <class Rule>
-void Learner::learn_rows(Rule& rule, const Transitions& data, const std::vector<uint8_t>& continues,
-                         Pacer& pacer) {
+[[gnu::flatten]] void Learner::learn_rows(Rule& rule, const Transitions& data,
+                                          const std::vector<uint8_t>& continues, Pacer& pacer) {
   RowEncoder encoder(features_, data.obs);
   const size_t rows = data.rows(), step = encoder.block_rows(16);
   for (size_t first = 0; first < rows; first += step) {
@@ -61,10 +65,9 @@ void Learner::learn_rows(Rule& rule, const Transitions& data, const std::vector<
     const FeatureRows block = encoder.encode({first, std::min(step + 1, rows - first)});
     for (size_t i = 0, at = first; i < step && at < rows; ++i, ++at) {
       const Row row = row_of(data, at);
-      if (!continues[at + 1] && !row.outcome.terminated) {
-        features_.encode(data.next_obs.row(at, next_buffer_), *next_);
-      }
-      const FeatureVector x = block.row(i), next = continues[at + 1] ? block.row(i + 1) : *next_;
+      if (!continues[at + 1] && !row.outcome.terminated) encode_next(data.next_obs, at);
+      const FeatureVector x = block.row(i), following = block.row(std::min(i + 1, block.count - 1));
+      const FeatureVector& next = continues[at + 1] ? following : *next_;
       if (i + 2 < block.count) rule.prefetch(block.row(i + 2));
       follow(continues[at]);
       advance(rule, x, next, row, row.outcome, false);

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 
+#include "fastvfa/features/encoder.hpp"
 #include "products.hpp"
 
 namespace fastvfa {
@@ -66,11 +67,13 @@ void gather(const FeatureRows& rows, const Columns& all, size_t first = 0) {
 }  // namespace
 
 LinearValues::LinearValues(Estimator& estimator)
-    : n_features_(estimator.features()->n_features()),
+    : map_(*estimator.features()),
+      n_features_(map_.n_features()),
+      n_values_(estimator.n_values()),
       width_(estimator.n_weights() / n_features_),
-      method_(estimator.features()->traits().layout != Layout::dense ? Method::gather
-              : width_ < 4                                           ? Method::dot
-                                                                     : Method::product) {
+      method_(map_.traits().layout != Layout::dense ? Method::gather
+              : width_ < 4                          ? Method::dot
+                                                    : Method::product) {
   const size_t stride = method_ == Method::product ? padded<double>(width_) : width_;
   memory_ = allocate_block(n_features_ * stride * sizeof(double));
   weights_ = reinterpret_cast<double*>(memory_.get());
@@ -87,7 +90,25 @@ LinearValues::LinearValues(Estimator& estimator)
   }
 }
 
-void LinearValues::operator()(const FeatureRows& rows, double* out) const {
+void LinearValues::of_rows(const Observations& rows, RowRange range, double* out,
+                           Pacer& pacer) const {
+  // The caller's own NaN or infinity reaches the values, so the rows need be read only once.
+  const bool own = map_.traits().layout == Layout::dense && !map_.traits().unit;
+  Observations trusted = own ? rows : Observations();
+  trusted.bound = 0;
+  const auto value = [&](size_t first, const FeatureRows& block) {
+    auto values =
+        Eigen::VectorXd::Map(out + (first - range.first) * n_values_, block.count * n_values_);
+    of_block(block, values.data());
+    if (!own || is_usable(values.norm())) return;
+    Pacer untimed;
+    RowEncoder(map_, rows).check({first, block.count}, untimed);
+  };
+  const Blocking blocking{.least_rows = method_ == Method::product ? 32u : 8u, .threaded = true};
+  for_each_block(map_, own ? trusted : rows, range, blocking, pacer, value);
+}
+
+void LinearValues::of_block(const FeatureRows& rows, double* out) const {
   if (rows.layout == Layout::binary) return gather<false>(rows, {weights_, out, width_});
   if (rows.layout == Layout::weighted) return gather<true>(rows, {weights_, out, width_});
   // Actions with features of their own count as rows.

@@ -4,7 +4,7 @@
 
 namespace fastvfa {
 
-bool Pacer::read_clock() {
+[[gnu::noinline]] bool Pacer::read_clock() {
   using namespace std::chrono_literals;
   const auto now = Clock::now();
   // Work can turn slow at any moment, as it does when a network starts to train.

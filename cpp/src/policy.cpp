@@ -4,7 +4,8 @@
 
 namespace fastvfa {
 
-std::pair<int, bool> EpsilonGreedy::first_greatest(std::span<const double> values) {
+[[gnu::noinline]] std::pair<int, bool> EpsilonGreedy::first_greatest(
+    std::span<const double> values) {
   const int64_t size = std::ssize(values);
   const double greatest = Eigen::ArrayXd::Map(values.data(), size).maxCoeff();
   // Sums vectorise, where a search would not. With no tie, the sum of the places is the place.

@@ -23,7 +23,7 @@ inline constexpr double kDivergence = 1e8;
 inline bool is_usable(double number) { return std::abs(number) <= kLargestNumber; }
 
 template <class... Parts>
-std::string message(const Parts&... parts) {
+[[gnu::noinline]] std::string message(const Parts&... parts) {
   std::ostringstream text;
   text.precision(10);
   (text << ... << parts);

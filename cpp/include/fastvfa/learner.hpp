@@ -89,6 +89,8 @@ class Learner final : public Actor {
   void check(const Row& row) const;
   void encode_next(const Outcome& outcome);
   int choose_by(std::span<double> preferences, Mask mask, bool greedy, Random& random) const;
+  void bootstrap(std::span<const double> values, const Row& row, const Outcome& outcome,
+                 bool choose, Experience& experience);
   void pass_on(const Row& row, const Outcome& outcome, bool choose, Experience& experience);
   int choose_in(const FeatureVector& x, Mask mask);
   void follow(bool continues);
@@ -100,6 +102,7 @@ class Learner final : public Actor {
                  const Outcome& outcome, bool choose);
   double advance_to_next(const Row& row, const Outcome& outcome, bool choose);
 
+  void encode_next(const Observations& next_obs, size_t at);
   Row row_of(const Transitions& data, size_t at);
   std::vector<uint8_t> check_rows(const Transitions& data, bool carry_on, Pacer& pacer);
   template <class Rule>

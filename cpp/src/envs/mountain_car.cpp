@@ -9,7 +9,7 @@ namespace fastvfa {
 namespace mountain_car_model {
 
 constexpr double kLeftWall = -1.2, kRightWall = 0.6, kGoal = 0.5, kTopSpeed = 0.07;
-constexpr double kThrust = 0.001, kGravity = 0.0025;
+constexpr double kThrusts[] = {-0.001, 0, 0.001}, kGravity = 0.0025;
 
 class MountainCar final : public NativeEnvironment {
  public:
@@ -20,7 +20,7 @@ class MountainCar final : public NativeEnvironment {
 
   void move(int action) override {
     if (state_[0] != slope_at_) place(state_[0], state_[1]);
-    const double pull = (action - 1) * kThrust - kGravity * slope_;
+    const double pull = kThrusts[action] - kGravity * slope_;
     double velocity = std::clamp(state_[1] + pull, -kTopSpeed, kTopSpeed);
     const double position = std::clamp(state_[0] + velocity, kLeftWall, kRightWall);
     if (position == kLeftWall && velocity < 0) velocity = 0;

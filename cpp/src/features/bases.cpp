@@ -108,21 +108,26 @@ class Polynomial final : public BoundedBasis {
     const size_t width = n_features();
     if (traits_.capacity > kFewMonomials) return Features::encode_rows(rows, room);
     check_rows(rows);
+    room.make_room((rows.count + kLanes) * width);
     const FeatureRows encoded = room_for(rows, width, room);
     Lanes terms[kFewMonomials];
     terms[0] = 1;
     for (size_t first = 0; first < rows.count; first += kLanes) {
       const size_t count = std::min(kLanes, rows.count - first);
       for (int d = 0; d < dimensions(); ++d) {
-        const Lanes given = Lanes::NullaryExpr([&](size_t lane) {
-          return rows.values[(first + std::min(lane, count - 1)) * rows.width + d];
-        });
+        const double* column = rows.values + first * rows.width + d;
+        Lanes given = Lanes::Zero();
+        if (count == kLanes) {
+          for (size_t lane = 0; lane < kLanes; ++lane) given[lane] = column[lane * rows.width];
+        } else {
+          for (size_t lane = 0; lane < count; ++lane) given[lane] = column[lane * rows.width];
+        }
         terms[1 + d] = 2 * scaled(given, d).max(0).min(1) - 1;
       }
       multiply_out(terms);
       double* out = room.value_room() + first * width;
-      for (size_t lane = 0; lane < count; ++lane) {
-        for (size_t at = 0; at < width; ++at) *out++ = terms[at][lane];
+      for (size_t at = 0; at < width; ++at) {
+        for (size_t lane = 0; lane < kLanes; ++lane) out[lane * width + at] = terms[at][lane];
       }
     }
     return encoded;
@@ -162,34 +167,58 @@ class RadialBasis final : public FiniteInputFeatures {
     traits_.n_features =
         checked_count(static_cast<double>(centers.size() / size), kMostActive, "use fewer centers");
     traits_.capacity = (n_features() + kLanes - 1) / kLanes * kLanes;
-    centers_.setZero(traits_.capacity, size);
-    centers_.topRows(n_features()) =
-        Eigen::ArrayXXd::Map(centers.data(), size, n_features()).transpose();
+    centers_.setZero(traits_.capacity * size);
+    for (size_t at = 0; at < centers.size(); ++at) {
+      const size_t center = at / size, lane = center % kLanes;
+      centers_[(center - lane) * size + at % size * kLanes + lane] = centers[at];
+    }
     sharpness_ = 0.5 / Eigen::ArrayXd::Map(width.data(), size).square();
   }
 
   int write(const Observation& obs, int32_t*, double* values) const override {
-    // Past this a feature is zero: smaller ones would only slow learning down with denormals.
-    constexpr double kFar = 230;
     check(obs);
-    // Whole packets only: Eigen's scalar exp rounds differently, and would depend on alignment.
-    for (int first = 0; first < n_features(); first += kLanes) {
-      Lanes distance = Lanes::Zero();
-      for (int d = 0; d < centers_.cols(); ++d) {
-        distance +=
-            sharpness_[d] * (centers_.col(d).segment<kLanes>(first) - obs.values[d]).square();
-      }
-      const Lanes near = (-distance.min(kFar)).exp();
-      Lanes::Map(values + first) = (distance < kFar).select(near, 0.0);
-    }
+    write_rows<1>(obs.values.data(), values);
     return n_features();
+  }
+
+  FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
+    check_rows(rows);
+    const FeatureRows encoded = room_for(rows, n_features(), room);
+    size_t at = 0;
+    const auto out = [&] { return room.value_room() + at * n_features(); };
+    for (; at + 4 <= rows.count; at += 4) write_rows<4>(rows.values + at * rows.width, out());
+    for (; at < rows.count; ++at) write_rows<1>(rows.values + at * rows.width, out());
+    return encoded;
   }
 
  private:
   static constexpr int kLanes = 8;
   using Lanes = Eigen::Array<double, kLanes, 1>;
 
-  Eigen::ArrayXXd centers_;
+  // Whole packets only: Eigen's scalar exp rounds differently, and would depend on alignment.
+  // The last goes first, since it spills into the next row.
+  template <int kRows>
+  void write_rows(const double* obs, double* values) const {
+    // Past this a feature is zero: smaller ones would only slow learning down with denormals.
+    constexpr double kFar = 230;
+    const int64_t width = sharpness_.size(), count = n_features();
+    for (int64_t first = traits_.capacity - kLanes; first >= 0; first -= kLanes) {
+      Lanes distances[kRows];
+      for (Lanes& distance : distances) distance.setZero();
+      for (int64_t d = 0; d < width; ++d) {
+        const Lanes centers = Lanes::Map(&centers_[first * width + d * kLanes]);
+        for (int row = 0; row < kRows; ++row) {
+          distances[row] += sharpness_[d] * (centers - obs[row * width + d]).square();
+        }
+      }
+      for (int row = 0; row < kRows; ++row) {
+        const Lanes near = (-distances[row].min(kFar)).exp();
+        Lanes::Map(values + row * count + first) = (distances[row] < kFar).select(near, 0.0);
+      }
+    }
+  }
+
+  Eigen::ArrayXd centers_;  // a packet of them at a time, dimension by dimension
   Eigen::ArrayXd sharpness_;
 };
 

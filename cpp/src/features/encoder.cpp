@@ -37,7 +37,7 @@ auto RowEncoder::with_block(RowRange range, Use use) {
   }
 }
 
-FeatureRows RowEncoder::encode(RowRange range) {
+[[gnu::noinline]] FeatureRows RowEncoder::encode(RowRange range) {
   return with_block(range, [&](const Rows& block) { return map_.encode_rows(block, room_); });
 }
 

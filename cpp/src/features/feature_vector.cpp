@@ -23,14 +23,14 @@ bool FeatureVector::operator==(const FeatureVector& other) const {
   return true;
 }
 
-void FeatureBuffer::grow(size_t size) {
+[[gnu::noinline]] void FeatureBuffer::grow(size_t size) {
   value_room_.resize(size);
   values = value_room();
   index_room_.resize(size);
   indices = index_room();
 }
 
-void FeatureBuffer::assign(const FeatureVector& x) {
+[[gnu::noinline]] void FeatureBuffer::assign(const FeatureVector& x) {
   make_room(x.count);
   layout = x.layout;
   count = x.count;
@@ -57,8 +57,7 @@ void FeatureBuffer::serialize(Archive& archive, const std::string& name, const F
   Archive::check(map.could_give(*this, n_actions), name);
 }
 
-double FeatureVector::summed_squares(FeatureVector x, bool distinct) {
-  const auto [layout, count, indices, values] = x;
+[[gnu::noinline]] double FeatureVector::summed_squares(bool distinct) const {
   double norm = 0;
   if (distinct || layout == Layout::dense ||
       std::adjacent_find(indices, indices + count, std::greater_equal<>()) == indices + count) {
@@ -68,7 +67,7 @@ double FeatureVector::summed_squares(FeatureVector x, bool distinct) {
   }
   thread_local std::vector<std::pair<int32_t, double>> sorted;
   sorted.clear();
-  for (int i = 0; i < count; ++i) sorted.emplace_back(indices[i], x.value(i));
+  for (int i = 0; i < count; ++i) sorted.emplace_back(indices[i], value(i));
   std::ranges::sort(sorted);
   double run = 0;
   for (int i = 0; i < count; ++i) {

@@ -69,21 +69,29 @@ class SparseInput final : public Features {
   }
 
   void check_rows(const Rows& rows) const override {
-    const bool plain = rows.entries() <= kMostActive && plainly_within(rows, kLargestNumber) &&
-                       in_range(largest_of({rows.indices, rows.entries()}));
-    if (!plain) Features::check_rows(rows);
+    check_rows(rows, largest_of({rows.indices, rows.entries()}));
   }
 
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
     FeatureRows encoded = room_for(rows, rows.width, room);
-    std::copy_n(rows.indices, rows.entries(), room.index_room());
+    uint32_t largest = 0;
+    int32_t* __restrict copy = room.index_room();
+    for (const uint32_t index : std::span(rows.indices, rows.entries())) {
+      largest = std::max<uint32_t>(largest, *copy++ = index);
+    }
     encoded.values = rows.values;
     encoded.bound = rows.bound;
-    check_rows(encoded);
+    check_rows(encoded, largest);
     return encoded;
   }
 
  private:
+  void check_rows(const Rows& rows, uint32_t largest) const {
+    const bool plain =
+        rows.entries() <= kMostActive && in_range(largest) && plainly_within(rows, kLargestNumber);
+    if (!plain) Features::check_rows(rows);
+  }
+
   static uint32_t largest_of(std::span<const int32_t> indices) {
     uint32_t largest = 0;
     for (const uint32_t index : indices) largest = std::max(largest, index);

@@ -11,8 +11,7 @@ Shape EncodedRows::shape() const {
   return shape;
 }
 
-void EncodedRows::add(const Terms& state, const Terms* next, const Transition& row,
-                      bool continues) {
+void EncodedRows::add(const Terms& state, const Terms* next, const RowFields& row, bool continues) {
   if (size() % 4096 == 0) {
     require_memory(4.0 * indices_.size() + 8.0 * values_.size() + 64.0 * size(), "the encoded rows",
                    "fit fewer rows, or fewer active features");

@@ -11,7 +11,7 @@
 namespace fastvfa {
 
 // A row, less its states.
-struct Transition {
+struct RowFields {
   int action;
   double reward, discount, rho;
   int next_action;
@@ -23,7 +23,7 @@ class EncodedRows {
   explicit EncodedRows(const Shape& shape);
 
   // `next` is null after termination.
-  void add(const Terms& state, const Terms* next, const Transition& row, bool continues);
+  void add(const Terms& state, const Terms* next, const RowFields& row, bool continues);
   void merge(const EncodedRows& other);
 
   int64_t size() const { return std::ssize(reward_); }

@@ -3,18 +3,18 @@
 namespace fastvfa {
 namespace {
 
-int rows_per_product(const Shape& shape) { return std::clamp(shape.features, 64, 256); }
+// How far the shared scale of the trace may move. The error of b grows with it.
+constexpr double kTraceRange = 1e-2;
 
 // A stride that is an odd number of cache lines keeps a row's entries in different cache sets.
 int64_t staggered(int64_t size) { return ((size + 7) / 8 | 1) * 8; }
 
-// One plain loop: for short rows, Eigen's handling of alignment costs more than the arithmetic.
-void combine(int size, double first_scale, const double* first, double second_scale,
-             const double* second, const double* right, double* __restrict left_out,
-             double* __restrict right_out) {
-  for (int i = 0; i < size; ++i) {
-    left_out[i] = first_scale * first[i] + second_scale * second[i];
-    right_out[i] = right[i];
+void mirror_lower_triangle(MatrixRef a) {
+  constexpr int64_t kSide = 64;  // a square at a time, for the cache
+  for (int64_t first = 0; first < a.rows(); first += kSide) {
+    for (int64_t j = first + 1; j < a.rows(); ++j) {
+      for (int64_t i = first; i < std::min(j, first + kSide); ++i) a(i, j) = a(j, i);
+    }
   }
 }
 
@@ -41,7 +41,8 @@ class DirectSystem final : public System {
 
 void Equations::require_room(const Shape& shape, int copies) {
   const double size = static_cast<double>(shape.size());
-  const double waiting = shape.dense ? 2.0 * size * shape.columns * rows_per_product(shape) : 0;
+  const double waiting =
+      shape.dense ? 2.0 * size * shape.columns * DenseProducts::most_waiting(shape.features) : 0;
   require_memory(8 * (copies * size * size + waiting),
                  message("the ", shape.size(), " × ", shape.size(), " matrices of least squares"),
                  "use fewer features, sparse ones with the iterative solver, or a TD method");
@@ -51,13 +52,15 @@ Equations::Equations(const Shape& shape, double lam, Ridge ridge, bool unit)
     : shape_(shape),
       lam_(lam),
       stride_(staggered(shape.size())),
-      scales_(shape.size(), ridge, unit) {
+      scales_(shape.size(), ridge, unit),
+      symmetric_(shape.dense) {
   require_room(shape);
   a_.resize(stride_ * shape.size());
   b_.setZero(shape.size());
   earlier_b_ = b_;
   trace_.setZero(lam > 0 ? shape.size() : 0);
-  waiting_.resize(shape.dense ? static_cast<size_t>(shape.columns) * shape.columns : 0);
+  dense_.resize(shape.dense ? static_cast<size_t>(shape.columns) * shape.columns : 0,
+                DenseProducts(shape.features));
 }
 
 Equations::Storage Equations::stored() const {
@@ -75,28 +78,46 @@ void Equations::add(const Sample& s) {
   const bool joined =
       discount_ != 0 && s.continues && last.first == s.x.first && next.first == s.x.first &&
       (!shape_.shared() || (next.count == s.x.count && next.dense() == s.x.dense()));
-  const double tail = -discount_ * (lam_ > 0 ? 1 : rho_);
-  if (!joined && tail != 0) add_outer(last, tail, {}, 0, next);
-  add_outer(s.x, s.rho, last, joined ? tail * (1 - s.rho * lam_) : 0, s.x);
+  const double tail = -discount_ * scale_;
+  if (!joined && tail != 0) add_outer({last, tail, {}, 0, next});
+  add_outer({s.x, s.rho, last, joined ? tail * (1 - s.rho * lam_) : 0, s.x});
   scales_.observe(s);
 
   if (lam_ > 0) {
-    // An entry left to decay would sink into slow denormals.
-    const double decay = joined ? s.rho * discount_ * lam_ : 0;
-    trace_ = (trace_.array().abs() > 1e-150).select(decay * trace_, 0.0);
-    s.x.add_to(trace_.data(), s.rho);
-    if (s.reward != 0) b_ += s.reward * trace_;
+    add_to_trace(s, joined ? s.rho * discount_ * lam_ : 0);
   } else {
     s.x.add_to(b_.data(), s.rho * s.reward);
-    if (s.discount != 0) last_.assign(s.x);
+    scale_ = s.rho;
+    if (s.discount != 0) joined ? std::swap(last_, next_) : last_.assign(s.x);
   }
   if (s.discount != 0) next_.assign(s.next);
-  rho_ = s.rho;
   discount_ = s.discount;
   if (++recent_rows_ >= 1024 + shape_.size() * shape_.size() / 8) carry_over();
 }
 
+void Equations::add_to_trace(const Sample& s, double decay) {
+  scale_ *= decay;
+  if (!(scale_ > kTraceRange && scale_ <= 1) || ++unfolded_rows_ > 256) fold_trace();
+  const double amount = s.rho / scale_, correction = amount * sum_;
+  double* __restrict trace = trace_.data(), * __restrict b = b_.data();
+  s.x.for_each([=](int64_t at, double value) {
+    trace[at] += amount * value;
+    b[at] -= correction * value;
+  });
+  sum_ += s.reward * scale_;
+}
+
+void Equations::fold_trace() {
+  b_ += sum_ * trace_;
+  // An entry left to decay would sink into slow denormals.
+  trace_ = (trace_.array().abs() > 1e-150).select(scale_ * trace_, 0.0);
+  scale_ = 1;
+  sum_ = 0;
+  unfolded_rows_ = 0;
+}
+
 void Equations::carry_over() {
+  sparse_.add_to(stored());
   if (earlier_a_.size() == 0) earlier_a_.setZero(shape_.size(), shape_.size());
   earlier_a_ += stored();
   earlier_b_ += b_;
@@ -105,46 +126,47 @@ void Equations::carry_over() {
   recent_rows_ = 0;
 }
 
-// A += (first_scale·first + second_scale·second)·rightᵀ, with both in one column's block.
-void Equations::add_outer(const Terms& first, double first_scale, const Terms& second,
-                          double second_scale, const Terms& right) {
+[[gnu::always_inline]] inline void Equations::add_outer(const OuterProduct& product) {
+  const Terms &left = product.first, &right = product.right;
   if (!shape_.dense) {
-    right.for_each([&](int64_t at, double value) {
-      double* column = a_.data() + at * stride_;
-      first.add_to(column, first_scale * value);
-      if (second_scale != 0) second.add_to(column, second_scale * value);
-    });
+    if (sparse_.push(product, shape_.features)) sparse_.add_to(stored());
     return;
   }
-  if (first.count == 0 || right.count == 0) return;
+  if (left.count == 0 || right.count == 0) return;
+  if (symmetric_ && (&left != &right || product.second_scale != 0)) end_symmetry();
   const size_t block =
-      shape_.columns == 1 ? 0 : (first.first * shape_.columns + right.first) / shape_.features;
-  auto& [left_rows, right_rows, count] = waiting_[block];
-  if (left_rows.size() == 0) {
-    left_rows.resize(shape_.features, rows_per_product(shape_));
-    right_rows.resizeLike(left_rows);
-  }
-  const double* extra = second.count > 0 ? second.values : first.values;
-  combine(shape_.features, first_scale, first.values, second.count > 0 ? second_scale : 0, extra,
-          right.values, &left_rows(0, count), &right_rows(0, count));
-  if (++count < left_rows.cols()) return;
+      shape_.columns == 1 ? 0 : (left.first * shape_.columns + right.first) / shape_.features;
+  if (!dense_[block].push(product)) return;
   add_waiting(stored(), block);
-  count = 0;
+  dense_[block].clear();
 }
 
-void Equations::add_waiting(Eigen::Ref<Matrix> a, size_t block) const {
-  const auto& [left, right, count] = waiting_[block];
-  if (count == 0) return;
+void Equations::end_symmetry() {
+  if (!std::exchange(symmetric_, false)) return;
+  // Most sums lose it at their second row, when there is nothing to mirror.
+  if (recent_rows_ >= DenseProducts::most_waiting(shape_.features) || earlier_a_.size() > 0) {
+    mirror_lower_triangle(stored());
+    mirror_lower_triangle(earlier_a_);
+  }
+}
+
+void Equations::add_waiting(MatrixRef a, size_t block) const {
   const int64_t n = shape_.features;
-  add_outer_products(a.block(block / shape_.columns * n, block % shape_.columns * n, n, n),
-                     left.leftCols(count), right.leftCols(count));
+  dense_[block].add_to(a.block(block / shape_.columns * n, block % shape_.columns * n, n, n),
+                       symmetric_);
+}
+
+Vector Equations::b() const {
+  return lam_ > 0 ? Vector(b_ + sum_ * trace_ + earlier_b_) : Vector(b_ + earlier_b_);
 }
 
 Matrix Equations::a() const {
+  sparse_.add_to(stored());
   Matrix a = stored();
   if (earlier_a_.size() > 0) a += earlier_a_;
-  for (size_t block = 0; block < waiting_.size(); ++block) add_waiting(a, block);
-  const double tail = -discount_ * (lam_ > 0 ? 1 : rho_);
+  for (size_t block = 0; block < dense_.size(); ++block) add_waiting(a, block);
+  if (symmetric_) mirror_lower_triangle(a);
+  const double tail = -discount_ * scale_;
   if (tail != 0) {
     next_.view().for_each(
         [&](int64_t at, double value) { trace().add_to(&a(0, at), tail * value); });
@@ -156,6 +178,8 @@ Matrix Equations::a() const {
 }
 
 void Equations::merge(const Equations& other) {
+  end_symmetry();
+  sparse_.add_to(stored());
   stored() += other.a();
   b_ += other.b();
   scales_.merge(other.scales_);
@@ -194,6 +218,7 @@ std::unique_ptr<System> Equations::system(Matrix full) const {
 }
 
 void Equations::serialize(Archive& archive) {
+  sparse_.add_to(stored());
   archive.fixed("equations.a", std::span<double>(a_));
   archive.fixed("equations.b", span_of(b_));
   bool carried = earlier_a_.size() > 0;
@@ -205,30 +230,23 @@ void Equations::serialize(Archive& archive) {
   archive.fixed("equations.trace", span_of(trace_));
   last_.serialize(archive, "equations.last", shape_);
   next_.serialize(archive, "equations.next", shape_);
-  archive.scalar("equations.rho", rho_);
+  archive.scalar("equations.scale", scale_);
+  archive.scalar("equations.sum", sum_);
+  archive.count("equations.unfolded_rows", unfolded_rows_);
+  archive.flag("equations.symmetric", symmetric_);
   archive.scalar("equations.discount", discount_);
   scales_.serialize(archive);
 
-  std::vector<int32_t> counts;
-  std::vector<double> rows;
-  for (const Waiting& waiting : waiting_) {
-    counts.push_back(waiting.count);
-    for (const Matrix* side : {&waiting.left, &waiting.right}) {
-      rows.insert(rows.end(), side->data(), side->data() + side->rows() * waiting.count);
-    }
+  // With many actions, most pairs have nothing waiting.
+  std::vector<int64_t> blocks;
+  for (size_t block = 0; block < dense_.size(); ++block) {
+    if (!dense_[block].empty()) blocks.push_back(block);
   }
-  archive.fixed("equations.waiting.counts", std::span(counts));
-  archive.growing("equations.waiting", rows);
-  size_t used = 0;
-  for (size_t block = 0; archive.loading() && block < waiting_.size(); ++block) {
-    const int count = waiting_[block].count = counts[block];
-    const size_t size = static_cast<size_t>(count) * shape_.features;
-    Archive::check(count >= 0 && count < rows_per_product(shape_) && used + 2 * size <= rows.size(),
-                   "equations.waiting");
-    for (Matrix* side : {&waiting_[block].left, &waiting_[block].right}) {
-      side->resize(shape_.features, rows_per_product(shape_));
-      std::copy_n(rows.begin() + std::exchange(used, used + size), size, side->data());
-    }
+  archive.growing("equations.waiting", blocks);
+  for (const int64_t block : blocks) {
+    Archive::check(block >= 0 && block < std::ssize(dense_), "equations.waiting");
+    archive.within(message("equations.waiting.", block, "."),
+                   [&] { dense_[block].serialize(archive); });
   }
 }
 

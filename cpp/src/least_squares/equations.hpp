@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "least_squares/outer_products.hpp"
 #include "least_squares/scales.hpp"
 #include "least_squares/system.hpp"
 
@@ -24,9 +25,13 @@ class Equations {
   void merge(const Equations& other);
 
   // None of these changes a later result.
-  Vector b() const { return b_ + earlier_b_; }
+  Vector b() const;
   const Scales& scales() const { return scales_; }
+
+  // The last row's e is the scale times the terms.
   Terms trace() const;
+  double trace_scale() const { return scale_; }
+
   Matrix a() const;
   std::unique_ptr<System> system() const { return system(a()); }
   Vector weights(Pacer& pacer) const { return weights(b(), {scales_.level()}, pacer); }
@@ -37,20 +42,16 @@ class Equations {
   void serialize(Archive& archive);
 
  private:
-  // Dense outer products wait here, to be added as one matrix product.
-  struct Waiting {
-    Matrix left, right;
-    int count = 0;
-  };
-
   using Storage = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
 
   Storage stored() const;
-  void add_outer(const Terms& first, double first_scale, const Terms& second, double second_scale,
-                 const Terms& right);
-  std::unique_ptr<System> system(Matrix full) const;
+  void add_outer(const OuterProduct& product);
+  void add_waiting(MatrixRef a, size_t block) const;
+  void add_to_trace(const Sample& s, double decay);
+  void fold_trace();
+  void end_symmetry();
   void carry_over();
-  void add_waiting(Eigen::Ref<Matrix> a, size_t block) const;
+  std::unique_ptr<System> system(Matrix full) const;
 
   Shape shape_;
   double lam_;
@@ -64,12 +65,18 @@ class Equations {
   Vector earlier_b_;
   int64_t recent_rows_ = 0;
 
-  std::vector<Waiting> waiting_;  // for each pair of columns
+  mutable SparseProducts sparse_;
+  std::vector<DenseProducts> dense_;  // for each pair of columns
 
-  // The last row, whose tail is not yet in `a_`. Its e is trace_, or with no λ, rho_·last_.
+  // While every dense product has been a multiple of x·xᵀ, only the lower triangle is summed.
+  bool symmetric_;
+
+  // The last row, whose tail is not yet in `a_`. Its e is scale_ times trace_, or with no λ, last_.
+  // As with TD's traces, b is b_ + sum_·trace_, so that a row touches only its own features.
   Vector trace_;
   KeptTerms last_, next_;
-  double rho_ = 0, discount_ = 0;
+  double scale_ = 1, sum_ = 0, discount_ = 0;
+  int64_t unfolded_rows_ = 0;
 };
 
 }  // namespace fastvfa

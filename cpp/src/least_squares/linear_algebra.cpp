@@ -31,7 +31,6 @@ struct Factorization::Parts {
 
 Factorization::Factorization(Matrix matrix, const Vector& sizes)
     : parts_(std::make_unique<Parts>(std::move(matrix), sizes)) {}
-Factorization::Factorization(Factorization&&) noexcept = default;
 Factorization::~Factorization() = default;
 
 bool Factorization::singular() const {

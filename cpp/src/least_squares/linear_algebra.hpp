@@ -20,7 +20,6 @@ void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView righ
 class Factorization {
  public:
   Factorization(Matrix matrix, const Vector& sizes);
-  Factorization(Factorization&&) noexcept;
   ~Factorization();
 
   // To working precision.

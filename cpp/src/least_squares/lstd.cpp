@@ -65,7 +65,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
       add_row(held_x_, &e.x, held_, held_continues_);
     }
     const int next_action = shape_.actions == 1 ? 0 : e.next_action;
-    const Transition row{e.action, e.reward, e.discount, e.rho, next_action, nullptr};
+    const RowFields row{e.action, e.reward, e.discount, e.rho, next_action, nullptr};
     if (next_action != kNoAction || e.discount == 0) {
       add_row(e.x, e.next_x, row, continues);
       if (n_outputs() > 0) add_rewards(e);
@@ -77,13 +77,16 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     holding_ = true;
   }
 
-  void add_row(const FeatureVector& x, const FeatureVector* next_x, const Transition& row,
+  void add_row(const FeatureVector& x, const FeatureVector* next_x, const RowFields& row,
                bool continues) {
-    const Terms state = Terms::of(x), next = row.discount == 0 ? Terms{} : Terms::of(*next_x);
-    if (rows_) return rows_->add(state, &next, row, continues);
-    equations_->add({state.at(row.action, shape_),
-                     row.discount == 0 ? next : next.at(row.next_action, shape_), row.reward,
-                     row.discount, row.rho, continues});
+    const bool ends = row.discount == 0;
+    if (rows_) {
+      const Terms next = ends ? Terms{} : Terms::of(*next_x);
+      return rows_->add(Terms::of(x), &next, row, continues);
+    }
+    equations_->add({Terms::of(x).at(row.action, shape_),
+                     Terms::of(ends ? x : *next_x).at(ends ? 0 : row.next_action, shape_),
+                     row.reward, row.discount, row.rho, continues});
   }
 
   // Outputs share A, and differ only in b.
@@ -91,12 +94,12 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     const auto rewards = Vector::Map(e.rewards, outputs());
     totals_ += e.rho * rewards;
     if (rows_) return void(rewards_.insert(rewards_.end(), rewards.begin(), rewards.end()));
-    const bool traced = options_.lam > 0;
-    (traced ? equations_->trace() : Terms::of(e.x)).for_each([&](int64_t at, double value) {
-      if (value != 0)
-        Vector::Map(&rewards_[at * outputs()], outputs()) +=
-            (traced ? value : e.rho * value) * rewards;
-    });
+    const double scale = equations_->trace_scale();
+    (options_.lam > 0 ? equations_->trace() : Terms::of(e.x))
+        .for_each([&](int64_t at, double value) {
+          if (value != 0)
+            Vector::Map(&rewards_[at * outputs()], outputs()) += scale * value * rewards;
+        });
   }
 
   std::vector<double> levels(const Scales& scales) const {
@@ -164,7 +167,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   std::vector<double> rewards_;
 
   FeatureBuffer held_x_;
-  Transition held_{};
+  RowFields held_{};
   bool holding_ = false, held_continues_ = false;
 };
 

@@ -143,7 +143,8 @@ class RecursiveLstd final : public Estimator {
     if (factors.singular()) return;
     s.weights = factors.solve(s.equations.b());
     s.pull = 1 - factors.solve(row_sums).array();
-    s.gain = lam_ > 0 ? factors.solve(s.equations.trace().dense()) : Vector::Zero(shape_.size());
+    s.gain = lam_ > 0 ? factors.solve(s.equations.trace_scale() * s.equations.trace().dense())
+                      : Vector::Zero(shape_.size());
     s.inverse.assign(factors.inverse());
     s.stale = false;
   }

@@ -38,8 +38,9 @@ struct Terms {
   // From the terms of a state to those of one action in it.
   Terms at(int action, const Shape& shape) const {
     const int64_t offset = static_cast<int64_t>(action) * shape.features;
-    if (shape.shared()) return {shape.features, nullptr, values + offset};
-    return {count, indices, values, offset};
+    const bool shared = shape.shared();
+    return {shared ? shape.features : count, indices, values + (shared ? offset : 0),
+            shared ? 0 : offset};
   }
 
   // Calls `visit(position in the weights, value)`.

@@ -28,7 +28,7 @@ class DenseStore {
     return of(x, action).squaredNorm();
   }
 
-  Products products(const FeatureVector& x, int action) const {
+  [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
     return {value(x, action), scale_ * trace_.col(column(action)).dot(of(x, action))};
   }
 

@@ -33,7 +33,8 @@ class Guard {
 
  private:
   // What assigned weights are worth depends on the features that meet them.
-  [[gnu::noinline]] void check_against_assigned(double error, FeatureVector x, int64_t step) {
+  [[gnu::noinline]] void check_against_assigned(double error, const FeatureVector& x,
+                                                int64_t step) {
     see_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
     if (std::abs(error) <= kDivergence * largest_value_) return;
     throw DivergenceError(message(

@@ -68,9 +68,7 @@ class LinearRule : public SteppedRule {
   LinearRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
       : SteppedRule(std::move(features), n_actions, options), store_(*this) {}
 
-  [[gnu::always_inline]] void values(const FeatureVector& x, double* out) override {
-    store_.values(x, out);
-  }
+  void values(const FeatureVector& x, double* out) override { store_.values(x, out); }
   void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
   void get_weights(std::span<double> out) final { store_.get_weights(out); }
 

@@ -24,7 +24,30 @@ SparseStore::SparseStore(const Estimator& owner)
   live_ = std::make_unique_for_overwrite<uint32_t[]>(cells_.size() + 1);
 }
 
-void SparseStore::fold() {
+// All actions sum in the same order, so that equal weights give a tie.
+[[gnu::noinline]] void SparseStore::many_values(const FeatureVector& x, double* out) const {
+  constexpr int kGroup = 16;
+  if (columns_ < kGroup) {
+    int first = 0;
+    for (; first + 4 <= columns_; first += 4) few_values<4>(x, first, out);
+    if (columns_ - first == 1) few_values<1>(x, first, out);
+    if (columns_ - first == 2) few_values<2>(x, first, out);
+    if (columns_ - first == 3) few_values<3>(x, first, out);
+    return;
+  }
+  using Cells = Eigen::Array<double, 2, kGroup>;
+  for (int next = 0; next < columns_; next += kGroup) {
+    const int first = std::min(next, columns_ - kGroup);  // the last group may overlap
+    const Cell* cells = cells_.data() + first;
+    Cells sums = Cells::Zero();
+    for_each(x, 0, [&](uint32_t at, double value) {
+      sums += value * Cells::Map(cell_at(cells, at).data());
+    });
+    for (int a = 0; a < kGroup; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;
+  }
+}
+
+[[gnu::noinline]] void SparseStore::fold() {
   const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
   Cell* cells = cells_.data();
   uint32_t *first = live_.get(), *end = first + n_live_, *block = end, *kept = end;

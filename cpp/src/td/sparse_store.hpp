@@ -20,11 +20,18 @@ class SparseStore {
  public:
   explicit SparseStore(const Estimator& owner);
 
-  [[gnu::always_inline]] void values(const FeatureVector& x, double* out) const {
-    if (columns_ == 1) return few_values<1>(x, out);
-    if (columns_ == 2) return few_values<2>(x, out);
-    if (columns_ == 3) return few_values<3>(x, out);
+  // Writes them, and calls `use` on them. For a few actions, it then knows how many as it compiles.
+  template <class Use>
+  [[gnu::always_inline]] void with_values(const FeatureVector& x, double* out, Use use) const {
+    if (columns_ == 1) return use(few_values<1>(x, 0, out));
+    if (columns_ == 2) return use(few_values<2>(x, 0, out));
+    if (columns_ == 3) return use(few_values<3>(x, 0, out));
     many_values(x, out);
+    use(std::span<const double>(out, columns_));
+  }
+
+  void values(const FeatureVector& x, double* out) const {
+    with_values(x, out, [](std::span<const double>) {});
   }
 
   void prefetch(const FeatureVector& x) const {
@@ -35,8 +42,8 @@ class SparseStore {
 
   double squared_norm(const FeatureVector& x, int) const { return x.squared_norm(distinct_); }
 
-  Products products(const FeatureVector& x, int action) const {
-    Sum<true> sum;
+  [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
+    Sum sum;
     for_each(x, action,
              [&](uint32_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
     return {weight(sum.total()), sum.total()[1] * scale_};
@@ -60,8 +67,10 @@ class SparseStore {
   // w += amount·x
   void add_weights(const FeatureVector& x, int action, double amount) {
     Cell* cells = cells_.data();
-    for_each(x, action,
-             [&](uint32_t at, double value) { cell_at(cells, at)[0] += amount * value; });
+    // Taking away +0 leaves the sign of a zero ẑ as it is.
+    for_each(x, action, [&](uint32_t at, double value) {
+      cell_at(cells, at) -= -amount * value * constant<1, 0>() + 0.0;
+    });
   }
 
   // w += amount·z
@@ -104,17 +113,16 @@ class SparseStore {
     return Eigen::Map<const Cell, Eigen::Aligned16>(kLanes);
   }
 
-  // A lone sum is split in two, or each addition would wait for the one before.
-  template <bool kSplit>
+  // Split in two, or each addition would wait for the one before.
   struct Sum {
     Cell even = constant<0, 0>(), odd = even;
 
     [[gnu::always_inline]] void add(const Cell& term) {
       const Cell updated = even + term;
-      even = kSplit ? odd : updated;
-      odd = kSplit ? updated : odd;
+      even = odd;
+      odd = updated;
     }
-    [[gnu::always_inline]] Cell total() const { return kSplit ? Cell(even + odd) : even; }
+    [[gnu::always_inline]] Cell total() const { return even + odd; }
   };
 
   // ẑ = −0 marks a cell that is not in `live_`. A trace that cancels gives +0, and stays listed.
@@ -152,7 +160,7 @@ class SparseStore {
   template <class Change>
   [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
     const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
-    Sum<true> sum;
+    Sum sum;
     Cell* cells = cells_.data();
     uint32_t* live = live_.get();
     int64_t n_live = n_live_;
@@ -170,34 +178,20 @@ class SparseStore {
   }
 
   template <int kActions>
-  [[gnu::always_inline]] void few_values(const FeatureVector& x, double* out) const {
-    Sum<kActions == 1> sums[kActions];
-    const Cell* cells = cells_.data();
+  [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
+                                                            double* out) const {
+    Sum sums[kActions];
+    const Cell* cells = cells_.data() + first;
     for_each(x, 0, [&](uint32_t at, double value) {
       for (int a = 0; a < kActions; ++a) sums[a].add(value * (&cell_at(cells, at))[a]);
     });
-    for (int a = 0; a < kActions; ++a) out[a] = weight(sums[a].total());
+    double values[kActions];
+    for (int a = 0; a < kActions; ++a) values[a] = weight(sums[a].total());
+    for (int a = 0; a < kActions; ++a) out[first + a] = values[a];
+    return {out, kActions};
   }
 
-  // The same sums, with the cells of several actions in a packet.
-  template <int kActions>
-  void values_in_groups(const FeatureVector x, double* out) const {
-    using Cells = Eigen::Array<double, 2, kActions>;
-    for (int next = 0; next < columns_; next += kActions) {
-      const int first = std::min(next, columns_ - kActions);  // the last group may overlap
-      const Cell* cells = cells_.data() + first;
-      Cells sums = Cells::Zero();
-      for_each(x, 0, [&](uint32_t at, double value) {
-        sums += value * Cells::Map(cell_at(cells, at).data());
-      });
-      for (int a = 0; a < kActions; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;
-    }
-  }
-
-  [[gnu::noinline]] void many_values(const FeatureVector x, double* out) const {
-    columns_ < 16 ? values_in_groups<4>(x, out) : values_in_groups<16>(x, out);
-  }
-
+  void many_values(const FeatureVector& x, double* out) const;
   void fold();
 
   int columns_;

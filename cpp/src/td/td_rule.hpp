@@ -12,7 +12,7 @@ class Td final : public LinearRule<Store> {
   Td(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
 
-  [[gnu::always_inline]] double learn(const Experience& e) override {
+  double learn(const Experience& e) override {
     const double decay = this->decay_for(e);
     this->store_.decay(decay);
     const TdStep step{.trace = trace_,
@@ -27,6 +27,8 @@ class Td final : public LinearRule<Store> {
     last_step_ = step.along_trace();
     return error;
   }
+
+  const Store& store() const { return this->store_; }
 
   // A step is linear in its target, so a late correction gives what the right target would have.
   void revise(double shortfall) override { this->store_.step(last_step_ * shortfall); }

@@ -60,12 +60,11 @@ class Transitions:
                 f"reward has shape {reward.shape}; expected (rows,) or (rows, outputs)"
             )
         unmarked = np.zeros(len(reward), bool)
-        obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
-        stream = _as_stream(obs, next_obs)
+        obs, next_obs, bound = _own_copies(obs, next_obs)
         columns = {
-            "obs": _copied(obs) if stream is None else stream[:-1],
+            "obs": obs,
             "reward": reward,
-            "next_obs": _copied(next_obs) if stream is None else stream[1:],
+            "next_obs": next_obs,
             "action": None if action is None else integers(action, "action"),
             "terminated": unmarked if terminated is None else _flags(terminated, "terminated"),
             "truncated": unmarked if truncated is None else _flags(truncated, "truncated"),
@@ -74,8 +73,6 @@ class Transitions:
             "next_action": None if next_action is None else integers(next_action, "next_action"),
             "next_mask": None if next_mask is None else _flags(next_mask, "next_mask"),
         }
-        kept = [columns["obs"], columns["next_obs"]] if stream is None else [stream]
-        bound = math.hypot(*map(_bound, kept))
         for name, column in columns.items():
             for part in _parts(column):
                 _check_shape(part, len(reward), name)
@@ -157,6 +154,18 @@ class Transitions:
 
 def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
     return _core.read_flags(value, name).copy()
+
+
+def _own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
+    """Both columns, sharing what memory they can, and a bound on their numbers."""
+    if obs is next_obs:
+        both = _copied(_observations(obs, "obs"))
+        return both, both, _bound(both)
+    obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
+    if (stream := _as_stream(obs, next_obs)) is not None:
+        return stream[:-1], stream[1:], _bound(stream)
+    obs, next_obs = _copied(obs), _copied(next_obs)
+    return obs, next_obs, _bound(obs) + _bound(next_obs)
 
 
 def _observations(value: Any, name: str) -> Any:

@@ -13,7 +13,7 @@ class RowEncoder {
   RowEncoder(const Features& map, const Observations& rows) : map_(map), rows_(rows) {}
 
   // How many rows to take at a time: `least` or more, unless they are huge.
-  size_t block_rows(size_t least = 1) const;
+  size_t block_rows(size_t least = 4) const;
 
   // The features last until the next call.
   FeatureRows encode(RowRange range);
@@ -30,7 +30,7 @@ class RowEncoder {
 };
 
 struct Blocking {
-  size_t least_rows = 1;
+  size_t least_rows = 4;
   bool threaded = false;  // blocks may be visited at once, and in any order
 };
 

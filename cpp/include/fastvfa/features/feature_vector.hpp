@@ -31,13 +31,13 @@ struct FeatureVector {
 
   // `distinct` promises that no index repeats.
   double squared_norm(bool distinct) const {
-    return distinct && layout == Layout::binary ? count : summed_squares(*this, distinct);
+    return distinct && layout == Layout::binary ? count : summed_squares(distinct);
   }
 
   bool operator==(const FeatureVector& other) const;
 
  private:
-  static double summed_squares(FeatureVector x, bool distinct);
+  double summed_squares(bool distinct) const;
 };
 
 class FeatureBuffer : public FeatureVector {

@@ -1,0 +1,73 @@
+// Adding outer products to a large matrix. They wait in a queue, to go in together and on threads.
+//
+// Each column of the matrix belongs to one thread, and takes its terms in the order that they came,
+// so no bit depends on the number of threads.
+#pragma once
+
+#include <vector>
+
+#include "least_squares/terms.hpp"
+
+namespace fastvfa {
+
+// (first_scale·first + second_scale·second)·rightᵀ, with both on the left in one column's block.
+struct OuterProduct {
+  const Terms& first;
+  double first_scale;
+  const Terms& second;
+  double second_scale;
+  const Terms& right;
+};
+
+using MatrixRef = Eigen::Ref<Matrix>;
+
+// Those with a sparse right side. When they go in changes no bit.
+class SparseProducts {
+ public:
+  // Returns whether it is time to `add_to`.
+  bool push(const OuterProduct& product, int n_features);
+  void add_to(MatrixRef a);
+
+ private:
+  struct Counts {
+    int left, right;
+    bool dense;  // the left side is a whole column
+  };
+
+  void add_share(MatrixRef a, uint32_t share, uint32_t shares) const;
+
+  std::vector<Counts> counts_;
+  std::vector<int32_t> indices_;  // of each left side, then of its right
+  std::vector<double> values_;
+  size_t filled_ = 0;
+  int64_t work_ = 0;
+};
+
+// Dense ones for one square block of the matrix, laid out for the product that will add them.
+class DenseProducts {
+ public:
+  explicit DenseProducts(size_t size) : size_(size) {}
+
+  static int most_waiting(size_t size) { return size <= 32 ? 64 : 256; }
+
+  bool empty() const { return count_ == 0; }
+
+  // Returns whether the queue is full.
+  bool push(const OuterProduct& product);
+  void clear() { count_ = 0; }
+
+  // With `lower`, entries above the diagonal may be left out.
+  void add_to(MatrixRef a, bool lower) const;
+
+  void serialize(Archive& archive);
+
+ private:
+  size_t strip_width(size_t strip) const;
+  size_t strip_start(size_t strip) const;
+  void make_room();
+
+  size_t size_, count_ = 0;
+  Table<double> left_, right_;  // strip by strip, and in a strip row by row
+};
+
+}  // namespace fastvfa
