@@ -121,3 +121,10 @@ def test_overshooting_features_do_not_promise_more_than_any_return():
     found = fv.estimate_value(data[10_000:], features=features, gamma=0.95, policy=policy, seed=0)
     # It never falls, so its value is zero.
     assert found.logged_return < found.low <= found.value <= found.high == 0
+
+
+@pytest.mark.parametrize("policy", [None, TARGET.__getitem__])
+def test_shuffled_rows_are_refused(rng, policy):
+    data = fv.collect(problem(0)[0], steps=1000, seed=0)
+    with pytest.raises(ValueError, match=r"row \d+: obs is not the next_obs"):
+        estimate(data[rng.permutation(len(data))], policy)

@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -146,6 +147,7 @@ def test_only_like_learners_merge():
     for other, cause in [
         (fv.LSTD(fv.TileCoder([0], [2])), "features"),
         (fv.LSTD(lstd.features, gamma=0.5), "gamma"),
+        (fv.LSMC(lstd.features), "lam=1"),
         (fv.TD(lstd.features), "another LSTD"),
         (lstd, "same learner"),
     ]:
@@ -338,3 +340,70 @@ def test_recursive_and_batch_lstd_agree_under_the_default_ridge(rng):
 def test_undiscounted_values_need_episodes_that_end():
     with pytest.raises(ValueError, match="lower gamma"):
         fv.LSTD(fv.OneHot(2), gamma=1).fit(chained(np.array([0, 1, 0]), [1, 1]))
+
+
+@pytest.mark.parametrize("kind", AGENT_KINDS)
+def test_the_logged_policy_needs_rows_in_order_or_their_next_actions(rng, kind):
+    features, draw = AGENT_KINDS[kind]
+    rows = random_rows(draw, rng, 200)
+    shuffled = [rows[at] for at in rng.permutation(len(rows))]
+    model = fv.LSTDQ(features, N_ACTIONS, gamma=GAMMA, ridge=1)
+    weights = model.fit(as_transitions(rows, "next_action")).weights
+    with pytest.raises(ValueError, match="no next_action, LSTDQ needs rows in time order"):
+        model.fit(as_transitions(shuffled))
+    assert_array_equal(model.weights, weights)
+    assert_allclose(model.fit(as_transitions(shuffled, "next_action")).weights, weights, atol=1e-9)
+
+
+def test_the_order_of_sparse_matrix_rows_is_checked():
+    from scipy.sparse import csr_array, csr_matrix
+
+    for form in (csr_array, csr_matrix):
+        x = form(np.eye(4))
+        data = fv.Transitions(obs=x[:3], action=[0, 1, 0], reward=[1, 2, 3], next_obs=x[1:])
+        model = fv.LSTDQ(fv.SparseInput(4), 2).fit(data)
+        with pytest.raises(ValueError, match="row 2: obs is not"):
+            model.fit(data[np.array([1, 2, 0])])
+
+
+def _acts_like(action):
+    agent = fv.Sarsa(fv.OneHot(4), 2, seed=0)
+    agent.weights = np.eye(2)[[action] * 4]
+    return functools.partial(agent.act, greedy=True)
+
+
+@pytest.mark.parametrize(
+    "always",
+    [
+        lambda action: lambda _: action,
+        lambda action: [lambda _: 0, lambda _: 1][action],
+        lambda action: np.full(4, action).__getitem__,
+        lambda action: dict.fromkeys(range(4), action).get,
+        _acts_like,
+    ],
+)
+def test_merging_tells_one_function_from_another(always, tmp_path):
+    data = fv.collect("ChainWalk4-v0", steps=100, seed=0)
+    first, same, other = (
+        fv.LSTDQ(fv.OneHot(4), 2, policy=always(action)).fit(data) for action in (0, 0, 1)
+    )
+    with pytest.raises(ValueError, match="other has policy"):
+        first.merge(other)
+    other.save(tmp_path / "other.vfa")
+    with pytest.raises(ValueError, match="assign policy again"):
+        first.merge(fv.load(tmp_path / "other.vfa"))
+    assert first.merge(same).steps == 200
+
+
+@pytest.mark.once
+def test_a_function_that_comes_back_from_other_processes_merges():
+    import joblib
+
+    table = np.array([1, 1, 0, 0])
+
+    def fit(seed):
+        data = fv.collect("ChainWalk4-v0", steps=100, seed=seed)
+        return fv.LSTDQ(fv.OneHot(4), 2, policy=lambda state: table[state]).fit(data)
+
+    parts = joblib.Parallel(n_jobs=2)(joblib.delayed(fit)(seed) for seed in (1, 2))
+    assert functools.reduce(fv.LSTDQ.merge, parts, fit(0)).steps == 300

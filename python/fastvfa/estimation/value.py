@@ -9,16 +9,14 @@ from numpy.typing import ArrayLike
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, instance_of, read_seed
+from fastvfa.data.order import require_time_order
 from fastvfa.data.transitions import Transitions, take
 from fastvfa.estimation.target import target_chances
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSTDQ
-from fastvfa.learners.policies import (
-    Policy,
-    with_next_actions,
-)
+from fastvfa.learners.policies import Policy, with_next_actions
 
 FEWEST_EPISODES = 5
 RESAMPLES = 1000
@@ -75,6 +73,7 @@ def estimate_value(
             f"data has {len(starts)} episodes, and an interval needs at least {FEWEST_EPISODES}; "
             "mark where they end"
         )
+    require_time_order(data, "an estimate needs")
     rng = np.random.default_rng(read_seed(seed))
     data, actions, here, after = target_chances(data, features, policy)
     model = _AuditedLSTDQ(

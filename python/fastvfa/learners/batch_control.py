@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
+from fastvfa.data.order import require_time_order
 from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features, read_features
 from fastvfa.interaction.history import History
@@ -37,7 +38,7 @@ class LSTDQ(Mergeable, _BatchAgent):
 
     `policy` is an agent, taken as greedy, or a function from an observation to an action or to
     each action's chance. With None it is the logged policy: each row's `next_action`, or else the
-    action of the row that follows. A row for which neither is known is left out.
+    action of the row that follows. A truncated row then shows none, and is left out.
     """
 
     _takes_rho = True
@@ -90,12 +91,17 @@ class LSTDQ(Mergeable, _BatchAgent):
         self._settings["policy"] = copy.deepcopy(policy) if isinstance(policy, Agent) else policy
 
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
+        instance_of(data, Transitions, "data", "a Transitions")
         if self.policy is not None:
-            instance_of(data, Transitions, "data", "a Transitions")
             data = with_next_actions(
                 data, next_chances(self.policy, data, self._actions), self._actions
             )
+        elif data.next_action is None and self.n_actions > 1 and self._bootstraps(data):
+            require_time_order(data, "with no policy and no next_action, LSTDQ needs")
         super()._learn_rows(data, from_scratch)
+
+    def _bootstraps(self, data: Transitions) -> bool:
+        return bool(np.any(self.gamma if data.discount is None else data.discount))
 
     def update(
         self,

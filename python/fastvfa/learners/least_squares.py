@@ -6,10 +6,12 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import instance_of, one_of
+from fastvfa._description import describe
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
 from fastvfa.learners.base import Learner, Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
+from fastvfa.saving.protocol import unsaved_function
 
 
 class Mergeable(Learner):
@@ -20,8 +22,11 @@ class Mergeable(Learner):
         kind = self._public_class
         instance_of(other, kind, "other", f"another {kind.__name__}")
         for name, own in self._settings.items():
-            if name not in ("seed", "epsilon") and not _same(own, other._settings[name]):
-                raise ValueError(f"other has {name}={other._settings[name]!r}; expected {own!r}")
+            theirs = getattr(other, name)
+            if own is unsaved_function or theirs is unsaved_function:
+                raise ValueError(f"a file holds no function, so assign {name} again before merging")
+            if name not in ("seed", "epsilon") and not _same(own, theirs):
+                raise ValueError(f"other has {name}={theirs!r}; expected {own!r}")
         names = self._names_with(other)
         _core.merge(self, other)
         self.obs_names, self.action_names = names
@@ -156,11 +161,13 @@ def read_iteration(
 
 def _same(a: Any, b: Any) -> bool:
     if callable(a) and callable(b) and not isinstance(a, Saveable):
-        return True  # a function from another process is never the same object
+        # A function from another process is never the same object.
+        return a is b or _same(describe(a), describe(b))
     if isinstance(a, Learner) and isinstance(b, Learner):
         return _same(a.features, b.features) and _same(a.weights, b.weights)
     if isinstance(a, Saveable) and isinstance(b, Saveable):
         return type(a) is type(b) and _same([*a._settings.values()], [*b._settings.values()])
-    if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_same, a, b))
-    return np.array_equal(a, b)
+    if isinstance(a, list | tuple) or isinstance(b, list | tuple):
+        return type(a) is type(b) and len(a) == len(b) and all(map(_same, a, b))
+    real = all(isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in (a, b))
+    return np.array_equal(a, b, equal_nan=real)

@@ -11,9 +11,9 @@ import numpy as np
 
 from fastvfa import __version__
 from fastvfa._arguments import Floats, import_extra
+from fastvfa._description import describe
 from fastvfa.interaction.playing import collect
 from fastvfa.interaction.stage import Stage
-from fastvfa.sweeps.description import describe
 from fastvfa.sweeps.run import Job
 
 

@@ -1,4 +1,4 @@
-"""An object as plain data that is the same in every process, to tell whether a run is the same."""
+"""An object as plain data that is the same in every process, to tell whether two are the same."""
 
 import functools
 import inspect
@@ -43,7 +43,7 @@ def _parts(thing: Any) -> list[Any]:
         case dict():
             return [part for pair in thing.items() for part in pair]
         case Saveable():
-            return [type(thing), thing._settings]
+            return [type(thing), thing._settings, getattr(thing, "weights", None)]
         case functools.partial():
             return [thing.func, thing.args, thing.keywords]
         case types.CodeType():
@@ -52,6 +52,8 @@ def _parts(thing: Any) -> list[Any]:
             return [thing.__name__]
         case types.MethodType():
             return [thing.__func__, thing.__self__]
+        case types.BuiltinFunctionType() | types.MethodWrapperType():
+            return [thing.__qualname__, thing.__self__]  # such as a list's __getitem__
         case type() | types.FunctionType() if str(thing.__module__).split(".")[0] in LIBRARIES:
             return [thing.__qualname__]
         case type():

@@ -1,0 +1,28 @@
+"""Whether each row of a log starts where the one before ended."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvfa.data.transitions import Transitions, take
+
+
+def require_time_order(data: Transitions, need: str) -> None:
+    """Refuses the first row that breaks an episode. `need` says why that matters."""
+    inside = np.flatnonzero(~data.starts)
+    broken = inside[_differ(take(data.obs, inside), take(data.next_obs, inside - 1))]
+    if len(broken):
+        raise ValueError(
+            f"row {broken[0]}: obs is not the next_obs of the row before, which did not end its "
+            f"episode; {need} rows in time order, with each end marked terminated or truncated"
+        )
+
+
+def _differ(obs: Any, other: Any) -> NDArray[np.bool_]:
+    if isinstance(obs, tuple) and isinstance(other, tuple):
+        return _differ(obs[0], other[0]) | _differ(obs[1], other[1])
+    if type(obs) is not type(other) or obs.shape != other.shape:
+        raise ValueError("obs and next_obs differ in form or shape, so no row can continue another")
+    unequal = obs != other
+    return np.asarray(unequal.sum(axis=1 if obs.ndim == 2 else (*range(1, obs.ndim),))).ravel() > 0
