@@ -266,3 +266,55 @@ def test_parallel_reading_keeps_the_order_of_rows():
         )
         assert_array_equal(data.obs[:, 0], x)
         assert_array_equal(data.next_obs[:, 0], x + ~log["done"])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "actions"),
+    [
+        ('x,move,reward\n0.5,"1,000",0\n1,1,0\n2,1000,0\n', {}, [1000, 1, 1000]),
+        ("x;move;reward\n0,5;1.000;0\n1;1;0\n2;1,000;0\n", {}, [1000, 1, 1]),
+        ('x,move,reward\n0,"1,000",0\n1,1,0\n', {"decimal": "."}, [1000, 1]),
+        ("x;move;reward\n0;1,0;0\n1;\N{MINUS SIGN}2;0\n", {}, [1, -2]),
+        ('x,move,reward\n0,"$1,000",0\n1,$1,0\n', {"action_names": ["$1", "$1,000"]}, [1, 0]),
+        ("x;move;reward\n0,5;1.2;0\n1;1.1;0\n", {}, [1, 0]),
+        ("x,move,reward\n0,n,0\n1,f,0\n2,y,0\n", {}, [1, 0, 2]),
+    ],
+)
+def test_an_action_is_read_with_the_files_decimal_mark(read, text, options, actions):
+    plain = {"episode": None, "time": None, "terminated": None, "ends": "terminated"}
+    assert read(text, **plain, **options).action.tolist() == actions
+
+
+def test_an_action_that_could_have_decimals_or_thousands_is_refused(read):
+    with pytest.raises(ValueError, match=r"row 1, column 'move'.*set decimal"):
+        read('ep,t,x,move,reward,done\na,1,0,"1,000",0,0\na,2,1,1,0,1\n')
+
+
+def test_next_obs_columns_do_not_say_how_episodes_end():
+    log = pd.DataFrame({"ep": [1, 1, 2, 2], "x": [0, 1, 0, 1], "y": [1, 2, 1, 2], "reward": 1})
+
+    def read(rows=log, **options):
+        return fv.Transitions.from_table(rows, obs="x", next_obs="y", **options)
+
+    with pytest.raises(ValueError, match=r"row 2 is the last of its episode.*ends="):
+        read(episode="ep")
+    for ends in (None, "terminated"):
+        with pytest.raises(ValueError, match="row 2: its next_obs is not"):
+            read(ends=ends)
+    assert read(episode="ep", ends="terminated").terminated.tolist() == [0, 1, 0, 1]
+    assert not read(ends="truncated").terminated.any()
+    assert read(log[:2]).truncated.tolist() == [0, 1]  # one unbroken stream
+
+
+def test_pandas_types_that_duckdb_lacks():
+    months = pd.PeriodIndex(["2024-01", "2023-09", "2023-10"], freq="M")
+    x = pd.arrays.SparseArray([2.0, 0.0, 1.0])
+    log = pd.DataFrame(
+        {"t": months, "x": x, "reward": 1, "band": pd.interval_range(0, 3), "z": 1j}
+    ).assign(binned=pd.cut([1, 2, 3], 2), quarter=months.asfreq("Q").astype("category"))
+    before = log.copy()
+    data = fv.Transitions.from_table(log, obs="x", time="t", ends="terminated")
+    assert data.obs.tolist() == [0, 1, 2]
+    pd.testing.assert_frame_equal(log, before)
+    with pytest.raises(ValueError, match="column 't': cannot read"):
+        fv.Transitions.from_table(log, obs="t", ends="terminated")

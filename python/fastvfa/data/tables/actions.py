@@ -17,15 +17,15 @@ def number_actions(
     is a name, whatever its letter case.
     """
     query = (
-        "SELECT action FROM cells WHERE action IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 "
-        f"LIMIT {MOST_ACTIONS + 1}"
+        "SELECT action, min(action_value) FROM cells WHERE action IS NOT NULL GROUP BY 1 "
+        f"ORDER BY count(*) DESC, 1 LIMIT {MOST_ACTIONS + 1}"
     )
-    spellings = [spelling for (spelling,) in database.execute(query).fetchall()]
+    spellings = dict(database.execute(query).fetchall())
     if len(spellings) > MOST_ACTIONS:
         raise ValueError(
             f"column {column!r} has over {MOST_ACTIONS} different values; expected discrete actions"
         )
-    meanings = {spelling: _meaning(spelling) for spelling in spellings}
+    meanings = {spelling: _meaning(spelling, value) for spelling, value in spellings.items()}
     whole = [
         int(m)
         for m in meanings.values()
@@ -43,7 +43,7 @@ def number_actions(
             usual = {meaning: spelling for spelling, meaning in reversed(meanings.items())}
             names = [usual[meaning] for meaning in sorted(usual, key=_order)]
         names = [str(name) for name in names]
-        places = {_meaning(name): number for number, name in enumerate(names)}
+        places = {_meaning(name, spellings.get(name)): number for number, name in enumerate(names)}
         for spelling, meaning in meanings.items():
             if meaning not in places:
                 raise ValueError(
@@ -61,9 +61,10 @@ def number_actions(
     return None if names is None else list(names), span
 
 
-def _meaning(spelling: str) -> float | str:
+def _meaning(spelling: str, value: float | None) -> float | str:
+    """`value` is the number that the file's own decimal mark gives it."""
     try:
-        number = float(spelling.replace("\N{MINUS SIGN}", "-").replace(",", "."))
+        number = float(spelling) if value is None else value
     except ValueError:
         return " ".join(spelling.split()).casefold()
     return number if number == number else spelling.casefold()

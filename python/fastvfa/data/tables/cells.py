@@ -1,5 +1,6 @@
 """A source's cells as numbers, flags and labels, or an error that names the column and the row."""
 
+import copy
 from typing import NoReturn
 
 from fastvfa._arguments import one_of
@@ -58,7 +59,10 @@ def _check_layout(database: Database, source: Source, separator: str) -> None:
 def converted(
     database: Database, source: Source, columns: Columns, marks: "DecimalMarks"
 ) -> dict[str, str]:
-    """For each column, SQL that reads it from `raw`. An empty cell is NULL."""
+    """For each column, SQL that reads it from `raw`. An empty cell is NULL.
+
+    An action is kept as its text, beside `action_value`: the number that it spells, if any.
+    """
     where = {role: source.position(name) for role, name in columns.all().items()}
     texts = {role: f"c{at}" for role, at in where.items() if source.types[at - 1] == "VARCHAR"}
     written = [texts[role] for role in columns.numbers() if role in texts]
@@ -71,12 +75,19 @@ def converted(
             text = f"{cell}::VARCHAR"
             sql[role] = f"CASE WHEN lower({text}) NOT IN {MISSING_LABEL} THEN {text} END"
             continue
-        number = number_in(cell, mark) if role in texts else f"TRY_CAST({cell} AS DOUBLE)"
+        number = _number_or_flag(cell, mark) if role in texts else f"TRY_CAST({cell} AS DOUBLE)"
         sql[role] = f"nullif({number}, 'nan'::DOUBLE)"
         fits = f"{sql[role]} IN (0, 1)" if role in columns.flags() else f"isfinite({sql[role]})"
         unreadable[role] = (
             f"CASE WHEN {fits} THEN false ELSE lower({cell}::VARCHAR) NOT IN {MISSING} END"
         )
+
+    if "action" in texts:
+        # Names such as 1.1 and 1.2 must not decide how the other columns are read.
+        own_mark = copy.copy(marks).of(database, source, [texts["action"]])
+        sql["action_value"] = number_in(texts["action"], own_mark)
+    elif "action" in where:
+        sql["action_value"] = "NULL::DOUBLE"
 
     firsts = database.execute(
         f"SELECT {', '.join(f'min(row) FILTER ({bad})' for bad in unreadable.values())} FROM raw"
@@ -99,9 +110,13 @@ def number_in(cell: str, mark: str) -> str:
         f"CASE WHEN regexp_full_match({tidy}, {grouped}) THEN {bare} WHEN NOT contains({cell}, "
         f"'{group}') THEN {tidy} END"
     )
+    slow = f"TRY_CAST(replace({plain}, ',', '.') AS DOUBLE)"
+    return f"coalesce(TRY_CAST({cell} AS DOUBLE), {slow})" if mark == "." else slow
+
+
+def _number_or_flag(cell: str, mark: str) -> str:
     words = f"CASE WHEN lower({cell}) IN {TRUE} THEN 1 WHEN lower({cell}) IN {FALSE} THEN 0 END"
-    slow = f"TRY_CAST(replace({plain}, ',', '.') AS DOUBLE), {words}"
-    return f"coalesce(TRY_CAST({cell} AS DOUBLE), {slow})" if mark == "." else f"coalesce({slow})"
+    return f"coalesce({number_in(cell, mark)}, {words})"
 
 
 class DecimalMarks:
@@ -115,7 +130,7 @@ class DecimalMarks:
         if self._given or not cells:
             return self._given or "."
         for mark in ".,":
-            decimal = literal(rf"[^{mark}]*\d[{mark}]\d+([eE][-+]?\d+)?")
+            decimal = literal(rf"[^{mark}\pL\p{{Sc}}]*\d[{mark}]\d+([eE][-+]?\d+)?")
             proofs = (
                 f"(regexp_full_match({c}, {decimal}) AND NOT {_could_group(c, mark)})"
                 for c in cells
@@ -133,7 +148,7 @@ class DecimalMarks:
 
 
 def _could_group(cell: str, marks: str) -> str:
-    return rf"regexp_full_match({cell}, '\D?[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
+    return rf"regexp_full_match({cell}, '[-+−]?[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
 
 
 def _first_row(database: Database, condition: str) -> int | None:

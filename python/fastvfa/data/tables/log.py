@@ -17,6 +17,11 @@ from fastvfa.data.tables.sources import open_sources
 from fastvfa.data.tables.times import time_key
 from fastvfa.data.transitions import Transitions
 
+WHICH_END = (
+    'If episodes end there, set ends="terminated"; if the log was only cut off, set '
+    'ends="truncated"'
+)
+
 
 @contextmanager
 def open_log(
@@ -167,6 +172,8 @@ class Log:
             kept, cut = "true", "last AND NOT final"
             nexts = [f"coalesce(next{d}, obs{d})" for d in dimensions]
             self._require_filled("marked", {f"next{d}": "NOT final" for d in dimensions})
+            if ends != "truncated" and not columns.flags():
+                self._check_unmarked_ends(ends)
         else:
             # The last row of an episode that was cut off only shows where the row before led.
             kept, cut = (
@@ -208,6 +215,28 @@ class Log:
                 "episode"
             )
 
+    def _check_unmarked_ends(self, ends: str | None) -> None:
+        """To take a termination for a cut would bootstrap past it, and inflate every value."""
+        jump = " OR ".join(
+            f"next{d} != lead(obs{d}) OVER (ORDER BY place)" for d in range(len(self._columns.obs))
+        )
+        jumps = f"SELECT file, row FROM marked QUALIFY NOT last AND ({jump}) ORDER BY place LIMIT 1"
+        if not self._columns.episode and (found := self._one(jumps)):
+            raise ValueError(
+                f"{self._describe(*found)}: its next_obs is not the obs of the row that follows, "
+                "so an episode may end there. Name a terminated column, or an episode column with "
+                'ends="terminated"; if nothing terminates, set ends="truncated"'
+            )
+        if ends is None and (self._columns.episode or self._episodes_are_files()):
+            found = self._one("SELECT file, row FROM marked WHERE last ORDER BY place LIMIT 1")
+            if found:
+                raise ValueError(
+                    f"{self._describe(*found)} is the last of its episode. {WHICH_END}"
+                )
+
+    def _episodes_are_files(self) -> bool:
+        return len(self._labels) > 1 and not self._columns.time
+
     def _check_last_rewards(self) -> None:
         rewarded = "FROM marked WHERE last AND NOT final AND reward IS NOT NULL"
         if not self._columns.flags() and (
@@ -215,8 +244,7 @@ class Log:
         ):
             raise ValueError(
                 f"{self._describe(*found[:2])} is the last of its episode and has the reward "
-                f'{found[2]:g}. If episodes end there, set ends="terminated" and the reward '
-                'counts; if the log was only cut off, set ends="truncated"'
+                f"{found[2]:g}. {WHICH_END}"
             )
         (count,) = self._one(f"SELECT count(*) {rewarded} AND reward != 0")
         if count:

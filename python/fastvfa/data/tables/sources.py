@@ -46,7 +46,7 @@ def open_sources(
             else:
                 yield _csv(database, path, exact, wanted, encoding)
     elif hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns"):
-        database.register("frame", source)
+        database.register("frame", _with_known_types(source))
         yield _typed(database, "the table", "frame")
     else:
         raise TypeError(
@@ -72,6 +72,22 @@ def _paths(pattern: str) -> list[str]:
     if not paths:
         raise FileNotFoundError(f"no file matches {pattern}")
     return paths
+
+
+def _with_known_types(frame: Any) -> Any:
+    """DuckDB refuses a whole pandas frame for one column, even unused, of a type that it lacks."""
+    if not hasattr(frame, "isetitem"):
+        return frame
+    frame = frame.copy(deep=False)
+    for at, (_, column) in enumerate([*frame.items()]):
+        kind = str(getattr(column.dtype, "categories", column).dtype)
+        if kind.startswith("period"):
+            frame.isetitem(at, column.astype(kind).dt.to_timestamp())
+        elif kind.startswith("Sparse"):
+            frame.isetitem(at, column.sparse.to_dense())
+        elif kind.startswith(("interval", "complex")):
+            frame.isetitem(at, column.astype("string"))
+    return frame
 
 
 def _typed(database: Database, label: str, query: str) -> Source:
