@@ -169,3 +169,49 @@ def test_learning_in_an_environment_improves_as_the_rows_grow(method):
         pieces.q_values([0, 0])
     assert (whole.weights == pieces.weights).all()
     assert fv.evaluate(whole, "NoisyPendulum-v0", episodes=5, seed=0).lengths.mean() > 1000
+
+
+def test_features_for_a_log_leave_room_for_each_of_its_actions(rng):
+    obs = rng.random((20_000, 3))
+    data = fv.Transitions(
+        obs=obs, action=rng.integers(6, size=20_000), reward=obs[:, 0], next_obs=obs
+    )
+    assert fv.LSPI(fv.features_for(data), 6).weights.size <= len(data) / 8
+    assert fv.features_for(data, n_actions=1).n_features > len(data) / 8 / 6
+
+
+@pytest.mark.parametrize("gamma", [0.99, 0.999, 0.9999])
+def test_fitted_q_looks_as_far_ahead_as_gamma_asks(gamma):
+    data = fv.Transitions(obs=[0], action=[0], reward=[1], next_obs=[0])
+    model = fv.FittedQ(fv.OneHot(1), 1, gamma=gamma).fit(data)
+    assert model.converged
+    assert model.q_values(0)[0] == pytest.approx(1 / (1 - gamma), rel=1.1e-3)
+
+
+def test_fitted_q_says_when_its_values_never_settle():
+    # With no discount, staying for ever is worth more at each iteration.
+    data = fv.Transitions(
+        obs=[0, 0], action=[0, 1], reward=[1, 0], next_obs=[0, 0], terminated=[0, 1]
+    )
+    with pytest.warns(UserWarning, match="still moving"):
+        assert not fv.FittedQ(fv.OneHot(1), 2, gamma=1).fit(data).converged
+
+
+@each_method
+def test_it_explores_while_it_learns_and_acts_greedily_after(method):
+    cliff = fv.FiniteMDP.from_env("CliffWalking-v1")
+    for seed in range(3):
+        agent = method.for_env(cliff, seed=seed)
+        agent.learn(cliff, 20_000)
+        assert fv.evaluate(agent, cliff, episodes=1, max_steps=100).mean == -13
+        assert set(agent.act([36] * 200)) == {0}
+
+
+@each_method
+def test_it_explores_in_your_own_loop_too(method):
+    data = fv.Transitions(obs=[0], action=[0], reward=[0], next_obs=[0], terminated=[1])
+    for epsilon, tried in [(None, {0, 1}), (0, {0})]:
+        agent = method(fv.OneHot(1), 2, epsilon=epsilon, seed=0).fit(data)
+        assert {agent.begin(0) for _ in range(50)} == tried
+        assert {agent.step(0, agent.steps, False, False) for _ in range(50)} == tried
+        assert len(set(agent.act([0] * 50))) == 1

@@ -268,7 +268,7 @@ def test_bad_settings_are_named(kind):
         "gamma": [1.5, np.nan, "high"],
         "lam": [-0.1],
         "alpha": [-1, np.inf, lambda t: 1, fv.Anneal(1, -1, 5)],
-        "epsilon": [2, None],
+        "epsilon": [2, "high"] + [None] * (kind not in (fv.LSPI, fv.FittedQ)),
         "trace": ["spanish"],
         "seed": [-1, 0.5],
         "ridge": [-1, np.nan],

@@ -269,3 +269,18 @@ def test_tensors_are_loaded_by_name(tmp_path):
     assert_array_equal(loaded.q_values(np.ones(4)), agent.q_values(np.ones(4)))
     with pytest.raises(ValueError, match="weights"):
         agent.weights = agent.weights * 0 + 1e39
+
+
+@pytest.mark.once
+def test_a_convolutional_network_learns_the_same_in_any_unit_of_brightness(rng):
+    lit, actions = rng.integers(2, size=(41, 5, 5)), rng.integers(2, size=40)
+
+    def values(brightest, dtype):
+        images = (brightest * lit).astype(dtype)
+        data = fv.Transitions(obs=images[:-1], action=actions, reward=actions, next_obs=images[1:])
+        agent = fv.DQN((5, 5), 2, network="conv", obs_dtype=dtype, batch_size=8, seed=0)
+        return agent.fit(data, updates=20).q_values(images)
+
+    expected = values(1, np.float32)
+    for brightest, dtype in [(1, np.uint8), (255, np.uint8), (255, np.float32), (1, bool)]:
+        assert_array_equal(values(brightest, dtype), expected)

@@ -69,3 +69,12 @@ def test_train_draws_its_curve_and_checks_the_path_first(tmp_path):
     assert (tmp_path / "curve.PNG").read_bytes().startswith(b"\x89PNG")
     for bad in ("curve.doc", "missing/curve.png"):
         assert main([*train, str(tmp_path / bad), "--steps", "1e12"]) == 2
+
+
+def test_a_value_map_leaves_out_actions_that_the_log_lacks(ax, rng):
+    obs = rng.random((500, 2))
+    data = fv.Transitions(
+        obs=obs, action=[0] * 500, reward=[-3] * 500, next_obs=obs, terminated=[1] * 500
+    )
+    agent = fv.LSPI(fv.Polynomial([0, 0], [1, 1], degree=1), 2).fit(data)
+    assert_allclose(fv.plot.value_map(agent, [0, 0], [1, 1], ax=ax).images[0].get_array(), -3)

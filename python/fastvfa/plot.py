@@ -71,13 +71,14 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
 def value_map(
     learner: Any, low: ArrayLike, high: ArrayLike, *, dims: tuple[int, int] = (0, 1), ax: Any = None
 ) -> Any:
-    """The value, or an agent's best, over two dimensions. The rest stay at their middle."""
+    """The value over two dimensions, of an agent's greedy action. The rest stay at their middle."""
     states, extent = _plane(low, high, dims)
-    values = (
-        learner.q_values(states).max(axis=1)
-        if isinstance(learner, Agent)
-        else learner.predict(states)
-    )
+    if isinstance(learner, Agent):
+        # Not the greatest value, which may be that of an action that its log does not support.
+        chances = chances_in(learner, states, None, learner._actions)
+        values = (chances * learner.q_values(states)).sum(axis=1)
+    else:
+        values = learner.predict(states)
     if values.ndim > 1:
         raise ValueError("learner has several outputs; expected one")
     ax = _axes(ax)

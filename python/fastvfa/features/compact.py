@@ -15,11 +15,17 @@ ROWS_PER_WEIGHT = 8
 MOST_TILES = 10
 
 
-def features_for(data: Transitions, *, n_actions: int = 1) -> Features:
-    """A table if the observations are a few integers, or else tiles over their ranges."""
+def features_for(data: Transitions, *, n_actions: int | None = None) -> Features:
+    """A table if the observations are a few integers, or else tiles over their ranges.
+
+    Each action has weights of its own, so the more there are the fewer the features. By default
+    `n_actions` counts those in `data`; 1 suits a predictor.
+    """
     obs = instance_of(data, Transitions, "data", "a Transitions").obs
     if not isinstance(obs, np.ndarray) or not len(obs):
         raise ValueError("data must have rows of plain observations to choose features from")
+    if n_actions is None:
+        n_actions = 1 if data.action is None else len(np.unique(data.action))
     sample = np.concatenate([obs, data.next_obs[~data.terminated]]).astype(np.float64)
     whole = bool((sample == np.floor(sample)).all())
     return compact_features(sample, whole, len(data), at_least(n_actions, 1, "n_actions"))

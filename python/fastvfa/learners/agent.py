@@ -74,16 +74,20 @@ class Agent(TransitionLearner):
         return features_for_env(stage, read_seed(settings.get("seed")), cls._compact_features)
 
     @property
-    def epsilon(self) -> Scheduled:
+    def epsilon(self) -> Scheduled | None:
         """The chance of a random action: a number or a schedule."""
-        epsilon: Scheduled = self._settings["epsilon"]
+        epsilon: Scheduled | None = self._settings["epsilon"]
         return epsilon
 
     @epsilon.setter
-    def epsilon(self, epsilon: Scheduled) -> None:
-        epsilon, native = read_scheduled(epsilon, "epsilon")
+    def epsilon(self, epsilon: Scheduled | None) -> None:
+        epsilon, native = self._read_epsilon(epsilon)
         self._set_epsilon(native)
         self._settings["epsilon"] = epsilon
+
+    def _read_epsilon(self, epsilon: object) -> tuple[Scheduled | None, _core.Schedule]:
+        """As a setting, and as the core takes it."""
+        return read_scheduled(epsilon, "epsilon")
 
     def learn(
         self,

@@ -1,8 +1,9 @@
 """Action values and policies from logged rows, by least squares."""
 
 import copy
+import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,8 @@ from fastvfa.learners.least_squares import (
 from fastvfa.learners.policies import Policy, next_chances, with_next_actions
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
+
+T = TypeVar("T")
 
 
 class _BatchAgent(Agent):
@@ -186,10 +189,12 @@ def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
 
 
 class _Improving(Iterating, _BatchAgent):
-    """Never chooses, or bootstraps from, an action that its rows do not support in that state."""
+    """Never chooses, or bootstraps from, an action that its rows do not support in that state.
+
+    With `epsilon=None` it explores in `learn`, `begin` and `step`, and is greedy elsewhere.
+    """
 
     _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Estimator]]
-    _usual_iterations: ClassVar[int]
 
     def __init__(
         self,
@@ -199,15 +204,20 @@ class _Improving(Iterating, _BatchAgent):
         gamma: float = defaults.GAMMA,
         ridge: float | None = None,
         max_iterations: int | None = None,
-        tolerance: float = 1e-5,
+        tolerance: float | None = None,
         solver: str = "auto",
-        epsilon: Scheduled = 0.0,
+        epsilon: Scheduled | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
         n_actions = _core.read_integer(n_actions, "n_actions")
-        most = self._usual_iterations if max_iterations is None else max_iterations
-        options, settings = read_iteration(ridge, most, tolerance, solver)
+        most, fine = self._usual_limits(_core.read_number(gamma, "gamma"))
+        options, settings = read_iteration(
+            ridge,
+            most if max_iterations is None else max_iterations,
+            fine if tolerance is None else tolerance,
+            solver,
+        )
         super().__init__(
             type(self)._make(read_features(features), n_actions, options),
             features=features,
@@ -219,6 +229,38 @@ class _Improving(Iterating, _BatchAgent):
             action_start=action_start,
             seed=seed,
         )
+
+    @staticmethod
+    def _usual_limits(gamma: float) -> tuple[int, float]:
+        """The default `max_iterations` and `tolerance`."""
+        raise NotImplementedError
+
+    def _read_epsilon(self, epsilon: object) -> tuple[Scheduled | None, _core.Schedule]:
+        if epsilon is None:
+            return None, super()._read_epsilon(0)[1]
+        return super()._read_epsilon(epsilon)
+
+    def begin(self, *arguments: Any, **options: Any) -> int:
+        """Start an episode, and return the action to take."""
+        return self._exploring(super().begin, *arguments, **options)
+
+    def step(self, *arguments: Any, **options: Any) -> int | None:
+        """Learn from the outcome, and return the next action, or None at an episode's end."""
+        return self._exploring(super().step, *arguments, **options)
+
+    def learn(self, *arguments: Any, **options: Any) -> History:
+        """Act and learn, on a solution that it renews each time its rows have grown by half."""
+        return self._exploring(super().learn, *arguments, **options)
+
+    def _exploring(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """A fitted policy should be greedy, but a greedy learner would never try another action."""
+        if getattr(self, "epsilon", 0) is not None:  # the core refuses one that was never built
+            return call(*arguments, **options)
+        self._set_epsilon(defaults.BATCH_EPSILON._native)
+        try:
+            return call(*arguments, **options)
+        finally:
+            self.epsilon = self.epsilon  # which a callback may have assigned
 
     def supported(self, obs: Any) -> NDArray[np.bool_]:
         """For each action, whether the rows show it near this observation, or each of a batch."""
@@ -243,14 +285,34 @@ class LSPI(_Improving):
     """
 
     _make = _core.lspi
-    _usual_iterations = 20
+
+    @staticmethod
+    def _usual_limits(gamma: float) -> tuple[int, float]:
+        return 20, 1e-5
 
 
 class FittedQ(_Improving):
     """Regresses on r + γ·max q′, over and over (Ernst, Geurts and Wehenkel 2005).
 
-    Each of up to `max_iterations` (2,000) looks one step further ahead.
+    Each iteration looks one step further ahead, so the default `max_iterations` and `tolerance`
+    follow the horizon, 1 / (1 − γ).
     """
 
     _make = _core.fitted_q
-    _usual_iterations = 2000
+
+    @staticmethod
+    def _usual_limits(gamma: float) -> tuple[int, float]:
+        horizon = min(max(1 / (1 - gamma), 100), 1e7) if gamma < 1 else 1000
+        # An iteration that moves the values by ε leaves them ε·horizon from their limit.
+        return 20 * round(horizon), 1e-3 / round(horizon)
+
+    def fit(self, data: Transitions) -> Self:
+        """Start from scratch and iterate on these rows."""
+        super().fit(data)
+        if not self.converged and self.max_iterations >= self._usual_limits(self.gamma)[0]:
+            warnings.warn(
+                f"FittedQ's values were still moving after {self.iterations:,} iterations; lower "
+                "gamma, or raise ridge or max_iterations",
+                stacklevel=2,
+            )
+        return self

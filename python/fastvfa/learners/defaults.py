@@ -6,6 +6,8 @@ from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
 GAMMA = 0.99
 EPSILON = Decay(0.2, 0.01, 100_000)
+# Least squares is off-policy and chooses only actions that it has tried, so it starts at random.
+BATCH_EPSILON = Decay(1, 0.05, 5_000)
 FIRST_FRACTION = 0.3
 # Returns do not move as the values do, so a table of them may fall almost as a plain mean does.
 AVERAGING_STEP = _core.StepSize(Decay(1, 1e-6, 2)._native, _core.StepKind.per_visit)

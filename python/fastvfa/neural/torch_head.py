@@ -58,8 +58,7 @@ def read_module(
             "fastvfa.load(path, network=module)"
         )
     if network == "conv":
-        scale = 255 if given["obs_dtype"] == "uint8" else 1
-        return ConvNet(shape, given["n_actions"], scale=scale, dueling=given["dueling"], seed=seed)
+        return ConvNet(shape, given["n_actions"], dueling=given["dueling"], seed=seed)
     if isinstance(network, dict):  # a ConvNet, from a file
         return ConvNet(shape, given["n_actions"], **network)
     module = instance_of(network, torch.nn.Module, "network", "a torch.nn.Module, 'conv' or None")

@@ -39,16 +39,19 @@ class ConvNet(nn.Module):
     """Action values from images: (H, W), (C, H, W), (H, W, C), or a stack with channels.
 
     Channels are last if that axis is shorter than the third from last. Inputs are divided by
-    `scale`. Images of 36 pixels a side or more get the network of Mnih and others (2015), and
-    smaller ones the single layer of Young and Tian (2019).
+    `scale`, or by default by the largest pixel that it has been trained on. Images of 36 pixels a
+    side or more get the network of Mnih and others (2015), and smaller ones the single layer of
+    Young and Tian (2019).
     """
+
+    largest: torch.Tensor
 
     def __init__(
         self,
         obs_shape: Shape,
         n_actions: int,
         *,
-        scale: float = 255.0,
+        scale: float | None = None,
         dueling: bool = False,
         seed: int | None = None,
     ) -> None:
@@ -56,9 +59,9 @@ class ConvNet(nn.Module):
         shape, n_actions = read_shape(obs_shape, "obs_shape"), at_least(n_actions, 1, "n_actions")
         if len(shape) not in (2, 3, 4):
             raise ValueError(f"obs_shape is {shape}; a convolutional network needs an image")
-        if not 0 < scale < math.inf:
-            raise ValueError(f"scale must be a positive number, got {scale}")
-        self.settings = {"scale": float(scale), "dueling": bool(dueling)}
+        if scale is not None and not 0 < scale < math.inf:
+            raise ValueError(f"scale must be a positive number or None, got {scale}")
+        self.settings = {"scale": scale and float(scale), "dueling": bool(dueling)}
         self.stack_shape = (1,) * (4 - len(shape)) + shape
         frames, *image = self.stack_shape
         self.channels_last = image[2] < image[0]
@@ -74,6 +77,7 @@ class ConvNet(nn.Module):
         widths = [channels * math.prod(sides), 512 if large else 128, n_actions + dueling]
         self.layers = nn.Sequential(*layers, nn.Flatten(), *_dense(widths, dueling))
         self._draw_parameters(read_seed(seed))
+        self.register_buffer("largest", torch.zeros(()))
 
     def _draw_parameters(self, seed: int | None) -> None:
         """As PyTorch would, but from a generator of its own."""
@@ -86,10 +90,21 @@ class ConvNet(nn.Module):
                     nn.init.uniform_(parameter, -bound, bound, generator=generator)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        images = images.reshape(-1, *self.stack_shape) / self.settings["scale"]
+        images = images.reshape(-1, *self.stack_shape)
+        images = images / (self.settings["scale"] or self._seen_scale(images))
         images = (images.movedim(4, 2) if self.channels_last else images).flatten(1, 2)
         values: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
         return values
+
+    @torch.no_grad()
+    def _seen_scale(self, images: torch.Tensor) -> torch.Tensor:
+        """Neither the type nor the declared bounds tell bytes of 0 and 1 from those up to 255."""
+        own = images.abs().amax(dim=(1, 2, 3, 4), keepdim=True)
+        if self.training and len(own):
+            self.largest.clamp_(min=own.max())
+        # Until training has met one as bright, an image is its own scale.
+        scale = torch.maximum(own, self.largest)
+        return torch.where(scale > 0, scale, 1)
 
 
 def perceptron(
