@@ -18,7 +18,7 @@ with open("pendulum.csv", "w", newline="") as file:
 data = fv.Transitions.from_table(
     "pendulum.csv", obs=["angle", "speed"], action="push", episode="trial", terminated="fell"
 )
-features = fv.features_for(data)
+features = fv.features_for(data, n_actions=3)
 
 # Learn on half the episodes and judge on the rest, or the policy would look better than it is.
 odd = data.starts.cumsum() % 2 == 1

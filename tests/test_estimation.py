@@ -20,21 +20,22 @@ def problem(seed):
     )
 
 
-def estimate(data, policy=None, **options):
-    return fv.estimate_value(
-        data, features=fv.OneHot(6), gamma=GAMMA, policy=policy, seed=0, **options
-    )
+def estimate(data, policy=None, features=None):
+    features = features or fv.OneHot(6)
+    return fv.estimate_value(data, features=features, gamma=GAMMA, policy=policy, seed=0)
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("logged", [True, False])
-def test_the_interval_holds_the_truth_95_times_in_100(logged):
+@pytest.mark.parametrize(
+    ("logged", "features"),
+    [(True, fv.OneHot(6)), (False, fv.OneHot(6)), (False, fv.Fourier(0, 5, order=5))],
+)
+def test_the_interval_holds_the_truth_95_times_in_100(logged, features):
     hits = []
     for seed in range(600):
         env, value_of = problem(seed % 25)
-        found = estimate(
-            fv.collect(env, steps=1000, seed=seed), None if logged else TARGET.__getitem__
-        )
+        data = fv.collect(env, steps=1000, seed=seed)
+        found = estimate(data, None if logged else TARGET.__getitem__, features)
         truth = value_of(np.full((6, 3), 1 / 3) if logged else np.eye(3)[TARGET])
         hits.append(found.low <= truth <= found.high)
     assert 0.92 <= np.mean(hits) <= 0.98
@@ -91,12 +92,12 @@ def test_sparse_and_dense_and_large_features_agree():
     large = fv.estimate_value(data, features=fv.OneHot(3000), gamma=0.5, policy=lambda _: 1, seed=0)
     assert large.low < 2 / 3 < large.high < large.low + 0.1
     data = fv.collect("ChainWalk4-v0", steps=2000, seed=0)
-    table, cubic = (
+    sparse, cubic = (
         fv.estimate_value(data, features=f, policy=lambda _: 1, seed=0)
-        for f in (fv.OneHot(4), fv.Polynomial(0, 3, degree=3))
+        for f in (fv.Concat(fv.OneHot(4)), fv.Polynomial(0, 3, degree=3))
     )
     assert (cubic.value, cubic.low, cubic.high) == pytest.approx(
-        (table.value, table.low, table.high), rel=1e-4
+        (sparse.value, sparse.low, sparse.high), rel=1e-4
     )
 
 
@@ -128,3 +129,24 @@ def test_shuffled_rows_are_refused(rng, policy):
     data = fv.collect(problem(0)[0], steps=1000, seed=0)
     with pytest.raises(ValueError, match=r"row \d+: obs is not the next_obs"):
         estimate(data[rng.permutation(len(data))], policy)
+
+
+@pytest.mark.parametrize("chances", [np.eye(3)[TARGET], 0.7 * np.eye(3)[TARGET] + 0.1])
+def test_following_the_log_does_not_bias_exact_features(chances):
+    env, value_of = problem(2)
+    data = fv.collect(env, steps=200_000, seed=0)
+    found = estimate(data, chances.__getitem__, fv.Fourier(0, 5, order=5))
+    assert found.low < value_of(chances) < found.high < found.low + 0.1
+
+
+@pytest.mark.once
+def test_coarse_tiles_give_a_near_estimate_and_an_interval_that_allows_for_them():
+    agent = fv.Sarsa.for_env("MountainCar-v0", seed=0)
+    agent.learn("MountainCar-v0", 300_000)
+    agent.epsilon = 0.3
+    data = fv.collect("MountainCar-v0", steps=60_000, policy=agent, seed=0)
+    found = fv.estimate_value(data, features=fv.features_for(data), policy=agent, seed=0)
+    lengths = fv.evaluate(agent, "MountainCar-v0", episodes=500, seed=0).lengths
+    truth = -np.mean(1 - 0.99**lengths) / 0.01
+    assert found.low < truth < found.high
+    assert found.value == pytest.approx(truth, rel=0.04)

@@ -11,8 +11,9 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, instance_of, read_seed
 from fastvfa.data.order import require_time_order
 from fastvfa.data.transitions import Transitions, take
+from fastvfa.estimation.runs import joined_runs
 from fastvfa.estimation.target import target_chances
-from fastvfa.features import Features
+from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSTDQ
@@ -28,7 +29,8 @@ class ValueEstimate:
     """The discounted value of the log's start states, within the interval from `low` to `high`.
 
     `logged_return` is the mean discounted return of the episodes as they were logged. `coverage`
-    is how far, from 0 to 1, the log shows the policy's actions in the logged states.
+    is how far, from 0 to 1, the log shows the policy's actions in the logged states. `episodes`
+    counts those that the interval rests on.
     """
 
     value: float
@@ -37,6 +39,25 @@ class ValueEstimate:
     coverage: float
     logged_return: float
     episodes: int
+
+
+@dataclass(frozen=True)
+class _Goal:
+    """An episode's value is what it banked, plus for some `episodes` Σ amounts·q(obs)."""
+
+    starts: Integers
+    banked: Floats
+    episodes: Integers
+    obs: Any
+    amounts: Floats
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    value: float
+    per_episode: Floats  # its own value, and its rows' effect on the others
+    overshoot: float  # how far values that no return could have might move it
+    lost: float  # the share of the policy's future that leaves the log
 
 
 class _AuditedLSTDQ(LSTDQ):
@@ -53,12 +74,12 @@ def estimate_value(
     confidence: float = 0.95,
     ridge: float | None = None,
 ) -> ValueEstimate:
-    """Estimate a policy's value by LSTD-Q, which needs no logged probabilities.
+    """Estimate a policy's value by multi-step LSTD-Q, which needs no logged probabilities.
 
     `policy` is None for the logged one; an agent, taken as greedy; a function from an observation
     to an action or to each action's chance; or a column with one of those for each row.
-    The interval covers the luck of the log and the actions that it lacks. It does not cover
-    features that cannot represent the values, or causes of the logged actions that were not logged.
+    The interval covers the luck of the log, the actions that it lacks, and as much of the features'
+    error as the log shows. It does not cover causes of the logged actions that were not logged.
     """
     starts = np.flatnonzero(instance_of(data, Transitions, "data", "a Transitions").starts)
     if data.reward.ndim > 1:
@@ -79,53 +100,69 @@ def estimate_value(
     model = _AuditedLSTDQ(
         features, len(actions), gamma=gamma, ridge=ridge, action_start=actions.start
     )
-    discount = np.full(len(data), model.gamma) if data.discount is None else data.discount
-    weight = after.sum(axis=1) * (1 if data.rho is None else data.rho)
-    taken = np.arange(len(data)), np.asarray(data.action) - actions.start
-    worst, best = _return_range(data, discount.max())
-
-    limits = (worst, best) if discount.max() < 1 else (-np.inf, np.inf)
     model._check_solvable(data)
-    next_values, bound = _fit_within(model, data._with(discount=discount), after, limits)
+    discount = np.full(len(data), model.gamma) if data.discount is None else data.discount
+    data = data._with(discount=discount)
+    worst, best = _return_range(data, discount.max())
+    limits = (worst, best) if discount.max() < 1 else (-np.inf, np.inf)
 
-    # An episode's value is what was banked, plus the model's values of one state. The logged
-    # policy banks its own rewards, and needs the model only where an episode was cut off.
     returns, remaining = _discounted_returns(data.reward, discount, starts)
-    banked, episodes = np.zeros(len(starts)), np.arange(len(starts))
-    asked, amounts = take(data.obs, starts), here[starts]
     if policy is None and len(actions) == 1 and data.rho is None:
+        # The logged policy banks its own rewards, and needs the model only where it was cut off.
         last = np.r_[starts[1:], len(data)] - 1
-        banked, episodes = returns.copy(), np.flatnonzero(~data.terminated[last])
-        asked, amounts = take(data.next_obs, last[episodes]), remaining[episodes, None]
-    banked[episodes] += (amounts * _values(model, asked)).sum(axis=1)
-    start_values = np.clip(banked, *limits)
-    if abs(start_values.mean()) > 10 * max(best - worst, np.abs(returns).max()) > 0:
+        cut = np.flatnonzero(~data.terminated[last])
+        goal = _Goal(starts, returns, cut, take(data.next_obs, last[cut]), remaining[cut, None])
+    else:
+        every = np.arange(len(starts))
+        goal = _Goal(starts, np.zeros(len(starts)), every, take(data.obs, starts), here[starts])
+
+    found = one_step = _estimate(model, data, after, goal, limits)
+    # A table has no error for runs to save, and a ratio weighs one row, not a run of them.
+    if not isinstance(features, OneHot) and data.rho is None:
+        found = _estimate(model, *joined_runs(data, after, actions), goal, limits)
+    value = found.value
+    if abs(value) > 10 * max(best - worst, np.abs(returns).max()) > 0:
         raise ValueError("with gamma = 1, the policy's episodes seem never to end; lower gamma")
-    errors = data.reward + discount * bound - _values(model, data.obs)[taken]
-    # Errors on the rows that were fitted are smaller than new ones, the more so the more weights.
-    errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(data), 0.5))
-    doubt = (here * _core.doubts(model, data.obs, True)).sum(axis=1)
-    asked_doubt = (amounts * _core.doubts(model, asked, True)).sum() / len(starts)
-    next_doubt = _in_next_states(data, after, lambda obs: _core.doubts(model, obs, True))
 
-    # How much each row's error moves the estimate: the policy's discounted visits, per logged one.
-    shares = _core.influence(model, asked, amounts / len(starts))
-    model.weights = shares.reshape(model._weights_shape)
-    visits = weight * _values(model, data.obs)[taken]
-    margins = _margins(
-        start_values + len(starts) * np.add.reduceat(visits * errors, starts), confidence, rng
-    )
-
-    # Overshoot is the part of the features' error that can be seen. And where the policy leaves
-    # the log, anything could happen.
-    onward = np.abs(visits) * discount
-    margins += onward @ np.abs(next_values - bound)
-    lost = min(asked_doubt + onward @ next_doubt, 1)
-    value = float(start_values.mean())
+    # With exact features the two would differ only by luck, so the rest is the features' error.
+    luck = _margins(found.per_episode - one_step.per_episode, confidence, rng).max()
+    bias = max(abs(value - one_step.value) - luck, 0) + found.overshoot
+    margins = _margins(found.per_episode, confidence, rng) + bias
+    # Where the policy leaves the log, anything could happen.
     unknown = np.array([worst - max(value, 0), best - min(value, 0)])
-    low, high = np.clip(value + margins * [-1, 1] + lost * unknown, *limits).tolist()
+    low, high = np.clip(value + margins * [-1, 1] + found.lost * unknown, *limits).tolist()
+    doubt = (here * _core.doubts(model, data.obs, True)).sum(axis=1)
     return ValueEstimate(
         value, low, high, float(1 - doubt.mean()), float(returns.mean()), len(starts)
+    )
+
+
+def _estimate(
+    model: LSTDQ, rows: Transitions, after: Floats, goal: _Goal, limits: tuple[float, float]
+) -> _Estimate:
+    next_values, bound = _fit_within(model, rows, after, limits)
+    discount, episodes = np.asarray(rows.discount), len(goal.starts)
+    taken = np.arange(len(rows)), np.asarray(rows.action) - model._actions.start
+    values = goal.banked.copy()
+    values[goal.episodes] += (goal.amounts * _values(model, goal.obs)).sum(axis=1)
+    values = np.clip(values, *limits)
+    errors = rows.reward + discount * bound - _values(model, rows.obs)[taken]
+    # Errors on the rows that were fitted are smaller than new ones, the more so the more weights.
+    errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(rows), 0.5))
+    first_doubt = (goal.amounts * _core.doubts(model, goal.obs, True)).sum() / episodes
+    next_doubt = _in_next_states(rows, after, lambda obs: _core.doubts(model, obs, True))
+
+    # How much each row's error moves the estimate: the policy's discounted visits, per logged one.
+    shares = _core.influence(model, goal.obs, goal.amounts / episodes)
+    model.weights = shares.reshape(model._weights_shape)
+    weight = after.sum(axis=1) * (1 if rows.rho is None else rows.rho)
+    visits = weight * _values(model, rows.obs)[taken]
+    onward = np.abs(visits) * discount
+    return _Estimate(
+        value=float(values.mean()),
+        per_episode=values + episodes * np.add.reduceat(visits * errors, goal.starts),
+        overshoot=float(onward @ np.abs(next_values - bound)),
+        lost=min(first_doubt + onward @ next_doubt, 1),
     )
 
 
