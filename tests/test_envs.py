@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from fastvfa.envs.registry import NATIVE
 from streams import random_mdp
 
 TWINS = ["MountainCar-v0", "CartPole-v1", "Acrobot-v1"]
@@ -57,7 +58,7 @@ def test_twins_agree_far_from_the_usual_states(rng, env_id):
 
 
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize("env", [*map(fv.envs.make, fv.envs.NATIVE)], ids=type)
+@pytest.mark.parametrize("env", [*map(fv.envs.make, NATIVE)], ids=type)
 def test_native_environments_keep_gymnasiums_contract(env):
     check_env(env, skip_render_check=True)
     env.reset(seed=0)

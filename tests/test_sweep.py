@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 from fastvfa.cli import main
-from fastvfa.sweeps.run import Job
+from fastvfa.sweeps.job import Job
 
 pytestmark = pytest.mark.once
 SHARED = fv.envs.CartPole()

@@ -10,8 +10,8 @@ from fastvfa._arguments import Floats, floats, import_extra, instance_of, one_of
 from fastvfa.interaction.history import History
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.policies import chances_in
+from fastvfa.sweeps.job import CURVE_POINTS, curve
 from fastvfa.sweeps.result import SweepResult, mean_interval
-from fastvfa.sweeps.run import CURVE_POINTS, curve
 
 matplotlib = import_extra("matplotlib", "plot")
 

@@ -47,7 +47,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         buffers.BaseBuffer.__init__(self, size, observation_space, action_space, device, n_envs)
         self.optimize_memory_usage = optimize_memory_usage
         self.handle_timeout_termination = handle_timeout_termination
-        self.ring = replay.ReplayBuffer(
+        self._ring = replay.ReplayBuffer(
             size * n_envs,
             self.obs_shape,
             obs_dtype=np.dtype(observation_space.dtype),
@@ -80,25 +80,25 @@ class ReplayBuffer(buffers.ReplayBuffer):
         obs, next_obs, done = obs.reshape(shape), next_obs.reshape(shape), done.astype(bool)
         if self._last_obs is not None:
             for env in np.flatnonzero((obs != self._last_obs).reshape(self.n_envs, -1).any(axis=1)):
-                self.ring.end_episode(int(env))
+                self._ring.end_episode(int(env))
         terminated = done
         if self.handle_timeout_termination and done.any():
             terminated = done & [not info.get("TimeLimit.truncated") for info in infos]
-        self.ring.add(obs, action.reshape(self.n_envs, -1), reward, next_obs, terminated, done)
-        if self.ring.n_step > 1:
+        self._ring.add(obs, action.reshape(self.n_envs, -1), reward, next_obs, terminated, done)
+        if self._ring.n_step > 1:
             self._last_obs = next_obs.copy()
         self.pos = (self.pos + 1) % self.buffer_size
         self.full |= self.pos == 0
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
-        batch = self.ring.sample(batch_size)
+        batch = self._ring.sample(batch_size)
         columns: list[Any] = [
             self._normalize_obs(batch.obs, env),
             batch.action,
             self._normalize_obs(batch.next_obs, env),
             batch.terminated.astype(np.float32)[:, None],
             self._normalize_reward(batch.reward[:, None], env),
-            *[batch.discount[:, None]] * (self.ring.n_step > 1),
+            *[batch.discount[:, None]] * (self._ring.n_step > 1),
         ]
         tensors = map(torch.from_numpy, columns)
         on_cpu = self.device.type == "cpu"
@@ -106,7 +106,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     def reset(self) -> None:
         super().reset()
-        self.ring, self._last_obs = replay.ReplayBuffer(**self.ring._settings), None
+        self._ring, self._last_obs = replay.ReplayBuffer(**self._ring._settings), None
 
 
 def _global_seed() -> int:

@@ -25,7 +25,7 @@ from fastvfa.data.tables.sources import check_not_a_source
 from fastvfa.estimation import FEWEST_EPISODES
 from fastvfa.features.compact import compact_features, usual_range
 from fastvfa.learners import defaults
-from fastvfa.learners.base import ENDLESS, TransitionLearner
+from fastvfa.learners.base import TransitionLearner
 from fastvfa.progress import stages
 from fastvfa.saving.atomic import check_writable
 
@@ -121,8 +121,7 @@ def _fit(options: argparse.Namespace) -> None:
             settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
         plain = method is fv.NeuralTD and options.features is None
         model = method(len(options.obs) if plain else features, **settings)
-        if np.any(model.gamma == 1) and not log.terminations:
-            raise ValueError(ENDLESS)
+        model._check_values_end(log.terminations > 0)  # no one chunk can tell
         for chunk in log.chunks(CHUNK_ROWS):
             show(f"fitting: {model.steps:,} of {log.rows:,} rows")
             model.partial_fit(chunk)

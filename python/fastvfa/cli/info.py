@@ -10,6 +10,7 @@ import fastvfa as fv
 from fastvfa import _core, _isa
 from fastvfa.cli.control import AGENTS
 from fastvfa.cli.options import AddParser, add_json, report
+from fastvfa.envs.registry import NATIVE
 
 
 def add_info(add_parser: AddParser) -> None:
@@ -28,7 +29,7 @@ def _info(options: argparse.Namespace) -> None:
         "numpy": np.__version__,
         "gymnasium": gymnasium.__version__,
         "agents": list(AGENTS),
-        "native_environments": list(fv.envs.NATIVE),
+        "native_environments": list(NATIVE),
     }
     lines = [
         f"{name.replace('_', ' ') + ':':21}{', '.join(fact) if isinstance(fact, list) else fact}"

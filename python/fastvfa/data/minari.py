@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastvfa._arguments import import_extra
 from fastvfa.data.transitions import Transitions
+from fastvfa.interaction.spaces import flat_rows
 
 
 def read_minari(dataset_or_id: Any) -> Transitions:
@@ -19,10 +20,8 @@ def read_minari(dataset_or_id: Any) -> Transitions:
         raise TypeError(
             f"dataset_or_id must be a MinariDataset or its id, got {type(dataset).__name__}"
         )
-    # Continuous actions are left out; a predictor does not need them.
-    discrete = isinstance(dataset.action_space, Discrete)
     episodes = [
-        _columns(episode, discrete) for episode in dataset.iterate_episodes() if len(episode)
+        _columns(episode, dataset) for episode in dataset.iterate_episodes() if len(episode)
     ]
     if not episodes:
         raise ValueError("the data set has no steps")
@@ -32,8 +31,8 @@ def read_minari(dataset_or_id: Any) -> Transitions:
     return Transitions(**columns)
 
 
-def _columns(episode: Any, discrete: bool) -> dict[str, NDArray[Any]]:
-    obs = _flattened(episode.observations)
+def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
+    obs = flat_rows(dataset.observation_space, episode.observations)
     if len(obs) != len(episode) + 1:
         raise ValueError(
             f"episode {episode.id} has {len(obs)} observations for {len(episode)} steps; "
@@ -48,13 +47,6 @@ def _columns(episode: Any, discrete: bool) -> dict[str, NDArray[Any]]:
         "terminated": episode.terminations,
         "truncated": truncated,
     }
+    # Continuous actions are left out; a predictor does not need them.
+    discrete = isinstance(dataset.action_space, Discrete)
     return {**columns, "action": episode.actions} if discrete else columns
-
-
-def _flattened(observations: Any) -> NDArray[Any]:
-    """Minari stores a tuple or dict of columns. The features read it in order, by sorted key."""
-    if isinstance(observations, dict):
-        observations = tuple(observations[key] for key in sorted(observations))
-    if not isinstance(observations, tuple):
-        return np.asarray(observations)
-    return np.hstack([part.reshape(len(part), -1) for part in map(_flattened, observations)])

@@ -3,18 +3,15 @@
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
-from fastvfa.envs.native import NativeEnv
-from fastvfa.envs.registry import NATIVE, make
+from fastvfa.envs.registry import make
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 
 __all__ = [
-    "NATIVE",
     "Acrobot",
     "CartPole",
     "CompiledEnv",
     "FiniteMDP",
     "MountainCar",
-    "NativeEnv",
     "NoisyPendulum",
     "baird",
     "boyan_chain",

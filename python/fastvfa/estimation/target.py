@@ -9,7 +9,7 @@ from fastvfa._arguments import Floats
 from fastvfa.data.transitions import Transitions, each_row, take
 from fastvfa.features import ActionInput, Features
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.policies import as_chances, chances_in, next_chances, numbered
+from fastvfa.learners.policies import chances_in, next_chances, numbered, read_chances
 
 
 def target_chances(
@@ -40,13 +40,13 @@ def target_chances(
         asked = [*each_row(data.obs), *each_row(take(data.next_obs, going))]
         choices = numbered([policy(obs) for obs in asked], data.action_names)
         actions = _action_range(data, choices)
-        here, later = np.split(as_chances(choices, actions, "the policy's actions"), [len(data)])
+        here, later = np.split(read_chances(choices, actions, "the policy's actions"), [len(data)])
         after = np.zeros_like(here)
         after[going] = later
     else:
         choices = data.action if policy is None else _column(policy, data)
         actions = _action_range(data, choices)
-        here = as_chances(choices, actions, "the policy's actions")
+        here = read_chances(choices, actions, "the policy's actions")
         after = np.roll(here, -1, axis=0) * ~np.roll(data.starts, -1)[:, None]
     after[data.terminated] = np.eye(len(actions))[0]
     return data, actions, here, after

@@ -1,8 +1,8 @@
 """Feature maps: from an observation to the vector that a learner is linear in."""
 
 from fastvfa.features.base import Bias, Concat, Features
-from fastvfa.features.bases import RBF, Fourier, Polynomial
 from fastvfa.features.binary import OneHot, TileCoder
+from fastvfa.features.dense import RBF, Fourier, Polynomial
 from fastvfa.features.inputs import ActionInput, DenseInput, SparseInput
 
 __all__ = [

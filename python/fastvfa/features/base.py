@@ -27,7 +27,7 @@ class Bias(Features):
 
 
 class Concat(Features):
-    """Several maps of the same observation, side by side."""
+    """Several maps of the same observation, side by side. `parts` lists them, in order."""
 
     parts = Setting[list[Features]]()
 

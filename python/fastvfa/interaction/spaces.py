@@ -23,8 +23,7 @@ class FlatSpace:
 
 def flat_space(space: spaces.Space[Any]) -> FlatSpace:
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        inner = space.spaces if isinstance(space, spaces.Tuple) else _by_sorted_key(space)
-        parts = [flat_space(part) for part in inner]
+        parts = [flat_space(space[key]) for key in _keys(space)]
         if not parts:
             raise ValueError(f"the observation space {space} is empty")
         low = np.concatenate([part.low for part in parts])
@@ -57,5 +56,14 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
     )
 
 
-def _by_sorted_key(space: spaces.Dict) -> list[spaces.Space[Any]]:
-    return [space[key] for key in sorted(space.spaces)]
+def flat_rows(space: spaces.Space[Any], batch: Any) -> NDArray[Any]:
+    """A row for each observation, where a Tuple's or a Dict's batch has a column for each part."""
+    if not isinstance(space, spaces.Tuple | spaces.Dict):
+        return np.asarray(batch)
+    parts = [flat_rows(space[key], batch[key]) for key in _keys(space)]
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
+
+
+def _keys(space: Any) -> list[Any]:
+    """In the order that the core reads the parts."""
+    return sorted(space.spaces) if isinstance(space, spaces.Dict) else [*range(len(space))]

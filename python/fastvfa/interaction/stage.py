@@ -12,7 +12,8 @@ from gymnasium.vector import VectorEnv
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words
-from fastvfa.envs import NativeEnv, make
+from fastvfa.envs import make
+from fastvfa.envs.native import NativeEnv
 from fastvfa.features import OneHot
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers
-from fastvfa.envs import NATIVE
+from fastvfa.envs.registry import NATIVE
 from fastvfa.interaction.history import History
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.vector_learning import VectorRun

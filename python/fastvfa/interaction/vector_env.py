@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats
+from fastvfa.interaction.spaces import flat_rows
 from fastvfa.interaction.stage import Stage
 
 Flags: TypeAlias = NDArray[np.bool_]
@@ -101,7 +102,7 @@ class Pool:
     def _rows(self, obs: Any) -> NDArray[Any]:
         """A copy, since the environments may write over theirs."""
         if isinstance(self._space, spaces.Tuple | spaces.Dict):
-            return np.hstack([*_columns(self._space, obs)])
+            return flat_rows(self._space, obs)
         rows = np.array(_core.read_real_array(obs, "the environments' observations"))
         if rows.shape[:1] != (self.size,):
             raise ValueError(
@@ -133,12 +134,3 @@ class Pool:
 
 def _merged(chosen: Flags, new: NDArray[Any], old: NDArray[Any]) -> NDArray[Any]:
     return np.where(chosen, new.T, old.T).T
-
-
-def _columns(space: spaces.Space[Any], obs: Any) -> Iterator[NDArray[Any]]:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        keys: Any = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
-        for key in keys:
-            yield from _columns(space[key], obs[key])
-    else:
-        yield np.reshape(obs, (len(obs), -1))

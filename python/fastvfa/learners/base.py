@@ -12,7 +12,9 @@ from fastvfa.features import ActionInput, Features
 from fastvfa.saving import Saveable, Setting, State
 
 MOST_OUTPUTS = 1_000_000
-ENDLESS = "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
+
+#: The `lam` of a method that takes whole returns, for which it is no setting.
+ALWAYS_ONE: Any = property(lambda self: 1.0)
 
 
 class Learner(Saveable, _core.Learner):
@@ -81,9 +83,14 @@ class Learner(Saveable, _core.Learner):
 
     def _check_solvable(self, data: Transitions) -> None:
         """The default ridge would pass off an endless sum as a huge, definite value."""
-        endless = self._settings.get("ridge", 0) is None and self.gamma == 1
-        if endless and data.discount is None and not data.terminated.any() and data.reward.any():
-            raise ValueError(ENDLESS)
+        if self._settings.get("ridge", 0) is None and data.discount is None and data.reward.any():
+            self._check_values_end(bool(data.terminated.any()))
+
+    def _check_values_end(self, some_terminate: bool) -> None:
+        if np.any(self.gamma == 1) and not some_terminate:
+            raise ValueError(
+                "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
+            )
 
     def _names_with(
         self, other: "Transitions | Learner"

@@ -14,7 +14,9 @@ AVERAGING_STEP = _core.StepSize(Decay(1, 1e-6, 2)._native, _core.StepKind.per_vi
 NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core.StepKind.relative)
 
 
-def control_lambda(features: Features) -> float:
+def control_lambda(lam: float | None, features: Features) -> float:
+    if lam is not None:
+        return lam
     # A table represents the values exactly, so a long trace adds noise and removes no bias.
     return 0.5 if isinstance(features, OneHot) else 0.9
 

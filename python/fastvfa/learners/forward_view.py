@@ -9,7 +9,7 @@ from fastvfa import _core
 from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent, agent_settings
-from fastvfa.learners.base import Predictor
+from fastvfa.learners.base import ALWAYS_ONE, Predictor
 from fastvfa.learners.stepped import Stepped
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
@@ -51,7 +51,7 @@ class _ForwardView(Stepped):
 class MonteCarlo(_ForwardView, Predictor):
     """At the episode's end, w += α(G − v)x for every visit (Sutton and Barto, §9.3)."""
 
-    lam: Any = property(lambda self: 1.0)
+    lam = ALWAYS_ONE
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class MonteCarlo(_ForwardView, Predictor):
 class NStepTD(_ForwardView, Predictor):
     """Moves a state towards `n` rewards and the value after them (Sutton and Barto, §9.4)."""
 
-    lam: Any = property(lambda self: 1.0)
+    lam = ALWAYS_ONE
     n = Setting[int]()
 
     def __init__(
@@ -104,7 +104,7 @@ class LambdaReturn(_ForwardView, Predictor):
 class MonteCarloControl(_ForwardView, Agent):
     """`MonteCarlo` on the values of actions, under its own ε-greedy policy."""
 
-    lam: Any = property(lambda self: 1.0)
+    lam = ALWAYS_ONE
 
     def __init__(
         self,
@@ -124,7 +124,7 @@ class MonteCarloControl(_ForwardView, Agent):
 class NStepSarsa(_ForwardView, Agent):
     """`NStepTD` on the values of actions (Sutton and Barto, §10.2)."""
 
-    lam: Any = property(lambda self: 1.0)
+    lam = ALWAYS_ONE
     n = Setting[int]()
 
     def __init__(
@@ -159,4 +159,4 @@ class LambdaReturnSarsa(_ForwardView, Agent):
         seed: int | None = None,
     ) -> None:
         settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(settings, alpha, defaults.control_lambda(features) if lam is None else lam)
+        super().__init__(settings, alpha, defaults.control_lambda(lam, features))

@@ -1,4 +1,4 @@
-"""Rules that stay stable off-policy, where semi-gradient TD can diverge."""
+"""Gradient, emphatic and accelerated TD: rules that correct semi-gradient TD's step."""
 
 from typing import Any, ClassVar
 
@@ -111,9 +111,7 @@ class GreedyGQ(_Gradient, Agent):
         seed: int | None = None,
     ) -> None:
         settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(
-            settings, alpha, beta, defaults.control_lambda(features) if lam is None else lam
-        )
+        super().__init__(settings, alpha, beta, defaults.control_lambda(lam, features))
 
 
 class EmphaticTD(Stepped, Predictor):

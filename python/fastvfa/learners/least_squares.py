@@ -9,7 +9,7 @@ from fastvfa._arguments import instance_of, one_of
 from fastvfa._description import describe
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
-from fastvfa.learners.base import Learner, Predictor, read_outputs
+from fastvfa.learners.base import ALWAYS_ONE, Learner, Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
 from fastvfa.saving.protocol import unsaved_function
 
@@ -115,7 +115,7 @@ class LSMC(LSTD):
         )
         del self._settings["lam"]
 
-    lam: Any = property(lambda self: 1.0)
+    lam = ALWAYS_ONE
 
 
 class RecursiveLSTD(Predictor):

@@ -57,5 +57,5 @@ class PGQ(Stepped, Agent):
             ),
             settings | mix,
             alpha=alpha,
-            lam=defaults.control_lambda(features) if lam is None else lam,
+            lam=defaults.control_lambda(lam, features),
         )

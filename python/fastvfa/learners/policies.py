@@ -23,7 +23,7 @@ def chances_in(
 ) -> Floats:
     """An agent is taken as greedy, with its ties shared. A function gives an action or chances."""
     if not isinstance(policy, Agent):
-        return as_chances(
+        return read_chances(
             numbered([policy(one) for one in each_row(obs)], names), actions, "the policy's actions"
         )
     if policy.n_actions != len(actions):
@@ -42,7 +42,7 @@ def numbered(choices: Any, names: list[str] | None) -> Any:
     return [numbers.setdefault(str(name).strip().casefold(), len(numbers)) for name in choices]
 
 
-def as_chances(choices: Any, actions: range, name: str) -> Floats:
+def read_chances(choices: Any, actions: range, name: str) -> Floats:
     """From an action for each row, or a row of probabilities for each."""
     given = floats(choices, name)
     if given.ndim == 2 and given.shape[1] == len(actions):

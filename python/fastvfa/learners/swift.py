@@ -103,7 +103,7 @@ class SwiftSarsa(_Swift, Agent):
         super().__init__(
             agent_settings(features, n_actions, gamma, epsilon, action_start, seed),
             alpha,
-            lam=defaults.control_lambda(features) if lam is None else lam,
+            lam=defaults.control_lambda(lam, features),
             meta_step=meta_step,
             bound=bound,
             decay=decay,

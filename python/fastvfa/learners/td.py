@@ -88,7 +88,7 @@ class _TracedAgent(_Traced, Agent):
             lambda options: _core.td_estimator(features, settings["n_actions"], options),
             settings | {"trace": self._read_trace(trace)},
             alpha=alpha,
-            lam=defaults.control_lambda(features) if lam is None else lam,
+            lam=defaults.control_lambda(lam, features),
         )
 
 

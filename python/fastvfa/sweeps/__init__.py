@@ -1,6 +1,6 @@
 """Running an agent over a grid of settings and seeds."""
 
+from fastvfa.sweeps.dispatch import sweep
 from fastvfa.sweeps.result import SweepResult
-from fastvfa.sweeps.running import sweep
 
 __all__ = ["SweepResult", "sweep"]

@@ -14,7 +14,7 @@ from fastvfa._arguments import Floats, import_extra
 from fastvfa._description import describe
 from fastvfa.interaction.playing import collect
 from fastvfa.interaction.stage import Stage
-from fastvfa.sweeps.run import Job
+from fastvfa.sweeps.job import Job
 
 
 class Store:

@@ -14,8 +14,8 @@ from fastvfa._arguments import Floats, at_least, check_settings, import_extra, i
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
+from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, curve_steps
 from fastvfa.sweeps.result import SweepResult
-from fastvfa.sweeps.run import CURVE_POINTS, EnvSource, Job, curve_steps
 
 MOST_RUNS = 10_000_000
 
