@@ -54,7 +54,7 @@ def run_cases(cases, arguments, folder, position, label, report):
 
 
 def failures(cases, *arguments, folder):
-    """Runs each (label, function) of `cases(*arguments)`, and gives (label, fault) for each failure.
+    """Runs each (label, function) of `cases(*arguments)`, and lists each (label, fault).
 
     After a child dies, another carries on from the next case.
     """

@@ -214,17 +214,21 @@ def state_of(thing):
     return file.getvalue()
 
 
-def use(thing, good, finite=True):
-    """Odd settings may make it refuse the good arguments, but no worse."""
+def use(thing, good, sound=True):
+    """Odd settings may make it refuse the good arguments, but no worse.
+
+    Unless it is `sound`, it holds absurd numbers, and may return or keep ones that are not finite.
+    """
     names = "step update add sample end_episode learn partial_fit __call__ predict act"
     for name in [n for n in f"{names} q_values transform reset".split() if hasattr(thing, n)]:
         with suppress(ValueError, fv.DivergenceError):
             call, arguments = prepared(type(thing), thing, name, good)
-            assert is_finite(call(**arguments)) or not finite, f"then {name} is not finite"
+            assert is_finite(call(**arguments)) or not sound, f"then {name} is not finite"
     with suppress(ValueError, fv.DivergenceError):  # absurd rows may have no solution
         weights = getattr(thing, "weights", None)
-        assert is_finite(weights) or not finite, "then the weights are not finite"
-    repr(copy.deepcopy(thing))
+        assert is_finite(weights) or not sound, "then the weights are not finite"
+    with suppress(*[ValueError] * (not sound)):
+        repr(copy.deepcopy(thing))
 
 
 def is_numbers(value):
@@ -268,16 +272,19 @@ def check(kind, thing, name, good, changes):
     refusals += (gymnasium.error.Error,) * (name == "reset")  # as in any Gymnasium environment
     refusals += (OverflowError,) * ("X" in changes)  # from scikit-learn's own check
     before = name and state_of(thing)
+    result = refusal = None
     try:
         result = call(**arguments)
     except refusals as error:
-        assert str(error), f"{error!r} has no message"
+        refusal = error
+    except fv.DivergenceError:  # which may come after some rows have been learned
+        pass
+    if refusal:
+        assert str(refusal), f"{refusal!r} has no message"
         # A callback's own error comes after the episode that it was called for.
         learned = callable(arguments.get("callback"))
-        assert not name or learned or state_of(thing) == before, f"changed, then {error!r}"
+        assert not name or learned or state_of(thing) == before, f"changed, then {refusal!r}"
         return
-    except fv.DivergenceError:  # which may come after some rows have been learned
-        result = None
     # A run that diverged scores NaN, and next_obs may be anything where an episode terminates.
     assert kind in (fv.sweep, fv.Transitions) or is_finite(result), "the result is not finite"
     if name or isinstance(kind, type):

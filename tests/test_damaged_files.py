@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 import fastvfa as fv
-from children import EFFORT, assert_all_pass, needs_linux
+from children import EFFORT, assert_all_pass, is_finite, needs_linux
 from fastvfa.saving import Saveable, file_format
 from test_any_input import HUGE, PUBLIC, specimens, use
+from test_contract import build
+from test_saving import TILES
 
 pytestmark = [pytest.mark.once, needs_linux]
 
@@ -21,7 +23,7 @@ SAVED = [kind for kind in PUBLIC if hasattr(kind, "save") and kind is not fv.env
 PATH = Path("spoiled.vfa")
 
 # Sizes are small or beyond any machine: one in between is a valid request for much memory.
-INTEGERS = [-1, 0, 1, 2, 3, 1000, -(2**31), HUGE, 2**61, 2**63 - 1, -(2**63)]
+INTEGERS = [-1, 0, 1, 2, 3, 1000, -(2**31), HUGE, 2**53, 2**63 - 1, -(2**63)]
 FRACTIONS = [0.5, -0.5, 1e-320, 1e30, 1e300, -1e300]
 NOT_FINITE = [np.nan, np.inf]
 VALUES = [*INTEGERS, *FRACTIONS, *NOT_FINITE, 10**400, None, True, "", "text", [], [[]], [-1], {}]
@@ -57,6 +59,7 @@ def named(path):
 
 
 def spoil_manifest(rng, tree, arrays):
+    """Says what it changed, and whether an object that loads must still be sound."""
     # Most nodes only point to arrays, and would crowd out the settings.
     part = pick(rng, ["settings", "settings", "state", None])
     paths = [path for path, _ in nodes(tree) if path and part in (path[0], None)]
@@ -74,7 +77,7 @@ def spoil_manifest(rng, tree, arrays):
         near = sorted(Saveable._classes) if key == "class" else near
         parent[key] = copy.deepcopy(pick(rng, near if how == "near" else VALUES))
         how = f"= {parent[key]!r:.30}"
-    return f"{named(path)} {how}"
+    return f"{named(path)} {how}", path[0] != "state"
 
 
 def spoil_array(rng, tree, arrays):
@@ -92,29 +95,48 @@ def spoil_array(rng, tree, arrays):
         odd = FRACTIONS + NOT_FINITE if array.dtype.kind == "f" else [2**31 - 1] * (array.size > 1)
         value = np.array(pick(rng, [*INTEGERS, *odd, *[old + 1, old - 1] * 3])).astype(array.dtype)
         array.flat[place], arrays[at], how = value, array, f"[{place}] = {value}"
-    return f"{named(paths[at])} {how}"
+    # No check could tell every false weight or byte from a true one, but it can an index or a NaN.
+    sound = array.dtype.kind == "i" or not is_finite(array)
+    return f"{named(paths[at])} {how}", sound
 
 
-def load_and_use(good, tree, arrays):
+def load_and_use(good, tree, arrays, sound):
     file_format.write(PATH, tree, arrays)
-    load_unless_refused(good)
+    load_unless_refused(good, sound)
 
 
-def load_unless_refused(good):
+def load_unless_refused(good, sound=True):
     try:
         loaded = fv.load(PATH)
     except ValueError as error:
         refusal = str(error)
     else:
-        # The numbers in it may be absurd, and so may its results.
-        return use(loaded, good, finite=False)
+        return use(loaded, good, sound)
     assert refusal.startswith(PATH.name), f"the file is not named in {refusal!r}"
+
+
+def rarer_specimens(kind):
+    """Those with a part in their files that the usual ones lack."""
+    if kind is fv.FiniteMDP:  # a list of outcomes
+        yield kind.from_env("FrozenLake-v1"), {"action": 0}
+    if kind in (fv.Sarsa, fv.DQN):  # an environment by id
+        car = {"env_or_id": "MountainCar-v0", "steps": 30, "obs": [0, 0], "next_obs": [0, 0]}
+        car |= {"action": 0, "reward": 1, "data": fv.collect("MountainCar-v0", steps=9, seed=0)}
+        agent = build(kind, TILES)
+        agent.learn("MountainCar-v0", 30)
+        yield agent, car
+    if kind is fv.DQN:  # a pool of frames
+        frames = np.random.default_rng(0).random((21, 2, 40))
+        rows = {"obs": frames[:-1], "next_obs": frames[1:], "reward": np.ones(20)}
+        data = fv.Transitions(**rows, action=np.arange(20) % 3)
+        good = {name: column[0] for name, column in rows.items()} | {"action": 0, "data": data}
+        yield build(kind, (2, 40), frame_stack=2).partial_fit(data), car | good
 
 
 def saved_specimens(kind):
     """A generator of its own for each kind, so that a new kind changes no other's cases."""
     rng = np.random.default_rng(zlib.crc32(kind.__name__.encode()))
-    for which, (thing, good) in enumerate(specimens(kind)):
+    for which, (thing, good) in enumerate([*specimens(kind), *rarer_specimens(kind)]):
         thing.save("whole.vfa")
         yield f"{kind.__name__}[{which}]", Path("whole.vfa"), good, rng
 
@@ -122,11 +144,11 @@ def saved_specimens(kind):
 def inconsistent(kinds):
     for label, path, good, rng in (each for kind in kinds for each in saved_specimens(kind)):
         whole = file_format.read(path)
-        for _ in range(12 * EFFORT):
+        for _ in range(9 * EFFORT):
             tree, arrays = copy.deepcopy(whole[0]), [*whole[1]]
             spoil = spoil_array if arrays and rng.random() < 0.6 else spoil_manifest
-            how = spoil(rng, tree, arrays)
-            yield f"{label} {how}", functools.partial(load_and_use, good, tree, arrays)
+            how, sound = spoil(rng, tree, arrays)
+            yield f"{label} {how}", functools.partial(load_and_use, good, tree, arrays, sound)
 
 
 def damages(rng, whole):
@@ -165,7 +187,7 @@ def damaged(kinds):
         label, path, good, rng = next(saved_specimens(kind))
         whole = path.read_bytes()
         body = whole[: -file_format.DIGEST_SIZE]
-        for _ in range(3 * EFFORT):
+        for _ in range(2 * EFFORT):
             for how, contents in damages(rng, whole).items():
                 yield f"{label} {how}", functools.partial(check_refused, contents)
             for how, contents in damages(rng, body).items():

@@ -66,9 +66,10 @@ MDP = functools.partial(fv.FiniteMDP, np.full((2, 3, 2), 0.5), np.eye(2, 3), obs
 def made(kind):
     if kind in BUFFERS:
         thing = kind(100_000 * EFFORT, (2,), seed=0)
+    elif kind is fv.ValueRegression:
+        thing = kind(KINDS["tiles"][0], seed=0)
     else:
-        thing = kind(KINDS["tiles"][0]) if kind is fv.ValueRegression else None
-        thing = thing or build(kind, KINDS["tiles"][0])
+        thing = build(kind, KINDS["tiles"][0])
     calls_on(thing)["rows"][1](lambda x: x)
     return thing
 
@@ -126,6 +127,7 @@ class Hooked:
 
 
 def hammer(kind):
+    """Two threads call at random. Each call is turned away or counted, never half done."""
     thing, together = made(kind), threading.Barrier(2)
     calls, before = [*calls_on(thing).values()], count(thing)
     sys.setswitchinterval(1e-5)
@@ -145,6 +147,7 @@ def hammer(kind):
 
     with ThreadPoolExecutor(2) as pool:
         done = sum(pool.map(work, range(2)))
+    assert done, "every call was turned away"
     assert count(thing) == before + done, f"{count(thing) - before} steps, but {done} succeeded"
     assert_usable(thing)
 
@@ -180,6 +183,7 @@ DOORS["callback"] = lambda a, hook: a.learn(MDP(max_episode_steps=4), 12, callba
 
 
 def reenter(kind, outer, inner):
+    """The call `outer` runs Python code, which makes the call `inner` on the same object."""
     thing, entries, errors = made(kind), [], []
     calls = {name: call for name, (_, call) in calls_on(thing).items()}
     brief = {"updates": 0} if kind is fv.DQN else {}
@@ -208,6 +212,7 @@ def reenter(kind, outer, inner):
 
 
 def fail(kind, env, fault, when):
+    """The environment goes wrong once, at step `when`, and is then learned in again."""
     agent, ticks = made(kind), itertools.count(1)
     due = lambda name: name == fault and next(ticks) == when  # noqa: E731
     sys.unraisablehook = lambda _: None  # where the exception of a C function goes
@@ -215,10 +220,11 @@ def fail(kind, env, fault, when):
         lambda: [0, np.nan] if due("obs") else 1 / 0 if due("raise") else None,
         lambda: np.nan if due("reward") else 1.0,
     )
-    raised = ZeroDivisionError if fault == "raise" and not isinstance(env, CompiledEnv) else None
+    passed_on = fault == "raise" and not isinstance(env, CompiledEnv)
+    expected = ZeroDivisionError if passed_on else ValueError
     try:
         agent.learn(env, 40)
-    except raised or ValueError:
+    except expected:
         assert agent.steps <= len(DATA) + 2 * when, "it went on learning"
     else:
         raise AssertionError("the fault went unnoticed")
@@ -233,6 +239,7 @@ def threads():
 def reentries():
     for _, kind in threads():
         inner = [*calls_on(made(kind)), *["fit", "step"] * (kind in LEARNERS)]
+        # These read no argument that could run Python code.
         deaf = {"save", "deepcopy", "fit", *["rows"] * (kind not in BUFFERS)}
         outer = [name for name in inner if name not in deaf] + [*DOORS] * (kind in AGENTS)
         yield from ([reenter, kind, *pair] for pair in itertools.product(outer, inner))
