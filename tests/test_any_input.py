@@ -33,7 +33,7 @@ HUGE = 2**40 + 1
 NUMBERS = [-1, 0, 1, 2, 7, 0.5, 1e-320, np.nan, np.inf, -np.inf, 1e39, -1e300, 1.7e308]
 NUMBERS += [HUGE, 2**62, 2**63 - 1, -(2**63), 2**64, 10**400]
 VALUES = [*NUMBERS, None, True, 1j, "", "text", b"ab", [], (), {}, [[]], [None], [[1], [1, 2]]]
-VALUES += [{"a": 1}, LOOP, Ellipsis, len, slice(None, None, -1), [HUGE], [2**32] * 2, ([0], [])]
+VALUES += [{"a": 1}, LOOP, Ellipsis, id, slice(None, None, -1), [HUGE], [2**32] * 2, ([0], [])]
 VALUES += [np.zeros((0, 2)), np.zeros((3, 0)), np.zeros((1,) * 32)]
 VALUES += [fv.Anneal(1e308, -1e308, 2), fv.Decay(1e30, 0, 1), fv.Bias()]
 

@@ -223,7 +223,7 @@ def fail(kind, env, fault, when):
     passed_on = fault == "raise" and not isinstance(env, CompiledEnv)
     expected = ZeroDivisionError if passed_on else ValueError
     try:
-        agent.learn(env, 40)
+        agent.learn(env, 2 * when + 20)
     except expected:
         assert agent.steps <= len(DATA) + 2 * when, "it went on learning"
     else:
