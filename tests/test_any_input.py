@@ -358,3 +358,13 @@ def test_an_array_beyond_memory_is_refused_before_it_is_copied(tmp_path):
     others = [kind for kind in PUBLIC if kind not in [*LEARNERS, *public(fv.sklearn)]]
     kinds = [fv.TD, fv.Sarsa, fv.DQN, *others]
     assert_all_pass(cases, kinds, [*HUGE_VIEWS], True, folder=tmp_path)
+
+
+def test_a_fit_that_has_no_solution_leaves_the_earlier_one():
+    """Such rows are too rare for the random cases to be sure of meeting."""
+    learner = fv.LSTD(fv.OneHot(2), ridge=0, gamma=1)
+    rows = {"obs": [0, 1], "reward": [1, 1], "next_obs": [1, 0]}
+    learner.fit(fv.Transitions(**rows, terminated=[False, True]))
+    with pytest.raises(ValueError, match="no single solution"):
+        learner.fit(fv.Transitions(**rows))
+    assert learner.weights.tolist() == [2, 1]

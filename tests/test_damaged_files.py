@@ -207,3 +207,15 @@ def test_an_unspoiled_file_of_every_kind_passes_through_both_writers(tmp_path, m
 @pytest.mark.parametrize("cases", [damaged, inconsistent])
 def test_a_spoiled_file_is_refused_or_harmless(tmp_path, cases):
     assert_all_pass(cases, SAVED, folder=tmp_path)
+
+
+def test_saved_rows_that_list_a_feature_twice_are_refused(tmp_path):
+    """Each index is in range, so the random cases seldom meet this."""
+    path, data = tmp_path / PATH, fv.collect("MountainCar-v0", steps=20, seed=0)
+    build(fv.LSPI, TILES).fit(data).save(path)
+    tree, arrays = file_format.read(path)
+    (at,) = (node for keys, node in nodes(tree) if keys[-2:] == ("rows.features", "array"))
+    arrays[at] = np.full_like(arrays[at], arrays[at][0])
+    file_format.write(path, tree, arrays)
+    with pytest.raises(ValueError, match="rows"):
+        fv.load(path)

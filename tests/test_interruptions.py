@@ -90,7 +90,7 @@ def calls_on(thing):
             "sample": (0, lambda via: thing.sample(via(50))),
         }
     calls["values"] = 0, lambda via: values(thing, via(DATA.obs))
-    calls["weights"] = 0, lambda via: setattr(thing, "weights", via(thing.weights / 2))
+    calls["weights"] = 0, lambda via: setattr(thing, "weights", via(thing.weights))
     if isinstance(thing, fv.ValueRegression):
         return calls | {"rows": (len(DATA), lambda via: thing.partial_fit(DATA.obs, DATA.reward))}
     if isinstance(thing, fv.Agent):
