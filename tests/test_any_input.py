@@ -184,7 +184,8 @@ def others(kind, good, rng):
     elif name == "FeatureObservation":
         yield kind(env, features), {"env": env, "observation": OBS}
     else:
-        more = {"agent": fv.Sarsa(features, N_ACTIONS), "episodes": 2, "gamma": 0.9, "lam": 0.5}
+        more = {"agent": fv.Sarsa(features, N_ACTIONS, seed=0), "episodes": 2}
+        more |= {"gamma": 0.9, "lam": 0.5}
         more |= {n: getattr(data, n) for n in ("reward", "terminated", "truncated")}
         more |= {"next_value": data.reward, "id": "CartPole-v1", "n": 5, "rewarded": [1]}
         more |= {"agent_class": fv.Sarsa, "env": "ChainWalk4-v0", "grid": {"lam": [0.5]}}
@@ -307,7 +308,9 @@ def cases(kinds, changes, numbers_only=False):
             names = [n for n, x in arguments.items() if not numbers_only or is_numbers(x)]
             names += [f"data.{column}" for column in COLUMNS if "data" in names]
             # Learners share most of their code, and files are slow.
-            tries = 2 if kind in LEARNERS else 10 if name in ("from_table", "save") else 60
+            tries = (
+                2 if kind in LEARNERS else 10 if name in ("from_table", "save") else len(changes)
+            )
             for argument in names:
                 pool = [*changes, *BROKEN_MATRICES] if argument in OBSERVED else [*changes]
                 for at, change in enumerate(
