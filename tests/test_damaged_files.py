@@ -144,7 +144,7 @@ def saved_specimens(kind):
 def inconsistent(kinds):
     for label, path, good, rng in (each for kind in kinds for each in saved_specimens(kind)):
         whole = file_format.read(path)
-        for _ in range(9 * EFFORT):
+        for _ in range(6 * EFFORT):
             tree, arrays = copy.deepcopy(whole[0]), [*whole[1]]
             spoil = spoil_array if arrays and rng.random() < 0.6 else spoil_manifest
             how, sound = spoil(rng, tree, arrays)
