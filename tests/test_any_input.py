@@ -20,6 +20,7 @@ from scipy import sparse
 
 import fastvfa as fv
 from children import EFFORT, assert_all_pass, is_finite, needs_linux
+from fastvfa.envs.native import NativeEnv
 from streams import AGENT_KINDS, N_ACTIONS, as_transitions, random_mdp, random_rows, stacked
 from test_contract import LEARNERS, NETWORKS, build
 from test_interruptions import OBS, compiled
@@ -169,7 +170,7 @@ def others(kind, good, rng):
     elif hasattr(kind, "n_features"):
         if isinstance(features, kind) or kind is fv.Bias:
             yield features if isinstance(features, kind) else kind(), {"low": [0, 0], "high": OBS}
-    elif isinstance(kind, type) and issubclass(kind, fv.envs.NativeEnv):
+    elif isinstance(kind, type) and issubclass(kind, NativeEnv):
         env = env if kind is fv.FiniteMDP else compiled(list) if "Compiled" in name else kind()
         env.reset(seed=0)
         yield env, {"env_or_id": "FrozenLake-v1"}

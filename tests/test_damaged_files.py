@@ -1,9 +1,11 @@
 """A damaged file is refused. One that is well sealed but inconsistent is refused or harmless."""
 
+import contextlib
 import copy
 import functools
-import hashlib
+import io
 import operator
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -173,7 +175,11 @@ def check_refused(contents):
 
 
 def sealed(body):
-    return body + hashlib.sha256(body).hexdigest().encode()
+    file = io.BytesIO(body + bytes(file_format.DIGEST_SIZE))
+    # Damage to the ZIP's directory can leave nothing to seal.
+    with contextlib.suppress(zipfile.BadZipFile, ValueError, IndexError, NotImplementedError):
+        file.write(file_format.digest(file, zipfile.ZipFile(file)))
+    return file.getvalue()
 
 
 def reseal_and_use(good, contents):

@@ -1,5 +1,6 @@
 import copy
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -407,3 +408,22 @@ def test_a_function_that_comes_back_from_other_processes_merges():
 
     parts = joblib.Parallel(n_jobs=2)(joblib.delayed(fit)(seed) for seed in (1, 2))
     assert functools.reduce(fv.LSTDQ.merge, parts, fit(0)).steps == 300
+
+
+def test_the_recursive_form_follows_the_default_ridge_as_rows_get_longer():
+    rng = np.random.default_rng(0)
+    rows = [rng.choice(40, min(2 + step // 4, 12), replace=False) for step in range(61)]
+    batch, recursive = fv.LSTD(fv.SparseInput(40)), fv.RecursiveLSTD(fv.SparseInput(40))
+    for learner in (batch, recursive):
+        for obs, next_obs in itertools.pairwise(rows):
+            learner.update(obs, obs[0] / 40, next_obs)
+    np.testing.assert_allclose(recursive.weights, batch.weights, atol=1e-8)
+
+
+def test_a_row_that_waits_for_its_next_action_is_not_dropped_in_silence():
+    learner = fv.LSTDQ(fv.OneHot(3), 2, gamma=0.5)
+    learner.update(0, 0, 1.0, 1)
+    with pytest.raises(ValueError, match="next_action"):
+        learner.update(2, 0, 1.0, 1)
+    learner.update(1, 1, 4.0, 2, terminated=True)
+    assert learner.q_values(0)[0] == pytest.approx(3)

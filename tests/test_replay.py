@@ -341,3 +341,25 @@ for step in range(100_000):
 print((resident() - before) / len(buffer))
 """
     assert float(subprocess.check_output([sys.executable, "-c", program])) < 8_000
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_a_plain_integer_is_stored_only_if_its_type_holds_it(dtype):
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    buffer = fv.ReplayBuffer(1, (), obs_dtype=dtype)
+    buffer.add(low, 0, 0, high)
+    for outside in (low - 1, high + 1) if high < 2**63 - 1 else (2**65,):
+        with pytest.raises(ValueError, match="cannot store"):
+            buffer.add(outside, 0, 0, 0)
+    batch = buffer.sample(1)
+    assert (batch.obs[0], batch.next_obs[0]) == (low, high)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("form", [float, np.float32, lambda x: [0.0, x], lambda x: (x, 1)])
+def test_plain_numbers_and_lists_are_stored_as_arrays_are(dtype, form):
+    buffer = fv.ReplayBuffer(1, np.shape(form(0.5)), obs_dtype=dtype)
+    buffer.add(form(0.5), 0, 0, form(-2.0))
+    with pytest.raises(ValueError, match="finite"):
+        buffer.add(form(np.inf), 0, 0, form(0.0))
+    np.testing.assert_array_equal(buffer.sample(1).next_obs[0], form(-2.0))

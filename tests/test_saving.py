@@ -23,10 +23,15 @@ def test_the_file_is_json_and_plain_arrays(saved):
         manifest = json.loads(archive.read("manifest.json"))
     assert (manifest["version"], manifest["object"]["class"]) == (1, "Sarsa")
     with np.load(saved, allow_pickle=False) as arrays:
-        assert {arrays[str(i)].dtype.kind for i in range(manifest["arrays"])} == {"f", "i"}
+        members = [arrays[entry] for entry in manifest["arrays"] if isinstance(entry, str)]
+    assert members
+    assert all(member.dtype.kind in "fi" for member in members)
 
 
-def test_any_changed_byte_or_lost_tail_is_detected(saved):
+@pytest.mark.parametrize("long_array", [False, True])
+def test_any_changed_byte_or_lost_tail_is_detected(saved, long_array):
+    if long_array:
+        fv.TD(fv.OneHot(1000)).save(saved)
     whole = saved.read_bytes()
     for at in [*range(0, len(whole), 29), len(whole) - 1]:
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
@@ -108,7 +113,7 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(saved, monkeypatch):
         raise OSError("No space left on device")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    monkeypatch.setattr(file_format, "digest", full_disk)
     with pytest.raises(OSError, match="No space"):
         fv.TD(fv.OneHot(2)).save(saved)
     assert saved.read_bytes() == before

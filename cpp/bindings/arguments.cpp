@@ -74,6 +74,10 @@ py::array read_real_array(py::handle value, const char* name) {
     if (!error.matches(PyExc_ValueError)) throw;
     refuse(name, " must be an array of numbers whose rows all have one length");
   }
+  // A broadcast view can stand for far more numbers than it holds.
+  if (std::ranges::count(std::span(array.strides(), array.ndim()), 0) > 0) {
+    require_memory(8.0 * static_cast<double>(array.size()), name, "pass fewer numbers");
+  }
   // Converting a masked array exposes whatever lies under its mask.
   require(array.is(value) || !py::isinstance<py::array>(value) ||
               !py::module_::import("numpy.ma").attr("is_masked")(value).cast<bool>(),

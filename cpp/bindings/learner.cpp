@@ -17,20 +17,9 @@ Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward
                   .truncated = read_flag(truncated, "truncated")};
   if (many) outcome.rewards = self.rewards_reader.read(reward, "reward").values.data();
   if (!outcome.terminated || !next_obs.is_none()) {
-    outcome.obs = self.next_reader.read(next_obs, "next_obs");
+    outcome.obs = self.next_reader.read(self.in_order(next_obs), "next_obs");
   }
   return outcome;
-}
-
-// A data frame that has the learner's columns is read by their names, not by their order.
-Batch read_table(const LearnerObject& self, py::handle value) {
-  if (!self.columns.empty() && py::hasattr(value, "columns") && py::hasattr(value, "to_numpy")) {
-    const py::object names = py::cast(self.columns);
-    if (py::set(names) <= py::set(value.attr("columns"))) {
-      return read_batch(py::object(value[names]), self.learner.input(), "obs", true);
-    }
-  }
-  return read_batch(value, self.learner.input(), "obs");
 }
 
 py::object to_row(std::span<const double> values) {
@@ -56,8 +45,9 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
     const std::span<const double> row = learner.values(obs);
     return kPerAction ? to_row(row) : prediction(self, row);
   };
-  if (const auto obs = self.reader.read_quickly(arguments[0])) return one(*obs);
-  const Batch batch = read_table(self, arguments[0]);
+  const py::object value = self.in_order(arguments[0]);
+  if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
+  const Batch batch = read_batch(value, learner.input(), "obs");
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   const size_t rows = batch.rows.rows, width = learner.estimator().n_values();
@@ -72,7 +62,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
 }
 
 py::object predictor_begin(LearnerObject& self, const Arguments& arguments) {
-  self.learner.begin(self.reader.read(arguments[0], "obs"), nullptr);
+  self.learner.begin(self.reader.read(self.in_order(arguments[0]), "obs"), nullptr);
   return prediction(self, self.learner.current_values());
 }
 
@@ -90,7 +80,7 @@ py::object predictor_step(LearnerObject& self, const Arguments& arguments) {
 
 py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
   const auto& [obs, reward, next_obs, terminated, truncated, rho, discount] = first<7>(arguments);
-  Row row{.obs = self.reader.read(obs, "obs"),
+  Row row{.obs = self.reader.read(self.in_order(obs), "obs"),
           .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
   if (rho) row.rho = read_number(rho, "rho");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
@@ -101,7 +91,7 @@ py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
 
 py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
   py::object owner;
-  const Observation obs = self.reader.read(arguments[0], "obs");
+  const Observation obs = self.reader.read(self.in_order(arguments[0]), "obs");
   const Mask mask = read_mask(arguments[1], self.actions.count, "mask", owner);
   return self.actions.write(self.learner.begin(obs, mask));
 }
@@ -118,7 +108,7 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   const auto& [obs, action, reward, next_obs, terminated, truncated, next_action, next_mask,
                discount] = first<9>(arguments);
   py::object owner;
-  Row row{.obs = self.reader.read(obs, "obs"),
+  Row row{.obs = self.reader.read(self.in_order(obs), "obs"),
           .action = self.actions.read(action, "action"),
           .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
   if (is_given(next_action)) row.next_action = self.actions.read(next_action, "next_action");
@@ -128,7 +118,8 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
 }
 
 py::object agent_act(LearnerObject& self, const Arguments& arguments) {
-  const auto& [value, greedy, mask] = first<3>(arguments);
+  const auto& [given, greedy, mask] = first<3>(arguments);
+  const py::object value = self.in_order(given);
   Learner& learner = self.learner;
   self.settle();
   const int width = self.actions.count;
@@ -139,7 +130,7 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
     return self.actions.write(learner.act(obs, legal, is_greedy, learner.random()));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
-  const Batch batch = read_table(self, value);
+  const Batch batch = read_batch(value, learner.input(), "obs");
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   const auto rows = static_cast<py::ssize_t>(batch.rows.rows);

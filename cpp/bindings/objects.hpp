@@ -1,6 +1,8 @@
 // What the Python objects hold: a core object, and what reading its arguments needs.
 #pragma once
 
+#include <pybind11/stl.h>
+
 #include <optional>
 
 #include "column.hpp"
@@ -51,6 +53,13 @@ struct LearnerObject {
         actions{0, learner.n_actions()} {}
 
   void serialize(Archive& archive) { learner.serialize(archive); }
+
+  // Labelled observations are read by the names of the table that it learned from.
+  py::object in_order(py::handle obs) const {
+    if (columns.empty() || py::isinstance<py::array>(obs))
+      return py::reinterpret_borrow<py::object>(obs);
+    return py::module_::import("fastvfa.data.by_name").attr("in_order")(obs, columns);
+  }
 
   // Does any solving that is due, where Ctrl-C can stop it.
   void settle() {

@@ -100,7 +100,11 @@ void Learner::resume(Paused& paused) {
   check(row);
   with_context([] { return "obs"; }, [&] { features_.encode(row.obs, *scratch_); });
   with_context([] { return "next_obs"; }, [&] { encode_next(row.outcome); });
-  follow(episode_ != Episode::closed && *scratch_ == *current_);
+  const bool open = episode_ != Episode::closed, continues = open && *scratch_ == *current_;
+  require(continues || !open || !estimator_->awaits_next_row(),
+          "obs is not the next_obs of the last row, which had no next_action and did not end its "
+          "episode; give rows in time order with each end marked, or give next_action");
+  follow(continues);
   std::swap(current_, scratch_);
   return advance_to_next(row, row.outcome, false);
 }

@@ -68,6 +68,9 @@ class Estimator {
   // Whether credit flows across rows, so that they must follow each other.
   virtual bool multi_step() const = 0;
 
+  // Whether the last row is of no use until the row that follows shows its next action.
+  virtual bool awaits_next_row() const { return false; }
+
   virtual double largest_reward() const { return kLargestNumber; }
 
   // Writes one value per action or output. Changes no later result.

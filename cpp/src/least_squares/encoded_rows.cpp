@@ -102,7 +102,9 @@ void EncodedRows::serialize(Archive& archive) {
   archive.growing("rows.masks", masks_);
   if (!archive.loading()) return;
   check_loaded();
-  for (size_t i = 0; i < original_.size(); ++i) number_[original_[i]] = static_cast<int32_t>(i);
+  for (int32_t number = 0; const int32_t feature : original_) {
+    Archive::check(std::exchange(number_[feature], number++) < 0, "rows");
+  }
 }
 
 void EncodedRows::check_loaded() const {

@@ -18,6 +18,8 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
 
   bool multi_step() const override { return options_.lam > 0; }
 
+  bool awaits_next_row() const override { return holding_; }
+
   void add_features(const FeatureVector& x, const double* amounts, double* sum) const override {
     for (int action = 0; action < shape_.actions; ++action) {
       const Terms terms = Terms::of(x).at(action, shape_);
@@ -111,9 +113,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
 
   void clear() override {
     holding_ = false;
-    const bool large = !shape_.dense && shape_.size() > kMostDirectWeights;
-    if (options_.audited || options_.solver == Solver::iterative ||
-        (options_.solver == Solver::automatic && large)) {
+    if (options_.audited || iterates(shape_, options_.solver)) {
       rows_.emplace(shape_);
     } else {
       equations_.emplace(shape_, options_.lam, options_.ridge, unit());

@@ -36,7 +36,9 @@ class RecursiveLstd final : public Estimator {
     };
     const double error = e.reward - difference(s.weights);
     const double pull_error = -difference(s.pull), reported = error + level() * pull_error;
+    const int overlap_before = s.equations.scales().overlap();
     s.equations.add(sample);
+    s.stale |= s.rows > 0 && s.equations.scales().overlap() != overlap_before;
     follow_ridge(sample.x);
     if (++s.rows == s.next_refresh) {
       s.next_refresh *= 4;

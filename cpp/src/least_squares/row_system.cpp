@@ -28,10 +28,7 @@ Scales RowProblem::scales() const {
 
 std::unique_ptr<System> RowProblem::system(Solver solver, Pacer& pacer) const {
   const Shape shape = rows.shape();
-  if (solver == Solver::iterative ||
-      (solver == Solver::automatic && !shape.dense && shape.size() > kMostDirectWeights)) {
-    return iterative_system(*this);
-  }
+  if (iterates(shape, solver)) return iterative_system(*this);
   Equations equations(shape, lam, ridge, unit);
   for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
     equations.add(rows.sample(row, next_actions[row], shape));

@@ -10,8 +10,11 @@
 
 namespace fastvfa {
 
-// Past this many weights, sparse features are cheaper to iterate over than to factor.
-inline constexpr int64_t kMostDirectWeights = 5000;
+// Past some thousands of weights, sparse features are cheaper to iterate over than to factor.
+inline bool iterates(const Shape& shape, Solver solver) {
+  return solver == Solver::automatic ? !shape.dense && shape.size() > 5000
+                                     : solver == Solver::iterative;
+}
 
 struct RowProblem {
   const EncodedRows& rows;

@@ -50,9 +50,10 @@ class Scales {
   // Overlapping sparse features leave many directions that few rows speak to. A ridge that only
   // broke ties would fit noise along them.
   double ridge(int64_t at) const {
-    const double overlap = std::clamp(most_active_ - 1, 0, 15);
-    return ridge_.value_or((1e-10 + kOverlapRidge * overlap * overlap) * size(at) * size(at));
+    return ridge_.value_or((1e-10 + kOverlapRidge * overlap() * overlap()) * size(at) * size(at));
   }
+
+  int overlap() const { return ridge_ ? 0 : std::clamp(most_active_ - 1, 0, 15); }
 
   // However many rows there are, the default ridge must survive being added to the diagonal.
   double floor(double diagonal) const { return ridge_ ? 0 : 1e-13 * std::abs(diagonal); }

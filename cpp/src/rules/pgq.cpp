@@ -52,7 +52,7 @@ class Pgq final : public LinearRule<Store> {
           row.discount == 0 ? 0 : EpsilonGreedy(values_, row.next_mask, 0).greatest();
       const auto norm = [&] { return 2 * store.squared_norm(row.x, row.action); };
       const double amount =
-          this->stepper_.capped(alpha, 1, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
+          this->stepper_.capped(alpha, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
       for (int a = 0; a < this->n_actions(); ++a) store.add_weights(row.x, a, amount * shares_[a]);
     }
     return error;

@@ -49,11 +49,11 @@ class Stepper {
     return std::min(scheduled / s.usual_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
 
-  // A derived step size, held to `share` of the error of features with this norm.
+  // A derived step size, held to the whole error of features with this norm.
   template <class Norm>
-  double capped(double alpha, double share, Norm squared_norm) const {
+  double capped(double alpha, Norm squared_norm) const {
     if (!derived()) return alpha;
-    return std::min(alpha, share / std::max(squared_norm(), least_norm_));
+    return std::min(alpha, 1 / std::max(squared_norm(), least_norm_));
   }
 
   // Errors of one sign mean that the value is still on its way, so they do not shrink its step

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from fastvfa import DivergenceError, __version__
+from fastvfa import DivergenceError, __version__, set_num_threads
 from fastvfa.cli import control, fit, info, predict, sweep
 
 MISTAKE = 2
@@ -37,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings(record=True) as caught:
         try:
             options = parser.parse_args(arguments)
+            set_num_threads(getattr(options, "threads", 1))
             options.run(options)
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,6 +14,7 @@ from fastvfa.cli.options import (
     add_json,
     add_reading,
     add_settings,
+    add_threads,
     column_names,
     named,
     read_settings,
@@ -82,6 +83,7 @@ def add_fit(add_parser: AddParser) -> None:
     add_settings(parser, "ridge=0.1 lam=0.5")
     parser.add_argument("--time-format", metavar="FORMAT", help="such as '%%d/%%m/%%Y'")
     add_reading(parser)
+    add_threads(parser)
     parser.add_argument("--out", metavar="FILE", help="save the model here")
     add_json(parser)
     parser.set_defaults(run=_fit)

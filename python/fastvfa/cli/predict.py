@@ -11,6 +11,7 @@ from fastvfa._arguments import Floats
 from fastvfa.cli.options import (
     AddParser,
     add_reading,
+    add_threads,
     column_names,
 )
 from fastvfa.data.tables.predictions import write_predictions
@@ -28,6 +29,7 @@ def add_predict(add_parser: AddParser) -> None:
         help="default: the columns that it was fitted on",
     )
     add_reading(parser)
+    add_threads(parser)
     parser.add_argument(
         "--out", metavar="TABLE", help="a CSV or Parquet file; default: standard output"
     )

@@ -18,8 +18,8 @@ class Transitions:
 
     The columns are read-only copies. `obs` and `next_obs` are batches as the features take them;
     `next_obs` is not read where `terminated` is set. `reward` may have a column for each output.
-    `rho` holds importance ratios, `discount`
-    replaces `gamma` row by row, and `next_mask` marks the legal actions in `next_obs`.
+    `rho` holds importance ratios, `discount` replaces `gamma` row by row, and `next_mask` marks the
+    legal actions in `next_obs`.
     `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …
     Indexing by a slice, or by an array of row numbers or flags, gives those rows.
     """
@@ -101,24 +101,35 @@ class Transitions:
         terminated: str | None = None,
         truncated: str | None = None,
         ends: str | None = None,
-        **options: Any,
+        action_names: Sequence[str] | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+        time_format: str | None = None,
     ) -> "Transitions":
         """Read a CSV or Parquet path or glob, or a pandas, Polars or Arrow table, by column names.
 
         A row's reward follows its own action. Without `next_obs`, the next row of the episode
         supplies it; an episode's last row is then a transition only if it is terminated.
-        `ends="terminated"` or `"truncated"` says so of every last row. The `options` are
-        `action_names`, `decimal`, `encoding` and `time_format`.
+        `ends="terminated"` or `"truncated"` says so of every last row. A table with no flags needs
+        it, unless its `next_obs` show it to be one unbroken stream.
         """
         from fastvfa.data.tables import Columns, open_log
 
         columns = Columns.named(obs, reward, action, episode, time, next_obs, terminated, truncated)
-        with open_log(source, columns, ends, **options) as log:
+        with open_log(
+            source,
+            columns,
+            ends,
+            action_names=action_names,
+            decimal=decimal,
+            encoding=encoding,
+            time_format=time_format,
+        ) as log:
             return log.whole()
 
     @classmethod
     def from_minari(cls, dataset_or_id: Any) -> "Transitions":
-        """Read a Minari data set with discrete actions. An id must already be on this machine."""
+        """Read a Minari data set, less any continuous actions. An id must be on this machine."""
         from fastvfa.data.minari import read_minari
 
         return read_minari(dataset_or_id)
@@ -134,6 +145,8 @@ class Transitions:
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
         if not isinstance(rows, slice) and np.ndim(rows) != 1:
             raise TypeError(f"rows must be a slice or an array of rows, got {type(rows).__name__}")
+        if not isinstance(rows, slice):
+            _core.require_memory(8.0 * len(rows), "these rows", "take fewer")
         return self._with(**{name: take(column, rows) for name, column in self._columns().items()})
 
     def _with(self, **changes: Any) -> Self:
@@ -179,7 +192,11 @@ def _observations(value: Any, name: str) -> Any:
 def _copied(column: Any) -> Any:
     if isinstance(column, tuple):
         return tuple(map(_copied, column))
-    return np.array(column, order="C") if isinstance(column, np.ndarray) else column.copy()
+    if isinstance(column, np.ndarray):
+        return np.array(column, order="C")
+    matrix = column.copy()
+    matrix.check_format(full_check=True)  # SciPy would follow a false index out of its memory
+    return matrix
 
 
 def _as_stream(obs: Any, next_obs: Any) -> NDArray[Any] | None:

@@ -31,7 +31,7 @@ def boyan_chain(*, max_episode_steps: int | None = None) -> FiniteMDP:
 
 def random_walk(n: int = 19, *, max_episode_steps: int | None = None) -> FiniteMDP:
     """States 1 to n between two terminal ones, which pay −1 and 1 (Sutton and Barto, §7.1)."""
-    size = at_least(n, 1, "n") + 2
+    size = _read_states(n, 1) + 2
     transitions, rewards = (np.eye(size, k=-1) + np.eye(size, k=1)) / 2, np.zeros((size, size))
     transitions[[0, -1]] = 0
     rewards[1, 0], rewards[-2, -1] = -1, 1
@@ -67,13 +67,20 @@ def chain_walk(n: int, *, rewarded: ArrayLike, max_episode_steps: int | None = 5
     A step from one of the `rewarded` states pays 1 (Lagoudakis and Parr 2003, §9.1). The paper's
     chain never ends; the time limit and the uniform start spread the samples over it.
     """
-    states = np.arange(at_least(n, 2, "n"))
+    n = _read_states(n, 2)
+    states = np.arange(n)
     left, right = (np.eye(n)[np.clip(states + move, 0, n - 1)] for move in (-1, 1))
     transitions = np.stack([0.9 * left + 0.1 * right, 0.1 * left + 0.9 * right], axis=1)
-    rewards = np.isin(states, rewarded)[:, None] * np.ones(2)
+    rewards = np.isin(states, _core.read_integers(rewarded, "rewarded"))[:, None] * np.ones(2)
     return FiniteMDP(
         transitions, rewards, start=np.full(n, 1 / n), max_episode_steps=max_episode_steps
     )
+
+
+def _read_states(n: object, least: int) -> int:
+    count = at_least(n, least, "n")
+    _core.require_memory(64.0 * count * count, "the tables", "lower n")
+    return count
 
 
 class NoisyPendulum(NativeEnv):

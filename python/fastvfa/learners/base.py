@@ -76,10 +76,23 @@ class Learner(Saveable, _core.Learner):
         if from_scratch:
             self._check_solvable(data)
         names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
-        self._fit(data, self._uses_actions, from_scratch)
+        if from_scratch and "ridge" in self._settings:
+            self._fit_and_solve(data)
+        else:
+            self._fit(data, self._uses_actions, from_scratch)
         self.obs_names, self.action_names = names
-        if from_scratch:
+
+    def _fit_and_solve(self, data: Transitions) -> None:
+        """Rows can turn out to have no solution only once they have replaced the earlier ones."""
+        earlier = self._get_state() if self.steps else None
+        self._fit(data, self._uses_actions, True)
+        try:
             self._settle()
+        except (ValueError, _core.DivergenceError):
+            self._fit(data[:0], self._uses_actions, True)
+            if earlier:
+                self._set_state(earlier)
+            raise
 
     def _check_solvable(self, data: Transitions) -> None:
         """The default ridge would pass off an endless sum as a huge, definite value."""

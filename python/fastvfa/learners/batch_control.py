@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
+from fastvfa.data.by_name import in_order
 from fastvfa.data.order import require_time_order
 from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features, read_features
@@ -264,6 +265,7 @@ class _Improving(Iterating, _BatchAgent):
 
     def supported(self, obs: Any) -> NDArray[np.bool_]:
         """For each action, whether the rows show it near this observation, or each of a batch."""
+        obs = in_order(obs, self.obs_names) if self.obs_names else obs
         supported: NDArray[np.bool_] = _core.doubts(self, obs, False) == 0
         if (box := _visible_box(self.features)) is not None:
             rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs")

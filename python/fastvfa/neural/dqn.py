@@ -106,7 +106,9 @@ class DQN(OnNetwork, Agent):
             "buffer_size": buffer_size,
             "learning_starts": learning_starts,
             "train_freq": train_freq,
-            "gradient_steps": train_freq if gradient_steps == -1 else gradient_steps,
+            "gradient_steps": train_freq
+            if _core.read_integer(gradient_steps, "gradient_steps") == -1
+            else gradient_steps,
             "target_update_interval": target_update_interval,
             "averaging": averaging,
         }

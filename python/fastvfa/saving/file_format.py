@@ -1,4 +1,4 @@
-"""The file: an uncompressed ZIP of `manifest.json` and `.npy` arrays, sealed with its SHA-256."""
+"""The file: an uncompressed ZIP of `manifest.json` and `.npy` arrays, with every byte checked."""
 
 import hashlib
 import json
@@ -15,21 +15,32 @@ from fastvfa.saving.atomic import replacing
 VERSION = 1
 MANIFEST = "manifest.json"
 
-# The ZIP's comment, and so the end of the file: this, then the digest of all that comes before it.
+# The ZIP's comment, and so the end of the file: this, then a digest.
 SEAL = b"fastvfa sha256:"
 DIGEST_SIZE = 64
 
+# The digest takes this much from the start of each member, which holds its headers. The rest is
+# under the member's own CRC-32, so a second pass over it would only be slow.
+SEALED_START = 1024
+
+# An array this small goes in the manifest, since a member costs far more to read.
+MOST_INLINE = 32
+
+_UNREADABLE = (ValueError, TypeError, LookupError, RuntimeError, EOFError, OverflowError)
+
 
 def write(path: str | os.PathLike[str], tree: Any, arrays: list[NDArray[Any]]) -> None:
-    manifest = json.dumps({"version": VERSION, "arrays": len(arrays), "object": tree}, indent=1)
+    entries = [_inline(array) or f"{position}.npy" for position, array in enumerate(arrays)]
+    manifest = json.dumps({"version": VERSION, "object": tree, "arrays": entries})
     with replacing(path) as scratch, scratch.open("w+b") as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.comment = SEAL + bytes(DIGEST_SIZE)
             archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
-            for position, array in enumerate(arrays):
-                with archive.open(f"{position}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
-        file.write(_digest(file))
+            for entry, array in zip(entries, arrays, strict=True):
+                if isinstance(entry, str):
+                    with archive.open(entry, "w", force_zip64=True) as member:
+                        _write_array(member, np.asarray(array, order="C"))
+        file.write(digest(file, archive))
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
@@ -39,34 +50,72 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
         file.seek(max(size - len(SEAL) - DIGEST_SIZE, 0))
         if file.read(len(SEAL)) != SEAL:
             raise ValueError(f"{name} is not a fastvfa file, or it is damaged or cut short")
-        if _digest(file) != file.read():
-            raise ValueError(f"{name} is damaged: its contents do not match its checksum")
         try:
-            with zipfile.ZipFile(file) as archive:
-                return _read_members(archive, size)
-        except (
-            zipfile.BadZipFile,
-            ValueError,
-            TypeError,
-            KeyError,
-            RuntimeError,
-            EOFError,
-        ) as error:
+            return _read_members(_open_checked(file, size))
+        except zipfile.BadZipFile as error:
+            raise ValueError(f"{name} is damaged: {error}") from error
+        except _UNREADABLE as error:
             raise ValueError(f"{name} cannot be loaded: {error}") from error
 
 
-def _read_members(archive: zipfile.ZipFile, size: int) -> tuple[Any, list[NDArray[Any]]]:
-    members = archive.infolist()
-    if any(m.compress_type for m in members) or sum(m.file_size for m in members) > size:
-        raise ValueError("its members claim more bytes than it has")
+def digest(file: IO[bytes], archive: zipfile.ZipFile) -> bytes:
+    """Hash all that no CRC-32 covers, and leave the file at the digest's own place."""
+    end, hashed = file.seek(-DIGEST_SIZE, os.SEEK_END), hashlib.sha256()
+    spans = [(member.header_offset, SEALED_START) for member in archive.infolist()]
+    last = archive.infolist()[-1]
+    for start, length in [*spans, (last.header_offset + last.file_size, end)]:
+        if not 0 <= start <= end:
+            raise ValueError("a member lies outside the file")
+        hashed.update(file.read(min(length, end - file.seek(start))))
+    return hashed.hexdigest().encode()
+
+
+def _open_checked(file: IO[bytes], size: int) -> zipfile.ZipFile:
+    try:
+        archive = zipfile.ZipFile(file)
+        members = archive.infolist()
+        if any(m.compress_type for m in members) or sum(m.file_size for m in members) > size:
+            raise ValueError("its members claim more bytes than it has")
+        if members[0].header_offset != 0 or digest(file, archive) != file.read():
+            raise ValueError("its contents do not match its checksum")
+    except _UNREADABLE as error:
+        raise zipfile.BadZipFile(error) from error
+    return archive
+
+
+def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[NDArray[Any]]]:
     manifest = json.loads(archive.read(MANIFEST))
     if manifest["version"] != VERSION:
         raise ValueError(
             f"it has format version {manifest['version']}, and this fastvfa reads version "
             f"{VERSION}; upgrade fastvfa"
         )
-    arrays = [_read_array(archive, f"{position}.npy") for position in range(manifest["arrays"])]
-    return manifest["object"], arrays
+    entries = manifest["arrays"]
+    # By name, so that naming one member many times cannot multiply the memory.
+    members = {
+        name: _read_array(archive, name) for name in {e for e in entries if isinstance(e, str)}
+    }
+    return manifest["object"], [
+        members[e] if isinstance(e, str) else _from_inline(**e) for e in entries
+    ]
+
+
+def _inline(array: NDArray[Any]) -> dict[str, Any] | None:
+    if array.size > MOST_INLINE or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        return None
+    return {"dtype": array.dtype.str, "shape": array.shape, "values": array.ravel().tolist()}
+
+
+def _from_inline(dtype: str, shape: list[int], values: list[float]) -> NDArray[Any]:
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"it has an array of {dtype!r}; expected numbers")
+    return np.array(values, dtype).reshape(shape)
+
+
+def _write_array(member: IO[bytes], array: NDArray[Any]) -> None:
+    """As `numpy.save` would, without its copy of each piece."""
+    np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+    member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
@@ -74,18 +123,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
         # NumPy allocates what the header claims before it reads.
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if math.prod(shape) * dtype.itemsize > archive.getinfo(name).file_size:
-            raise ValueError(f"its array {name} is cut short")
+        if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
+            raise ValueError(f"its array {name} is not of the size that it claims")
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
-
-
-def _digest(file: IO[bytes]) -> bytes:
-    """Hash all but the digest's own place, and leave the file there."""
-    remaining = file.seek(-DIGEST_SIZE, os.SEEK_END)
-    file.seek(0)
-    digest = hashlib.sha256()
-    while block := file.read(min(remaining, 1 << 20)):
-        digest.update(block)
-        remaining -= len(block)
-    return digest.hexdigest().encode()

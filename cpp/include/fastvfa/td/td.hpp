@@ -22,7 +22,7 @@ struct StepSize {
 };
 
 struct TdOptions {
-  StepSize alpha;
+  StepSize alpha{Schedule::constant(0.1), StepSize::Kind::relative};
   double lam = 0;
   Trace trace = Trace::accumulating;
   Target target = Target::sampled;  // `greatest` cuts traces as Watkins does

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, one_of
+from fastvfa._arguments import Floats, instance_of, one_of
 from fastvfa.data.tables import cells
 from fastvfa.data.tables.actions import number_actions
 from fastvfa.data.tables.columns import Columns
@@ -36,6 +36,7 @@ def open_log(
     _renumber: bool = False,
 ) -> Iterator["Log"]:
     """Reads and checks the whole table before it yields."""
+    instance_of(encoding, str, "encoding", "the name of one")
     if ends is not None:
         one_of(ends, ("terminated", "truncated"), "ends")
     with open_database() as database:
