@@ -74,8 +74,9 @@ def test_values_are_features_times_weights(features, n_actions):
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize("n_actions", [1, 3, 9])
-def test_wide_rows_of_ones_own_are_valued_in_any_layout(layout, n_actions):
-    agent, obs = agent_on(fv.DenseInput(301), n_actions), states(203, 301)
+@pytest.mark.parametrize("width", [301, 1030])
+def test_wide_rows_of_ones_own_are_valued_in_any_layout(layout, n_actions, width):
+    agent, obs = agent_on(fv.DenseInput(width), n_actions), states(203, width)
     np.testing.assert_allclose(agent.q_values(layout(obs)), obs @ agent.weights, atol=1e-11)
 
 

@@ -119,9 +119,14 @@ void LinearValues::of_block(const FeatureRows& rows, double* out) const {
 void LinearValues::by_dots(const double* rows, size_t count, double* out) const {
   const auto x = Eigen::MatrixXd::Map(rows, n_features_, count);
   auto values = Eigen::MatrixXd::Map(out, width_, count);
+  const auto weights = Eigen::MatrixXd::Map(weights_, n_features_, width_);
+  // Eigen's product reads eight rows side by side, which pays only if they are short or long.
+  const bool together = n_features_ < 24 || n_features_ >= 1024;
   for (size_t column = 0; column < width_; ++column) {
-    values.row(column).transpose().noalias() =
-        x.transpose() * Eigen::VectorXd::Map(weights_ + column * n_features_, n_features_);
+    if (together) values.row(column).transpose().noalias() = x.transpose() * weights.col(column);
+    for (size_t at = 0; !together && at < count; ++at) {
+      values(column, at) = x.col(at).dot(weights.col(column));
+    }
   }
 }
 

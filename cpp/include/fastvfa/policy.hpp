@@ -53,11 +53,13 @@ class EpsilonGreedy {
   }
 
   [[gnu::always_inline]] int choose(Random& random) const {
-    if (epsilon_ > 0 && random.uniform() < epsilon_) return draw(*this, random, false);
-    return runner_up_ < greatest_ ? best_ : draw(*this, random, true);
+    if (epsilon_ > 0 && random.uniform() < epsilon_) return draw(values_, mask_, kLowest, random);
+    return runner_up_ < greatest_ ? best_ : draw(values_, mask_, greatest_, random);
   }
 
  private:
+  static constexpr double kLowest = -std::numeric_limits<double>::infinity();
+
   // From here on, packets beat the plain loop.
   static constexpr size_t kManyActions = 24;
 
@@ -65,17 +67,16 @@ class EpsilonGreedy {
   static std::pair<int, bool> first_greatest(std::span<const double> values);
 
   bool legal(int action) const { return !mask_ || mask_[action]; }
-  bool is_best(int action) const { return values_[action] >= greatest_ && legal(action); }
 
-  // Takes a copy, so that on the usual path the policy never leaves the registers.
-  [[gnu::noinline]] static int draw(EpsilonGreedy policy, Random& random, bool among_best) {
-    const auto eligible = [&](int action) {
-      return among_best ? policy.is_best(action) : policy.legal(action);
-    };
+  // One of the legal actions that are worth `least` or more. It is static, so that on the usual
+  // path the policy never leaves the registers.
+  [[gnu::noinline]] static int draw(std::span<const double> values, Mask mask, double least,
+                                    Random& random) {
+    const auto eligible = [&](int at) { return values[at] >= least && (!mask || mask[at]); };
     int count = 0;
-    for (int action = 0; action < std::ssize(policy.values_); ++action) count += eligible(action);
+    for (int action = 0; action < std::ssize(values); ++action) count += eligible(action);
     int64_t skip = random.below(count);
-    for (int action = 0; action < std::ssize(policy.values_); ++action) {
+    for (int action = 0; action < std::ssize(values); ++action) {
       if (eligible(action) && skip-- == 0) return action;
     }
     return 0;
@@ -84,7 +85,7 @@ class EpsilonGreedy {
   std::span<const double> values_;
   Mask mask_;
   double epsilon_;
-  double greatest_ = -std::numeric_limits<double>::infinity(), runner_up_ = greatest_;
+  double greatest_ = kLowest, runner_up_ = kLowest;
   int best_ = 0;
 };
 

@@ -71,11 +71,9 @@ class TileCoder final : public FiniteInputFeatures {
   }
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
-    if (simple_) {
-      write_block(blocks_[0], indices, [&](int axis) { return locate(axis, obs); });
-      return tilings_;
-    }
-    return write_blocks(obs, indices);
+    if (!simple_) return write_blocks(obs, indices);
+    write_block(blocks_[0], indices, [&](int axis) { return locate(axis, obs); });
+    return tilings_;
   }
 
   // Rows are placed together, an axis at a time, which vectorises the scalar work too.

@@ -67,23 +67,32 @@ class WideStore {
   template <class Amount>
   Outputs add_trace(const FeatureVector& x, int, const Amount& amount) {
     const TraceNumber unit = amount / scale_;
-    const Outputs offset = unit * sum_, before = products(x, 0).weights;
+    const Outputs offset = unit * sum_;
+    Products sums{Outputs::Zero(width_), filled(0)};
     for (int i = 0, width = width_; i < x.count; ++i) {
       const Row row = row_of(x.index(i));
       const double value = x.value(i);
       const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
         fastvfa::prefetch(&bases_[soon + at]);
-        if constexpr (!kShared) fastvfa::prefetch(&traces_[soon + at]);
-        line(row.bases, at) = row.base(at) - value * line(offset.data(), at);
-        if constexpr (!kShared)
-          line(row.traces, at) = row.trace(at) + value * line(unit.data(), at);
+        const Line base = row.base(at);
+        line(sums.weights.data(), at) += value * base;
+        line(row.bases, at) = base - value * line(offset.data(), at);
+        if constexpr (!kShared) {
+          fastvfa::prefetch(&traces_[soon + at]);
+          const Line trace = row.trace(at);
+          line(sums.trace.data(), at) += value * trace;
+          line(row.traces, at) = trace + value * line(unit.data(), at);
+        }
       }
-      if constexpr (kShared) *row.traces = row.trace(0) + value * unit;
+      if constexpr (kShared) {
+        sums.trace += value * row.trace(0);
+        *row.traces = row.trace(0) + value * unit;
+      }
       move(x.index(i), open_);
     }
     traced_ = true;
-    return before;
+    return sums.weights + sums.trace * sum_;
   }
 
   Outputs replace_trace(const FeatureVector& x, int, double amount) {

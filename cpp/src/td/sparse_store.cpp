@@ -40,7 +40,7 @@ SparseStore::SparseStore(const Estimator& owner)
     const int first = std::min(next, columns_ - kGroup);  // the last group may overlap
     const Cell* cells = cells_.data() + first;
     Cells sums = Cells::Zero();
-    for_each(x, 0, [&](uint32_t at, double value) {
+    for_each(x, 0, [&](uint64_t at, double value) {
       sums += value * Cells::Map(cell_at(cells, at).data());
     });
     for (int a = 0; a < kGroup; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;

@@ -37,7 +37,7 @@ class SparseStore {
   void prefetch(const FeatureVector& x) const {
     if (cells_.size() < kCellsInCache) return;
     const Cell* cells = cells_.data();
-    for_each(x, 0, [&](uint32_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
+    for_each(x, 0, [&](uint64_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
   }
 
   double squared_norm(const FeatureVector& x, int) const { return x.squared_norm(distinct_); }
@@ -45,7 +45,7 @@ class SparseStore {
   [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
     Sum sum;
     for_each(x, action,
-             [&](uint32_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
+             [&](uint64_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
     return {weight(sum.total()), sum.total()[1] * scale_};
   }
 
@@ -68,7 +68,7 @@ class SparseStore {
   void add_weights(const FeatureVector& x, int action, double amount) {
     Cell* cells = cells_.data();
     // Taking away +0 leaves the sign of a zero ẑ as it is.
-    for_each(x, action, [&](uint32_t at, double value) {
+    for_each(x, action, [&](uint64_t at, double value) {
       cell_at(cells, at) -= -amount * value * constant<1, 0>() + 0.0;
     });
   }
@@ -142,17 +142,21 @@ class SparseStore {
   // Calls `visit(offset of the cell, value of the feature)`.
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
-    const int32_t *index = x.indices, *end = index + x.count;
-    const uint32_t stride = 2 * columns_, first = 2 * action;
+    const auto* index = reinterpret_cast<const uint32_t*>(x.indices);
+    const uint64_t stride = 2 * columns_, first = 2 * action;
+    int left = x.count;
     if (x.layout == Layout::binary) [[likely]] {
-      for (; end - index >= 4; index += 4) {
-        for (int i = 0; i < 4; ++i) visit(index[i] * stride + first, 1.0);
+      for (; left >= 8; left -= 8, index += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) visit(index[i] * stride + first, 1.0);
       }
-      for (; index != end; ++index) visit(*index * stride + first, 1.0);
+#pragma GCC unroll 7
+      for (int i = 0; i < 7; ++i) {
+        if (i == left) break;
+        visit(index[i] * stride + first, 1.0);
+      }
     } else {
-      for (const double* value = x.values; index != end; ++index) {
-        visit(*index * stride + first, *value++);
-      }
+      for (int i = 0; i < left; ++i) visit(index[i] * stride + first, x.values[i]);
     }
   }
 
@@ -164,10 +168,10 @@ class SparseStore {
     Cell* cells = cells_.data();
     uint32_t* live = live_.get();
     int64_t n_live = n_live_;
-    for_each(x, action, [&](uint32_t at, double value) {
+    for_each(x, action, [&](uint64_t at, double value) {
       // Whether a cell is new cannot be predicted, so it is listed without a branch.
       Cell& cell = cell_at(cells, at);
-      live[n_live] = at;
+      live[n_live] = static_cast<uint32_t>(at);
       n_live += unlisted(cell);
       const Cell old = cell;
       sum.add(value * old);
@@ -180,14 +184,19 @@ class SparseStore {
   template <int kActions>
   [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
                                                             double* out) const {
-    Sum sums[kActions];
+    // Named, since an array of them would stay in memory.
+    Sum a, b, c, d;
     const Cell* cells = cells_.data() + first;
-    for_each(x, 0, [&](uint32_t at, double value) {
-      for (int a = 0; a < kActions; ++a) sums[a].add(value * (&cell_at(cells, at))[a]);
+    for_each(x, 0, [&](uint64_t at, double value) {
+      const Cell* row = &cell_at(cells, at);
+      a.add(value * row[0]);
+      if constexpr (kActions > 1) b.add(value * row[1]);
+      if constexpr (kActions > 2) c.add(value * row[2]);
+      if constexpr (kActions > 3) d.add(value * row[3]);
     });
-    double values[kActions];
-    for (int a = 0; a < kActions; ++a) values[a] = weight(sums[a].total());
-    for (int a = 0; a < kActions; ++a) out[first + a] = values[a];
+    const double values[] = {weight(a.total()), weight(b.total()), weight(c.total()),
+                             weight(d.total())};
+    for (int at = 0; at < kActions; ++at) out[first + at] = values[at];
     return {out, kActions};
   }
 
