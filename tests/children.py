@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import multiprocessing
 import os
+import platform
 import resource
 import signal
 import sys
@@ -26,6 +27,9 @@ CHILDREN.set_forkserver_preload(["fastvfa", "fastvfa.sklearn", "pytest"])
 
 # AddressSanitizer reserves terabytes of address space, and is several times slower.
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
+needs_plain_heap = pytest.mark.skipif(
+    SANITIZED or platform.libc_ver()[0] != "glibc", reason="measures glibc's own heap"
+)
 SPARE_BYTES, CASE_SECONDS = 1 << 30, 100 if SANITIZED else 10
 
 

@@ -1,12 +1,13 @@
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="reads glibc's heap")
+from children import needs_plain_heap
+
+pytestmark = needs_plain_heap
 
 STEPPING = """
 import ctypes, numpy as np, fastvfa as fv

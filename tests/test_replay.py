@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from children import needs_plain_heap
 
 KINDS = [fv.ReplayBuffer, fv.PrioritizedReplayBuffer]
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -327,7 +328,7 @@ def test_threads_may_share_a_buffer():
 
 
 @pytest.mark.once
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@needs_plain_heap
 def test_stacked_frames_take_under_8_kilobytes_a_row():
     program = """
 import numpy as np, fastvfa as fv
