@@ -1,5 +1,8 @@
 """A batch goes by blocks, packets and threads, and must give what its rows give one at a time."""
 
+import copy
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -173,7 +176,43 @@ def test_labelled_observations_are_read_by_name(named, table, speed):
 @pytest.mark.once
 def test_one_labelled_observation_is_read_by_name(named):
     row, expected = {"height": 1.0, "speed": 3.0}, named.q_values([3, 1])
-    for given in (row, pd.Series(row), [row], pd.DataFrame([[3, 1]])):
+    tuples = [*pd.DataFrame([row]).itertuples()]
+    for given in (row, pd.Series(row), [row], (pd.Series(row),), tuples, pd.DataFrame([[3, 1]])):
         np.testing.assert_array_equal(named.q_values(given).ravel(), expected)
     with pytest.raises(ValueError, match="no columns named 'speed'"):
         named.q_values(pd.DataFrame({"height": [1.0], "pace": [3.0]}))
+
+
+@pytest.mark.once
+def test_transitions_take_their_names_from_a_frame(named):
+    frame = pd.DataFrame({"height": [1.0, 2.0], "speed": [3.0, 4.0]})
+    data = fv.Transitions(obs=frame, action=[0, 1], reward=[0, 0], next_obs=frame.iloc[:, ::-1])
+    np.testing.assert_array_equal(data.next_obs, frame)
+    with pytest.raises(ValueError, match="obs_names"):
+        named.partial_fit(data)
+
+
+def test_a_copy_of_transitions_is_as_safe_as_the_original():
+    data = fv.collect("MountainCar-v0", steps=9, seed=0)
+    for twin in (copy.deepcopy(data), dataclasses.replace(data, reward=data.reward)):
+        np.testing.assert_array_equal(twin.next_obs, data.next_obs)
+        assert not twin.obs.flags.writeable
+
+
+@pytest.mark.parametrize("width", [5, 23, 1030])
+def test_equal_actions_tie_in_a_batch(width):
+    obs = np.repeat(np.random.default_rng(0).random((199, 1, width)), 3, axis=1)
+    assert not np.ptp(agent_on(fv.ActionInput(width), 3).q_values(obs), axis=1).any()
+
+
+@pytest.mark.parametrize("features", [MAPS["own"], MAPS["mixed"]], ids=["dense", "weighted"])
+@pytest.mark.parametrize("terminated", [False, True])
+def test_a_table_leaves_single_calls_as_they_were(features, terminated):
+    obs = states(9)
+    ends = (np.arange(8) == 7) & terminated
+    learner = fv.LSTD(features, gamma=0.9)
+    learner.begin(obs[0])
+    learner.fit(fv.Transitions(obs=obs[:-1], reward=obs[1:, 0], next_obs=obs[1:], terminated=ends))
+    for row in obs:
+        expected = pytest.approx(features(row) @ learner.weights)
+        assert (learner.begin(row), learner.predict(row)) == (expected, expected)

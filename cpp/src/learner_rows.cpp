@@ -19,7 +19,7 @@ inline Row Learner::row_of(const Transitions& data, size_t at) {
 }
 
 // Returns, for each row and one more, whether it starts where the one before ended.
-std::vector<uint8_t> Learner::check_rows(const Transitions& data, bool carry_on, Pacer& pacer) {
+std::vector<uint8_t> Learner::check_table(const Transitions& data, bool carry_on, Pacer& pacer) {
   const size_t rows = data.rows();
   std::vector<uint8_t> continues(rows + 1);
   if (rows == 0) return continues;
@@ -72,7 +72,8 @@ template <class Rule>
       follow(continues[at]);
       advance(rule, x, next, row, row.outcome, false);
       if (pacer.due() || at + 1 == rows) {
-        current_->assign(next);  // where the open episode stands, if this is the last row learned
+        // This may be the last row learned, so note where its episode stands.
+        if (!row.outcome.ends_episode()) current_->assign(next);
         if (at + 1 < rows) pacer.pause();
       }
     }
@@ -80,12 +81,12 @@ template <class Rule>
 }
 
 void Learner::partial_fit(const Transitions& data, Pacer& pacer) {
-  const std::vector<uint8_t> continues = check_rows(data, episode_ == Episode::following, pacer);
+  const std::vector<uint8_t> continues = check_table(data, episode_ == Episode::following, pacer);
   with_rule([&](auto& rule) { learn_rows(rule, data, continues, pacer); });
 }
 
 void Learner::fit(const Transitions& data, Pacer& pacer) {
-  const std::vector<uint8_t> continues = check_rows(data, false, pacer);
+  const std::vector<uint8_t> continues = check_table(data, false, pacer);
   estimator_->reset();
   ++generation_;
   steps_ = 0;

@@ -92,20 +92,21 @@ LinearValues::LinearValues(Estimator& estimator)
 
 void LinearValues::of_rows(const Observations& rows, RowRange range, double* out,
                            Pacer& pacer) const {
-  // The caller's own NaN or infinity reaches the values, so the rows need be read only once.
-  const bool own = map_.traits().layout == Layout::dense && !map_.traits().unit;
-  Observations trusted = own ? rows : Observations();
-  trusted.bound = 0;
+  // In the caller's own features, NaN or infinity reaches the values. So the rows go in unchecked,
+  // as if known to be small, and are read a second time only if their values are suspect.
+  const bool check_later = map_.traits().layout == Layout::dense && !map_.traits().unit;
+  Observations unchecked = check_later ? rows : Observations();
+  unchecked.bound = 0;
   const auto value = [&](size_t first, const FeatureRows& block) {
     auto values =
         Eigen::VectorXd::Map(out + (first - range.first) * n_values_, block.count * n_values_);
     of_block(block, values.data());
-    if (!own || is_usable(values.norm())) return;
+    if (!check_later || is_usable(values.norm())) return;
     Pacer untimed;
     RowEncoder(map_, rows).check({first, block.count}, untimed);
   };
   const Blocking blocking{.least_rows = method_ == Method::product ? 32u : 8u, .threaded = true};
-  for_each_block(map_, own ? trusted : rows, range, blocking, pacer, value);
+  for_each_block(map_, check_later ? unchecked : rows, range, blocking, pacer, value);
 }
 
 void LinearValues::of_block(const FeatureRows& rows, double* out) const {
@@ -121,7 +122,8 @@ void LinearValues::by_dots(const double* rows, size_t count, double* out) const 
   auto values = Eigen::MatrixXd::Map(out, width_, count);
   const auto weights = Eigen::MatrixXd::Map(weights_, n_features_, width_);
   // Eigen's product reads eight rows side by side, which pays only if they are short or long.
-  const bool together = n_features_ < 24 || n_features_ >= 1024;
+  // It also rounds a row by its place, which would break a tie between actions.
+  const bool together = (n_features_ < 24 || n_features_ >= 1024) && !map_.traits().per_action;
   for (size_t column = 0; column < width_; ++column) {
     if (together) values.row(column).transpose().noalias() = x.transpose() * weights.col(column);
     for (size_t at = 0; !together && at < count; ++at) {

@@ -79,8 +79,8 @@ class Estimator {
   // A row of them for each row in the range. By default they are the features times the weights.
   virtual void values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer);
 
-  // Whether threads may call `values` at once, when it is settled.
-  virtual bool values_on_threads() const { return true; }
+  // Whether threads may call `values` and `prefetch` at once, when it is settled.
+  virtual bool values_on_threads() const { return false; }
 
   // Whether, outside a stream, its preferences are its values.
   virtual bool prefers_by_values() const { return true; }

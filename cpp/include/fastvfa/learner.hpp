@@ -104,7 +104,7 @@ class Learner final : public Actor {
 
   void encode_next(const Observations& next_obs, size_t at);
   Row row_of(const Transitions& data, size_t at);
-  std::vector<uint8_t> check_rows(const Transitions& data, bool carry_on, Pacer& pacer);
+  std::vector<uint8_t> check_table(const Transitions& data, bool carry_on, Pacer& pacer);
   template <class Rule>
   void learn_rows(Rule& rule, const Transitions& data, const std::vector<uint8_t>& continues,
                   Pacer& pacer);

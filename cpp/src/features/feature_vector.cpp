@@ -32,6 +32,7 @@ bool FeatureVector::operator==(const FeatureVector& other) const {
 
 [[gnu::noinline]] void FeatureBuffer::assign(const FeatureVector& x) {
   make_room(x.count);
+  shaped_ = false;
   layout = x.layout;
   count = x.count;
   if (layout != Layout::dense) std::copy_n(x.indices, count, index_room());
@@ -47,7 +48,7 @@ void FeatureBuffer::serialize(Archive& archive, const std::string& name, const F
   archive.growing(name + ".indices", used_indices);
   archive.growing(name + ".values", used_values);
   if (!archive.loading()) return;
-  shaped = false;
+  shaped_ = false;
 
   count = static_cast<int>(indexed ? used_indices.size() : used_values.size());
   Archive::check(!valued || std::ssize(used_values) == count, name);

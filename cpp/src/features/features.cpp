@@ -32,7 +32,7 @@ bool plainly_within(const Rows& rows, double limit) {
 void Features::shape_for(const Observation& obs, FeatureBuffer& out) const {
   out.make_room(capacity_for(obs));
   out.layout = layout_of(obs);
-  out.shaped = traits_.input.kind != InputSpec::Kind::sparse && !traits_.per_action;
+  out.shaped_ = !takes_indices() && !traits_.per_action;
 }
 
 bool Features::could_give(const FeatureVector& x, int n_actions) const {
@@ -40,9 +40,8 @@ bool Features::could_give(const FeatureVector& x, int n_actions) const {
     return x.layout == Layout::dense &&
            x.count == int64_t{n_features()} * (traits_.per_action ? n_actions : 1);
   }
-  const bool shaped = traits_.input.kind == InputSpec::Kind::sparse
-                          ? x.layout == Layout::binary || x.layout == Layout::weighted
-                          : x.layout == traits_.layout && x.count > 0;
+  const bool shaped = takes_indices() ? x.layout == Layout::binary || x.layout == Layout::weighted
+                                      : x.layout == traits_.layout && x.count > 0;
   return shaped && std::all_of(x.indices, x.indices + x.count,
                                [&](int32_t index) { return index >= 0 && index < n_features(); });
 }
@@ -52,10 +51,9 @@ void Features::check_rows(const Rows& rows) const {
 }
 
 FeatureRows Features::room_for(const Rows& rows, size_t width, FeatureBuffer& room) const {
-  const bool sparse = traits_.input.kind == InputSpec::Kind::sparse;
-  room.make_room(rows.count * traits_.capacity + sparse * rows.entries());
+  room.make_room(rows.count * traits_.capacity + takes_indices() * rows.entries());
   return {{rows.count, width, rows.offsets, room.values, room.indices},
-          sparse && rows.values ? Layout::weighted : traits_.layout};
+          layout_with(rows.values != nullptr)};
 }
 
 FeatureRows Features::encode_rows(const Rows& rows, FeatureBuffer& room) const {
@@ -67,6 +65,7 @@ FeatureRows Features::encode_rows(const Rows& rows, FeatureBuffer& room) const {
     if (layout_of(obs) != encoded.layout) std::fill_n(room.value_room() + filled, count, 1.0);
     filled += count;
   }
+  // With no width yet, its entries are only those that differ from row to row.
   encoded.width = (filled - encoded.entries()) / rows.count;
   return encoded;
 }

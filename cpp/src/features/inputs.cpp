@@ -69,7 +69,7 @@ class SparseInput final : public Features {
   }
 
   void check_rows(const Rows& rows) const override {
-    check_rows(rows, largest_of({rows.indices, rows.entries()}));
+    check_given(rows, largest_of({rows.indices, rows.entries()}));
   }
 
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
@@ -81,12 +81,12 @@ class SparseInput final : public Features {
     }
     encoded.values = rows.values;
     encoded.bound = rows.bound;
-    check_rows(encoded, largest);
+    check_given(encoded, largest);
     return encoded;
   }
 
  private:
-  void check_rows(const Rows& rows, uint32_t largest) const {
+  void check_given(const Rows& rows, uint32_t largest) const {
     const bool plain =
         rows.entries() <= kMostActive && in_range(largest) && plainly_within(rows, kLargestNumber);
     if (!plain) Features::check_rows(rows);

@@ -41,9 +41,8 @@ class DirectSystem final : public System {
 
 void Equations::require_room(const Shape& shape, int copies) {
   const double size = static_cast<double>(shape.size());
-  const double waiting =
-      shape.dense ? 2.0 * size * shape.columns * DenseProducts::most_waiting(shape.features) : 0;
-  require_memory(8 * (copies * size * size + waiting),
+  const double pairs = shape.dense ? std::pow(shape.columns, 2) : 0;
+  require_memory(8 * copies * size * size + pairs * DenseProducts::most_bytes(shape.features),
                  message("the ", shape.size(), " × ", shape.size(), " matrices of least squares"),
                  "use fewer features, sparse ones with the iterative solver, or a TD method");
 }

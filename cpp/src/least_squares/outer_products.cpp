@@ -110,14 +110,23 @@ size_t DenseProducts::strip_start(size_t strip) const {
   return strip * (most_waiting(size_) + 1) * kStrip;
 }
 
-void DenseProducts::make_room() {
+// With many actions there are many small queues, most of which stay short.
+void DenseProducts::make_room(size_t rows) {
   const size_t last = (size_ - 1) / kStrip;
-  left_.resize(strip_start(last) + most_waiting(size_) * padded<double>(strip_width(last)));
-  right_.resize(left_.size());
+  const size_t needed = strip_start(last) + rows * padded<double>(strip_width(last));
+  if (right_.size() >= needed) return;
+  for (Table<double>* side : {&left_, &right_}) {
+    if (last > 0) side->reserve(strip_start(last + 1));
+    side->resize(needed);
+  }
+}
+
+double DenseProducts::most_bytes(size_t size) {
+  return 16.0 * static_cast<double>(padded<double>(size)) * most_waiting(size);
 }
 
 bool DenseProducts::push(const OuterProduct& product) {
-  if (left_.empty()) make_room();
+  make_room(count_ + 1);
   const auto& [first, first_scale, second, second_scale, right] = product;
   const double* extra = second.count > 0 ? second.values : first.values;
   const double scale = first_scale, extra_scale = second.count > 0 ? second_scale : 0;
@@ -163,7 +172,7 @@ void DenseProducts::add_to(MatrixRef a, bool lower) const {
 // Row by row, with no padding.
 void DenseProducts::serialize(Archive& archive) {
   archive.bounded("count", count_, 0, most_waiting(size_) - 1);
-  if (count_ > 0) make_room();
+  if (count_ > 0) make_room(count_);
   for (const auto& [name, side] : {std::pair{"left", &left_}, {"right", &right_}}) {
     archive.scattered(name, count_ * size_, [&, numbers = side->data()](size_t at) -> double& {
       const size_t row = at / size_, entry = at % size_, strip = entry / kStrip;

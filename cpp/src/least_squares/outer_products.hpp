@@ -48,6 +48,7 @@ class DenseProducts {
  public:
   explicit DenseProducts(size_t size) : size_(size) {}
 
+  static double most_bytes(size_t size);
   static int most_waiting(size_t size) { return size <= 32 ? 64 : 256; }
 
   bool empty() const { return count_ == 0; }
@@ -64,7 +65,7 @@ class DenseProducts {
  private:
   size_t strip_width(size_t strip) const;
   size_t strip_start(size_t strip) const;
-  void make_room();
+  void make_room(size_t rows);
 
   size_t size_, count_ = 0;
   Table<double> left_, right_;  // strip by strip, and in a strip row by row

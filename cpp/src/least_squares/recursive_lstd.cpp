@@ -19,6 +19,7 @@ class RecursiveLstd final : public Estimator {
   }
 
   Target target() const override { return Target::none; }
+  bool values_on_threads() const override { return true; }
   bool multi_step() const override { return lam_ > 0; }
 
   void values(const FeatureVector& x, double* out) override {

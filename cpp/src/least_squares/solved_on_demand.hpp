@@ -34,6 +34,7 @@ class SolvedOnDemand : public Interface {
  public:
   Target target() const final { return Target::none; }
 
+  bool values_on_threads() const final { return true; }
   bool prefers_by_values() const final { return !rows_; }
   bool settled() const final { return settled_; }
 

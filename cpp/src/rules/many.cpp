@@ -68,8 +68,6 @@ class ManyTd final : public SteppedRule {
     for_each([&](auto& group) { group.put(group.store.products(x, 0).weights, out); });
   }
 
-  bool values_on_threads() const override { return false; }
-
   void prefetch(const FeatureVector& x) const override {
     for (const auto& any : groups_) std::visit([&](auto& group) { group.store.prefetch(x); }, any);
   }

@@ -31,6 +31,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
   }
 
   Target target() const override { return Target::sampled; }
+  bool values_on_threads() const override { return true; }
   bool multi_step() const override { return options_.lam > 0; }
 
   void values(const FeatureVector& x, double* out) override {

@@ -69,6 +69,7 @@ class LinearRule : public SteppedRule {
       : SteppedRule(std::move(features), n_actions, options), store_(*this) {}
 
   void values(const FeatureVector& x, double* out) override { store_.values(x, out); }
+  bool values_on_threads() const override { return true; }
   void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
   void get_weights(std::span<double> out) final { store_.get_weights(out); }
 

@@ -7,23 +7,24 @@ import numpy as np
 
 
 def in_order(obs: Any, names: list[str]) -> Any:
-    """A data frame, a row of one, a dict or a list of dicts, by its labels. Else `obs` itself."""
-    if isinstance(obs, list):
-        return [in_order(row, names) for row in obs] if obs and isinstance(obs[0], Mapping) else obs
-    labels = _labels(obs)
-    if not any(isinstance(label, str) for label in labels):
-        return obs
-    columns = [np.asarray(obs[_label_for(name, labels)]) for name in names]
-    return np.stack(columns, axis=-1) if columns[0].ndim else [c.item() for c in columns]
+    """A data frame, one labelled row or a list of them, by its labels. Else `obs` itself."""
+    if labels := text_labels(obs):
+        by_label = obs._asdict() if isinstance(obs, tuple) else obs  # type: ignore[attr-defined]
+        columns = [np.asarray(by_label[_label_for(name, labels)]) for name in names]
+        return np.stack(columns, axis=-1) if columns[0].ndim else [c.item() for c in columns]
+    if isinstance(obs, list | tuple) and obs and text_labels(obs[0]):
+        return [in_order(row, names) for row in obs]
+    return obs
 
 
-def _labels(obs: Any) -> list[Any]:
-    if isinstance(obs, Mapping):
-        return [*obs]
-    for attribute in ("column_names", "columns", "index"):  # Arrow, a frame, a pandas row
-        if hasattr(type(obs), attribute) and not callable(labels := getattr(obs, attribute)):
-            return [*labels]
-    return []
+def text_labels(obs: Any) -> list[Any]:
+    """Empty, if they are only numbers."""
+    labels = [*obs] if isinstance(obs, Mapping) else []
+    # Of a named tuple, an Arrow table, a frame, or a row of pandas.
+    for attribute in ("_fields", "column_names", "columns", "index"):
+        if not labels and hasattr(type(obs), attribute):
+            labels = [] if callable(found := getattr(obs, attribute)) else [*found]
+    return labels if any(isinstance(label, str) for label in labels) else []
 
 
 def _label_for(name: str, labels: list[Any]) -> Any:

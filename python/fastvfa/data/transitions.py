@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats, integers
+from fastvfa.data.by_name import in_order, text_labels
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -20,7 +22,8 @@ class Transitions:
     `next_obs` is not read where `terminated` is set. `reward` may have a column for each output.
     `rho` holds importance ratios, `discount` replaces `gamma` row by row, and `next_mask` marks the
     legal actions in `next_obs`.
-    `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …
+    `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …; a data
+    frame brings its own.
     Indexing by a slice, or by an array of row numbers or flags, gives those rows.
     """
 
@@ -36,7 +39,7 @@ class Transitions:
     next_mask: NDArray[np.bool_] | None
     obs_names: list[str] | None
     action_names: list[str] | None
-    _bound: float  # no observation is larger, so `fit` need not look again
+    _bound: float = field(init=False)  # no observation is larger, so `fit` need not look again
 
     def __init__(
         self,
@@ -60,6 +63,10 @@ class Transitions:
                 f"reward has shape {reward.shape}; expected (rows,) or (rows, outputs)"
             )
         unmarked = np.zeros(len(reward), bool)
+        if obs_names is None and getattr(obs, "shape", ())[1:] and (labels := text_labels(obs)):
+            obs_names = labels
+            if next_obs is not obs and {*text_labels(next_obs)} == {*labels}:
+                next_obs = in_order(next_obs, labels)
         obs, next_obs, bound = _own_copies(obs, next_obs)
         columns = {
             "obs": obs,
@@ -150,8 +157,11 @@ class Transitions:
         return self._with(**{name: take(column, rows) for name, column in self._columns().items()})
 
     def _with(self, **changes: Any) -> Self:
-        given = {name: value for name, value in vars(self).items() if name != "_bound"}
-        return type(self)(**given | changes)
+        return replace(self, **changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is built afresh, so that its columns are read-only too."""
+        return partial(type(self), **{k: v for k, v in vars(self).items() if k != "_bound"}), ()
 
     def __repr__(self) -> str:
         ends = np.count_nonzero(self.terminated | self.truncated)

@@ -1,6 +1,6 @@
 """What predictors and agents share."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from fastvfa.features import ActionInput, Features
 from fastvfa.saving import Saveable, Setting, State
 
 MOST_OUTPUTS = 1_000_000
+
+#: Of the observation's columns, and of the actions.
+Names: TypeAlias = tuple[list[str] | None, list[str] | None]
 
 #: The `lam` of a method that takes whole returns, for which it is no setting.
 ALWAYS_ONE: Any = property(lambda self: 1.0)
@@ -77,19 +80,29 @@ class Learner(Saveable, _core.Learner):
             self._check_solvable(data)
         names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
         if from_scratch and "ridge" in self._settings:
-            self._fit_and_solve(data)
+            self._fit_and_solve(data, names)
         else:
+            self._fit_under(names, data, from_scratch)
+
+    def _fit_under(self, names: Names, data: Transitions, from_scratch: bool) -> None:
+        steps = self.steps
+        try:
             self._fit(data, self._uses_actions, from_scratch)
+        except (KeyboardInterrupt, _core.DivergenceError):
+            if self.steps != steps:  # what it has learned so far is under the new names
+                self.obs_names, self.action_names = names
+            raise
         self.obs_names, self.action_names = names
 
-    def _fit_and_solve(self, data: Transitions) -> None:
+    def _fit_and_solve(self, data: Transitions, names: Names) -> None:
         """Rows can turn out to have no solution only once they have replaced the earlier ones."""
+        old_names = self.obs_names, self.action_names
         earlier = self._get_state() if self.steps else None
-        self._fit(data, self._uses_actions, True)
+        self._fit_under(names, data, True)
         try:
             self._settle()
         except (ValueError, _core.DivergenceError):
-            self._fit(data[:0], self._uses_actions, True)
+            self._fit_under(old_names, data[:0], True)
             if earlier:
                 self._set_state(earlier)
             raise
@@ -105,9 +118,7 @@ class Learner(Saveable, _core.Learner):
                 "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
             )
 
-    def _names_with(
-        self, other: "Transitions | Learner"
-    ) -> tuple[list[str] | None, list[str] | None]:
+    def _names_with(self, other: "Transitions | Learner") -> Names:
         """The names that both share. Different ones would silently mix up their numbers."""
         for name in ("obs_names", "action_names")[: 1 + self._uses_actions]:
             own, theirs = getattr(self, name), getattr(other, name)

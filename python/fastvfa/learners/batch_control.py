@@ -153,6 +153,7 @@ class LSTDQ(Mergeable, _BatchAgent):
             )
 
     def _as_batch(self, obs: Any) -> Any:
+        obs = in_order(obs, self.obs_names) if self.obs_names else obs
         if (
             isinstance(obs, tuple)
             and len(obs) == 2

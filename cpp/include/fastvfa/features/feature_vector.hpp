@@ -58,11 +58,12 @@ class FeatureBuffer : public FeatureVector {
 
   void serialize(Archive& archive, const std::string& name, const Features& map, int n_actions);
 
-  bool shaped = false;  // its layout and room suit every observation
-
  private:
+  friend class Features;
+
   void grow(size_t size);
 
+  bool shaped_ = false;  // its layout and room suit every observation
   std::vector<int32_t> index_room_;
   std::vector<double> value_room_;
 };

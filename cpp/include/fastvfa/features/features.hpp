@@ -45,10 +45,13 @@ class Features {
   // Fills the arrays that the layout uses, and returns how many entries it wrote.
   virtual int write(const Observation& obs, int32_t* indices, double* values) const = 0;
 
-  Layout layout_of(const Observation& obs) const {
-    return !obs.indices.empty() && !obs.values.empty() && !traits_.distinct ? Layout::weighted
-                                                                            : traits_.layout;
+  bool takes_indices() const { return traits_.input.kind == InputSpec::Kind::sparse; }
+
+  // The caller's indices may or may not come with values.
+  Layout layout_with(bool values) const {
+    return values && takes_indices() ? Layout::weighted : traits_.layout;
   }
+  Layout layout_of(const Observation& obs) const { return layout_with(!obs.values.empty()); }
 
   size_t capacity_for(const Observation& obs) const {
     return traits_.capacity + obs.indices.size() + (traits_.per_action ? obs.values.size() : 0);
@@ -56,7 +59,7 @@ class Features {
 
   // `out` must only ever be used with this map.
   void encode(const Observation& obs, FeatureBuffer& out) const {
-    if (!out.shaped) shape_for(obs, out);
+    if (!out.shaped_) shape_for(obs, out);
     out.count = write(obs, out.index_room(), out.value_room());
   }
 
