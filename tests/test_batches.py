@@ -108,8 +108,9 @@ def test_the_first_bad_row_is_named(features, threads, count, bad):
     obs = states(100_000)
     obs[[70_001, 70_002, 99_000], 1] = bad
     for call in (fv.TD(features).predict, fv.Sarsa(features, 2).act):
-        with pytest.raises(ValueError, match="row 70001: dimension 1"):
-            call(obs)
+        for layout in (np.asarray, np.asfortranarray):
+            with pytest.raises(ValueError, match="row 70001: dimension 1"):
+                call(layout(obs))
 
 
 @pytest.mark.parametrize("bad", [-1, 5, 0.5, np.nan, 1e300])
@@ -130,6 +131,9 @@ JOBS = {
     "dense rows": lambda: MAPS["Fourier"](states(30_000)),
     "values": lambda: agent_on(MAPS["RBF"], 9).q_values(states(50_000)),
     "a large table": lambda: agent_on(fv.TileCoder(LOW, 1, size=10**6), 1).q_values(states(40_000)),
+    "by column": lambda: agent_on(fv.DenseInput(600), 2).q_values(
+        np.asfortranarray(states(5_000, 600))
+    ),
     "actions": lambda: agent_on(MAPS["wrapped"], 3).act(states(100_000)),
     "sparse LSTD": lambda: solved(fv.LSTD, fv.TileCoder(LOW, 1, tiles=2), states(30_000)),
     "sparse LSTD(λ)": lambda: solved(fv.LSTD, MAPS["wrapped"], states(5_000), lam=0.5),

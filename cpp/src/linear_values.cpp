@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "fastvfa/features/encoder.hpp"
+#include "fastvfa/parallel.hpp"
 #include "products.hpp"
 
 namespace fastvfa {
@@ -92,21 +93,52 @@ LinearValues::LinearValues(Estimator& estimator)
 
 void LinearValues::of_rows(const Observations& rows, RowRange range, double* out,
                            Pacer& pacer) const {
-  // In the caller's own features, NaN or infinity reaches the values. So the rows go in unchecked,
-  // as if known to be small, and are read a second time only if their values are suspect.
-  const bool check_later = map_.traits().layout == Layout::dense && !map_.traits().unit;
-  Observations unchecked = check_later ? rows : Observations();
-  unchecked.bound = 0;
-  const auto value = [&](size_t first, const FeatureRows& block) {
-    auto values =
-        Eigen::VectorXd::Map(out + (first - range.first) * n_values_, block.count * n_values_);
-    of_block(block, values.data());
-    if (!check_later || is_usable(values.norm())) return;
-    Pacer untimed;
-    RowEncoder(map_, rows).check({first, block.count}, untimed);
-  };
+  const auto out_for = [&](size_t row) { return out + (row - range.first) * n_values_; };
   const Blocking blocking{.least_rows = method_ == Method::product ? 32u : 8u, .threaded = true};
-  for_each_block(map_, check_later ? unchecked : rows, range, blocking, pacer, value);
+  if (!map_.traits().verbatim) {
+    for_each_block(map_, rows, range, blocking, pacer, [&](size_t first, const FeatureRows& block) {
+      of_block(block, out_for(first));
+    });
+    return;
+  }
+
+  // The caller's own NaN or infinity reaches the values. So the rows go in unchecked, and are read
+  // a second time only if their values are suspect.
+  const auto check_if_suspect = [&](RowRange some) {
+    if (is_usable(Eigen::VectorXd::Map(out_for(some.first), some.count * n_values_).norm())) return;
+    Pacer untimed;
+    RowEncoder(map_, rows).check(some, untimed);
+  };
+  const Numbers& given = rows.values;
+  if (method_ == Method::dot && given.type == Numbers::Type::float64 && given.strides &&
+      given.strides->row == 1 && given.strides->entry > 0) {
+    const size_t step = std::max<size_t>(2048, (1 << 20) / n_features_);
+    for_each_piece((range.count + step - 1) / step, thread_count(), pacer, [&](int, size_t piece) {
+      const RowRange some{range.first + piece * step, std::min(step, range.count - piece * step)};
+      by_columns(given, some, out_for(some.first));
+      check_if_suspect(some);
+    });
+    return;
+  }
+  Observations unchecked = rows;
+  unchecked.bound = 0;
+  for_each_block(map_, unchecked, range, blocking, pacer,
+                 [&](size_t first, const FeatureRows& block) {
+                   of_block(block, out_for(first));
+                   check_if_suspect({first, block.count});
+                 });
+}
+
+// For a table that lies column by column, as a data frame does.
+void LinearValues::by_columns(const Numbers& table, RowRange range, double* out) const {
+  const auto x =
+      Eigen::MatrixXd::Map(static_cast<const double*>(table.data) + range.first, range.count,
+                           n_features_, Eigen::OuterStride<>(table.strides->entry));
+  Eigen::VectorXd values(range.count);
+  for (size_t column = 0; column < width_; ++column) {
+    values.noalias() = x * Eigen::VectorXd::Map(weights_ + column * n_features_, n_features_);
+    Eigen::MatrixXd::Map(out, width_, range.count).row(column) = values.transpose();
+  }
 }
 
 void LinearValues::of_block(const FeatureRows& rows, double* out) const {

@@ -17,6 +17,7 @@ class LinearValues {
   enum class Method { gather, dot, product };
 
   void of_block(const FeatureRows& rows, double* out) const;
+  void by_columns(const Numbers& table, RowRange range, double* out) const;
   void by_dots(const double* rows, size_t count, double* out) const;
   void by_product(const double* rows, size_t count, double* out) const;
 

@@ -19,7 +19,8 @@ class DenseInput final : public Features {
                .layout = Layout::dense,
                .capacity = per_action ? 0 : static_cast<size_t>(n),
                .unit = false,
-               .per_action = per_action};
+               .per_action = per_action,
+               .verbatim = true};
   }
 
   void check(const Observation& obs) const override { check_values(obs.values); }

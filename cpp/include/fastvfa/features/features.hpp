@@ -32,6 +32,7 @@ class Features {
     bool distinct = true;     // no index repeats
     bool unit = true;         // no value is larger than 1
     bool per_action = false;  // one row of `n_features` for each action
+    bool verbatim = false;    // the features are the observation itself
   };
 
   virtual ~Features() = default;
