@@ -66,6 +66,12 @@ template <size_t kRows, size_t kPackets, class T>
 template <size_t kRows, size_t kPackets, class T>
 void multiply_strip(const Product<T>& p, size_t column, Stretch depth) {
   size_t row = 0;
+  // Eight sums only just hide the wait for each other, so where there is room there are twelve.
+  if constexpr (kPackets == 2) {
+    for (; row + 6 <= p.rows && row + 8 != p.rows; row += 6) {
+      multiply_tile<6, kPackets>(p, row, column, depth);
+    }
+  }
   for (; row + kRows <= p.rows; row += kRows) multiply_tile<kRows, kPackets>(p, row, column, depth);
   for (; row < p.rows; ++row) multiply_tile<1, kPackets>(p, row, column, depth);
 }
