@@ -99,3 +99,14 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves(tmp_path):
     assert process.returncode == 130
     assert b"step/s" in shown
     assert fv.load(tmp_path / "a.vfa").steps > 0
+
+
+def test_an_environment_of_ones_own_is_found_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
+    (tmp_path / "own_pole.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('OwnPole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', "
+        "max_episode_steps=9)"
+    )
+    assert main(["train", "own_pole:OwnPole-v0", "--steps", "50", "--episodes", "1"]) == 0

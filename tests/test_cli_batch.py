@@ -36,6 +36,7 @@ def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
     assert (status, result["method"], result["converged"]) == (0, "LSPI", True)
     assert result["logged"]["low"] < result["logged"]["logged_return"] < result["logged"]["high"]
     assert result["learned"]["value"] > result["logged"]["high"]
+    assert result["beats_logged"]
     assert (
         fv.evaluate(fv.load("model.vfa"), "NoisyPendulum-v0", episodes=5, seed=0).lengths.mean()
         > 1000
@@ -43,10 +44,25 @@ def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
     assert "95% interval" in run(f"{FIT} --action force")[1]
 
 
+def test_a_cost_is_minus_a_reward(run):
+    pd.read_csv("log.csv").eval("cost = -reward").to_csv("log.csv", index=False)
+    assert run(f"{FIT} --action push --cost cost --threads 2") == run(f"{FIT} --action push")
+
+
+def test_a_log_in_which_actions_do_nothing_shows_no_gain(run):
+    log = pd.read_csv("log.csv")
+    log.assign(push=np.random.default_rng(0).permutation(log["push"])).to_csv(
+        "log.csv", index=False
+    )
+    assert "does not show that the learned policy beats" in run(f"{FIT} --action push")[1]
+
+
 def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
     run(f"{FIT} --action push --out model.vfa")
     (tmp_path / "new.csv").write_text("Note;SPEED;Angle\n@home;-1,5;-0,5\nb;1,5;0,5\n")
-    table = pd.read_csv(io.StringIO(run("predict model.vfa new.csv")[1]))
+    table = pd.read_csv(io.StringIO(run("predict model.vfa new.csv")[1]), sep=";", decimal=",")
+    assert table["SPEED"].tolist() == [-1.5, 1.5]
+    assert table["value"][1] == pytest.approx(fv.load("model.vfa").q_values([0.5, 1.5])[2])
     assert table["best_action"].tolist() == ["'=left()", "right"]
     assert table["Note"].tolist() == ["'@home", "b"]
     assert run("predict model.vfa new.csv --out new.parquet")[0] == 0

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parser.parse_args(arguments)
             set_num_threads(getattr(options, "threads", 1))
+            if ":" in (getattr(options, "env", None) or ""):
+                sys.path.append(os.getcwd())  # for `module:Env-v0`, as `python -m` would find it
             options.run(options)
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -53,4 +56,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, what: object) -> None:
-    print(f"fastvfa: {kind}: {' '.join(str(what).split())}", file=sys.stderr)
+    text = re.sub(r'\bends="(\w+)"', r"--ends \1", " ".join(str(what).split()))
+    print(f"fastvfa: {kind}: {text}", file=sys.stderr)

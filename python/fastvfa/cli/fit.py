@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -21,12 +22,11 @@ from fastvfa.cli.options import (
     read_value,
     report,
 )
+from fastvfa.cli.trust import describe_solve, describe_values
 from fastvfa.data.tables import Columns, Log, open_log
 from fastvfa.data.tables.sources import check_not_a_source
-from fastvfa.estimation import FEWEST_EPISODES
 from fastvfa.features.compact import compact_features, usual_range
 from fastvfa.learners import defaults
-from fastvfa.learners.base import TransitionLearner
 from fastvfa.progress import stages
 from fastvfa.saving.atomic import check_writable
 
@@ -61,7 +61,11 @@ def add_fit(add_parser: AddParser) -> None:
     parser.add_argument(
         "--next-obs", type=column_names, metavar="A,B,C", help="default: the next row's"
     )
-    parser.add_argument("--reward", default="reward", metavar="COL", help="default: %(default)s")
+    outcome = parser.add_mutually_exclusive_group()
+    outcome.add_argument(
+        "--reward", default="reward", metavar="COL", help="what to gain; default: %(default)s"
+    )
+    outcome.add_argument("--cost", metavar="COL", help="what to avoid: the reward is minus this")
     for role in ("action", "episode", "time", "terminated", "truncated"):
         parser.add_argument(f"--{role}", metavar="COL")
     parser.add_argument(
@@ -98,33 +102,29 @@ def _fit(options: argparse.Namespace) -> None:
     if options.out is not None:
         check_writable(options.out)
     check_not_a_source(options.out, options.table)
-    roles = (
-        getattr(options, role)
-        for role in (
-            "obs",
-            "reward",
-            "action",
-            "episode",
-            "time",
-            "next_obs",
-            "terminated",
-            "truncated",
-        )
+    roles = ("action", "episode", "time", "next_obs", "terminated", "truncated")
+    columns = Columns.named(
+        options.obs, options.cost or options.reward, *map(vars(options).get, roles)
     )
     reading = {name: getattr(options, name) for name in ("decimal", "encoding", "time_format")}
 
     with stages() as show, ExitStack() as stack:
         show(f"reading {options.table}")
         log = stack.enter_context(
-            open_log(options.table, Columns.named(*roles), options.ends, _renumber=True, **reading)
+            open_log(options.table, columns, options.ends, _renumber=True, **reading)
         )
+
+        def chunks(rows: int) -> Iterator[fv.Transitions]:
+            for chunk in log.chunks(rows):
+                yield dataclasses.replace(chunk, reward=-chunk.reward) if options.cost else chunk
+
         features = _features(options.features, log, len(log.actions) if is_agent else 1)
         if is_agent:
             settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
         plain = method is fv.NeuralTD and options.features is None
         model = method(len(options.obs) if plain else features, **settings)
         model._check_values_end(log.terminations > 0)  # no one chunk can tell
-        for chunk in log.chunks(CHUNK_ROWS):
+        for chunk in chunks(CHUNK_ROWS):
             show(f"fitting: {model.steps:,} of {log.rows:,} rows")
             model.partial_fit(chunk)
         show("solving")
@@ -145,14 +145,12 @@ def _fit(options: argparse.Namespace) -> None:
             f"{method.__name__} on {log.rows:,} transitions from {log.episodes:,} episodes, with "
             f"{result['n_features']:,} features"
         ]
-        _describe_trust(
-            model,
-            features,
-            method(features, **settings) if hasattr(model, "unsupported") else None,
-            log,
-            result,
-            lines,
-        )
+        improves = hasattr(model, "unsupported")
+        if improves:
+            describe_solve(model, log.action_names or log.actions, result, lines)
+        if not np.ndim(model.gamma):
+            untrained = method(features, **settings) if improves else None
+            describe_values(model, untrained, features, next(chunks(ESTIMATE_ROWS)), result, lines)
     report(options, result, lines + ([f"Saved {options.out}"] if options.out else []))
 
 
@@ -178,67 +176,3 @@ def _features(text: str | None, log: Log, n_actions: int) -> fv.Features:
             "brackets"
         )
     return features
-
-
-def _describe_trust(
-    model: Any,
-    features: fv.Features,
-    untrained: TransitionLearner | None,
-    log: Log,
-    result: dict[str, Any],
-    lines: list[str],
-) -> None:
-    """How the solve ended, and what the logged policy and any new one are worth."""
-    if untrained is not None:
-        shares = dict(
-            zip(map(str, log.action_names or log.actions), model.unsupported.tolist(), strict=True)
-        )
-        result |= {
-            "converged": model.converged,
-            "stop_reason": model.stop_reason,
-            "iterations": model.iterations,
-            "unsupported": shares,
-        }
-        ending = {
-            "converged": "Converged",
-            "cycle": "Stopped on a cycle of policies",
-            "max_iterations": "Did not converge",
-        }
-        lines.append(f"{ending[model.stop_reason]} after {model.iterations} iterations")
-        lines += [
-            f"The log does not support action {name} in {share:.0%} of its states"
-            for name, share in shares.items()
-            if share >= 0.005
-        ]
-
-    if np.ndim(model.gamma):
-        return
-    data = next(log.chunks(ESTIMATE_ROWS))
-    episode = np.cumsum(data.starts)
-    if episode[-1] < 2 * FEWEST_EPISODES:
-        lines.append("There are too few episodes to say how far to trust it")
-        return
-    estimates: dict[str, tuple[fv.Transitions, Any]] = {"logged": (data, None)}
-    if untrained is not None:
-        # Judged on the rows that chose it, a policy would look better than it is.
-        estimates["learned"] = data[episode % 2 == 0], untrained
-    for name, (rows, policy) in estimates.items():
-        try:
-            if policy is not None:
-                policy.fit(data[episode % 2 == 1])
-            found = fv.estimate_value(
-                rows, features=features, gamma=model.gamma, policy=policy, seed=0
-            )
-        except (ValueError, fv.DivergenceError) as error:
-            lines.append(f"The {name} policy's value cannot be estimated: {error}")
-            continue
-        result[name] = dataclasses.asdict(found)
-        beside = (
-            f"mean logged return {found.logged_return:.4g}"
-            if policy is None
-            else f"coverage {found.coverage:.0%}; learned on half the episodes, judged on the rest"
-        )
-        lines.append(
-            f"Value of the {name} policy: {found.value:.4g}, 95% interval {found.low:.4g} to "
-            f"{found.high:.4g} ({beside})"
-        )

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastvfa._core import read_real_array
+
 
 def in_order(obs: Any, names: list[str]) -> Any:
     """A data frame, one labelled row or a list of them, by its labels. Else `obs` itself."""
     if labels := text_labels(obs):
         by_label = obs._asdict() if isinstance(obs, tuple) else obs  # type: ignore[attr-defined]
-        columns = [np.asarray(by_label[_label_for(name, labels)]) for name in names]
+        columns = [
+            read_real_array(by_label[_label_for(name, labels)], f"column {name!r}")
+            for name in names
+        ]
         return np.stack(columns, axis=-1) if columns[0].ndim else [c.item() for c in columns]
     if isinstance(obs, list | tuple) and obs and text_labels(obs[0]):
         return [in_order(row, names) for row in obs]

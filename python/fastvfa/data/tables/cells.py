@@ -126,6 +126,10 @@ class DecimalMarks:
         self._given = None if given is None else one_of(given, (".", ","), "decimal")
         self._proven: str | None = None
 
+    @property
+    def is_comma(self) -> bool:
+        return (self._given or self._proven) == ","
+
     def of(self, database: Database, source: Source, cells: list[str]) -> str:
         if self._given or not cells:
             return self._given or "."

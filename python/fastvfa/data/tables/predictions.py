@@ -50,12 +50,16 @@ def write_predictions(
             database.execute(
                 f"{'INSERT INTO result BY NAME' if file else 'CREATE TABLE result AS'} {joined}"
             )
+        # The table's own cells stay as they were written, so the new ones must match them.
+        comma_separator = opened.separator if marks.is_comma else None
         if out is not None:
             with replacing(out) as scratch:
-                _write(database, scratch, out.lower().endswith((".parquet", ".pq")))
+                _write(
+                    database, scratch, out.lower().endswith((".parquet", ".pq")), comma_separator
+                )
             return
         with tempfile.TemporaryDirectory() as folder:
-            _write(database, Path(folder, "result.csv"), False)
+            _write(database, Path(folder, "result.csv"), False, comma_separator)
             with Path(folder, "result.csv").open(encoding="utf-8") as text:
                 shutil.copyfileobj(text, sys.stdout)
 
@@ -108,15 +112,19 @@ def _predict_all(
     return list(added)
 
 
-def _write(database: Database, path: Path, parquet: bool) -> None:
-    selected = "*"
+def _write(database: Database, path: Path, parquet: bool, comma_separator: str | None) -> None:
+    """With a `comma_separator`, a CSV has that between its cells and commas in its numbers."""
+    selected, options = "*", "FORMAT parquet"
     if not parquet:
-        # A spreadsheet would run text that starts like a formula, unless an apostrophe leads.
-        selected = ", ".join(
-            f"{_as_text(f'{identifier(name)}::VARCHAR')} AS {identifier(_header(name))}"
-            for name in database.table("result").columns
-        )
-    options = "FORMAT parquet" if parquet else "FORMAT csv, HEADER"
+        result, columns = database.table("result"), []
+        for name, kind in zip(result.columns, result.types, strict=True):
+            cell = f"{identifier(name)}::VARCHAR"
+            if comma_separator and str(kind) == "DOUBLE":
+                cell = f"replace({cell}, '.', ',')"
+            # A spreadsheet would run text that starts like a formula, unless an apostrophe leads.
+            columns.append(f"{_as_text(cell)} AS {identifier(_header(name))}")
+        selected = ", ".join(columns)
+        options = f"FORMAT csv, HEADER, DELIMITER {literal(comma_separator or ',')}"
     database.execute(
         f"COPY (SELECT {selected} FROM result) TO {literal(str(path))} ({options}, USE_TMP_FILE "
         "false)"
