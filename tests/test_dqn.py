@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from children import SANITIZED
 from fastvfa.cli import main
 from streams import random_mdp
 from toy_envs import Catch, Corridor
@@ -91,6 +92,7 @@ def test_a_log_of_a_good_policy_gives_a_good_policy():
 
 
 @pytest.mark.once
+@pytest.mark.skipif(SANITIZED, reason="far too slow there, and takes no path that others do not")
 @pytest.mark.parametrize(
     ("env", "steps"),
     [("CartPole-v1", 100_000), ("Acrobot-v1", 100_000), ("MountainCar-v0", 300_000)],

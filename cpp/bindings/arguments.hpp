@@ -14,8 +14,10 @@
 
 namespace fastvfa::bindings {
 
+// Copied if it is not contiguous, aligned and of this type.
 template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using Array = py::array_t<T, int{py::array::c_style} | py::array::forcecast |
+                                 py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
 
 inline bool is_given(py::handle value) { return value && !value.is_none(); }
 
