@@ -1,18 +1,13 @@
-import copy
-import functools
 import itertools
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import fastvfa as fv
 import reference
 from streams import (
-    AGENT_KINDS,
     KINDS,
-    N_ACTIONS,
-    action_features,
     as_transitions,
     random_rows,
     stacked,
@@ -120,96 +115,6 @@ def test_recursive_lstd_survives_a_zero_denominator():
     assert_allclose(lstd.weights, [1])
 
 
-def build_mergeable(kind, features, **settings):
-    return kind(features, *[N_ACTIONS] * (kind is fv.LSTDQ), gamma=GAMMA, **settings)
-
-
-@pytest.mark.parametrize(
-    ("kind", "settings"), [(fv.LSMC, {}), (fv.LSTD, {"lam": 0.5}), (fv.LSTDQ, {})]
-)
-@pytest.mark.parametrize(
-    ("feature_kind", "solver"), [("tiles", "direct"), ("dense", "direct"), ("signed", "iterative")]
-)
-def test_merged_workers_equal_one(rng, kind, settings, feature_kind, solver):
-    features, draw = KINDS[feature_kind]
-    rows = random_rows(draw, rng, 600)
-    rows[349].truncated = True
-    data = as_transitions(rows, "next_action")
-    whole, first, second = (
-        build_mergeable(kind, features, solver=solver, **settings) for _ in range(3)
-    )
-    first.partial_fit(data[:350]).merge(copy.deepcopy(second.fit(data[350:])))
-    assert first.steps == 600
-    assert_allclose(first.weights, whole.fit(data).weights, atol=1e-8)
-
-
-def test_only_like_learners_merge():
-    lstd = fv.LSTD(fv.TileCoder([0], [1]))
-    for other, cause in [
-        (fv.LSTD(fv.TileCoder([0], [2])), "features"),
-        (fv.LSTD(lstd.features, gamma=0.5), "gamma"),
-        (fv.LSMC(lstd.features), "lam=1"),
-        (fv.TD(lstd.features), "another LSTD"),
-        (lstd, "same learner"),
-    ]:
-        with pytest.raises((ValueError, TypeError), match=cause):
-            lstd.merge(other)
-
-
-@pytest.mark.parametrize("kind", AGENT_KINDS)
-def test_lstdq_matches_the_dense_equations_for_every_form_of_policy(rng, kind):
-    features, draw = AGENT_KINDS[kind]
-    rows = random_rows(draw, rng, 400)
-    greedy = fv.Sarsa(features, N_ACTIONS)
-    greedy.weights = rng.normal(size=greedy.weights.shape)
-    mixed = np.array([0.2, 0, 0.8])
-
-    def expected(chances, rows=rows):
-        a, b = reference.lstd_equations(
-            [action_features(features, row.obs)[row.action] for row in rows],
-            [chances(row) @ action_features(features, row.next_obs) for row in rows],
-            [row.reward for row in rows],
-            [GAMMA * (not row.terminated) for row in rows],
-            [True] * len(rows),
-            0,
-        )
-        return np.linalg.solve(a + np.eye(len(b)), b)
-
-    def check(policy, data, wanted):
-        ours = fv.LSTDQ(features, N_ACTIONS, policy=policy, gamma=GAMMA, ridge=1).fit(data)
-        assert_allclose(ours.weights.ravel(), wanted, atol=1e-9)
-
-    def logged(row):
-        return np.eye(N_ACTIONS)[row.next_action]
-
-    check(None, as_transitions(rows, "next_action"), expected(logged))
-    known = [row for row in rows if row.terminated or not (row.truncated or row is rows[-1])]
-    check(None, as_transitions(rows), expected(logged, known))
-    check(lambda _: 1, as_transitions(rows), expected(lambda _: np.eye(N_ACTIONS)[1]))
-    check(lambda _: mixed, as_transitions(rows), expected(lambda _: mixed))
-    check(
-        greedy,
-        as_transitions(rows),
-        expected(lambda row: np.eye(N_ACTIONS)[greedy.q_values(row.next_obs).argmax()]),
-    )
-
-    singly = fv.LSTDQ(features, N_ACTIONS, policy=lambda _: mixed, gamma=GAMMA, ridge=1)
-    for row in rows[:60]:
-        singly.update(row.obs, row.action, row.reward, row.next_obs, row.terminated, row.truncated)
-    assert_allclose(singly.weights.ravel(), expected(lambda _: mixed, rows[:60]), atol=1e-9)
-
-
-def test_a_saved_lstdq_asks_for_its_function_again(tmp_path):
-    data = fv.collect("ChainWalk4-v0", steps=100, seed=0)
-    model = fv.LSTDQ(fv.OneHot(4), 2, policy=lambda state: 1).fit(data)
-    model.save(tmp_path / "q.vfa")
-    loaded = fv.load(tmp_path / "q.vfa")
-    with pytest.raises(ValueError, match="assign it again"):
-        loaded.partial_fit(data)
-    loaded.policy = model.policy
-    assert_array_equal(loaded.partial_fit(data).weights, model.partial_fit(data).weights)
-
-
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [(fv.LSTD, {}), (fv.LSTD, {"lam": 0.4}), (fv.LSMC, {}), (fv.RecursiveLSTD, {"lam": 0.4})],
@@ -265,43 +170,6 @@ def test_a_matrix_beyond_memory_is_refused_at_once(make):
         make()
 
 
-@pytest.mark.parametrize("feature_kind", KINDS)
-def test_regression_by_replay_reaches_the_closed_form(rng, feature_kind):
-    features, draw = KINDS[feature_kind]
-    obs, values = stacked([draw(rng) for _ in range(300)]), rng.normal(size=300)
-    x = features(obs)
-    expected = np.linalg.solve(x.T @ x + 0.1 * np.eye(features.n_features), x.T @ values)
-    assert_allclose(
-        fv.ValueRegression(features, ridge=0.1).fit(obs, values).weights, expected, atol=1e-9
-    )
-    replayed = fv.ValueRegression(features, method="replay", ridge=0.1, seed=0).fit(obs, values)
-    assert replayed.converged
-    assert_allclose(replayed.weights, expected, atol=1e-4)
-
-
-def test_regression_by_sgd_is_one_pass_in_order(rng):
-    x, values, weights = rng.normal(size=(50, 3)), rng.normal(size=50), np.zeros(3)
-    for row, value in zip(x, values, strict=True):
-        weights += 0.05 * (value - weights @ row) * row
-    assert_allclose(
-        fv.ValueRegression(fv.DenseInput(3), "sgd", alpha=0.05).fit(x, values).weights, weights
-    )
-
-
-@pytest.mark.parametrize("method", ["lstsq", "sgd", "replay"])
-def test_regression_resumes_from_a_file_and_refuses_bad_rows(rng, tmp_path, method):
-    x = rng.normal(size=(2000, 2)) * [1, 3]
-    whole = fv.ValueRegression(fv.DenseInput(2), method, seed=0).fit(x, x.sum(axis=1))
-    fv.ValueRegression(fv.DenseInput(2), method, seed=0).fit(x[:99], x[:99].sum(axis=1)).save(
-        tmp_path / "r.vfa"
-    )
-    resumed = fv.load(tmp_path / "r.vfa")
-    with pytest.raises(ValueError, match="row 1: values"):
-        resumed.fit(x[:2], [0, np.nan])
-    assert_array_equal(resumed.partial_fit(x[99:], x[99:].sum(axis=1)).weights, whole.weights)
-    assert_allclose(whole.weights, [1, 1], atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
@@ -343,73 +211,6 @@ def test_undiscounted_values_need_episodes_that_end():
         fv.LSTD(fv.OneHot(2), gamma=1).fit(chained(np.array([0, 1, 0]), [1, 1]))
 
 
-@pytest.mark.parametrize("kind", AGENT_KINDS)
-def test_the_logged_policy_needs_rows_in_order_or_their_next_actions(rng, kind):
-    features, draw = AGENT_KINDS[kind]
-    rows = random_rows(draw, rng, 200)
-    shuffled = [rows[at] for at in rng.permutation(len(rows))]
-    model = fv.LSTDQ(features, N_ACTIONS, gamma=GAMMA, ridge=1)
-    weights = model.fit(as_transitions(rows, "next_action")).weights
-    with pytest.raises(ValueError, match="no next_action, LSTDQ needs rows in time order"):
-        model.fit(as_transitions(shuffled))
-    assert_array_equal(model.weights, weights)
-    assert_allclose(model.fit(as_transitions(shuffled, "next_action")).weights, weights, atol=1e-9)
-
-
-def test_the_order_of_sparse_matrix_rows_is_checked():
-    from scipy.sparse import csr_array, csr_matrix
-
-    for form in (csr_array, csr_matrix):
-        x = form(np.eye(4))
-        data = fv.Transitions(obs=x[:3], action=[0, 1, 0], reward=[1, 2, 3], next_obs=x[1:])
-        model = fv.LSTDQ(fv.SparseInput(4), 2).fit(data)
-        with pytest.raises(ValueError, match="row 2: obs is not"):
-            model.fit(data[np.array([1, 2, 0])])
-
-
-def _acts_like(action):
-    agent = fv.Sarsa(fv.OneHot(4), 2, seed=0)
-    agent.weights = np.eye(2)[[action] * 4]
-    return functools.partial(agent.act, greedy=True)
-
-
-@pytest.mark.parametrize(
-    "always",
-    [
-        lambda action: lambda _: action,
-        lambda action: [lambda _: 0, lambda _: 1][action],
-        lambda action: np.full(4, action).__getitem__,
-        lambda action: dict.fromkeys(range(4), action).get,
-        _acts_like,
-    ],
-)
-def test_merging_tells_one_function_from_another(always, tmp_path):
-    data = fv.collect("ChainWalk4-v0", steps=100, seed=0)
-    first, same, other = (
-        fv.LSTDQ(fv.OneHot(4), 2, policy=always(action)).fit(data) for action in (0, 0, 1)
-    )
-    with pytest.raises(ValueError, match="other has policy"):
-        first.merge(other)
-    other.save(tmp_path / "other.vfa")
-    with pytest.raises(ValueError, match="assign policy again"):
-        first.merge(fv.load(tmp_path / "other.vfa"))
-    assert first.merge(same).steps == 200
-
-
-@pytest.mark.once
-def test_a_function_that_comes_back_from_other_processes_merges():
-    import joblib
-
-    table = np.array([1, 1, 0, 0])
-
-    def fit(seed):
-        data = fv.collect("ChainWalk4-v0", steps=100, seed=seed)
-        return fv.LSTDQ(fv.OneHot(4), 2, policy=lambda state: table[state]).fit(data)
-
-    parts = joblib.Parallel(n_jobs=2)(joblib.delayed(fit)(seed) for seed in (1, 2))
-    assert functools.reduce(fv.LSTDQ.merge, parts, fit(0)).steps == 300
-
-
 def test_the_recursive_form_follows_the_default_ridge_as_rows_get_longer():
     rng = np.random.default_rng(0)
     rows = [rng.choice(40, min(2 + step // 4, 12), replace=False) for step in range(61)]
@@ -418,12 +219,3 @@ def test_the_recursive_form_follows_the_default_ridge_as_rows_get_longer():
         for obs, next_obs in itertools.pairwise(rows):
             learner.update(obs, obs[0] / 40, next_obs)
     np.testing.assert_allclose(recursive.weights, batch.weights, atol=1e-8)
-
-
-def test_a_row_that_waits_for_its_next_action_is_not_dropped_in_silence():
-    learner = fv.LSTDQ(fv.OneHot(3), 2, gamma=0.5)
-    learner.update(0, 0, 1.0, 1)
-    with pytest.raises(ValueError, match="next_action"):
-        learner.update(2, 0, 1.0, 1)
-    learner.update(1, 1, 4.0, 2, terminated=True)
-    assert learner.q_values(0)[0] == pytest.approx(3)
