@@ -1,10 +1,12 @@
 find_package(pybind11 3.0.2 CONFIG REQUIRED)
 
-set(levels baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND levels avx2 avx512)
-  fastvfa_add_core(avx2)
-  fastvfa_add_core(avx512)
+set(FASTVFA_LEVELS "" CACHE STRING "The instruction levels to build; by default all that the target has")
+if(FASTVFA_LEVELS)
+  set(levels ${FASTVFA_LEVELS})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(levels baseline avx2 avx512)
+else()
+  set(levels baseline)
 endif()
 
 # The bindings never see Eigen, so they compile once and every level links the same objects.
@@ -14,12 +16,16 @@ target_include_directories(fastvfa_bindings PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/i
 target_link_libraries(fastvfa_bindings PUBLIC pybind11::module)
 set_target_properties(fastvfa_bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
+pybind11_add_module(_cpu NO_EXTRAS modules/cpu.cpp)
+install(TARGETS _cpu DESTINATION fastvfa)
+
 foreach(level IN LISTS levels)
+  if(NOT TARGET fastvfa_core_${level})
+    fastvfa_add_core(${level})
+  endif()
+  target_compile_definitions(_cpu PRIVATE FASTVFA_BUILT_${level})
   pybind11_add_module(_core_${level} NO_EXTRAS modules/core.cpp)
   target_compile_definitions(_core_${level} PRIVATE FASTVFA_MODULE=_core_${level})
   target_link_libraries(_core_${level} PRIVATE fastvfa_bindings fastvfa_core_${level})
   install(TARGETS _core_${level} DESTINATION fastvfa)
 endforeach()
-
-pybind11_add_module(_cpu NO_EXTRAS modules/cpu.cpp)
-install(TARGETS _cpu DESTINATION fastvfa)

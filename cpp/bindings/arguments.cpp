@@ -151,6 +151,7 @@ void bind_arguments(py::module_& module) {
   module.def("read_real_array", &read_real_array);
   module.def("read_integers", &read_integers);
   module.def("read_flags", &read_flags);
+  module.def("control_group_limit", &control_group_limit);
   module.def("memory_limit", &memory_limit);
   module.def("require_memory", &require_memory);
 }

@@ -19,7 +19,8 @@ inline py::dict to_dict(Archive& archive) {
 // The archive views the arrays, and `owners` keeps them.
 inline Archive to_archive(const py::dict& state, std::vector<py::object>& owners) {
   Archive::Named<Archive::View> arrays;
-  for (const auto& [name, value] : state) {
+  for (const auto& item : state) {
+    const py::handle name = item.first, value = item.second;
     const auto take = [&]<class T>(T) {
       if (!py::isinstance<py::array_t<T>>(value)) return;
       const Array<T> array(py::reinterpret_borrow<py::object>(value));

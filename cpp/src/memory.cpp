@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 #include <new>
 
 #include "fastvfa/errors.hpp"
 
 #if defined(_WIN32)
+// Without these, windows.h defines macros such as `max` and `small` for the rest of the unit.
+#ifndef NOMINMAX
 #define NOMINMAX
+#endif
+#define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 #else
 #include <sys/mman.h>
@@ -23,21 +28,48 @@ size_t alignment_for(size_t bytes) { return bytes < kHugePage ? kCacheLine : kHu
 
 double installed_memory() {
 #if defined(_WIN32)
-  MEMORYSTATUSEX status{.dwLength = sizeof status};
+  MEMORYSTATUSEX status{};
+  status.dwLength = sizeof status;
   GlobalMemoryStatusEx(&status);
   return static_cast<double>(status.ullTotalPhys);
 #else
-  const double machine = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  double container = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> container ? std::min(machine, container)
-                                                                 : machine;
+  return static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
 #endif
+}
+
+// A group is bound by its own limit and by that of every group above it. Inside a container, the
+// lower levels of the path may not be mounted, and the limit is then found nearer the top.
+double least_limit_along(const std::string& mount, std::string group, const char* file) {
+  double least = std::numeric_limits<double>::infinity();
+  for (;; group.erase(group.rfind('/'))) {
+    double limit = 0;
+    if (std::ifstream(mount + group + "/" + file) >> limit) least = std::min(least, limit);
+    if (group.find('/') == group.npos) return least;
+  }
 }
 
 }  // namespace
 
+double control_group_limit(const std::string& root) {
+  const std::string mount = root + "/sys/fs/cgroup";
+  double least = std::numeric_limits<double>::infinity();
+  // Each line is "number:controllers:group". Version 2 names no controllers.
+  std::ifstream lines(root + "/proc/self/cgroup");
+  for (std::string number, controllers, group; std::getline(lines, number, ':') &&
+                                               std::getline(lines, controllers, ':') &&
+                                               std::getline(lines, group);) {
+    if (controllers.empty()) {
+      least = std::min(least, least_limit_along(mount, group, "memory.max"));
+    } else if (("," + controllers + ",").find(",memory,") != controllers.npos) {
+      least = std::min(least, least_limit_along(mount + "/" + controllers, group,
+                                                "memory.limit_in_bytes"));
+    }
+  }
+  return least;
+}
+
 double memory_limit() {
-  static const double limit = installed_memory() / 2;
+  static const double limit = std::min(installed_memory(), control_group_limit("")) / 2;
   return limit;
 }
 

@@ -1,4 +1,4 @@
-// Tells which instruction levels this processor runs, before any of them is loaded.
+// Tells which instruction levels were built and run on this processor, before any is loaded.
 #include <pybind11/pybind11.h>
 
 #if defined(_M_X64)
@@ -8,7 +8,7 @@
 namespace {
 
 // 0 for the baseline, 1 for AVX2 and 2 for AVX-512, each with the extensions that came with it.
-int level() {
+[[maybe_unused]] int level() {
 #if defined(_M_X64)
   int basic[4], extended[4];
   __cpuid(basic, 1);
@@ -33,8 +33,14 @@ int level() {
 
 PYBIND11_MODULE(_cpu, module) {
   pybind11::list levels;
+#if defined(FASTVFA_BUILT_baseline)
   levels.append("baseline");
+#endif
+#if defined(FASTVFA_BUILT_avx2)
   if (level() >= 1) levels.append("avx2");
+#endif
+#if defined(FASTVFA_BUILT_avx512)
   if (level() >= 2) levels.append("avx512");
+#endif
   module.attr("levels") = pybind11::tuple(levels);
 }

@@ -4,10 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 namespace fastvfa {
+
+// The bytes that Linux's control groups, version 1 or 2, allow this process, or infinity. `root`
+// goes in front of /proc and /sys.
+double control_group_limit(const std::string& root);
 
 // What one allocation may take: half the memory of the machine or its container.
 double memory_limit();

@@ -76,11 +76,11 @@ void DelayedInverse::flush() {
       note(differences_[i].x.view(), 1);
       note(differences_[i].next.view(), -differences_[i].discount);
     }
-    constexpr int kStrip = 8;
-    using Strip = Eigen::Matrix<double, kStrip, 1>;
-    Eigen::Matrix<double, kStrip, Eigen::Dynamic> strip = Matrix::Zero(kStrip, used.size());
-    for (int64_t first = 0; first < n; first += kStrip) {
-      const int64_t width = std::min<int64_t>(kStrip, n - first);
+    constexpr int kGathered = 8;
+    using Strip = Eigen::Matrix<double, kGathered, 1>;
+    Eigen::Matrix<double, kGathered, Eigen::Dynamic> strip = Matrix::Zero(kGathered, used.size());
+    for (int64_t first = 0; first < n; first += kGathered) {
+      const int64_t width = std::min<int64_t>(kGathered, n - first);
       for (int64_t j = 0; j < width; ++j) {
         const double* column = &base_[(first + j) * n];
         for (size_t u = 0; u < used.size(); ++u) strip(j, u) = column[used[u]];

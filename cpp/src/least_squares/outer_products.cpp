@@ -127,15 +127,18 @@ double DenseProducts::most_bytes(size_t size) {
 
 bool DenseProducts::push(const OuterProduct& product) {
   make_room(count_ + 1);
-  const auto& [first, first_scale, second, second_scale, right] = product;
+  const Terms &first = product.first, &second = product.second, &right = product.right;
   const double* extra = second.count > 0 ? second.values : first.values;
-  const double scale = first_scale, extra_scale = second.count > 0 ? second_scale : 0;
+  const double scale = product.first_scale;
+  const double extra_scale = second.count > 0 ? product.second_scale : 0;
   // One plain loop: for short rows, Eigen's handling of alignment costs more than the arithmetic.
   const auto fill = [&](size_t strip, size_t width) {
     const size_t from = strip * kStrip, to = strip_start(strip) + count_ * padded<double>(width);
     const double *x = first.values + from, *y = extra + from, *z = right.values + from;
     double* __restrict left_out = &left_[to], * __restrict right_out = &right_[to];
+#if !defined(__clang__)
 #pragma GCC ivdep
+#endif
     for (size_t i = 0; i < width; ++i) {
       left_out[i] = scale * x[i] + extra_scale * y[i];
       right_out[i] = z[i];

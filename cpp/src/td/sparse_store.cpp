@@ -90,8 +90,8 @@ SparseStore::SparseStore(const Estimator& owner)
     }
     uint64_t large = 0;
     for (uint64_t i = 0; i < kBlock; ++i) large |= uint64_t{std::abs(traces[i]) > negligible} << i;
-    for (uint64_t small = ~large & (~uint64_t{0} >> (kBlock - size)); small; small &= small - 1) {
-      cell_at(cells, block[std::countr_zero(small)])[1] = -0.0;
+    for (uint64_t faded = ~large & (~uint64_t{0} >> (kBlock - size)); faded; faded &= faded - 1) {
+      cell_at(cells, block[std::countr_zero(faded)])[1] = -0.0;
     }
     uint32_t survivors[kBlock];
     int64_t count = 0;
