@@ -59,8 +59,8 @@ def stream(learner, rows, ended=True):
     return results
 
 
-def through_file(thing, folder):
-    thing.save(folder / "thing.vfa")
+def through_file(thing, folder, data=None):
+    thing.save(folder / "thing.vfa", data=data)
     return fv.load(folder / "thing.vfa")
 
 
@@ -128,7 +128,8 @@ def test_values_are_linear_in_the_weights_one_or_many(rng, kind, feature_kind):
     assert not learner.weights.any()
     weights = rng.normal(size=learner.weights.shape)
     learner.weights = weights
-    learner.weights[:] = 0  # a copy
+    with pytest.raises(ValueError, match="read-only"):
+        learner.weights[:] = 0
     expected = features(stacked(observations)) @ weights
     assert_allclose(values(learner, stacked(observations)), expected)
     assert_allclose([values(learner, obs) for obs in observations], expected)
@@ -159,7 +160,7 @@ def test_chunks_equal_the_whole_and_fit_forgets(rng, tmp_path, kind, feature_kin
     data = as_transitions(random_rows(draw, rng, 300))
     whole, chunked = build(kind, features).partial_fit(data), build(kind, features)
     for start in range(0, 300, 37):
-        chunked = through_file(chunked.partial_fit(data[start : start + 37]), tmp_path)
+        chunked = through_file(chunked.partial_fit(data[start : start + 37]), tmp_path, True)
     assert_allclose(chunked.weights, whole.weights, atol=1e-9)
     brief = {"updates": 400} if kind is fv.DQN else {}
     assert_array_equal(

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import io
+import itertools
 import operator
 import zipfile
 import zlib
@@ -139,12 +140,24 @@ def saved_specimens(kind):
     """A generator of its own for each kind, so that a new kind changes no other's cases."""
     rng = np.random.default_rng(zlib.crc32(kind.__name__.encode()))
     for which, (thing, good) in enumerate([*specimens(kind), *rarer_specimens(kind)]):
-        thing.save("whole.vfa")
+        thing.save("whole.vfa", data=True)
         yield f"{kind.__name__}[{which}]", Path("whole.vfa"), good, rng
 
 
+def older_specimens():
+    """Files that go through the migrations, and the same saved again without their logs."""
+    car = {"env_or_id": "MountainCar-v0", "steps": 30, "obs": [0, 0], "next_obs": [0, 0]}
+    car |= {"action": 0, "reward": 1, "data": fv.collect("MountainCar-v0", steps=9, seed=0)}
+    for name in ("DQN", "PGQ", "LSPI", "LSTD-dense", "NStepSarsa"):
+        path, rng = Path(__file__).parent / f"saved/1/{name}.vfa", np.random.default_rng(0)
+        yield f"{name} of format 1", path, car, rng
+        fv.load(path).save("whole.vfa")
+        yield f"{name} without its log", Path("whole.vfa"), car, rng
+
+
 def inconsistent(kinds):
-    for label, path, good, rng in (each for kind in kinds for each in saved_specimens(kind)):
+    every = itertools.chain(*map(saved_specimens, kinds), older_specimens())
+    for label, path, good, rng in every:
         whole = file_format.read(path)
         for _ in range(6 * EFFORT):
             tree, arrays = copy.deepcopy(whole[0]), [*whole[1]]
@@ -218,7 +231,7 @@ def test_a_spoiled_file_is_refused_or_harmless(tmp_path, cases):
 def test_saved_rows_that_list_a_feature_twice_are_refused(tmp_path):
     """Each index is in range, so the random cases seldom meet this."""
     path, data = tmp_path / PATH, fv.collect("MountainCar-v0", steps=20, seed=0)
-    build(fv.LSPI, TILES).fit(data).save(path)
+    build(fv.LSPI, TILES).fit(data).save(path, data=True)
     tree, arrays = file_format.read(path)
     (at,) = (node for keys, node in nodes(tree) if keys[-2:] == ("rows.features", "array"))
     arrays[at] = np.full_like(arrays[at], arrays[at][0])

@@ -3,9 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from children import needs_plain_heap
+from fastvfa import _core
 
 pytestmark = needs_plain_heap
 
@@ -78,3 +80,24 @@ def test_a_million_rows_of_200_000_tiles_fit_in_two_gigabytes():
     *errors, gigabytes = map(float, output(LARGE_SPARSE).split())
     assert max(errors) < 0.05
     assert gigabytes < 2
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits", "expected"),
+    [
+        ("0::/", {"memory.max": 5}, 5),
+        ("0::/", {"memory.max": "max"}, np.inf),
+        ("0::/job/step", {"job/memory.max": 5, "job/step/memory.max": "max", "memory.max": 9}, 5),
+        ("0::/job/step", {"job/memory.max": 7, "job/step/memory.max": 5, "other/memory.max": 1}, 5),
+        ("5:cpu:/a\n4:memory:/job/x\n0::/", {"memory/job/memory.limit_in_bytes": 5}, 5),
+        ("4:memory:/docker/not-mounted", {"memory/memory.limit_in_bytes": 5}, 5),
+        ("4:cpu,memory:/a:b", {"cpu,memory/a:b/memory.limit_in_bytes": 5}, 5),
+        ("", {}, np.inf),
+    ],
+)
+def test_the_memory_limit_follows_control_groups(tmp_path, groups, limits, expected):
+    files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert _core.control_group_limit(str(tmp_path)) == expected

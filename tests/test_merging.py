@@ -82,6 +82,20 @@ def test_merging_tells_one_function_from_another(always, tmp_path):
     assert first.merge(same).steps == 200
 
 
+def test_merging_judges_functions_by_what_they_do():
+    data, rng = fv.collect("ChainWalk4-v0", steps=300, seed=0), np.random.default_rng(0)
+
+    def fitted(helper):
+        return fv.LSTDQ(fv.OneHot(4), 2, policy=lambda state: helper(state)).fit(data)
+
+    with pytest.raises(ValueError, match="chooses otherwise"):
+        fitted(lambda state: 0).merge(fitted(lambda state: int(state == 3)))
+    coins = [fitted(lambda _, bias=bias: int(rng.random() < bias)) for bias in (0.1, 0.1, 0.9)]
+    assert coins[0].merge(coins[1]).steps == 600
+    with pytest.raises(ValueError, match="chooses otherwise"):
+        coins[0].merge(coins[2])
+
+
 @pytest.mark.once
 def test_a_function_that_comes_back_from_other_processes_merges():
     import joblib

@@ -39,7 +39,7 @@ def test_regression_resumes_from_a_file_and_refuses_bad_rows(rng, tmp_path, meth
     x = rng.normal(size=(2000, 2)) * [1, 3]
     whole = fv.ValueRegression(fv.DenseInput(2), method, seed=0).fit(x, x.sum(axis=1))
     fv.ValueRegression(fv.DenseInput(2), method, seed=0).fit(x[:99], x[:99].sum(axis=1)).save(
-        tmp_path / "r.vfa"
+        tmp_path / "r.vfa", data=True
     )
     resumed = fv.load(tmp_path / "r.vfa")
     with pytest.raises(ValueError, match="row 1: values"):

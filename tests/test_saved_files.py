@@ -1,88 +1,75 @@
-"""Files of each format version, as committed, must always open whole.
-
-`python tests/test_saved_files.py` writes those that the current version lacks, and replaces none.
-"""
+"""Files and pickles of each format must always open whole, and give what they gave then."""
 
 import copy
-from pathlib import Path
+import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 from fastvfa.saving import file_format
+from saved_specimens import FOLDER, ROWS, TILES, in_mid_episode, outputs, specimens, unpacked
 from test_contract import LEARNERS, build
 from test_damaged_files import SAVED
 
-FOLDER = Path(__file__).with_name("saved")
-BOX = [-1.2, -0.07], [0.6, 0.07]
-TILES, BASIS = fv.TileCoder(*BOX, tiles=2, tilings=2), fv.Fourier(*BOX, order=1)
-ROWS = fv.collect("MountainCar-v0", steps=24, seed=0)
+COMMITTED = sorted([*FOLDER.glob("*/*.vfa*"), *FOLDER.glob("*/*.pickle.xz")])
 
 
-def in_mid_episode(kind, features, **settings):
-    return build(kind, features, **settings).partial_fit(ROWS[:12])
+def opened(path, scratch):
+    plain = unpacked(path, scratch)
+    return fv.load(plain) if plain.suffix == ".vfa" else pickle.loads(plain.read_bytes())
 
 
-def filled(kind, **settings):
-    buffer = kind(16, (2,), n_step=3, seed=0, **settings)
-    buffer.extend(ROWS.obs, ROWS.action, ROWS.reward, ROWS.next_obs)
-    return buffer
+def format_1(name, scratch):
+    (path,) = FOLDER.glob(f"1/{name}.vfa*")
+    return opened(path, scratch)
 
 
-def under_way(env):
-    env.reset(seed=0)
-    env.step(0)
-    return env
-
-
-def examples():
-    """One of each kind, and more where a kind has a second layout."""
-    yield from ((kind.__name__, in_mid_episode(kind, TILES)) for kind in LEARNERS)
-    for kind in (fv.TD, fv.NStepTD, fv.LSTD, fv.LSPI):
-        yield f"{kind.__name__}-dense", in_mid_episode(kind, BASIS)
-    yield "TD-outputs", in_mid_episode(fv.TD, TILES, gamma=[0.5, 0.9])
-    yield "LSTD-iterative", in_mid_episode(fv.LSTD, TILES, solver="iterative")
-    envs = fv.envs.MountainCar(), fv.envs.CartPole(), fv.envs.Acrobot(), fv.envs.NoisyPendulum()
-    for thing in (
-        fv.ValueRegression(TILES).fit(ROWS.obs, ROWS.obs[:, 0]),
-        *map(filled, (fv.ReplayBuffer, fv.PrioritizedReplayBuffer)),
-        *map(under_way, (*envs, fv.envs.random_walk(5))),
-        *(TILES, BASIS, fv.Polynomial(*BOX), fv.RBF.grid(*BOX, per_dim=2), fv.OneHot(3), fv.Bias()),
-        *(fv.DenseInput(2), fv.SparseInput(9), fv.ActionInput(2), fv.Concat(TILES, fv.Bias())),
-        *(fv.Anneal(1, 0.1, 10), fv.Decay(1, 0.1, 10)),
-    ):
-        yield type(thing).__name__, thing
-
-
-EXAMPLES = dict(examples())
-
-
-def next_result(thing):
-    """Something that depends on all of its state."""
-    if isinstance(thing, fv.Agent):
-        return thing.partial_fit(ROWS[12:]).q_values(ROWS.obs)
-    if isinstance(thing, fv.Predictor):
-        return thing.partial_fit(ROWS[12:]).predict(ROWS.obs)
-    if isinstance(thing, fv.ValueRegression):
-        return thing.partial_fit(ROWS.obs, ROWS.reward).predict(ROWS.obs)
-    if hasattr(thing, "sample"):
-        batch = thing.sample(20)
-        return np.column_stack([batch.obs, batch.reward, batch.next_obs, batch.weights])
-    return np.hstack([thing.step(0)[0], thing.reset()[0]]) if hasattr(thing, "reset") else []
-
-
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.vfa")), ids=lambda path: path.stem)
-def test_a_committed_file_carries_on_as_a_new_object_would(path):
-    loaded, new = fv.load(path), copy.deepcopy(EXAMPLES[path.stem])
-    assert repr(loaded) == repr(new)
-    np.testing.assert_allclose(next_result(loaded), next_result(new), rtol=1e-4, atol=1e-6)
+@pytest.mark.parametrize("path", COMMITTED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_committed_file_gives_the_outputs_of_the_version_that_wrote_it(path, tmp_path):
+    name = path.name.split(".")[0]
+    with np.load(path.with_name("outputs.npz")) as recorded:
+        expected = {k.split("/")[1]: recorded[k] for k in recorded if k.startswith(f"{name}/")}
+    found = outputs(name, opened(path, tmp_path))
+    assert found.keys() == expected.keys()
+    # Networks and dense products round differently at each instruction level, and tiles do not.
+    exact = name.startswith(("TileCoder", "Sarsa", "QLearning"))
+    for key, values in expected.items():
+        assert_allclose(found[key], values, *(1e-13, 0) if exact else (1e-4, 1e-5), err_msg=key)
 
 
 @pytest.mark.once
-def test_the_current_version_has_a_file_of_every_kind():
-    files = (FOLDER / str(file_format.VERSION)).glob("*.vfa")
-    assert {type(fv.load(path)) for path in files} == {*SAVED}
+def test_the_files_were_made_from_objects_with_these_settings(tmp_path):
+    for name, new in specimens():
+        for path in FOLDER.glob(f"*/{name}.vfa*"):
+            assert repr(opened(path, tmp_path)) == repr(new)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("version", range(1, file_format.VERSION + 1))
+def test_each_format_has_a_file_of_every_kind(version, tmp_path):
+    kinds = {type(opened(path, tmp_path)) for path in FOLDER.glob(f"{version}/*.vfa*")}
+    assert kinds >= {*SAVED}
+
+
+@pytest.mark.parametrize(("name", "is_own"), [("DQN-own", True), ("DQN-fitted", False)])
+def test_a_format_1_buffer_is_known_as_a_log_or_as_experience(name, is_own, tmp_path):
+    format_1(name, tmp_path).save(tmp_path / "again.vfa")
+    again = fv.load(tmp_path / "again.vfa")
+    if is_own:
+        assert_array_equal(again.train(5).weights, format_1(name, tmp_path).train(5).weights)
+    else:
+        with pytest.raises(ValueError, match="data=True"):
+            again.train(5)
+
+
+def test_a_format_1_policy_keeps_its_support_without_its_log(tmp_path):
+    old = format_1("LSPI-fitted", tmp_path)
+    old.save(tmp_path / "again.vfa")
+    supported = fv.load(tmp_path / "again.vfa").supported(ROWS.obs)
+    assert supported[np.arange(len(ROWS)), ROWS.action].all()
+    assert_array_equal(supported, fv.LSPI(old.features, 3).fit(ROWS).supported(ROWS.obs))
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
@@ -93,12 +80,5 @@ def test_counts_pass_32_bits(kind):
         state[name] = state[name] + (2**32 - 20)
     old = build(kind, TILES)
     old._set_state(state)
-    assert np.isfinite(next_result(old)).all()
+    assert np.isfinite(old.partial_fit(ROWS[12:]).weights).all()
     assert copy.deepcopy(old).steps == 2**32 + 4
-
-
-if __name__ == "__main__":
-    (folder := FOLDER / str(file_format.VERSION)).mkdir(parents=True, exist_ok=True)
-    for name, thing in EXAMPLES.items():
-        if not (folder / f"{name}.vfa").exists():
-            thing.save(folder / f"{name}.vfa")

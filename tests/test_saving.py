@@ -21,7 +21,7 @@ def saved(tmp_path):
 def test_the_file_is_json_and_plain_arrays(saved):
     with zipfile.ZipFile(saved) as archive:
         manifest = json.loads(archive.read("manifest.json"))
-    assert (manifest["version"], manifest["object"]["class"]) == (1, "Sarsa")
+    assert (manifest["version"], manifest["object"]["class"]) == (2, "Sarsa")
     with np.load(saved, allow_pickle=False) as arrays:
         members = [arrays[entry] for entry in manifest["arrays"] if isinstance(entry, str)]
     assert members

@@ -1,6 +1,7 @@
 """Sweeps, on every backend."""
 
 import copy
+import importlib
 import json
 import os
 import signal
@@ -125,7 +126,7 @@ def test_a_killed_sweep_resumes(tmp_path, runs):
     assert_same(resumed, fv.sweep(fv.Sarsa, "MountainCar-v0", **settings))
 
 
-def test_only_the_very_same_runs_are_reused(tmp_path, runs):
+def test_a_point_repeats_one_kept_run_and_reuses_the_rest(tmp_path, runs):
     def car(limit):
         return lambda: fv.envs.MountainCar(max_episode_steps=limit)
 
@@ -134,15 +135,16 @@ def test_only_the_very_same_runs_are_reused(tmp_path, runs):
         features = fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=tiles)
         given = {
             "grid": {"lam": [0.5]},
-            "seeds": 2,
+            "seeds": 4,
             "steps": 500,
             "settings": {"features": features},
         }
         fv.sweep(kind, car(limit), **given | changes, out=tmp_path / "new")
         return len(runs)
 
-    assert [count(), count(), count(seeds=3), count(grid={"lam": [0.1, 0.5]})] == [2, 0, 1, 2]
-    assert [count(fv.QLearning), count(limit=2_000), count(tiles=5), count(steps=501)] == [2] * 4
+    assert [count(), count(), count(seeds=6), count(grid={"lam": [0.1, 0.5]})] == [4, 1, 3, 5]
+    assert [count(fv.QLearning), count(limit=2_000), count(tiles=5), count(steps=501)] == [4] * 4
+    assert [count(), count(seeds=2), count(limit=2_000)] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -191,35 +193,84 @@ def test_the_command_line(tmp_path, capsys):
     assert main(command) == 2
 
 
-def test_what_an_environment_is_made_with_counts_and_what_its_maker_counts_does_not(tmp_path, runs):
-    pay, calls = [1, 0, 0], []
+class Paying(gymnasium.Env):
+    """One step, whose reward depends on a helper, a property and a class attribute."""
 
-    def lake():
-        calls.append(1)
-        return gymnasium.wrappers.TransformReward(
-            gymnasium.make("FrozenLake8x8-v1"), lambda r: r * pay[0]
-        )
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(2)
+    _bonus = 0
 
-    def count(kind=fv.Sarsa, **settings):
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, wage() + self.tip + self._bonus, True, False, {}
+
+    @property
+    def tip(self):
+        return 0
+
+
+def wage():
+    return 1
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda patch: patch.setitem(globals(), "wage", lambda: 6),
+        lambda patch: patch.setattr(Paying, "tip", property(lambda _: 5)),
+        lambda patch: patch.setattr(Paying, "_bonus", 5),
+    ],
+    ids=["helper", "property", "attribute"],
+)
+def test_no_run_is_reused_after_an_edit_and_none_is_lost(tmp_path, runs, edit):
+    def scores():
         runs.clear()
-        fv.sweep(
-            kind,
-            lake,
-            grid={},
-            seeds=1,
-            steps=9,
-            settings=settings,
-            episodes=1,
-            n_jobs=1,
-            out=tmp_path,
-        )
-        return len(runs)
+        result = fv.sweep(fv.Sarsa, Paying, grid={}, seeds=3, steps=9, n_jobs=1, out=tmp_path)
+        return result.scores.tolist(), len(runs)
 
-    assert [count(), count()] == [1, 0]
-    pay[0] = 100
-    assert count() == 1
-    modules = [torch.nn.Linear(64, 4) for _ in range(2)]
-    assert [count(fv.DQN, network=m) for m in (*modules, copy.deepcopy(modules[0]))] == [1, 1, 0]
+    assert scores() == ([[1, 1, 1]], 3)
+    with pytest.MonkeyPatch.context() as patch:
+        edit(patch)
+        assert [scores(), scores()] == [([[6, 6, 6]], 3), ([[6, 6, 6]], 1)]
+    assert scores() == ([[1, 1, 1]], 1)
+
+
+def test_an_edit_is_seen_in_the_weights_where_every_return_is_the_same(tmp_path, runs):
+    class Shaped(fv.Sarsa):
+        bonus = 0
+
+        def step(self, obs, reward, *flags):
+            return super().step(obs, reward + self.bonus, *flags)
+
+    for Shaped.bonus in (0, 0.5):
+        runs.clear()
+        result = fv.sweep(
+            Shaped, "MountainCar-v0", grid={}, seeds=2, steps=200, out=tmp_path, episodes=1
+        )
+        assert (result.scores.mean(), len(runs)) == (-200, 2)
+
+
+def test_networks_that_look_alike_keep_their_own_runs(tmp_path, runs):
+    modules = [torch.nn.Linear(4, 2) for _ in range(2)]
+    settings = {"seeds": 2, "steps": 9, "episodes": 3, "n_jobs": 1}
+    first = fv.sweep(fv.DQN, "CartPole-v1", grid={"network": modules}, **settings, out=tmp_path)
+    runs.clear()
+    swapped = {"network": copy.deepcopy(modules)[::-1]}
+    again = fv.sweep(fv.DQN, "CartPole-v1", grid=swapped, **settings, out=tmp_path)
+    assert_array_equal(again.final, first.final[::-1])
+    assert len(runs) == 2
+
+
+def test_worker_processes_see_a_module_that_was_edited_since_the_last_sweep(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for limit in (5, 17):
+        (tmp_path / "edited.py").write_text(
+            "import gymnasium\n"
+            f"def make(): return gymnasium.make('MountainCar-v0', max_episode_steps={limit})"
+        )
+        make = importlib.reload(importlib.import_module("edited")).make
+        assert fv.sweep(fv.Sarsa, make, grid={}, seeds=2, steps=9, n_jobs=2).final.mean() == -limit
 
 
 def test_ctrl_c_stops_every_thread(tmp_path):

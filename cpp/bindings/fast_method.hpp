@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "bindings.hpp"
+#include "fastvfa/errors.hpp"
 #include "threads.hpp"
 
 namespace fastvfa::bindings {
@@ -41,7 +42,8 @@ class Signature {
 void restore_as_python_error();
 
 // Binds `py::object Function(Self&, const Arguments&)` as `attribute`. A `Self` that can be busy
-// is claimed for the call.
+// is claimed for the call. If it lists the method among its `detours`, its Python method
+// `_<name>_through_overrides` is called instead.
 template <auto Function, class Bound>
 void def_fast(Bound& bound, const char* attribute, const char* doc) {
   static const Signature signature(doc);
@@ -49,6 +51,13 @@ void def_fast(Bound& bound, const char* attribute, const char* doc) {
                            PyObject* keywords) -> PyObject* {
     try {
       auto& self = py::cast<typename Bound::type&>(py::handle(object));
+      if constexpr (requires { self.detours; }) {
+        if (!self.detours.empty() && std::ranges::count(self.detours, signature.name())) {
+          const std::string name = message("_", signature.name(), "_through_overrides");
+          return PyObject_Vectorcall(py::object(py::handle(object).attr(name.c_str())).ptr(),
+                                     values, positional, keywords);
+        }
+      }
       const Arguments arguments = signature.match(values, positional, keywords);
       if constexpr (requires { self.busy; }) {
         const Claim claim(self.busy);

@@ -1,7 +1,9 @@
 // The methods of predictors and agents.
+#include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include "fast_method.hpp"
+#include "fastvfa/policy.hpp"
 #include "objects.hpp"
 #include "state.hpp"
 #include "transitions.hpp"
@@ -84,7 +86,7 @@ py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
           .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
   if (rho) row.rho = read_number(rho, "rho");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
-  const double error = self.learner.update(row);
+  const double error = self.learner.update(row, self.source);
   const std::span errors = self.learner.estimator().errors();
   return errors.empty() ? error_or_none(error) : to_row(errors);
 }
@@ -93,6 +95,7 @@ py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
   py::object owner;
   const Observation obs = self.reader.read(self.in_order(arguments[0]), "obs");
   const Mask mask = read_mask(arguments[1], self.actions.count, "mask", owner);
+  self.settle_log();
   return self.actions.write(self.learner.begin(obs, mask));
 }
 
@@ -114,20 +117,22 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   if (is_given(next_action)) row.next_action = self.actions.read(next_action, "next_action");
   if (is_given(discount)) row.discount = read_number(discount, "discount");
   row.outcome.mask = read_mask(next_mask, self.actions.count, "next_mask", owner);
-  return error_or_none(self.learner.update(row));
+  return error_or_none(self.learner.update(row, self.source));
 }
 
 py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   const auto& [given, greedy, mask] = first<3>(arguments);
   const py::object value = self.in_order(given);
   Learner& learner = self.learner;
-  self.settle();
   const int width = self.actions.count;
   const bool is_greedy = read_flag(greedy, "greedy");
+  const bool explores = self.source == Source::own && !is_greedy;
+  explores ? self.settle_log() : self.settle();
   const auto one = [&](const Observation& obs) {
     py::object owner;
     const Mask legal = read_mask(arguments[2], width, "mask", owner);
-    return self.actions.write(learner.act(obs, legal, is_greedy, learner.random()));
+    return self.actions.write(explores ? learner.explore(obs, legal)
+                                       : learner.act(obs, legal, is_greedy, learner.random()));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
   const Batch batch = read_batch(value, learner.input(), "obs");
@@ -152,13 +157,45 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   return out;
 }
 
-void fit(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch) {
+// The policy's choice in each row of values that a subclass's `q_values` gave.
+py::array_t<int64_t> choose(LearnerObject& self, const Array<double>& values,
+                            const Array<bool>& masks, bool greedy) {
+  const Claim claim(self.busy);
+  Learner& learner = self.learner;
+  const py::ssize_t width = self.actions.count, rows = values.size() / width;
+  require_shape(values, {rows, width}, "the result of q_values");
+  require_shape(masks, {rows, width}, "mask");
+  greedy |= self.source != Source::own && learner.acts_greedily();
+  std::vector<int64_t> actions;
+  for (py::ssize_t first = 0; first < values.size(); first += width) {
+    std::vector row(values.data() + first, values.data() + first + width);
+    const Mask mask = as_bytes(masks) + first;
+    check_mask(mask, self.actions.count);
+    actions.push_back(self.actions.first + learner.choose_by(row, mask, greedy, learner.random()));
+  }
+  return to_array(std::move(actions));
+}
+
+// Calls `use(transitions, pacer)` without the GIL.
+template <class Use>
+void with_transitions(LearnerObject& self, py::handle data, bool with_actions, Use use) {
   const Claim claim(self.busy);
   const TransitionsReader rows(data, self.learner.input(), with_actions ? &self.actions : nullptr,
                                self.learner.estimator().n_outputs());
-  run_released([&](Pacer& pacer) {
-    from_scratch ? self.learner.fit(rows.view(), pacer)
-                 : self.learner.partial_fit(rows.view(), pacer);
+  run_released([&](Pacer& pacer) { use(rows.view(), pacer); });
+}
+
+void fit(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch,
+         Source source) {
+  with_transitions(self, data, with_actions, [&](const Transitions& rows, Pacer& pacer) {
+    from_scratch ? self.learner.fit(rows, pacer) : self.learner.partial_fit(rows, pacer, source);
+  });
+}
+
+void start_log(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch) {
+  with_transitions(self, data, with_actions, [&](const Transitions& rows, Pacer& pacer) {
+    self.learner.start_log(rows, from_scratch, pacer);
+    if (from_scratch) self.learner.end_episode();
   });
 }
 
@@ -193,6 +230,16 @@ void bind_learner(py::module_& module) {
       }))
       .def("at", &Schedule::at);
 
+  py::native_enum<Source>(module, "Source", "enum.Enum")
+      .value("own", Source::own)
+      .value("given", Source::given)
+      .value("log", Source::log)
+      .finalize();
+  py::native_enum<Greedy>(module, "Greedy", "enum.Enum")
+      .value("never", Greedy::never)
+      .value("after_logs_only", Greedy::after_logs_only)
+      .value("always", Greedy::always)
+      .finalize();
   py::classh<Estimator>(module, "Estimator");
 
   py::classh<LearnerObject> learner(module, "Learner");
@@ -201,7 +248,21 @@ void bind_learner(py::module_& module) {
           "steps", [](const LearnerObject& self) { return self.learner.steps(); },
           "How many transitions it has learned from.")
       .def_readwrite("_columns", &LearnerObject::columns)
+      .def_readwrite("_detours", &LearnerObject::detours)
+      .def_readwrite("_source", &LearnerObject::source)
       .def("_fit", &fit)
+      .def("_start_log", &start_log)
+      .def("_choose", &choose)
+      .def("_end_episode",
+           [](LearnerObject& self) {
+             const Claim claim(self.busy);
+             self.learner.end_episode();
+           })
+      .def("_exchange_generator",
+           [](LearnerObject& self, const Random::Words& generator) {
+             const Claim claim(self.busy);
+             return std::exchange(self.learner.random().words(), generator);
+           })
       .def("_settle",
            [](LearnerObject& self) {
              const Claim claim(self.busy);
@@ -212,9 +273,9 @@ void bind_learner(py::module_& module) {
       .def("_get_weights", &get_weights)
       .def("_set_weights", &set_weights)
       .def("_set_epsilon",
-           [](LearnerObject& self, const Schedule& epsilon) {
+           [](LearnerObject& self, const Schedule& epsilon, Greedy greedy) {
              const Claim claim(self.busy);
-             self.learner.set_epsilon(epsilon);
+             self.learner.set_epsilon(epsilon, greedy);
            })
       .def("_set_action_start",
            [](LearnerObject& self, int64_t start) {

@@ -117,6 +117,8 @@ void bind_least_squares(py::module_& module) {
   module.def("merge", [](LearnerObject& self, LearnerObject& other) {
     require(&self != &other, "other is this same learner; expected another");
     const Claim claim(self.busy), other_claim(other.busy);
+    for (const LearnerObject* each : {&self, &other})
+      each->learner.require_not_lost(Lost::learning);
     estimator_of(self).merge(estimator_of(other));
     self.learner.count_merged(other.learner.steps());
   });

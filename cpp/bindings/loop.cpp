@@ -39,16 +39,49 @@ class ClaimingActor final : public Actor {
   bool& busy_;
 };
 
+// A mask as Python code takes it: a new array, or None.
+py::object to_python(Mask mask, int n_actions) {
+  return mask ? py::object(py::array(py::dtype::of<bool>(), n_actions, mask)) : py::none();
+}
+
+// Calls `policy(obs, mask)`.
 class CallableActor final : public Actor {
  public:
   CallableActor(py::handle policy, const PythonEnv& env) : policy_(policy), env_(env) {}
 
-  int begin(const Observation&, Mask) override {
-    return env_.actions().read(policy_(env_.observation()), "the policy's action");
+  int begin(const Observation&, Mask mask) override {
+    return env_.actions().read(policy_(env_.observation(), to_python(mask, env_.n_actions())),
+                               "the policy's action");
   }
 
  private:
   py::handle policy_;
+  const PythonEnv& env_;
+};
+
+// Learns through the `begin` and `step` of a Python object, which stands for an agent's overrides.
+class OverridingActor final : public Actor {
+ public:
+  OverridingActor(py::handle methods, const Learner& learner, const PythonEnv& env)
+      : begin_(methods.attr("begin")), step_(methods.attr("step")), learner_(learner), env_(env) {}
+
+  int begin(const Observation&, Mask mask) override {
+    return env_.actions().read(begin_(env_.observation(), to_python(mask, env_.n_actions())),
+                               "the action from begin()");
+  }
+
+  int step(const Outcome& outcome) override {
+    const py::object action = step_(env_.observation(), outcome.reward, outcome.terminated,
+                                    outcome.truncated, to_python(outcome.mask, env_.n_actions()));
+    return outcome.ends_episode() ? kNoAction
+                                  : env_.actions().read(action, "the action from step()");
+  }
+
+  int64_t episode_token() const override { return learner_.episode_token(); }
+
+ private:
+  py::object begin_, step_;
+  const Learner& learner_;
   const PythonEnv& env_;
 };
 
@@ -79,6 +112,10 @@ class Stage {
            Progress& progress) {
     require(!learner || learner->actions.count == env().n_actions(),
             "the agent and the environment differ in their number of actions");
+    if (learner) {
+      const Claim claim(learner->busy);
+      learner->settle_log();
+    }
     bool unshared = false;
     bool& busy = learner ? learner->busy : unshared;
     if (native_) {
@@ -98,12 +135,17 @@ class Stage {
 
 // (steps, returns, lengths, ends)
 py::tuple learn(LoopObject& self, py::handle env, LearnerObject& learner, py::object seed,
-                int64_t steps, bool one_episode) {
+                int64_t steps, bool one_episode, py::handle overrides) {
   const Claim claim(self.busy);
   Progress progress;
-  Stage(env, learner.learner.input(), std::move(seed))
-      .run(self.loop, learner.learner, &learner,
-           {.steps = steps, .episodes = one_episode ? 1 : kUnlimited}, progress);
+  Stage stage(env, learner.learner.input(), std::move(seed));
+  const Budget budget{.steps = steps, .episodes = one_episode ? 1 : kUnlimited};
+  if (overrides.is_none()) {
+    stage.run(self.loop, learner.learner, &learner, budget, progress);
+  } else {
+    OverridingActor actor(overrides, learner.learner, stage.python());
+    stage.run(self.loop, actor, nullptr, budget, progress);
+  }
   return py::make_tuple(progress.steps, to_array(std::move(progress.returns)),
                         to_array(std::move(progress.lengths)), to_array(std::move(progress.ends)));
 }
@@ -118,22 +160,24 @@ py::dict to_dict(Recorder::Columns columns) {
                   "next_mask"_a = to_array(std::move(columns.next_mask)));
 }
 
-// Plays `policy`: a learner, a callable, or None for random actions.
-py::dict play(py::handle env, py::handle policy, py::object seed, const Random::Words& generator,
-              const Budget& budget, bool greedy, std::optional<std::vector<int64_t>> record_shape) {
-  auto* learner = py::isinstance<LearnerObject>(policy) ? &policy.cast<LearnerObject&>() : nullptr;
+// Plays `function(obs, mask)` if there is one, or else the agent, or else random actions.
+py::dict play(py::handle env, py::handle agent, py::handle function, py::object seed,
+              const Random::Words& generator, const Budget& budget, bool greedy,
+              std::optional<std::vector<int64_t>> record_shape) {
+  auto* learner = agent.is_none() ? nullptr : &agent.cast<LearnerObject&>();
   const InputSpec input =
       learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, record_shape.value()};
   require(!record_shape || input.kind != InputSpec::Kind::sparse,
           "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
   Stage stage(env, input, std::move(seed));
   std::unique_ptr<Actor> actor;
-  if (learner) {
+  if (!function.is_none()) {
+    actor = std::make_unique<CallableActor>(function, stage.python());
+    learner = nullptr;
+  } else if (learner) {
     actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
-  } else if (policy.is_none()) {
-    actor = std::make_unique<RandomActor>(stage.env().n_actions(), Random(generator));
   } else {
-    actor = std::make_unique<CallableActor>(policy, stage.python());
+    actor = std::make_unique<RandomActor>(stage.env().n_actions(), Random(generator));
   }
 
   Recorder recorder(*actor, stage.env().n_actions());
@@ -164,7 +208,7 @@ void bind_loop(py::module_& module) {
   module.def("check_observation_size", [](const LearnerObject& learner, size_t size) {
     check_size(learner.learner.input(), size);
   });
-  module.def("play", &play, "env"_a, "policy"_a, "seed"_a, "generator"_a, "budget"_a,
+  module.def("play", &play, "env"_a, "agent"_a, "function"_a, "seed"_a, "generator"_a, "budget"_a,
              "greedy"_a = false, "record_shape"_a = py::none());
 }
 

@@ -108,11 +108,12 @@ void bind_neural(py::module_& module) {
       .value("huber", Loss::huber)
       .finalize();
   py::class_<DqnOptions>(module, "DqnOptions")
-      .def(py::init<Schedule, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, bool,
-                    int64_t, bool, bool, Loss, double>(),
-           "learning_rate"_a, "batch_size"_a, "buffer_size"_a, "learning_starts"_a, "train_freq"_a,
-           "target_update_interval"_a, "gradient_steps"_a, "n_step"_a, "n_step_on_logs"_a,
-           "frame_stack"_a, "double"_a, "prioritized"_a, "loss"_a, "averaging"_a);
+      .def(py::init<Schedule, int64_t, int64_t, int64_t, int64_t, std::optional<int64_t>, int64_t,
+                    int64_t, bool, int64_t, bool, bool, Loss, double>(),
+           "learning_rate"_a, "batch_size"_a, "buffer_size"_a, "learning_starts"_a,
+           "target_update_interval"_a, "train_freq"_a, "gradient_steps"_a, "n_step"_a,
+           "n_step_on_logs"_a, "frame_stack"_a, "double"_a, "prioritized"_a, "loss"_a,
+           "averaging"_a);
   module.def(
       "dqn",
       [](const NetworkInput& input, int64_t n_actions, std::shared_ptr<QNetwork> network,
@@ -123,10 +124,12 @@ void bind_neural(py::module_& module) {
   module.def("neural_td",
              [](const NetworkInput& input, const MlpOptions& network, const TdOptions& options)
                  -> std::shared_ptr<Estimator> { return neural_td(input, network, options); });
-  module.def("dqn_updates", [](LearnerObject& self) { return dqn_of(self).updates(); });
-  module.def("dqn_expect_rows", [](LearnerObject& self, int64_t rows) {
-    const Claim claim(self.busy);
-    dqn_of(self).expect_rows(rows);
+  module.def("dqn_updates", [](LearnerObject& self) {
+    if (!self.busy) {
+      const Claim claim(self.busy);
+      self.settle();
+    }
+    return dqn_of(self).updates();
   });
   module.def("dqn_train", [](LearnerObject& self, int64_t updates) {
     const Claim claim(self.busy);

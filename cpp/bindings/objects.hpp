@@ -67,15 +67,29 @@ struct LearnerObject {
     run_released([&](Pacer& pacer) { learner.estimator().settle(pacer); });
   }
 
+  // The same before an episode, but only after a log: in a stream, a solver acts on older weights.
+  void settle_log() {
+    if (learner.last_source() == Source::log) settle();
+  }
+
   Learner learner;
   ObservationReader reader, next_reader, rewards_reader;
   ActionRange actions;
   std::vector<std::string> columns;  // of the table that it learned from
+
+  // The methods that are passed back to Python, because they must call a subclass's overrides.
+  std::vector<std::string> detours;
+
+  // What `update` counts its transition as. While it is `own`, `act` explores as `step` would.
+  Source source = Source::given;
   bool busy = false;
 };
 
 struct ReplayObject {
-  void serialize(Archive& archive) { buffer.serialize(archive); }
+  void serialize(Archive& archive) {
+    if (!archive.leaves_out(false)) return buffer.serialize(archive);
+    buffer.copied(buffer.options().capacity, [](int64_t) { return false; }).serialize(archive);
+  }
 
   ReplayBuffer buffer;
   Column obs, next_obs, action;

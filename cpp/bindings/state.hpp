@@ -1,6 +1,8 @@
 // Gives a bound class `_get_state` and `_set_state`, over its `serialize`.
 #pragma once
 
+#include <pybind11/stl.h>
+
 #include "arguments.hpp"
 #include "fastvfa/archive.hpp"
 #include "threads.hpp"
@@ -36,15 +38,22 @@ inline Archive to_archive(const py::dict& state, std::vector<py::object>& owners
   return Archive(std::move(arrays));
 }
 
+// `_get_state` takes `data` as `save` does.
 template <class Bound>
 void def_state(Bound& bound) {
   using Self = typename Bound::type;
-  bound.def("_get_state", [](Self& self) {
-    const Claim claim(self.busy);
-    Archive archive;
-    self.serialize(archive);
-    return to_dict(archive);
-  });
+  bound.def(
+      "_get_state",
+      [](Self& self, std::optional<bool> data) {
+        const Claim claim(self.busy);
+        Archive archive(!data   ? Keep::experience
+                        : *data ? Keep::everything
+                                : Keep::nothing,
+                        Pacer(check_signals));
+        self.serialize(archive);
+        return to_dict(archive);
+      },
+      "data"_a = true);
   bound.def("_set_state", [](Self& self, const py::dict& state) {
     const Claim claim(self.busy);
     std::vector<py::object> owners;

@@ -49,18 +49,30 @@ class Episodes {
     require_shape(terminated, {rows.size()}, "the environments' terminated");
     require_shape(truncated, {rows.size()}, "the environments' truncated");
     return for_each(learner, envs, rows, [&](size_t env) {
-      learner.learner.resume(paused_[env]);
+      learner.learner.resume(paused_[env], static_cast<int>(paused_.size()));
       return learner.learner.step({rows.obs(env), reward.data()[env], terminated.data()[env],
                                    truncated.data()[env], rows.mask(env)});
     });
+  }
+
+  // For a subclass's overrides, which are called between these two. They may open no episode.
+  void resume(LearnerObject& learner, size_t env) {
+    const Claim claim(learner.busy);
+    if (paused_.at(env).episode == Learner::Episode::closed) return;
+    learner.learner.resume(paused_[env], static_cast<int>(paused_.size()));
+  }
+
+  void pause(LearnerObject& learner, size_t env) {
+    const Claim claim(learner.busy);
+    if (learner.learner.in_episode()) learner.learner.pause(paused_.at(env));
   }
 
   // As if each had been truncated.
   void close(LearnerObject& learner) {
     const Claim claim(learner.busy);
     for (Learner::Paused& paused : paused_) {
-      if (!paused.open) continue;
-      learner.learner.resume(paused);
+      if (paused.episode == Learner::Episode::closed) continue;
+      learner.learner.resume(paused, 1);
       learner.learner.end_episode();
     }
   }
@@ -109,6 +121,8 @@ void bind_vector(py::module_& module) {
       .def(py::init<size_t>())
       .def("begin", &Episodes::begin)
       .def("step", &Episodes::step)
+      .def("resume", &Episodes::resume)
+      .def("pause", &Episodes::pause)
       .def("close", &Episodes::close);
   module.def("play_rows", &play_rows);
 }

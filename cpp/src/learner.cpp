@@ -26,19 +26,46 @@ Learner::Learner(std::shared_ptr<Estimator> estimator, double gamma, const Sched
 }
 
 int Learner::begin(const Observation& obs, Mask mask) {
+  require_not_lost(Lost::learning);
   check_mask(mask, n_actions());
   features_.encode(obs, *scratch_);
-  const int action = choose_in(*scratch_, mask);
+  const int action = choose_in(*scratch_, mask, prior_values_);
+  take_from(Source::own);
   follow(false);
   std::swap(current_, scratch_);
   episode_ = Episode::acting;
   return action_ = action;
 }
 
-[[gnu::noinline]] int Learner::choose_in(const FeatureVector& x, Mask mask) {
+int Learner::explore(const Observation& obs, Mask mask) {
+  require_not_lost(Lost::learning);
+  check_mask(mask, n_actions());
+  features_.encode(obs, *scratch_);
+  return choose_in(*scratch_, mask, scratch_values_);
+}
+
+[[gnu::noinline]] int Learner::choose_in(const FeatureVector& x, Mask mask,
+                                         std::span<double> preferences) {
   if (n_actions() == 1) return 0;
-  estimator_->preferences(x, mask, true, prior_values_.data());
-  return choose_by(prior_values_, mask, false, random_);
+  estimator_->preferences(x, mask, true, preferences.data());
+  return choose_by(preferences, mask, false, random_);
+}
+
+void Learner::require_not_lost(Lost needed) const {
+  require(lost_ < needed,
+          "this needs the transitions that the learner had stored, and its file left them out; "
+          "save it with data=True to keep them, or start again with fit()");
+}
+
+bool Learner::is_current(const FeatureVector& x) const {
+  return current_digest_ != 0 ? x.digest() == current_digest_ : x == *current_;
+}
+
+// Notes where the next transitions come from. They are about to replace `current_`.
+void Learner::take_from(Source source) {
+  logs_only_ = source == Source::log && (logs_only_ || steps_ == 0);
+  source_ = source;
+  current_digest_ = 0;
 }
 
 // A softmax overwrites the preferences.
@@ -60,8 +87,9 @@ void Learner::pass_on(const Row& row, const Outcome& outcome, bool choose, Exper
   experience.next_action = kNoAction;
   if (outcome.terminated) return;
   experience.next_mask = outcome.mask;
-  experience.next_action =
-      choose ? action_ = choose_in(*experience.next_x, outcome.mask) : row.next_action;
+  experience.next_action = choose ? action_ =
+                                        choose_in(*experience.next_x, outcome.mask, prior_values_)
+                                  : row.next_action;
 }
 
 [[gnu::flatten]] int Learner::step(const Outcome& outcome) {
@@ -73,37 +101,40 @@ void Learner::pass_on(const Row& row, const Outcome& outcome, bool choose, Exper
 }
 
 void Learner::pause(Paused& paused) {
-  require(episode_ == Episode::acting, "there is no open episode to pause");
+  require(episode_ != Episode::closed, "there is no open episode to pause");
   paused.rule = estimator_->pause();
   std::swap(paused.state, current_);
   paused.action = action_;
   paused.prior_values = prior_values_;
   paused.prior_greatest = prior_greatest_;
   paused.generation = generation_;
-  paused.open = true;
-  episode_ = Episode::closed;
+  paused.episode = std::exchange(episode_, Episode::closed);
+  n_streams_ = 1;
 }
 
-void Learner::resume(Paused& paused) {
-  require(paused.open, "there is no paused episode to resume");
+void Learner::resume(Paused& paused, int n_streams) {
+  require(paused.episode != Episode::closed, "there is no paused episode to resume");
   end_episode();
+  take_from(Source::own);
+  n_streams_ = n_streams;
   if (paused.generation == generation_) estimator_->resume(paused.rule);
   std::swap(paused.state, current_);
   action_ = paused.action;
   prior_values_ = paused.prior_values;
   prior_greatest_ = paused.prior_greatest;
-  paused.open = false;
-  episode_ = Episode::acting;
+  episode_ = std::exchange(paused.episode, Episode::closed);
 }
 
-[[gnu::flatten]] double Learner::update(const Row& row) {
+[[gnu::flatten]] double Learner::update(const Row& row, Source source) {
   check(row);
   with_context([] { return "obs"; }, [&] { features_.encode(row.obs, *scratch_); });
   with_context([] { return "next_obs"; }, [&] { encode_next(row.outcome); });
-  const bool open = episode_ != Episode::closed, continues = open && *scratch_ == *current_;
+  const bool open = episode_ != Episode::closed, continues = open && is_current(*scratch_);
+  require_not_lost(continues && source_ == Source::log ? Lost::log : Lost::learning);
   require(continues || !open || !estimator_->awaits_next_row(),
           "obs is not the next_obs of the last row, which had no next_action and did not end its "
           "episode; give rows in time order with each end marked, or give next_action");
+  take_from(source);
   follow(continues);
   std::swap(current_, scratch_);
   return advance_to_next(row, row.outcome, false);
@@ -124,12 +155,13 @@ int Learner::act(const Observation& obs, Mask mask, bool greedy, Random& random)
   check_mask(mask, n_actions());
   features_.encode(obs, *scratch_);
   estimator_->preferences(*scratch_, mask, false, scratch_values_.data());
-  return choose_by(scratch_values_, mask, greedy, random);
+  return choose_by(scratch_values_, mask, greedy || acts_greedily(), random);
 }
 
 void Learner::act(const Observations& rows, Mask masks, size_t mask_stride, bool greedy,
                   Random& generator, int64_t* out, Pacer& pacer) {
   const size_t width = n_actions();
+  greedy |= acts_greedily();
   Random random = generator;  // a bad row must not leave the generator advanced
   const auto mask_of = [&](size_t at) { return masks ? masks + at * mask_stride : nullptr; };
   if (estimator_->prefers_by_values()) {
@@ -173,23 +205,44 @@ void Learner::count_merged(int64_t steps) {
 [[gnu::noinline]] void Learner::end_episode() {
   episode_ = Episode::closed;
   unsettled_discount_ = 0;
+  n_streams_ = 1;
   ++episode_token_;
   estimator_->end_episode();  // last, as a rule that learns now may diverge
 }
 
 void Learner::serialize(Archive& archive) {
+  estimator_->serialize(archive);
+  Lost lost = std::max(lost_, archive.lost());
+  archive.bounded("lost", lost, 0, 2);
+  archive.bounded("source", source_, 0, 2);
+  archive.flag("logs_only", logs_only_);
   archive.generator("generator", random_);
   archive.count("steps", steps_);
-  archive.bounded("episode", episode_, 0, 2);
-  archive.count("episode.token", episode_token_);
-  if (episode_ != Episode::closed)
+
+  Episode episode = lost == Lost::learning ? Episode::closed : episode_;
+  archive.bounded("episode", episode, 0, 2);
+  int64_t token = episode_token_ + (episode != episode_ && !archive.loading());
+  archive.count("episode.token", token);
+  // The next transition brings its own observation, so a digest is enough to recognise it by.
+  int64_t digest = episode == Episode::following ? current_digest_ : 0;
+  if (episode == Episode::following && digest == 0 && archive.leaves_out(source_ == Source::log)) {
+    digest = current_->digest();
+  }
+  archive.scalar("episode.digest", digest);
+  Archive::check(digest == 0 || episode == Episode::following, "episode.digest");
+  if (episode != Episode::closed && digest == 0) {
     current_->serialize(archive, "episode.features", features_, n_actions());
+  }
   archive.bounded("episode.action", action_, 0, n_actions() - 1);
   archive.fixed("episode.values", std::span(prior_values_));
   archive.scalar("episode.greatest", prior_greatest_);
   archive.scalar("episode.bootstrap", bootstrap_);
   archive.scalar("episode.unsettled_discount", unsettled_discount_);
-  estimator_->serialize(archive);
+  if (!archive.loading()) return;
+  lost_ = lost;
+  episode_ = episode;
+  episode_token_ = token;
+  current_digest_ = digest;
 }
 
 }  // namespace fastvfa

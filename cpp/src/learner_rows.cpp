@@ -25,7 +25,7 @@ std::vector<uint8_t> Learner::check_table(const Transitions& data, bool carry_on
   if (rows == 0) return continues;
   RowEncoder encoder(features_, data.obs);
   encoder.check({0, rows}, pacer);
-  continues[0] = carry_on && encoder.encode({0, 1}).row(0) == *current_;
+  continues[0] = carry_on && is_current(encoder.encode({0, 1}).row(0));
 
   const bool multi_step = estimator_->multi_step(), unbroken = data.obs.leads_into(data.next_obs);
   const auto leads_on = [&](size_t at) {
@@ -80,16 +80,29 @@ template <class Rule>
   }
 }
 
-void Learner::partial_fit(const Transitions& data, Pacer& pacer) {
-  const std::vector<uint8_t> continues = check_table(data, episode_ == Episode::following, pacer);
+std::vector<uint8_t> Learner::start_log(const Transitions& data, bool from_scratch, Pacer& pacer) {
+  if (!from_scratch) require_not_lost(Lost::log);
+  const bool carry_on = !from_scratch && episode_ == Episode::following;
+  std::vector<uint8_t> continues = check_table(data, carry_on, pacer);
+  estimator_->expect_log(static_cast<int64_t>(data.rows()), from_scratch);
+  ++generation_;
+  if (from_scratch) {
+    estimator_->reset();
+    steps_ = 0;
+    lost_ = Lost::nothing;
+  }
+  return continues;
+}
+
+void Learner::partial_fit(const Transitions& data, Pacer& pacer, Source source) {
+  const std::vector<uint8_t> continues = start_log(data, false, pacer);
+  if (data.rows() > 0) take_from(source);
   with_rule([&](auto& rule) { learn_rows(rule, data, continues, pacer); });
 }
 
 void Learner::fit(const Transitions& data, Pacer& pacer) {
-  const std::vector<uint8_t> continues = check_table(data, false, pacer);
-  estimator_->reset();
-  ++generation_;
-  steps_ = 0;
+  const std::vector<uint8_t> continues = start_log(data, true, pacer);
+  take_from(data.rows() > 0 ? Source::log : Source::given);
   with_rule([&](auto& rule) { learn_rows(rule, data, continues, pacer); });
   end_episode();
 }

@@ -104,7 +104,8 @@ double Learner::advance(Rule& rule, const FeatureVector& x, const FeatureVector&
                         .prior_value = prior,
                         .was_greedy = prior >= prior_greatest_,
                         .step = steps_,
-                        .own_choice = choose,
+                        .source = source_,
+                        .n_streams = n_streams_,
                         .next_x = outcome.terminated ? nullptr : &next,
                         .next_action = 0};
   if (unsettled_discount_ != 0) rule.revise(unsettled_discount_ * (prior - bootstrap_));

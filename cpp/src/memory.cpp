@@ -61,8 +61,8 @@ double control_group_limit(const std::string& root) {
     if (controllers.empty()) {
       least = std::min(least, least_limit_along(mount, group, "memory.max"));
     } else if (("," + controllers + ",").find(",memory,") != controllers.npos) {
-      least = std::min(least, least_limit_along(mount + "/" + controllers, group,
-                                                "memory.limit_in_bytes"));
+      least = std::min(
+          least, least_limit_along(mount + "/" + controllers, group, "memory.limit_in_bytes"));
     }
   }
   return least;

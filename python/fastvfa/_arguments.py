@@ -26,6 +26,12 @@ def integers(value: Any, name: str) -> Integers:
     return _core.read_integers(value, name).copy()
 
 
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Lock a copy that is handed out, since writing into it would change nothing else."""
+    array.flags.writeable = False
+    return array
+
+
 def at_least(value: object, least: int, name: str) -> int:
     number = _core.read_integer(value, name)
     if number < least:

@@ -105,8 +105,8 @@ class ReplayBuffer(Saveable, _core.ReplayBuffer):
         for stream in range(self.n_envs or 1) if env is None else [_core.read_integer(env, "env")]:
             self._end_episode(stream)
 
-    def _state(self) -> State:
-        return self._get_state()
+    def _state(self, data: bool | None = True) -> State:
+        return self._get_state(data)
 
     def _restore(self, state: State) -> None:
         self._set_state(state)

@@ -14,9 +14,24 @@
 
 #include "fastvfa/errors.hpp"
 #include "fastvfa/memory.hpp"
+#include "fastvfa/pacer.hpp"
 #include "fastvfa/random.hpp"
 
 namespace fastvfa {
+
+// Which of its stored transitions an object saves.
+enum class Keep {
+  everything,
+  experience,  // all but those that came from a log
+  nothing,
+};
+
+// What a loaded learner can no longer do, because its file left out transitions.
+enum class Lost {
+  nothing,
+  log,       // it cannot carry on with the log, but can learn from new experience
+  learning,  // every solution needs all the transitions, so it can only start again
+};
 
 class Archive {
  public:
@@ -28,13 +43,26 @@ class Archive {
   using Named = std::map<std::string, std::variant<Array<double>, Array<float>, Array<int32_t>,
                                                    Array<int64_t>, Array<unsigned char>>>;
 
-  Archive() = default;
+  // For saving. Work that must be finished before transitions are left out ticks the pacer.
+  explicit Archive(Keep keep = Keep::everything, Pacer pacer = Pacer())
+      : keep_(keep), pacer_(std::move(pacer)) {}
 
   // For loading. What is viewed must outlast the archive.
   explicit Archive(Named<View> saved) : saved_(std::move(saved)), loading_(true) {}
 
   bool loading() const { return loading_; }
   Named<Copy>& arrays() { return arrays_; }
+  Pacer& pacer() { return pacer_; }
+
+  // Whether stored transitions are to be left out, given whether any came from a log. It is never
+  // so while loading.
+  bool leaves_out(bool from_log) const {
+    return keep_ == Keep::nothing || (keep_ == Keep::experience && from_log);
+  }
+
+  // A part that leaves transitions out reports the consequence here, for its learner to save.
+  void report(Lost lost) { lost_ = std::max(lost_, lost); }
+  Lost lost() const { return lost_; }
 
   // An array whose length the settings fix.
   template <class T>
@@ -129,6 +157,9 @@ class Archive {
   Named<View> saved_;
   std::string prefix_;
   bool loading_ = false;
+  Keep keep_ = Keep::everything;
+  Lost lost_ = Lost::nothing;
+  Pacer pacer_;
 };
 
 }  // namespace fastvfa

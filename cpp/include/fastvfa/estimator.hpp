@@ -21,6 +21,13 @@ enum class Target {
   none,  // the rule works from the next state's features
 };
 
+// Where a transition came from.
+enum class Source : uint8_t {
+  own,    // the learner chose the action
+  given,  // the caller passed it to `update`
+  log,    // it is one of a table of transitions
+};
+
 struct Experience {
   const FeatureVector& x;
   int action = 0;
@@ -35,7 +42,8 @@ struct Experience {
 
   int64_t step = 0;
   bool may_be_revised = false;
-  bool own_choice = false;  // the learner is choosing the actions
+  Source source = Source::given;
+  int n_streams = 1;  // how many environments are taking turns
 
   const FeatureVector* next_x = nullptr;  // null after termination
   int next_action = kNoAction;            // the best, or for Target::none the one taken
@@ -101,6 +109,9 @@ class Estimator {
 
   // A hint that the values of `x` will be asked for one row from now.
   virtual void prefetch(const FeatureVector&) const {}
+
+  // Announces a log of this many transitions, before any `reset` for it. It may refuse them.
+  virtual void expect_log(int64_t /*size*/, bool /*from_scratch*/) {}
 
   // Returns the TD error, or NaN if the rule has none.
   virtual double learn(const Experience& experience) = 0;

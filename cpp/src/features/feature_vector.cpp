@@ -23,6 +23,16 @@ bool FeatureVector::operator==(const FeatureVector& other) const {
   return true;
 }
 
+int64_t FeatureVector::digest() const {
+  uint64_t hash = 0;
+  for (int i = 0; i < count; ++i) {
+    // Adding zero gives −0 the bits of +0, to which it is equal.
+    hash = Random(hash ^ static_cast<uint64_t>(index(i))).bits();
+    hash = Random(hash ^ std::bit_cast<uint64_t>(value(i) + 0.0)).bits();
+  }
+  return static_cast<int64_t>(hash | 1);
+}
+
 [[gnu::noinline]] void FeatureBuffer::grow(size_t size) {
   value_room_.resize(size);
   values = value_room();

@@ -64,13 +64,6 @@ void EncodedRows::merge(const EncodedRows& other) {
   }
 }
 
-Terms EncodedRows::renumbered(const Terms& state, std::vector<int32_t>& buffer) const {
-  if (full_.dense) return state;
-  buffer.resize(state.count);
-  for (int i = 0; i < state.count; ++i) buffer[i] = number_[state.indices[i]];
-  return {state.count, buffer.data(), state.values};
-}
-
 Vector EncodedRows::expanded(const Vector& weights) const {
   if (full_.dense) return weights;
   Matrix full = Matrix::Zero(full_.features, full_.columns);

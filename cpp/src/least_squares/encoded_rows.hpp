@@ -50,8 +50,9 @@ class EncodedRows {
     return masks_.empty() ? nullptr : masks_.data() + row * full_.actions;
   }
 
-  // Between the numberings. A feature that was never seen gets the number -1.
-  Terms renumbered(const Terms& state, std::vector<int32_t>& buffer) const;
+  // Between the numberings.
+  const Shape& full_shape() const { return full_; }
+  std::span<const int32_t> original_features() const { return original_; }
   Vector expanded(const Vector& weights) const;
   Vector reduced(const Vector& weights) const;
 

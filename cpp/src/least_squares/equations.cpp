@@ -79,7 +79,7 @@ void Equations::add(const Sample& s) {
       (!shape_.shared() || (next.count == s.x.count && next.dense() == s.x.dense()));
   const double tail = -discount_ * scale_;
   if (!joined && tail != 0) add_outer({last, tail, {}, 0, next});
-  add_outer({s.x, s.rho, last, joined ? tail * (1 - s.rho * lam_) : 0, s.x});
+  add_outer({s.x, s.rho, last, joined ? tail * ((next.count > 0) - s.rho * lam_) : 0, s.x});
   scales_.observe(s);
 
   if (lam_ > 0) {
@@ -214,6 +214,23 @@ std::unique_ptr<System> Equations::system(Matrix full) const {
   full.conservativeResize(1, size * size);
   full.resize(size, size);
   return std::make_unique<DirectSystem>(std::move(full), sizes, std::move(seen));
+}
+
+Equations Equations::without_rows(bool in_episode) const {
+  const Matrix sums = a();
+  Equations copy = *this;
+  copy.stored() = sums;
+  copy.b_ = b();
+  copy.earlier_a_.resize(0, 0);
+  copy.earlier_b_.setZero();
+  copy.symmetric_ = false;
+  copy.sum_ = 0;
+  for (DenseProducts& waiting : copy.dense_) waiting.clear();
+  copy.last_ = copy.next_ = {};
+  // With no trace to carry on, the next row can be added as if it began an episode.
+  if (lam_ == 0 || !in_episode) copy.discount_ = 0;
+  if (copy.discount_ == 0) copy.trace_.setZero();
+  return copy;
 }
 
 void Equations::serialize(Archive& archive) {

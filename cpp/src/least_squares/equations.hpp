@@ -39,6 +39,10 @@ class Equations {
   // For a b and a level in each column.
   Matrix weights(Matrix b, const std::vector<double>& levels, Pacer& pacer) const;
 
+  // The same sums, with every waiting row added in so that none can be read from them. If the
+  // episode is still open, the next row may continue it.
+  Equations without_rows(bool in_episode) const;
+
   void serialize(Archive& archive);
 
  private:
@@ -71,8 +75,9 @@ class Equations {
   // While every dense product has been a multiple of x·xᵀ, only the lower triangle is summed.
   bool symmetric_;
 
-  // The last row, whose tail is not yet in `a_`. Its e is scale_ times trace_, or with no λ, last_.
-  // As with TD's traces, b is b_ + sum_·trace_, so that a row touches only its own features.
+  // The last row, whose tail is not yet in `a_` unless `next_` is empty. Its e is scale_ times
+  // trace_, or with no λ, last_. As with TD's traces, b is b_ + sum_·trace_, so that a row touches
+  // only its own features.
   Vector trace_;
   KeptTerms last_, next_;
   double scale_ = 1, sum_ = 0, discount_ = 0;

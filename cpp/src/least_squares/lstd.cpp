@@ -42,15 +42,21 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
 
   void serialize(Archive& archive) override {
     SolvedOnDemand::serialize(archive);
-    if (equations_) equations_->serialize(archive);
+    const bool leaves_out = archive.leaves_out(has_log_);
+    if (equations_ && leaves_out) equations_->without_rows(in_episode_).serialize(archive);
+    if (equations_ && !leaves_out) equations_->serialize(archive);
     if (n_outputs() > 0) {
       archive.fixed("outputs.totals", span_of(totals_));
-      archive.growing("outputs.rewards", rewards_);
+      std::vector<double> none;
+      archive.growing("outputs.rewards", leaves_out_rows(archive) ? none : rewards_);
       Archive::check(std::ssize(rewards_) == outputs() * (rows_ ? rows_->size() : shape_.size()),
                      "outputs.rewards");
     }
-    archive.flag("held", holding_);
-    if (!holding_) return;
+    if (holding_ && in_episode_ && leaves_out && has_log_) archive.report(Lost::log);
+    bool holding = holding_ && !leaves_out;
+    archive.flag("held", holding);
+    if (archive.loading()) holding_ = holding;
+    if (!holding) return;
     held_x_.serialize(archive, "held.features", *features(), shape_.actions);
     archive.bounded("held.action", held_.action, 0, shape_.actions - 1);
     archive.scalar("held.reward", held_.reward);

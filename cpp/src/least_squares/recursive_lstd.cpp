@@ -39,6 +39,7 @@ class RecursiveLstd final : public Estimator {
     const double pull_error = -difference(s.pull), reported = error + level() * pull_error;
     const int overlap_before = s.equations.scales().overlap();
     s.equations.add(sample);
+    s.has_log |= e.source == Source::log;
     s.stale |= s.rows > 0 && s.equations.scales().overlap() != overlap_before;
     follow_ridge(sample.x);
     if (++s.rows == s.next_refresh) {
@@ -83,17 +84,15 @@ class RecursiveLstd final : public Estimator {
   }
 
   void serialize(Archive& archive) override {
-    State& s = *state_;
-    s.equations.serialize(archive);
-    s.inverse.serialize(archive);
-    archive.fixed("weights", span_of(s.weights));
-    archive.fixed("pull", span_of(s.pull));
-    archive.fixed("gain", span_of(s.gain));
-    archive.fixed("ridges", span_of(s.ridges));
-    archive.scalar("decay", s.decay);
-    archive.count("rows", s.rows);
-    archive.bounded("next_refresh", s.next_refresh, 1, int64_t{1} << 60);
-    archive.flag("stale", s.stale);
+    archive.flag("has_log", state_->has_log);
+    if (!archive.leaves_out(state_->has_log)) return state_->serialize(archive);
+    // The inverse holds the latest rows, so it is left for the next row to take from the sums.
+    State copy = *state_;
+    copy.equations = copy.equations.without_rows(copy.decay != 0);
+    copy.inverse = DelayedInverse(shape_);
+    copy.gain.setZero();
+    copy.stale = true;
+    copy.serialize(archive);
   }
 
  private:
@@ -107,6 +106,19 @@ class RecursiveLstd final : public Estimator {
           ridges(weights),
           next_refresh(8 * shape.size()) {}
 
+    void serialize(Archive& archive) {
+      equations.serialize(archive);
+      inverse.serialize(archive);
+      archive.fixed("weights", span_of(weights));
+      archive.fixed("pull", span_of(pull));
+      archive.fixed("gain", span_of(gain));
+      archive.fixed("ridges", span_of(ridges));
+      archive.scalar("decay", decay);
+      archive.count("rows", rows);
+      archive.bounded("next_refresh", next_refresh, 1, int64_t{1} << 60);
+      archive.flag("stale", stale);
+    }
+
     Equations equations;
     DelayedInverse inverse;
     Vector weights, gain;
@@ -115,6 +127,7 @@ class RecursiveLstd final : public Estimator {
     double decay = 0;
     int64_t rows = 0, next_refresh;
     bool stale = false;  // the inverse is not that of the sums
+    bool has_log = false;
   };
 
   double level() const { return state_->equations.scales().level(); }

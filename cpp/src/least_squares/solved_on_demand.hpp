@@ -61,7 +61,7 @@ class SolvedOnDemand : public Interface {
     const Solution& used = streaming ? *acting_ : solution_;
     values_under(used, x, out);
     if (!rows_) return;
-    used.support.allow(rows_->renumbered(Terms::of(x), numbers_), legal, allowed_.data());
+    used.support.allow(Terms::of(x), legal, allowed_.data());
     for (int action = 0; action < shape_.actions; ++action) {
       if (!allowed_[action]) out[action] = std::numeric_limits<double>::lowest();
     }
@@ -69,6 +69,7 @@ class SolvedOnDemand : public Interface {
 
   double learn(const Experience& e) final {
     settled_ = false;
+    has_log_ |= e.source == Source::log;
     add(e, std::exchange(in_episode_, true));
     ++count_;
     return std::numeric_limits<double>::quiet_NaN();
@@ -81,6 +82,7 @@ class SolvedOnDemand : public Interface {
     solution_ = Solution(shape_, outputs());
     acting_.reset();
     count_ = acting_count_ = 0;
+    has_log_ = false;
     settled_ = true;
   }
 
@@ -94,6 +96,7 @@ class SolvedOnDemand : public Interface {
             "other must be another learner of the same kind");
     absorb(*same);
     count_ += same->count_;
+    has_log_ |= same->has_log_;
     settled_ = in_episode_ = false;
   }
 
@@ -102,7 +105,7 @@ class SolvedOnDemand : public Interface {
 
   void doubts(const FeatureVector& x, double* out) final {
     require(rows_.has_value(), "this learner keeps no rows, so it cannot tell what they support");
-    solution_.support.doubts(rows_->renumbered(Terms::of(x), numbers_), out);
+    solution_.support.doubts(Terms::of(x), out);
   }
 
   void get_weights(std::span<double> out) final {
@@ -122,7 +125,15 @@ class SolvedOnDemand : public Interface {
   }
 
   void serialize(Archive& archive) override {
-    if (rows_) rows_->serialize(archive);
+    archive.flag("has_log", has_log_);
+    if (leaves_out_rows(archive)) {
+      // A solution needs all the rows, so the agent's own are of no use without the log's.
+      settle(archive.pacer());
+      EncodedRows(shape_).serialize(archive);
+      archive.report(Lost::learning);
+    } else if (rows_) {
+      rows_->serialize(archive);
+    }
     solution_.serialize(archive, "solution", shape_);
     bool acting = acting_.has_value();
     archive.flag("acting", acting);
@@ -156,8 +167,13 @@ class SolvedOnDemand : public Interface {
   int outputs() const { return std::max(this->n_outputs(), 1); }
   bool unit() const { return this->features()->traits().unit; }
 
+  bool leaves_out_rows(const Archive& archive) const {
+    return archive.leaves_out(has_log_) && rows_ && rows_->size() > 0;
+  }
+
   Shape shape_;
   std::optional<EncodedRows> rows_;
+  bool has_log_ = false, in_episode_ = false;
 
  private:
   Shape checked_shape() const {
@@ -174,6 +190,7 @@ class SolvedOnDemand : public Interface {
 
   Solution checked_solution(Pacer& pacer) const {
     Solution solution = solve(pacer);
+    if (rows_) solution.support.restore_numbering(*rows_);
     if (solution.weights.allFinite()) return solution;
     throw DivergenceError(
         "the solution overflowed; the likely cause is too small a ridge, so raise it");
@@ -191,8 +208,7 @@ class SolvedOnDemand : public Interface {
   Solution solution_;
   std::optional<Solution> acting_;
   int64_t count_ = 0, acting_count_ = 0;
-  bool settled_ = true, in_episode_ = false;
-  std::vector<int32_t> numbers_;
+  bool settled_ = true;
   std::vector<uint8_t> allowed_;
 };
 

@@ -45,6 +45,19 @@ Support::Support(const EncodedRows& rows, Pacer& pacer) : shape_(rows.shape()) {
   });
 }
 
+void Support::restore_numbering(const EncodedRows& rows) {
+  if (seen_.empty()) return;
+  const Shape& full = rows.full_shape();
+  std::vector<uint8_t> seen(full.size());
+  for (int64_t column = 0; column < full.columns; ++column) {
+    for (int64_t at = column * shape_.features; const int32_t feature : rows.original_features()) {
+      seen[column * full.features + feature] = seen_[at++];
+    }
+  }
+  seen_ = std::move(seen);
+  shape_ = full;
+}
+
 double Support::leverage(const Terms& x) const {
   const int64_t n = shape_.features;
   const auto inverse = Matrix::Map(inverses_.data() + x.first * n, n, n);
@@ -65,8 +78,7 @@ double Support::doubt(const Terms& x, int enough_rows) const {
   int active = 0, lacking = 0;
   for (int i = 0; i < x.count; ++i) {
     if (x.values && x.values[i] == 0) continue;
-    const auto at = static_cast<uint32_t>(x.indices[i]);
-    const int rows = at < static_cast<uint32_t>(shape_.features) ? seen_[x.first + at] : 0;
+    const int rows = seen_[x.first + x.indices[i]];
     active += enough_rows;
     lacking += std::max(enough_rows - rows, 0);
   }
@@ -98,11 +110,10 @@ void Support::serialize(Archive& archive, const std::string& name, int most_feat
   archive.growing(name + ".seen", seen_);
   archive.growing(name + ".inverses", inverses_);
   archive.growing(name + ".reaches", reaches_);
-  const bool fits = shape_.dense ? shape_.features == most_features &&
-                                       std::ssize(inverses_) == shape_.size() * shape_.features &&
+  const bool fits = shape_.dense ? std::ssize(inverses_) == shape_.size() * shape_.features &&
                                        std::ssize(reaches_) == shape_.columns
                                  : std::ssize(seen_) == shape_.size();
-  Archive::check(shape_.features == 0 || fits, name);
+  Archive::check(shape_.features == 0 || (shape_.features == most_features && fits), name);
 }
 
 }  // namespace fastvfa

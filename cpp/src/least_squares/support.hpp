@@ -17,7 +17,10 @@ class Support {
   explicit Support(const Shape& shape) : shape_(shape) { shape_.features = 0; }
   Support(const EncodedRows& rows, Pacer& pacer);
 
-  // `state` is in the rows' numbering. Writes one doubt, from 0 to 1, for each action.
+  // It starts in the rows' numbering of the features. After this it needs the rows no longer.
+  void restore_numbering(const EncodedRows& rows);
+
+  // Writes one doubt, from 0 to 1, for each action.
   void doubts(const Terms& state, double* out) const;
 
   // Marks the legal actions that are least in doubt.

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "replay/remember.hpp"
-
 namespace fastvfa {
 namespace {
 
@@ -26,15 +24,15 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
       network_(std::move(network)),
       options_(options),
       first_random_(random),
-      buffer_(new_buffer(options.buffer_size)),
+      replay_(new_replay(options.buffer_size)),
       row_(input_.row_bytes()),
       next_row_(row_) {
   options.learning_rate.checked(1e3, "learning_rate");
   require_count(options.batch_size, 1, "batch_size");
   require_count(options.learning_starts, 0, "learning_starts");
-  require_count(options.train_freq, 1, "train_freq");
+  require_between(options.train_freq.value_or(1), 1, 1e12, "train_freq");
   require_count(options.target_update_interval, 1, "target_update_interval");
-  require_between(options.gradient_steps, 0, 1e5, "gradient_steps");
+  require_between(options.gradient_steps, -1, 1e5, "gradient_steps");
   require_between(options.averaging, 1, 1e6, "averaging");
   require_memory((2.0 * row_.size() + 20.0 * n_actions + 40) * options.batch_size, "a batch",
                  "lower batch_size");
@@ -51,14 +49,13 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
   b.errors.resize(rows);
 }
 
-ReplayBuffer Dqn::new_buffer(int64_t capacity) const {
-  require_count(capacity, 1, "buffer_size");
+AgentReplay Dqn::new_replay(int64_t capacity) const {
   return {{.capacity = capacity,
            .obs_bytes = input_.row_bytes(),
-           .action_bytes = sizeof(int32_t),
            .n_step = options_.n_step,
            .frame_stack = options_.frame_stack,
            .priorities = options_.prioritized ? std::optional(PriorityOptions{}) : std::nullopt},
+          n_actions(),
           first_random_};
 }
 
@@ -69,11 +66,13 @@ void Dqn::evaluate(Copy copy, const std::byte* rows, size_t count, double* out) 
 }
 
 void Dqn::values(const FeatureVector& x, double* out) {
+  settle_now();
   input_.write(x, row_.data());
   evaluate(Copy::average, row_.data(), 1, out);
 }
 
 void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer) {
+  settle(pacer);
   input_.for_each_batch(
       rows, range, pacer, [&](size_t first, const std::byte* batch, size_t count) {
         evaluate(Copy::average, batch, count, out + (first - range.first) * n_actions());
@@ -83,6 +82,7 @@ void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out, 
 // It explores with the online network, whose choices change often, and answers with the average.
 void Dqn::preferences(const FeatureVector& x, Mask, bool streaming, double* out) {
   if (!streaming) return values(x, out);
+  settle_now();
   if (seen_ < options_.learning_starts && updates_ == 0 && !assigned_) {
     std::fill_n(out, n_actions(), 0.0);  // ties break at random
     return;
@@ -91,36 +91,84 @@ void Dqn::preferences(const FeatureVector& x, Mask, bool streaming, double* out)
   evaluate(Copy::online, row_.data(), 1, out);
 }
 
+void Dqn::expect_log(int64_t size, bool from_scratch) {
+  // A buffer that is shorter than the log would forget its start.
+  expected_rows_ = size;
+  if (!from_scratch) replay_.make_room_for_log(size);
+}
+
 double Dqn::learn(const Experience& e) {
+  const bool from_log = e.source == Source::log;
+  if (!from_log) settle_now();
   input_.write(e.x, row_.data());
   input_.write(e.next_x ? *e.next_x : e.x, next_row_.data());
   // Another policy's later rewards say little about this one's.
-  const bool cut = !e.own_choice && !options_.n_step_on_logs;
-  remember(buffer_, e, row_.data(), next_row_.data(), n_actions(), cut);
+  const bool cut = e.source != Source::own && !options_.n_step_on_logs;
+  replay_.add(e, row_.data(), next_row_.data(), cut);
   network_->observe(row_.data(), e.reward);
   ++seen_;
-  if (e.own_choice) support_.reset();
+  if (e.source == Source::own) support_.reset();
+  if (from_log && !support_) start_support();
   if (support_) support_->observe(row_.data());
   usual_reward_.see(e.reward);
   largest_reward_ = std::max(largest_reward_, std::abs(e.reward));
 
-  if (seen_ % options_.target_update_interval == 0) network_->update_target();
-  if (seen_ > options_.learning_starts && seen_ % options_.train_freq == 0) {
-    for (int64_t i = 0; i < options_.gradient_steps; ++i) update(e.step);
+  if (from_log) {
+    owed_updates_ += updates_due(1);
+  } else {
+    if (seen_ % options_.target_update_interval == 0) network_->update_target();
+    for (int64_t due = updates_due(e.n_streams); due > 0; --due) update(e.step);
   }
   return std::numeric_limits<double>::quiet_NaN();
 }
 
-void Dqn::train(int64_t updates, int64_t step, Pacer& pacer) {
-  // The target and the schedules move as they would if steps were arriving.
-  const double steps_each = static_cast<double>(options_.train_freq) /
-                            static_cast<double>(std::max<int64_t>(options_.gradient_steps, 1));
-  const double interval = static_cast<double>(options_.target_update_interval) / steps_each;
+// How many updates the latest transition calls for.
+int64_t Dqn::updates_due(int n_streams) {
+  const int64_t period = options_.train_freq ? *options_.train_freq * n_streams : 1;
+  // A buffer that a file left out must fill again, or a few transitions would undo what was
+  // learned.
+  const int64_t enough = std::min(options_.learning_starts, buffer().options().capacity);
+  if (seen_ <= options_.learning_starts || buffer().size() < enough || seen_ % period != 0)
+    return 0;
+  return options_.gradient_steps < 0 ? period : options_.gradient_steps;
+}
+
+double Dqn::transitions_per_update() const {
+  if (options_.gradient_steps < 0) return 1;
+  return static_cast<double>(options_.train_freq.value_or(1)) /
+         static_cast<double>(std::max<int64_t>(options_.gradient_steps, 1));
+}
+
+// The target network and the schedules move as they would if transitions were arriving.
+void Dqn::replay(int64_t updates, double first_step, Pacer& pacer) {
+  const double each = transitions_per_update();
+  const double interval = static_cast<double>(options_.target_update_interval) / each;
   for (; updates > 0; --updates, pacer.tick()) {
     const auto done = static_cast<double>(updates_);
     if (std::fmod(done, interval) < 1) network_->update_target();
-    update(std::max(step, static_cast<int64_t>(std::min(done * steps_each, 1e18))));
+    update(static_cast<int64_t>(std::min(std::max(first_step, done * each), 1e18)));
   }
+}
+
+// If Ctrl-C or divergence stops it, the rest are dropped, so that the values can be read.
+void Dqn::settle(Pacer& pacer) {
+  const int64_t owed = std::exchange(owed_updates_, 0);
+  replay(owed, static_cast<double>(seen_) - static_cast<double>(owed) * transitions_per_update(),
+         pacer);
+}
+
+void Dqn::settle_now() {
+  if (settled()) return;
+  Pacer pacer;
+  settle(pacer);
+}
+
+void Dqn::train(int64_t updates, int64_t step, Pacer& pacer) {
+  require(updates == 0 || buffer().size() > 0,
+          "the buffer is empty; learn or fit first, or if the agent came from a file, save it with "
+          "data=True to keep its transitions");
+  settle(pacer);
+  replay(updates, static_cast<double>(step), pacer);
 }
 
 void Dqn::update(int64_t step) {
@@ -135,22 +183,22 @@ void Dqn::update(int64_t step) {
   ++averaged_;
   if (!options_.prioritized) return;
   for (double& error : batch_.errors) error = std::abs(error);
-  buffer_.update_priorities(batch_.indices, batch_.errors.data());
+  buffer().update_priorities(batch_.indices, batch_.errors.data());
 }
 
 void Dqn::sample(int64_t step) {
   Minibatch& b = batch_;
-  buffer_.sample({.rows = b.action.size(),
-                  .obs = b.obs.data(),
-                  .action = reinterpret_cast<std::byte*>(b.action.data()),
-                  .next_obs = b.next_obs.data(),
-                  .reward = b.reward.data(),
-                  .discount = b.discount.data(),
-                  .weights = b.weights.data(),
-                  .terminated = b.terminated.data(),
-                  .next_mask = b.next_mask.data(),
-                  .indices = b.indices.data()},
-                 kBeta.at(step));
+  buffer().sample({.rows = b.action.size(),
+                   .obs = b.obs.data(),
+                   .action = reinterpret_cast<std::byte*>(b.action.data()),
+                   .next_obs = b.next_obs.data(),
+                   .reward = b.reward.data(),
+                   .discount = b.discount.data(),
+                   .weights = b.weights.data(),
+                   .terminated = b.terminated.data(),
+                   .next_mask = b.next_mask.data(),
+                   .indices = b.indices.data()},
+                  kBeta.at(step));
 }
 
 void Dqn::find_errors() {
@@ -163,7 +211,7 @@ void Dqn::find_errors() {
   network_->values_to_train(b.obs.data(), rows, b.values.data());
 
   const float* choosing = (options_.double_q ? b.choosing_values : b.next_values).data();
-  const bool masked = buffer_.mask_width() > 0;
+  const bool masked = buffer().mask_width() > 0;
   for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
     size_t best = first;
     float greatest = -std::numeric_limits<float>::infinity();
@@ -217,30 +265,37 @@ void Dqn::press_down_what_the_log_lacks() {
 void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(first_random_).bits()); }
 
 void Dqn::reset() {
-  buffer_ = new_buffer(std::max(options_.buffer_size, expected_rows_));
+  replay_ = new_replay(std::max(options_.buffer_size, expected_rows_));
   network_->reset();
-  seen_ = updates_ = averaged_ = 0;
+  seen_ = updates_ = averaged_ = owed_updates_ = 0;
   usual_reward_ = UsualSize();
   largest_reward_ = 0;
   assigned_ = false;
-  start_support();
+  support_.reset();
+}
+
+void Dqn::get_weights(std::span<double> out) {
+  settle_now();
+  network_->get_weights(out);
 }
 
 void Dqn::set_weights(std::span<const double> weights) {
   check_network_weights(weights);
   network_->set_weights(weights);
-  averaged_ = 0;
+  averaged_ = owed_updates_ = 0;
   assigned_ = true;
 }
 
 void Dqn::serialize(Archive& archive) {
+  if (archive.leaves_out(true)) settle(archive.pacer());
   network_->serialize(archive);
-  int64_t capacity = buffer_.options().capacity;
+  int64_t capacity = buffer().options().capacity;
   archive.count("dqn.capacity", capacity);
-  if (capacity != buffer_.options().capacity) buffer_ = new_buffer(capacity);
-  buffer_.serialize(archive);
-  const size_t width = buffer_.mask_width();
-  Archive::check(width == 0 || width == static_cast<size_t>(n_actions()), "replay.masks");
+  if (capacity != buffer().options().capacity) replay_ = new_replay(capacity);
+  replay_.serialize(archive);
+  archive.bounded(
+      "dqn.owed_updates", owed_updates_, 0,
+      buffer().size() * std::max(options_.gradient_steps, options_.train_freq.value_or(1)));
   archive.generator("dqn.first_generator", first_random_);
   archive.count("dqn.seen", seen_);
   bool offline = support_.has_value();

@@ -61,9 +61,16 @@ Priorities::Priorities(int64_t capacity, const PriorityOptions& options) : optio
   }
 }
 
-void Priorities::add(int64_t index) {
-  sums_[0][index] = greatest_;
+void Priorities::set_mass(int64_t index, double mass) {
+  sums_[0][index] = mass;
   for (size_t level = 1; level < sums_.size(); ++level) refresh(level, index >>= kChildBits);
+}
+
+void Priorities::add(int64_t index) { set_mass(index, greatest_); }
+
+void Priorities::copy(const Priorities& other, int64_t other_index, int64_t index) {
+  greatest_ = other.greatest_;
+  set_mass(index, other.sums_[0][other_index]);
 }
 
 void Priorities::update(std::span<const int64_t> indices, const double* priorities) {

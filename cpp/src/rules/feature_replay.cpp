@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "replay/remember.hpp"
-
 namespace fastvfa {
 namespace {
 
@@ -20,7 +18,6 @@ constexpr size_t kLeastSparseRoom = 32;
 
 FeatureReplay::FeatureReplay(const Estimator& owner, int64_t capacity, const Random& random)
     : owner_(owner), capacity_(capacity), random_(random), mask_(owner.n_actions()) {
-  require(capacity >= 1, "buffer_size must be at least 1, got ", capacity);
   clear();
 }
 
@@ -38,7 +35,7 @@ void FeatureReplay::start(size_t room) {
   const size_t value_bytes = 8 * room * valued,
                index_bytes = 4 * room * (traits.layout != Layout::dense);
   const size_t bytes = sizeof(PackedHeader) + value_bytes + index_bytes;
-  buffer_ = ReplayBuffer({.capacity = capacity_, .obs_bytes = bytes, .action_bytes = 4}, random_);
+  replay_ = AgentReplay({.capacity = capacity_, .obs_bytes = bytes}, owner_.n_actions(), random_);
   room_ = room;
   value_bytes_ = value_bytes;
   index_bytes_ = index_bytes;
@@ -77,7 +74,7 @@ void FeatureReplay::add(const Experience& e) {
   if (const size_t most = std::max(e.x.count, next.count); most > room_) start(2 * most);
   pack(e.x, row_);
   pack(next, next_row_);
-  remember(*buffer_, e, row_.data(), next_row_.data(), mask_.size());
+  replay_->add(e, row_.data(), next_row_.data());
 }
 
 Experience FeatureReplay::draw() {
@@ -85,9 +82,9 @@ Experience FeatureReplay::draw() {
   float reward, discount, weight;
   uint8_t terminated;
   int64_t index;
-  buffer_->sample({1, row_.data(), reinterpret_cast<std::byte*>(&action), next_row_.data(), &reward,
-                   &discount, &weight, &terminated, mask_.data(), &index},
-                  0);
+  replay_->buffer().sample({1, row_.data(), reinterpret_cast<std::byte*>(&action), next_row_.data(),
+                            &reward, &discount, &weight, &terminated, mask_.data(), &index},
+                           0);
   if (action < 0 || action >= owner_.n_actions()) Archive::check(false, "replay.rows");
   unpack(row_, x_);
   unpack(next_row_, next_x_);
@@ -96,7 +93,7 @@ Experience FeatureReplay::draw() {
           .reward = reward,
           .discount = discount,
           .next_x = terminated ? nullptr : &next_x_,
-          .next_mask = buffer_->mask_width() > 0 ? mask_.data() : nullptr};
+          .next_mask = replay_->buffer().mask_width() > 0 ? mask_.data() : nullptr};
 }
 
 void FeatureReplay::serialize(Archive& archive) {
@@ -104,9 +101,7 @@ void FeatureReplay::serialize(Archive& archive) {
   archive.bounded("replay.room", room, 1, 1 << 26);
   if (room != room_) start(room);
   archive.generator("replay.first_generator", random_);
-  buffer_->serialize(archive);
-  const size_t width = buffer_->mask_width();
-  Archive::check(width == 0 || width == mask_.size(), "replay.masks");
+  replay_->serialize(archive);
 }
 
 }  // namespace fastvfa

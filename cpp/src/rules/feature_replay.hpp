@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fastvfa/estimator.hpp"
-#include "fastvfa/replay/buffer.hpp"
+#include "fastvfa/replay/agent_replay.hpp"
 
 namespace fastvfa {
 
@@ -29,7 +29,7 @@ class FeatureReplay {
   int64_t capacity_;
   Random random_;
   size_t room_ = 0, value_bytes_ = 0, index_bytes_ = 0;
-  std::optional<ReplayBuffer> buffer_;
+  std::optional<AgentReplay> replay_;
   std::vector<std::byte> row_, next_row_;
   std::vector<uint8_t> mask_;
   FeatureBuffer x_, next_x_;

@@ -41,6 +41,7 @@ class ForwardView final : public LinearRule<Store> {
                                  double(e.step),
                                  pile,
                                  derived ? reach_so_far() * e.discount * this->lam_ : 1};
+    has_log_ = e.source == Source::log || (has_log_ && states_.size() > 0);
     states_.push(e.x);
     rows_.push(row, kFields);
     last_step_ = 0;
@@ -90,17 +91,24 @@ class ForwardView final : public LinearRule<Store> {
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
-    states_.serialize(archive, *this->features(), this->n_actions());
-    rows_.serialize(archive, "queue.rows");
+    archive.flag("has_log", has_log_);
+    const bool leaves_out = archive.leaves_out(has_log_);
+    if (leaves_out && has_log_ && (states_.size() > 0 || last_step_ != 0))
+      archive.report(Lost::log);
+    FeatureQueue no_states;
+    Queue<double> no_rows;
+    double no_step = 0, &last_step = leaves_out ? no_step : last_step_;
+    (leaves_out ? no_states : states_).serialize(archive, *this->features(), this->n_actions());
+    (leaves_out ? no_rows : rows_).serialize(archive, "queue.rows");
     Archive::check(rows_.size() == kFields * states_.size(), "queue.rows");
     for (size_t at = 0; at < states_.size(); ++at) {
       Archive::check(field(at, kAction) >= 0 && field(at, kAction) < this->n_actions() &&
                          std::abs(field(at, kStep)) < 1e18,
                      "queue.rows");
     }
-    archive.scalar("td.last_step", last_step_);
+    archive.scalar("td.last_step", last_step);
     archive.bounded("last.action", action_, 0, this->n_actions() - 1);
-    if (last_step_ != 0) x_.serialize(archive, "last", *this->features(), this->n_actions());
+    if (last_step != 0) x_.serialize(archive, "last", *this->features(), this->n_actions());
   }
 
  private:
@@ -184,6 +192,7 @@ class ForwardView final : public LinearRule<Store> {
   FeatureQueue states_;
   Queue<double> rows_;
   std::vector<double> returns_;
+  bool has_log_ = false;  // among the waiting rows
 
   // The state that was last updated, and what a unit of the newest target moved it by.
   FeatureBuffer x_;

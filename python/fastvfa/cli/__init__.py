@@ -3,16 +3,18 @@
 import argparse
 import os
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from fastvfa import DivergenceError, __version__, set_num_threads
 from fastvfa.cli import control, fit, info, predict, sweep
+from fastvfa.signals import Terminated, cleanup_on_termination
 
 MISTAKE = 2
-INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         add_command(commands.add_parser)
 
     # Held back, so that a mistake stays one line.
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, cleanup_on_termination():
         try:
             options = parser.parse_args(arguments)
             set_num_threads(getattr(options, "threads", 1))
@@ -48,8 +50,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _say("error", error)
             return MISTAKE
         except KeyboardInterrupt as interrupt:
-            print(f"fastvfa: {str(interrupt) or 'interrupted'}", file=sys.stderr)
-            return INTERRUPTED
+            with suppress(OSError):  # after SIGHUP there is no terminal to write to
+                notes = getattr(interrupt, "__notes__", [])
+                print("fastvfa: interrupted", *notes, file=sys.stderr)
+            # As a shell reports a process that the signal ended.
+            return 128 + (interrupt.number if isinstance(interrupt, Terminated) else signal.SIGINT)
     for warning in caught:
         _say("warning", warning.message)
     return 0

@@ -1,6 +1,7 @@
 """`fastvfa train` and `fastvfa eval`."""
 
 import argparse
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -19,6 +20,7 @@ from fastvfa.cli.options import (
 )
 from fastvfa.envs.registry import make_gymnasium
 from fastvfa.saving.atomic import check_writable
+from fastvfa.signals import signals_postponed
 
 AGENTS: dict[str, type[fv.Agent]] = {
     "sarsa": fv.Sarsa,
@@ -90,17 +92,17 @@ def _agent_to_train(options: argparse.Namespace) -> fv.Agent:
 
 
 def _learn_and_save(agent: fv.Agent, options: argparse.Namespace) -> fv.History:
+    if options.out is None:
+        return agent.learn(options.env, options.steps)
     try:
         history = agent.learn(options.env, options.steps)
-    except KeyboardInterrupt:
-        if options.out is None:
-            raise
-        agent.save(options.out)
-        raise KeyboardInterrupt(
-            f"interrupted after {agent.steps:,} steps; saved {options.out}"
-        ) from None
-    if options.out is not None:
-        agent.save(options.out)
+        with signals_postponed():
+            agent.save(options.out)
+    except KeyboardInterrupt as interrupt:
+        with suppress(KeyboardInterrupt), signals_postponed():
+            agent.save(options.out)
+        interrupt.add_note(f"after {agent.steps:,} steps; saved {options.out}")
+        raise
     return history
 
 
@@ -149,7 +151,7 @@ def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[d
     with make(env_id) as env:
         played = fv.evaluate(agent, env, episodes=options.episodes, seed=options.seed)
         threshold = env.spec.reward_threshold if env.spec else None
-    line = f"Score: {played.mean:.5g} ± {played.std:.3g} over {options.episodes} greedy episodes"
+    line = f"Score: {played.mean:.5g} +/- {played.std:.3g} over {options.episodes} greedy episodes"
     solved = None if threshold is None else played.mean >= threshold
     if threshold is not None:
         line += f" ({'solved' if solved else 'not solved'}: the threshold is {threshold:g})"

@@ -3,6 +3,7 @@
 import argparse
 import ast
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -115,7 +116,10 @@ def plotting(path: str | None, count: int) -> Iterator[list[Any]]:
 
 
 def report(options: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> None:
-    print(json.dumps(result) if options.json else "\n".join(lines))
+    text = json.dumps(result) if options.json else "\n".join(lines)
+    # The work is done by now, so a name that the terminal cannot show must not fail it.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

@@ -72,7 +72,7 @@ def _sweep(options: argparse.Namespace) -> None:
     if options.out is not None:
         with (
             replacing(Path(options.out, "results.csv")) as path,
-            path.open("w", newline="") as file,
+            path.open("w", newline="", encoding="utf-8") as file,
         ):
             writer = csv.DictWriter(file, list(table[0]))
             writer.writeheader()
@@ -110,7 +110,7 @@ def _lines(result: fv.SweepResult) -> list[str]:
     for row in result.to_table():
         means = [
             f"{row[name]:.5g}"
-            + (f" ± {half:.2g}" if math.isfinite(half := row[f"{name}_high"] - row[name]) else "")
+            + (f" +/- {half:.2g}" if math.isfinite(half := row[f"{name}_high"] - row[name]) else "")
             for name in ("score", "final")
         ]
         rows.append(

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, Integers, floats, integers
+from fastvfa._arguments import Floats, Integers, floats, integers, read_only
 from fastvfa.envs.native import NativeEnv
 from fastvfa.saving import Setting
 
@@ -130,8 +130,10 @@ class ListedMDP(FiniteMDP):
         )
         return table
 
-    transitions: Any = property(lambda self: self._summed(1))
-    rewards: Any = property(lambda self: self._summed(self._settings["payoffs"]).sum(axis=2))
+    transitions: Any = property(lambda self: read_only(self._summed(1)))
+    rewards: Any = property(
+        lambda self: read_only(self._summed(self._settings["payoffs"]).sum(axis=2))
+    )
 
 
 def _dynamics(

@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, at_least, generator_words
+from fastvfa._arguments import Floats, at_least, generator_words, read_only
 from fastvfa.saving import Saveable, Setting, State
 
 
@@ -36,8 +36,8 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
 
     @property
     def state(self) -> Floats:
-        """The full state, as a copy. Assign to it to move the environment."""
-        return self._native.state
+        """The full state, as a read-only copy. Assign to it to move the environment."""
+        return read_only(self._native.state)
 
     @state.setter
     def state(self, state: ArrayLike) -> None:
@@ -68,7 +68,7 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
         )
         return seen, reward, terminated, truncated, {} if mask is None else {"action_mask": mask}
 
-    def _state(self) -> State:
+    def _state(self, data: bool | None = True) -> State:
         return self._native._get_state()
 
     def _restore(self, state: State) -> None:

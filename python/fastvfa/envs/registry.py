@@ -23,10 +23,32 @@ NATIVE: dict[str, Callable[..., NativeEnv]] = {
     "NoisyPendulum-v0": NoisyPendulum,
 }
 
+# Gymnasium's own registrations, which are what the twins of these ids reproduce.
+_CLASSIC = "gymnasium.envs.classic_control"
+TWINS = {
+    "MountainCar-v0": (f"{_CLASSIC}.mountain_car:MountainCarEnv", 200, "{}", ()),
+    "CartPole-v1": (f"{_CLASSIC}.cartpole:CartPoleEnv", 500, "{}", ()),
+    "Acrobot-v1": (f"{_CLASSIC}.acrobot:AcrobotEnv", 500, "{}", ()),
+}
+
+
+def registration(id: str) -> tuple[Any, ...] | None:
+    """Return what decides the environment that Gymnasium makes for this id, if it has the id."""
+    spec = gymnasium.registry.get(id)
+    if spec is None:
+        return None
+    wrappers = tuple(map(repr, spec.additional_wrappers))
+    return spec.entry_point, spec.max_episode_steps, repr(spec.kwargs), wrappers
+
+
+def has_native_twin(id: str) -> bool:
+    """Whether we have this id, and the user has not registered it as something else."""
+    return id in NATIVE and registration(id) in (None, TWINS.get(id))
+
 
 def make(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     """The native environment with this id if there is one, or else Gymnasium's."""
-    if instance_of(id, str, "id", "an environment id") in NATIVE:
+    if has_native_twin(instance_of(id, str, "id", "an environment id")):
         return NATIVE[id](**settings)
     return make_gymnasium(id, **settings)
 

@@ -12,6 +12,7 @@ import numpy as np
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, at_least, generator_words, read_seed
 from fastvfa.data import Transitions
+from fastvfa.interaction.python_actors import python_chooser
 from fastvfa.interaction.spaces import flat_space
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.vector_playing import VectorPlayer
@@ -65,11 +66,8 @@ def score(
 ) -> Evaluation:
     with Stage(env_or_id) as stage:
         longest = _time_limit(stage) if max_steps is None else at_least(max_steps, 1, "max_steps")
-        if stage.is_vector:
-            played = _vector_player(stage, agent, seed, greedy=True).score(episodes, longest)
-        else:
-            budget = _core.Budget(episodes=episodes, episode_length=longest)
-            played = _play(stage, agent, budget, seed, greedy=True)
+        budget = _core.Budget(episodes=episodes, episode_length=longest)
+        played = _play(stage, agent, budget, seed, lambda player: player.score(episodes, longest))
     returns = played["returns"]
     mean, std = float(returns.mean()), float(returns.std())
     return Evaluation(mean, std, returns, played["lengths"], played["cut_short"])
@@ -98,11 +96,9 @@ def record(stage: Stage, steps: int, policy: Any, seed: int | None) -> Transitio
     space = flat_space(stage.observation_space)
     row_bytes = 32 * (math.prod(space.shape) + 2)
     _core.require_memory(steps * row_bytes, f"{steps} transitions", "collect fewer at a time")
-    if stage.is_vector:
-        played = _vector_player(stage, policy, seed, greedy=False).record(steps)
-    else:
-        played = _play(stage, policy, _core.Budget(steps=steps), seed, record_shape=space.shape)
-        played["truncated"][-1] |= not played["terminated"][-1]
+    budget = _core.Budget(steps=steps)
+    played = _play(stage, policy, budget, seed, lambda player: player.record(steps), space.shape)
+    played["truncated"][-1] |= not played["terminated"][-1]
     masks = played["next_mask"]
     return Transitions(
         obs=played["obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
@@ -132,25 +128,24 @@ def _own_limit(env: Any) -> int:
     return int(max(limits))
 
 
-def _prepare(
-    stage: Stage, policy: Any, seed: int | None
-) -> tuple[int | None, np.random.SeedSequence]:
-    """The environment's seed, and the policy's: on one stream, actions would follow the noise."""
-    if _is_agent(policy):
-        stage.check_fits(policy)
+def _play(
+    stage: Stage,
+    policy: Any,
+    budget: _core.Budget,
+    seed: int | None,
+    in_vector: Callable[[VectorPlayer], dict[str, Any]],
+    record_shape: tuple[int, ...] | None = None,
+) -> dict[str, Any]:
+    agent, greedy = policy if _is_agent(policy) else None, record_shape is None
+    if agent is not None:
+        stage.check_fits(agent)
     seed = read_seed(seed)
     stage.take(seed)
-    return seed, np.random.SeedSequence(seed).spawn(1)[0]
-
-
-def _vector_player(stage: Stage, policy: Any, seed: int | None, greedy: bool) -> VectorPlayer:
-    return VectorPlayer(stage, policy, greedy, *_prepare(stage, policy, seed))
-
-
-def _play(
-    stage: Stage, policy: Any, budget: _core.Budget, seed: int | None, **options: Any
-) -> dict[str, Any]:
-    seed, own = _prepare(stage, policy, seed)
-    in_python = callable(policy) and not _is_agent(policy)
-    runner = stage.env if in_python else stage.runner
-    return _core.play(runner, policy, seed, generator_words(own), budget, **options)
+    # On the environment's own random stream, the actions would follow its noise.
+    own = np.random.SeedSequence(seed).spawn(1)[0]
+    generator = generator_words(own)
+    with python_chooser(policy, greedy, generator) as chooser:
+        if stage.is_vector:
+            return in_vector(VectorPlayer(stage, agent, chooser, greedy, seed, own))
+        runner = stage.env if chooser else stage.runner
+        return _core.play(runner, agent, chooser, seed, generator, budget, greedy, record_shape)

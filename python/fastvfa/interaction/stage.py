@@ -14,6 +14,7 @@ from fastvfa import _core
 from fastvfa._arguments import generator_words
 from fastvfa.envs import make
 from fastvfa.envs.native import NativeEnv
+from fastvfa.envs.registry import registration
 from fastvfa.features import OneHot
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Stage:
                 f"env must be a gymnasium.Env, a VectorEnv or an id, got {type(source).__name__}"
             )
         self.source = source
+        self._registration = registration(source) if isinstance(source, str) else None
         self.env: Any = make(source) if isinstance(source, str) else source
         self.is_vector = isinstance(self.env, VectorEnv)
         single = "single_" * self.is_vector
@@ -54,6 +56,12 @@ class Stage:
         direct = direct and not {"step", "reset"} & vars(self.env).keys()
         self.native = self.env._native if direct and isinstance(self.env, NativeEnv) else None
 
+    def stands_for(self, source: EnvOrId) -> bool:
+        """Whether that is this very object, or this id with the registration that it had."""
+        if isinstance(source, str):
+            return source == self.source and registration(source) == self._registration
+        return source is self.source
+
     @cached_property
     def id(self) -> str | None:
         """The id that would make this very environment, with no other wrapper or setting."""
@@ -66,6 +74,7 @@ class Stage:
         settings = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
         same = (
             repr(settings) == repr(usual.kwargs)
+            and spec.entry_point == usual.entry_point
             and spec.max_episode_steps == usual.max_episode_steps
         )
         return spec.id if same else None

@@ -8,8 +8,9 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers
-from fastvfa.envs.registry import NATIVE
+from fastvfa.envs.registry import has_native_twin
 from fastvfa.interaction.history import History
+from fastvfa.interaction.python_actors import OverriddenSteps
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.vector_learning import VectorRun
 from fastvfa.progress import progress_bar
@@ -30,18 +31,19 @@ class Training:
         self._seed: int | None = None  # for a first reset that is still to come
         self._vector: VectorRun | None = None
         self._left_at: State = {}  # the state that a native environment was left in
+        self._overridden = False  # whether the open episode runs through a subclass's methods
 
     def stage_for(self, env: EnvOrId) -> Stage:
         """The stage of the open episode if `env` is its environment, or else a new one."""
         held = self._stage
-        same = held and (held.source == env if isinstance(env, str) else held.source is env)
-        return held if held and same else Stage(env)
+        return held if held and held.stands_for(env) else Stage(env)
 
     def run(
         self,
         agent: _core.Learner,
         stage: Stage,
         steps: int,
+        overridden: bool,
         callback: Callback | None,
         progress: bool | None,
     ) -> History:
@@ -52,7 +54,11 @@ class Training:
                 before = agent.steps
                 budget = min(remaining, CALLBACK_STEPS - before % CALLBACK_STEPS)
                 done, returns, lengths, ends = self._advance(
-                    agent, stage, budget if callback else remaining, callback is not None
+                    agent,
+                    stage,
+                    budget if callback else remaining,
+                    callback is not None,
+                    overridden,
                 )
                 history._extend(returns, lengths, before + ends)
                 history.total_steps += done
@@ -66,9 +72,12 @@ class Training:
         return history
 
     def _advance(
-        self, agent: _core.Learner, stage: Stage, steps: int, one_episode: bool
+        self, agent: _core.Learner, stage: Stage, steps: int, one_episode: bool, overridden: bool
     ) -> tuple[int, Floats, Integers, Integers]:
-        if not self._continues_in(stage) or (self._vector and self._vector.failed):
+        methods = OverriddenSteps(agent) if overridden else None
+        broken = overridden != self._overridden or (self._vector and self._vector.failed)
+        if broken or not self._continues_in(stage):
+            self._overridden = overridden
             left, self._vector = self._vector, None
             if left:
                 left.close(agent)
@@ -79,10 +88,11 @@ class Training:
         self._stage = stage
         seed, self._seed = self._seed, None
         if stage.is_vector:
-            self._vector = self._vector or VectorRun(stage, seed)
+            self._vector = self._vector or VectorRun(stage, seed, methods)
             return self._vector.advance(agent, steps, one_episode)
         try:
-            return self._loop.learn(stage.runner, agent, seed, steps, one_episode)
+            runner = stage.env if methods else stage.runner
+            return self._loop.learn(runner, agent, seed, steps, one_episode, methods)
         finally:
             self._left_at = stage.native._get_state() if stage.native else {}
 
@@ -100,15 +110,21 @@ class Training:
     def state(self) -> State:
         source = self._stage.source if self._stage and self._stage.native else None
         native_id = source if isinstance(source, str) else None
-        return {"loop": self._loop._get_state(), "id": native_id, "env": self._left_at}
+        return {
+            "loop": self._loop._get_state(),
+            "id": native_id,
+            "env": self._left_at,
+            "overridden": self._overridden,
+        }
 
     @classmethod
     def restored(cls, state: State) -> Self:
         training = cls()
         training._loop._set_state(state["loop"])
+        training._overridden = bool(state["overridden"])
         training._left_at = dict(state["env"])
         # Only our own ids: Gymnasium imports whatever module an id names.
-        if state["id"] in NATIVE:
+        if has_native_twin(state["id"]):
             training._stage = Stage(state["id"])
             if training._stage.native:
                 training._stage.native._set_state(state["env"])

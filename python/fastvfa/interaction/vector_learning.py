@@ -1,6 +1,7 @@
 """Learning in a vector environment, with an episode and a trace for each of its environments."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ PAUSE_SECONDS = 0.05
 
 
 class VectorRun:
-    def __init__(self, stage: Stage, seed: int | None) -> None:
+    def __init__(self, stage: Stage, seed: int | None, overridden: Any) -> None:
+        self._overridden, self._last_choices = overridden, dict[int, Any]()
         self._pool, self._seed = Pool(stage), seed
         self._episodes = _core.Episodes(self._pool.size)
         self._actions = np.full(self._pool.size, stage.action_start)
@@ -50,7 +52,13 @@ class VectorRun:
                     ended[:count],
                 )
             outcome = tick.next_obs, tick.reward, tick.terminated, tick.truncated, tick.next_masks
-            self._actions[envs] = self._episodes.step(agent, envs, *outcome)
+            if self._overridden:
+                for env in envs:
+                    flags = bool(tick.terminated[env]), bool(tick.truncated[env])
+                    given = tick.next_obs[env], float(tick.reward[env]), *flags
+                    self._call(agent, env, self._overridden.step, given, tick.next_masks)
+            else:
+                self._actions[envs] = self._episodes.step(agent, envs, *outcome)
             self._returns[envs] += tick.reward[envs]
             self._lengths[envs] += 1
             for place in np.flatnonzero(ended):
@@ -65,9 +73,22 @@ class VectorRun:
     def close(self, agent: _core.Learner) -> None:
         self._episodes.close(agent)
 
+    def _call(self, agent: Any, env: int, method: Any, given: tuple[Any, ...], masks: Any) -> None:
+        self._episodes.resume(agent, env)
+        agent._last_choice = self._last_choices.get(env)
+        action = method(*given, None if masks is None else masks[env])
+        self._last_choices[env] = agent._last_choice
+        self._episodes.pause(agent, env)
+        if action is not None:
+            self._actions[env] = action
+
     def _next_tick(self, agent: _core.Learner) -> Tick:
         tick = self._tick or self._pool.reset(self._seed)
-        if len(began := np.flatnonzero(tick.began)):
+        began = np.flatnonzero(tick.began)
+        if self._overridden:
+            for env in began.tolist():
+                self._call(agent, env, self._overridden.begin, (tick.obs[env],), tick.masks)
+        elif len(began):
             self._actions[began] = self._episodes.begin(agent, began, tick.obs, tick.masks)
         self._tick = self._pool.step(self._actions)
         self._waiting = np.flatnonzero(self._tick.stepped)

@@ -11,12 +11,19 @@ from fastvfa.interaction.vector_env import Pool, Tick
 
 
 class VectorPlayer:
-    """`policy` is an agent, a function of one observation, or None for random legal actions."""
+    """Plays the `chooser` if there is one, or else the agent, or else random legal actions."""
 
     def __init__(
-        self, stage: Stage, policy: Any, greedy: bool, seed: int | None, own: np.random.SeedSequence
+        self,
+        stage: Stage,
+        policy: Any,
+        chooser: Any,
+        greedy: bool,
+        seed: int | None,
+        own: np.random.SeedSequence,
     ) -> None:
         self._pool, self._stage, self._policy, self._greedy = Pool(stage), stage, policy, greedy
+        self._chooser = chooser
         self._seed, self._rng = seed, np.random.default_rng(own)
 
     def score(self, episodes: int, longest: int) -> dict[str, Any]:
@@ -75,19 +82,25 @@ class VectorPlayer:
             self._stage.action_start,
         )
         masks = None if tick.masks is None else tick.masks[acting]
-        if isinstance(self._policy, _core.Learner):
+        if self._policy is not None and self._chooser is None:
             seed = int(self._rng.integers(2**63))
             actions[acting] = _core.play_rows(
                 self._policy, tick.obs[acting], masks, self._greedy, seed
             )
-        elif self._policy is None:
+        elif self._chooser is None:
             draws = 1 + self._rng.random((acting.sum(), self._stage.n_actions))
             actions[acting] = (draws if masks is None else draws * masks).argmax(axis=1)
         else:
             seen = [
                 obs for obs, acts in zip(self._pool.observations(), acting, strict=True) if acts
             ]
-            actions[acting] = integers([*map(self._policy, seen)], "the policy's action") - first
+            actions[acting] = (
+                integers(
+                    [*map(self._chooser, seen, [None] * len(seen) if masks is None else masks)],
+                    "the policy's action",
+                )
+                - first
+            )
             if (bad := (actions < 0) | (actions >= self._stage.n_actions)).any():
                 last = first + self._stage.n_actions - 1
                 raise ValueError(

@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastvfa import _core
 from fastvfa._arguments import at_least, check_settings, read_seed
 from fastvfa.features import ActionInput, Features
@@ -9,6 +12,7 @@ from fastvfa.interaction.history import History
 from fastvfa.interaction.probe import features_for_env
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.training import Callback, Training
+from fastvfa.learners import defaults, overrides
 from fastvfa.learners.base import TransitionLearner
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Scheduled, read_scheduled
@@ -32,7 +36,10 @@ class Agent(TransitionLearner):
     step = _core.Learner._agent_step
     update = _core.Learner._agent_update
 
+    _act_through_overrides = overrides.act
+
     _compact_features: ClassVar[bool] = False
+    _default_epsilon: ClassVar[Scheduled] = defaults.EPSILON
 
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
@@ -81,13 +88,22 @@ class Agent(TransitionLearner):
 
     @epsilon.setter
     def epsilon(self, epsilon: Scheduled | None) -> None:
-        epsilon, native = self._read_epsilon(epsilon)
-        self._set_epsilon(native)
+        epsilon, native, greedy = self._read_epsilon(epsilon)
+        self._set_epsilon(native, greedy)
         self._settings["epsilon"] = epsilon
 
-    def _read_epsilon(self, epsilon: object) -> tuple[Scheduled | None, _core.Schedule]:
-        """As a setting, and as the core takes it."""
-        return read_scheduled(epsilon, "epsilon")
+    def _read_epsilon(
+        self, epsilon: object
+    ) -> tuple[Scheduled | None, _core.Schedule, _core.Greedy]:
+        """Return it as a setting and as the core takes it, and when `act` ignores it."""
+        setting, native = read_scheduled(epsilon, "epsilon")
+        # The default explores in order to learn, which is of no use to an agent that a log taught.
+        chosen = setting != self._default_epsilon or self._settings.get("temperature") is not None
+        return setting, native, _core.Greedy.never if chosen else _core.Greedy.after_logs_only
+
+    def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return which of the legal actions it would consider, for each of a batch."""
+        return legal
 
     def learn(
         self,
@@ -109,7 +125,7 @@ class Agent(TransitionLearner):
         stage.check_fits(self)
         self._start_actions_at(stage.action_start)
         self.env_id = stage.id
-        return self._training.run(self, stage, steps, callback, progress)
+        return self._training.run(self, stage, steps, bool(self._overrides()), callback, progress)
 
     @property
     def _actions(self) -> range:
@@ -119,8 +135,8 @@ class Agent(TransitionLearner):
         self._set_action_start(start)
         self._settings["action_start"] = start
 
-    def _state(self) -> State:
-        return {**super()._state(), "training": self._training.state(), "env_id": self.env_id}
+    def _state(self, data: bool | None = True) -> State:
+        return {**super()._state(data), "training": self._training.state(), "env_id": self.env_id}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

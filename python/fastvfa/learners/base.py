@@ -1,14 +1,15 @@
 """What predictors and agents share."""
 
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, generator_words, instance_of, read_seed
+from fastvfa._arguments import Floats, generator_words, instance_of, read_only, read_seed
 from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
+from fastvfa.learners import overrides
 from fastvfa.saving import Saveable, Setting, State
 
 MOST_OUTPUTS = 1_000_000
@@ -63,8 +64,8 @@ class Learner(Saveable, _core.Learner):
 
     @property
     def weights(self) -> Floats:
-        """A copy of the weights. Assigning to this clears the trace."""
-        return self._get_weights().reshape(self._weights_shape)
+        """A read-only copy of the weights. Assigning to this clears the trace."""
+        return read_only(self._get_weights()).reshape(self._weights_shape)
 
     @weights.setter
     def weights(self, weights: ArrayLike) -> None:
@@ -87,12 +88,15 @@ class Learner(Saveable, _core.Learner):
     def _fit_under(self, names: Names, data: Transitions, from_scratch: bool) -> None:
         steps = self.steps
         try:
-            self._fit(data, self._uses_actions, from_scratch)
+            self._feed(data, from_scratch)
         except (KeyboardInterrupt, _core.DivergenceError):
             if self.steps != steps:  # what it has learned so far is under the new names
                 self.obs_names, self.action_names = names
             raise
         self.obs_names, self.action_names = names
+
+    def _feed(self, data: Transitions, from_scratch: bool) -> None:
+        self._fit(data, self._uses_actions, from_scratch, _core.Source.log)
 
     def _fit_and_solve(self, data: Transitions, names: Names) -> None:
         """Rows can turn out to have no solution only once they have replaced the earlier ones."""
@@ -102,7 +106,8 @@ class Learner(Saveable, _core.Learner):
         try:
             self._settle()
         except (ValueError, _core.DivergenceError):
-            self._fit_under(old_names, data[:0], True)
+            Learner._feed(self, data[:0], from_scratch=True)
+            self.obs_names, self.action_names = old_names
             if earlier:
                 self._set_state(earlier)
             raise
@@ -128,9 +133,9 @@ class Learner(Saveable, _core.Learner):
                 )
         return self.obs_names or other.obs_names, self.action_names or other.action_names
 
-    def _state(self) -> State:
+    def _state(self, data: bool | None = True) -> State:
         return {
-            "learner": self._get_state(),
+            "learner": self._get_state(data),
             "obs_names": self.obs_names,
             "action_names": self.action_names,
         }
@@ -142,6 +147,33 @@ class Learner(Saveable, _core.Learner):
 
 class TransitionLearner(Learner):
     """A learner whose data are transitions."""
+
+    # The observation and action that `step` continues from, where it has to call overrides. It has
+    # no annotation, so that a pickle keeps it with the subclass's own attributes.
+    _last_choice = cast(Any, None)
+
+    _begin_through_overrides = overrides.begin
+    _step_through_overrides = overrides.step
+
+    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
+        super().__init__(estimator, **settings)
+        self._overrides()
+
+    def _overrides(self) -> set[str]:
+        """Find which of our methods the user has replaced, and have the others call those."""
+        replaced = overrides.replaced_methods(self)
+        self._detours = overrides.methods_that_call(replaced)
+        return replaced
+
+    def _feed(self, data: Transitions, from_scratch: bool) -> None:
+        # An override may itself pass transitions to `partial_fit`.
+        if self._source is _core.Source.given and "update" in self._overrides():
+            overrides.fit(self, data, from_scratch)
+        else:
+            self._feed_core(data, from_scratch, _core.Source.log)
+
+    def _feed_core(self, data: Transitions, from_scratch: bool, source: _core.Source) -> None:
+        self._fit(data, self._uses_actions, from_scratch, source)
 
     def fit(self, data: Transitions) -> Self:
         """Start from scratch and learn from each row. An unmarked last row is a truncation."""

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,17 @@ from fastvfa.learners.least_squares import (
     read_ridge,
     read_solver,
 )
-from fastvfa.learners.policies import Policy, next_chances, with_next_actions
+from fastvfa.learners.policies import (
+    MOST_SAMPLED,
+    Policy,
+    next_chances,
+    same_function,
+    sample_next_states,
+    with_next_actions,
+)
 from fastvfa.saving import Setting
+from fastvfa.saving.protocol import unsaved_function
 from fastvfa.schedules import Scheduled
-
-T = TypeVar("T")
 
 
 class _BatchAgent(Agent):
@@ -48,6 +54,10 @@ class LSTDQ(Mergeable, _BatchAgent):
     _takes_rho = True
     _audited: ClassVar[bool] = False
     ridge = Setting[float | None]()
+
+    # Some of the states that a function was asked about, for `merge` to compare functions on. It
+    # has no annotation, so that pickles keep it and files do not.
+    _asked_about = tuple[Any, ...]()
 
     def __init__(
         self,
@@ -96,13 +106,36 @@ class LSTDQ(Mergeable, _BatchAgent):
 
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
         instance_of(data, Transitions, "data", "a Transitions")
-        if self.policy is not None:
-            data = with_next_actions(
-                data, next_chances(self.policy, data, self._actions), self._actions
-            )
-        elif data.next_action is None and self.n_actions > 1 and self._bootstraps(data):
+        follows_rows = self.policy is None and data.next_action is None and self.n_actions > 1
+        if follows_rows and self._bootstraps(data):
             require_time_order(data, "with no policy and no next_action, LSTDQ needs")
         super()._learn_rows(data, from_scratch)
+
+    def _feed_core(self, data: Transitions, from_scratch: bool, source: _core.Source) -> None:
+        if self.policy is None:
+            return super()._feed_core(data, from_scratch, source)
+        chances = next_chances(self.policy, data, self._actions)
+        super()._feed_core(with_next_actions(data, chances, self._actions), from_scratch, source)
+        if not isinstance(self.policy, Agent):
+            self._asked_about = (*sample_next_states(data), *self._asked_about)[:MOST_SAMPLED]
+
+    def _check_same(self, name: str, other: Self) -> None:
+        own, theirs = self.policy, other.policy
+        if name != "policy" or not (callable(own) and callable(theirs)):
+            return super()._check_same(name, other)
+        states = [*self._asked_about, *other._asked_about]
+        if not same_function(own, theirs, states):
+            raise ValueError(
+                f"other has policy={theirs!r}, which "
+                + ("chooses otherwise than" if states else "cannot be compared with")
+                + f" {own!r}; give both learners the same function"
+            )
+
+    def _file_settings(self) -> dict[str, Any]:
+        # Saved as the class of ours that it extends, such an agent would be another policy.
+        if isinstance(self.policy, Agent) and self.policy._overrides() & {"act", "q_values"}:
+            return self._settings | {"policy": unsaved_function}
+        return self._settings
 
     def _bootstraps(self, data: Transitions) -> bool:
         return bool(np.any(self.gamma if data.discount is None else data.discount))
@@ -131,9 +164,8 @@ class LSTDQ(Mergeable, _BatchAgent):
         columns: dict[str, Any] = {
             name: [value] for name, value in row.items() if value is not None
         }
-        self.partial_fit(
-            Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
-        )
+        one = Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
+        self._feed_core(one, False, self._source)
 
     def begin(self, obs: Any, mask: Any = None) -> int:
         """Start an episode, and return the action to take."""
@@ -237,32 +269,17 @@ class _Improving(Iterating, _BatchAgent):
         """The default `max_iterations` and `tolerance`."""
         raise NotImplementedError
 
-    def _read_epsilon(self, epsilon: object) -> tuple[Scheduled | None, _core.Schedule]:
+    def _read_epsilon(
+        self, epsilon: object
+    ) -> tuple[Scheduled | None, _core.Schedule, _core.Greedy]:
         if epsilon is None:
-            return None, super()._read_epsilon(0)[1]
-        return super()._read_epsilon(epsilon)
+            return None, defaults.BATCH_EPSILON._native, _core.Greedy.always
+        return *super()._read_epsilon(epsilon)[:2], _core.Greedy.never
 
-    def begin(self, *arguments: Any, **options: Any) -> int:
-        """Start an episode, and return the action to take."""
-        return self._exploring(super().begin, *arguments, **options)
-
-    def step(self, *arguments: Any, **options: Any) -> int | None:
-        """Learn from the outcome, and return the next action, or None at an episode's end."""
-        return self._exploring(super().step, *arguments, **options)
-
-    def learn(self, *arguments: Any, **options: Any) -> History:
-        """Act and learn, on a solution that it renews each time its rows have grown by half."""
-        return self._exploring(super().learn, *arguments, **options)
-
-    def _exploring(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        """A fitted policy should be greedy, but a greedy learner would never try another action."""
-        if getattr(self, "epsilon", 0) is not None:  # the core refuses one that was never built
-            return call(*arguments, **options)
-        self._set_epsilon(defaults.BATCH_EPSILON._native)
-        try:
-            return call(*arguments, **options)
-        finally:
-            self.epsilon = self.epsilon  # which a callback may have assigned
+    def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        if self._source is _core.Source.own:  # it has to try an action to support it
+            return legal
+        return _core.preferences(self, obs, legal, True) > np.finfo(float).min
 
     def supported(self, obs: Any) -> NDArray[np.bool_]:
         """For each action, whether the rows show it near this observation, or each of a batch."""

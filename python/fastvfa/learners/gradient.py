@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import Floats
+from fastvfa._arguments import Floats, read_only
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent, agent_settings
@@ -41,8 +41,8 @@ class _Gradient(Stepped):
 
     @property
     def secondary_weights(self) -> Floats:
-        """A copy of h, for which h·x estimates the TD error. Assigning to it clears the trace."""
-        return _core.get_secondary(self).reshape(self._weights_shape)
+        """A read-only copy of h, where h·x estimates the TD error. Assigning clears the trace."""
+        return read_only(_core.get_secondary(self)).reshape(self._weights_shape)
 
     @secondary_weights.setter
     def secondary_weights(self, weights: ArrayLike) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import instance_of, one_of
-from fastvfa._description import describe
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
 from fastvfa.learners.base import ALWAYS_ONE, Learner, Predictor, read_outputs
@@ -22,15 +21,19 @@ class Mergeable(Learner):
         kind = self._public_class
         instance_of(other, kind, "other", f"another {kind.__name__}")
         for name, own in self._settings.items():
-            theirs = getattr(other, name)
-            if own is unsaved_function or theirs is unsaved_function:
+            if own is unsaved_function or getattr(other, name) is unsaved_function:
                 raise ValueError(f"a file holds no function, so assign {name} again before merging")
-            if name not in ("seed", "epsilon") and not _same(own, theirs):
-                raise ValueError(f"other has {name}={theirs!r}; expected {own!r}")
+            if name not in ("seed", "epsilon"):
+                self._check_same(name, other)
         names = self._names_with(other)
         _core.merge(self, other)
         self.obs_names, self.action_names = names
         return self
+
+    def _check_same(self, name: str, other: Self) -> None:
+        own, theirs = self._settings[name], getattr(other, name)
+        if not _same(own, theirs):
+            raise ValueError(f"other has {name}={theirs!r}; expected {own!r}")
 
 
 class Iterating(Learner):
@@ -160,9 +163,6 @@ def read_iteration(
 
 
 def _same(a: Any, b: Any) -> bool:
-    if callable(a) and callable(b) and not isinstance(a, Saveable):
-        # A function from another process is never the same object.
-        return a is b or _same(describe(a), describe(b))
     if isinstance(a, Learner) and isinstance(b, Learner):
         return _same(a.features, b.features) and _same(a.weights, b.weights)
     if isinstance(a, Saveable) and isinstance(b, Saveable):

@@ -20,6 +20,7 @@ class PGQ(Stepped, Agent):
     Its policy is π = softmax(q/τ) and its critic v = Σπq, so that q = v + τ(log π + H).
     """
 
+    _default_epsilon = 0.0
     temperature = Setting[float | None]()
     eta = Setting[float]()
     batch_size = Setting[int]()

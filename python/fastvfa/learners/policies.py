@@ -1,5 +1,6 @@
 """A policy to evaluate, in any form, as the chance of each action in each row."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -7,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, floats
+from fastvfa._arguments import Floats, floats, generator_words
 from fastvfa.data.transitions import Transitions, each_row, take
+from fastvfa.interaction.python_actors import python_chooser
 from fastvfa.learners.agent import Agent
 
 Policy: TypeAlias = Agent | Callable[[Any], Any]
+
+#: The most states that are kept for comparing two functions.
+MOST_SAMPLED = 2_000
 
 
 def chances_in(
@@ -28,6 +33,13 @@ def chances_in(
         )
     if policy.n_actions != len(actions):
         raise ValueError(f"the policy has {policy.n_actions} actions; expected {len(actions)}")
+    if policy._overrides() & {"act", "q_values"}:
+        with python_chooser(policy, True, generator_words(0)) as choose:
+            pairs = zip(
+                each_row(obs), itertools.repeat(None) if masks is None else masks, strict=False
+            )
+            chosen = [choose(*pair) for pair in pairs] if choose else []
+        return read_chances(chosen, policy._actions, "the policy's actions")
     values = _core.preferences(policy, obs, masks, True)
     best = values == values.max(axis=1, keepdims=True)
     chances: Floats = best / best.sum(axis=1, keepdims=True)
@@ -80,3 +92,28 @@ def with_next_actions(data: Transitions, chances: Floats, actions: range) -> Tra
     chosen = data if np.array_equal(rows, np.arange(len(data))) else data[rows]
     weights = chances[rows, choices] * (1 if chosen.rho is None else chosen.rho)
     return chosen._with(next_action=choices + actions.start, rho=weights)
+
+
+def sample_next_states(data: Transitions) -> list[Any]:
+    """Return some of the next observations, spread evenly over the transitions."""
+    going = np.flatnonzero(~data.terminated)
+    return [*each_row(take(data.next_obs, going[:: len(going) * 2 // MOST_SAMPLED + 1]))]
+
+
+def same_function(
+    first: Callable[[Any], Any], second: Callable[[Any], Any], states: list[Any]
+) -> bool:
+    """Whether two functions are one policy, judged by their answers in these states.
+
+    A function that came back from another process is never the same object, and its code would
+    not show what its helpers do.
+    """
+    if first == second or not states:
+        return first == second
+
+    def differences(one: Callable[[Any], Any], other: Callable[[Any], Any]) -> int:
+        return sum(not np.array_equal(one(state), other(state)) for state in states)
+
+    # A function that draws its actions at random also disagrees with itself.
+    noise = max(differences(first, first), differences(second, second))
+    return bool(differences(first, second) <= noise + 6 * np.sqrt(noise))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastvfa import _core
-from fastvfa._arguments import Floats
+from fastvfa._arguments import Floats, read_only
 from fastvfa.features.base import Features, read_features
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent, agent_settings
@@ -42,8 +42,8 @@ class _Swift(Learner):
 
     @property
     def step_sizes(self) -> Floats:
-        """The step size of each weight, as a copy."""
-        return _core.step_sizes(self).reshape(self._weights_shape)
+        """The step size of each weight, as a read-only copy."""
+        return read_only(_core.step_sizes(self)).reshape(self._weights_shape)
 
 
 class SwiftTD(_Swift, Predictor):

@@ -14,7 +14,6 @@ from fastvfa._arguments import (
     at_least,
     generator_words,
     import_extra,
-    instance_of,
     one_of,
     read_frame_stack,
     read_seed,
@@ -51,11 +50,12 @@ class DQN(OnNetwork, Agent):
     """
 
     _head: "TorchHead | None"
+    _default_epsilon = EPSILON
     learning_rate = Setting[Scheduled]()
     batch_size = Setting[int]()
     buffer_size = Setting[int]()
     learning_starts = Setting[int]()
-    train_freq = Setting[int]()
+    train_freq = Setting[int | None]()
     gradient_steps = Setting[int]()
     target_update_interval = Setting[int]()
     double = Setting[bool]()
@@ -81,7 +81,7 @@ class DQN(OnNetwork, Agent):
         batch_size: int = 64,
         buffer_size: int = 100_000,
         learning_starts: int = 1_000,
-        train_freq: int = 1,
+        train_freq: int | None = None,
         gradient_steps: int = 1,
         target_update_interval: int = 500,
         double: bool = True,
@@ -105,14 +105,12 @@ class DQN(OnNetwork, Agent):
             "batch_size": batch_size,
             "buffer_size": buffer_size,
             "learning_starts": learning_starts,
-            "train_freq": train_freq,
-            "gradient_steps": train_freq
-            if _core.read_integer(gradient_steps, "gradient_steps") == -1
-            else gradient_steps,
+            "gradient_steps": gradient_steps,
             "target_update_interval": target_update_interval,
             "averaging": averaging,
         }
         rule: dict[str, Any] = {name: _core.read_integer(n, name) for name, n in counts.items()} | {
+            "train_freq": None if train_freq is None else at_least(train_freq, 1, "train_freq"),
             "frame_stack": read_frame_stack(frame_stack, self._input_shape),
             "double": _core.read_flag(double, "double"),
             "prioritized": _core.read_flag(prioritized, "prioritized"),
@@ -193,12 +191,17 @@ class DQN(OnNetwork, Agent):
         return self
 
     def fit(self, data: Transitions, *, updates: int = LEAST_FIT_UPDATES) -> Self:
-        """Start from scratch, learn from each row, then `train` if that was under `updates`."""
+        """Start from scratch, store the log, and train on it for at least `updates` steps."""
         updates = at_least(updates, 0, "updates")
-        # A buffer shorter than the log would forget its first rows.
-        _core.dqn_expect_rows(self, len(instance_of(data, Transitions, "data", "a Transitions")))
         super().fit(data)
         return self.train(max(updates - self.updates, 0) if len(data) else 0)
+
+    def partial_fit(self, data: Transitions) -> Self:
+        """Add to the log. The native network trains on it when its values are next needed."""
+        super().partial_fit(data)
+        if self._head:  # the caller holds the module, and may read it without asking us
+            self._settle()
+        return self
 
     def to_torch(self) -> "torch.nn.Module":
         """A new module that maps a float32 batch of inputs to the agent's `q_values`."""
@@ -215,8 +218,8 @@ class DQN(OnNetwork, Agent):
         recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
         return self._settings | {"network": recipe} if recipe else self._settings
 
-    def _state(self) -> State:
-        return {**super()._state(), "head": self._head and self._head.state()}
+    def _state(self, data: bool | None = True) -> State:
+        return {**super()._state(data), "head": self._head and self._head.state()}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastvfa.saving.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 
 # The ZIP's comment, and so the end of the file: this, then a digest.
@@ -30,8 +30,10 @@ _UNREADABLE = (ValueError, TypeError, LookupError, RuntimeError, EOFError, Overf
 
 
 def write(path: str | os.PathLike[str], tree: Any, arrays: list[NDArray[Any]]) -> None:
+    """Write an object's tree, in the format that its "version" names or else the current one."""
+    version, tree = tree.get("version", VERSION), {k: tree[k] for k in tree if k != "version"}
     entries = [_inline(array) or f"{position}.npy" for position, array in enumerate(arrays)]
-    manifest = json.dumps({"version": VERSION, "object": tree, "arrays": entries})
+    manifest = json.dumps({"version": version, "object": tree, "arrays": entries})
     with replacing(path) as scratch, scratch.open("w+b") as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.comment = SEAL + bytes(DIGEST_SIZE)
@@ -44,6 +46,7 @@ def write(path: str | os.PathLike[str], tree: Any, arrays: list[NDArray[Any]]) -
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
+    """Return the object's tree, with the file's "version" added to it, and its arrays."""
     name = os.fspath(path)
     with open(name, "rb") as file:
         size = file.seek(0, os.SEEK_END)
@@ -56,6 +59,14 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
             raise ValueError(f"{name} is damaged: {error}") from error
         except _UNREADABLE as error:
             raise ValueError(f"{name} cannot be loaded: {error}") from error
+
+
+def check_version(version: object) -> None:
+    if type(version) is not int or not 1 <= version <= VERSION:
+        raise ValueError(
+            f"it has format version {version!r}, and this fastvfa reads versions 1 to {VERSION}; "
+            "upgrade fastvfa"
+        )
 
 
 def digest(file: IO[bytes], archive: zipfile.ZipFile) -> bytes:
@@ -85,17 +96,13 @@ def _open_checked(file: IO[bytes], size: int) -> zipfile.ZipFile:
 
 def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[NDArray[Any]]]:
     manifest = json.loads(archive.read(MANIFEST))
-    if manifest["version"] != VERSION:
-        raise ValueError(
-            f"it has format version {manifest['version']}, and this fastvfa reads version "
-            f"{VERSION}; upgrade fastvfa"
-        )
+    check_version(manifest["version"])
     entries = manifest["arrays"]
     # By name, so that naming one member many times cannot multiply the memory.
     members = {
         name: _read_array(archive, name) for name in {e for e in entries if isinstance(e, str)}
     }
-    return manifest["object"], [
+    return manifest["object"] | {"version": manifest["version"]}, [
         members[e] if isinstance(e, str) else _from_inline(**e) for e in entries
     ]
 

@@ -4,12 +4,15 @@ import copy
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvfa import _core
+from fastvfa._arguments import read_only
 from fastvfa.saving import file_format
+from fastvfa.saving.migrations import migrate_settings, migrate_state
 
 State: TypeAlias = dict[str, Any]
 T = TypeVar("T")
@@ -30,12 +33,26 @@ class Saveable:
         if cls.__module__.startswith("fastvfa."):
             cls._public_class = Saveable._classes[cls.__name__] = cls
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write everything needed to carry on, for `fastvfa.load`. Never leaves half a file."""
-        arrays: list[NDArray[Any]] = []
-        file_format.write(path, _encode(self, arrays), arrays)
+    def save(self, path: str | os.PathLike[str], *, data: bool | None = None) -> None:
+        """Write the object to a file that `fastvfa.load` opens.
 
-    def _state(self) -> State:
+        A failure leaves any earlier file at `path` whole.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. The usual ending is ``.vfa``.
+        data : bool, optional
+            Which stored transitions the file holds. By default it keeps an agent's own experience
+            and leaves out those that came from a log, by `fit` or `partial_fit`. True keeps both,
+            and False neither. The loaded object predicts and acts the same in every case.
+        """
+        arrays: list[NDArray[Any]] = []
+        data = None if data is None else _core.read_flag(data, "data")
+        file_format.write(path, _encode(self, arrays, data), arrays)
+
+    def _state(self, data: bool | None = True) -> State:
+        """All that the settings do not give. `data` is as for `save`."""
         return {}
 
     def _file_settings(self) -> dict[str, Any]:
@@ -51,11 +68,12 @@ class Saveable:
         # Attributes that a user's code added; ours are the ones that our classes annotate.
         ours = {n for c in self._public_class.__mro__ for n in inspect.get_annotations(c)}
         added = {name: value for name, value in vars(self).items() if name not in ours}
-        return _construct, (type(self), self._settings), {"state": self._state(), "added": added}
+        state = {"state": self._state(), "added": added, "version": file_format.VERSION}
+        return _construct, (type(self), self._settings, file_format.VERSION), state
 
     def __setstate__(self, state: State) -> None:
         vars(self).update(state["added"])
-        self._restore(state["state"])
+        self._restore(migrate_state(state.get("version", 1), self._settings, state["state"]))
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={_brief(value)}" for name, value in self._settings.items())
@@ -72,7 +90,9 @@ class Setting(Generic[T]):
         if instance is None:
             return self  # type: ignore[return-value]
         value: T = instance._settings[self._name]
-        return copy.deepcopy(value) if isinstance(value, np.ndarray | list) else value
+        if isinstance(value, np.ndarray):
+            return cast(T, read_only(value.copy()))
+        return copy.deepcopy(value) if isinstance(value, list) else value
 
     def __set__(self, instance: Saveable, value: Never) -> None:
         raise AttributeError(f"{self._name} is fixed when the {type(instance).__name__} is made")
@@ -87,7 +107,7 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
     tree, arrays = file_format.read(path)
     given = {name: x for name, x in (("network", network), ("device", device)) if x is not None}
     try:
-        loaded = _decode(tree, arrays, given)
+        loaded = _decode(tree, arrays, tree["version"], given)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
     if not isinstance(loaded, Saveable):
@@ -100,50 +120,53 @@ def unsaved_function(*_: object) -> Never:
     raise ValueError("this object had a function, which its file could not hold; assign it again")
 
 
-def _construct(cls: type[Saveable], settings: dict[str, Any]) -> Any:
+def _construct(cls: type[Saveable], settings: dict[str, Any], version: int = 1) -> Any:
+    """Pickles call this by name, and those of format 1 pass no version."""
     built = cls.__new__(cls)
-    built._build(dict(settings))
+    built._build(migrate_settings(version, cls._public_class.__name__, dict(settings)))
     return built
 
 
-def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
+def _encode(value: Any, arrays: list[NDArray[Any]], data: bool | None) -> Any:
     if isinstance(value, Saveable):
         return {
             "class": value._public_class.__name__,
-            "settings": _encode(value._file_settings(), arrays),
-            "state": _encode(value._state(), arrays),
+            "settings": _encode(value._file_settings(), arrays, data),
+            "state": _encode(value._state(data), arrays, data),
         }
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
     if isinstance(value, dict):
-        return {"fields": {name: _encode(item, arrays) for name, item in value.items()}}
+        return {"fields": {name: _encode(item, arrays, data) for name, item in value.items()}}
     if isinstance(value, list | tuple):
-        return [_encode(item, arrays) for item in value]
+        return [_encode(item, arrays, data) for item in value]
     return {"function": None} if callable(value) else value
 
 
-def _decode(value: Any, arrays: list[NDArray[Any]], given: State | None = None) -> Any:
+def _decode(
+    value: Any, arrays: list[NDArray[Any]], version: int, given: State | None = None
+) -> Any:
     match value:
         case {"class": name, "settings": settings, "state": state}:
             if name not in Saveable._classes:
                 raise ValueError(f"this version of fastvfa has no class {name!r}")
-            settings = _decode(settings, arrays)
+            settings = _decode(settings, arrays, version)
             if given and settings.get("network") is None:
                 raise ValueError(
                     f"its {name} has no PyTorch network, so takes no {', '.join(given)}"
                 )
-            built = _construct(Saveable._classes[name], settings | (given or {}))
-            built._restore(_decode(state, arrays))
+            built = _construct(Saveable._classes[name], settings | (given or {}), version)
+            built._restore(migrate_state(version, settings, _decode(state, arrays, version)))
             return built
         case {"array": position}:
             return arrays[position]
         case {"function": _}:
             return unsaved_function
         case {"fields": fields}:
-            return {name: _decode(item, arrays) for name, item in fields.items()}
+            return {name: _decode(item, arrays, version) for name, item in fields.items()}
         case list():
-            return [_decode(item, arrays) for item in value]
+            return [_decode(item, arrays, version) for item in value]
     return value
 
 

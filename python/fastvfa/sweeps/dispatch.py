@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, at_least, check_settings, import_extra, instance_of
+from fastvfa._arguments import at_least, check_settings, import_extra, instance_of
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
-from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, curve_steps
+from fastvfa.signals import cleanup_on_termination
+from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, Run, curve_steps
 from fastvfa.sweeps.result import SweepResult
 
 MOST_RUNS = 10_000_000
@@ -47,7 +48,8 @@ def sweep(
         raise TypeError(f"agent_class must be a class such as Sarsa, got {agent_class!r}")
     if not (isinstance(env, str) or callable(env)):
         raise TypeError(f"env must be an id or a function that makes one, got {type(env).__name__}")
-    job = Job(agent_class, env, at_least(steps, 1, "steps"), at_least(episodes, 1, "episodes"))
+    steps, episodes = at_least(steps, 1, "steps"), at_least(episodes, 1, "episodes")
+    job = Job(agent_class, env, steps, episodes, is_kept=out is not None)
     seeds, fixed = at_least(seeds, 1, "seeds"), dict(settings or {})
     points = _points(instance_of(grid, Mapping, "grid", "a mapping"), fixed, seeds)  # type: ignore[type-abstract]
     check_settings(agent_class, (fixed | points[0]).keys() - {"features"})
@@ -56,26 +58,36 @@ def sweep(
     _core.require_memory(8.0 * len(points) * seeds * CURVE_POINTS, "the results", "run fewer")
     results = np.empty((len(points), seeds, 2 + CURVE_POINTS))
 
-    with ExitStack() as stack:
+    missing = np.ones((len(points), seeds), bool)
+
+    with cleanup_on_termination(), ExitStack() as stack:
         stack.callback(job.brake.apply)
-        store, to_run = None, []
+        store, repeats = None, {}
         if out is not None:
             from fastvfa.sweeps.store import open_store
 
             store = stack.enter_context(open_store(out, job, settled))
-        for seed, point in itertools.product(range(seeds), range(len(points))):
-            if (kept := store.get(point, seed) if store else None) is None:
-                to_run.append((point, seed))
-            else:
-                results[point, seed] = kept
-        bar = stack.enter_context(progress_bar(len(to_run), "run", progress))
-        finished = stack.enter_context(closing(_finished(job, settled, to_run, n_jobs, native)))
-        for point, seed, result in finished:
-            results[point, seed] = result
-            if store:
-                store.put(point, seed, result)
-            if bar is not None:
-                bar.update()
+            repeats = {point: store.seed_to_repeat(point, seeds) for point in range(len(points))}
+            repeats = {point: seed for point, seed in repeats.items() if seed is not None}
+        bar = stack.enter_context(progress_bar(missing.size, "run", progress))
+
+        def note(point: int, seed: int, run: Run) -> None:
+            if seed < seeds and missing[point, seed]:
+                results[point, seed], missing[point, seed] = run.scores, False
+                if bar is not None:
+                    bar.update()
+
+        # A point that has kept runs repeats one first, since that decides which others it needs.
+        while missing.any():
+            due = [(p, s) for s, p in np.argwhere(missing.T).tolist() if repeats.get(p, s) == s]
+            with closing(_finished(job, settled, due, n_jobs, native)) as finished:
+                for point, seed, run in finished:
+                    note(point, seed, run)
+                    if store and repeats.pop(point, None) is not None:
+                        for kept in store.runs_like(point, seed, run).items():
+                            note(point, *kept)
+                    if store:
+                        store.put(point, seed, run)
     return SweepResult(
         points, results[..., 0], results[..., 1], results[..., 2:], curve_steps(job.steps)
     )
@@ -117,17 +129,21 @@ def _check(job: Job, points: list[dict[str, Any]]) -> bool:
             return stage.native is not None and getattr(first, "network", None) is None
 
 
-def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int, int, Floats]:
+def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int, int, Run]:
     return point, seed, job.run(settings, seed)
 
 
 def _finished(
     job: Job, points: list[dict[str, Any]], runs: list[tuple[int, int]], n_jobs: int, native: bool
-) -> Generator[tuple[int, int, Floats], None, None]:
+) -> Generator[tuple[int, int, Run], None, None]:
     joblib = import_extra("joblib", "sweep")
     options = {
         "n_jobs": _core.read_integer(n_jobs, "n_jobs"),
         "prefer": "threads" if native else "processes",
+        # joblib keeps its processes for as long as these two stay the same. Those of an earlier
+        # sweep would run the user's modules as they were when it imported them.
+        "initializer": str,
+        "initargs": (job.token,),
     }
     calls = (joblib.delayed(_run)(job, points[point], point, seed) for point, seed in runs)
     try:

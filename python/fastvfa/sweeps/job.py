@@ -2,8 +2,10 @@
 
 import copy
 import threading
+import uuid
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -16,6 +18,7 @@ from fastvfa.interaction.playing import score
 from fastvfa.interaction.stage import EnvOrId
 from fastvfa.learners.agent import Agent
 from fastvfa.saving import Saveable
+from fastvfa.sweeps.registrations import Registrations
 
 EnvSource: TypeAlias = str | Callable[[], Any]
 
@@ -55,6 +58,14 @@ class Brake:
 
 
 @dataclass(frozen=True)
+class Run:
+    """The outcome of one run."""
+
+    scores: Floats  # the mean return in training, the final greedy return, then the curve
+    checksum: int  # of those and the weights, which differ even where every return is the same
+
+
+@dataclass(frozen=True)
 class Job:
     """What every run of a sweep shares."""
 
@@ -62,7 +73,10 @@ class Job:
     env: EnvSource
     steps: int
     episodes: int
+    is_kept: bool  # whether its runs go into a folder
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells one sweep from another
     brake: Brake = field(default_factory=Brake)
+    registrations: Registrations = field(default_factory=Registrations)
 
     @contextmanager
     def open_env(self) -> Iterator[EnvOrId]:
@@ -82,17 +96,18 @@ class Job:
         }
         return self.agent_class.for_env(env, **own, seed=seed)
 
-    def run(self, settings: dict[str, Any], seed: int) -> Floats:
-        """The score, the final greedy return, then the curve."""
+    def run(self, settings: dict[str, Any], seed: int) -> Run:
         with self.brake.running(), self.open_env() as env:
             agent = self.agent(env, settings, seed)
             try:
                 history = self._learn(agent, env)
                 final = score(agent, env, self.episodes, seed, None).mean
             except DivergenceError:
-                return np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
-        mean = history.returns.mean() if len(history) else np.nan
-        return np.concatenate([[mean, final], curve(history, curve_steps(self.steps))])
+                scores = np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
+            else:
+                mean = history.returns.mean() if len(history) else np.nan
+                scores = np.concatenate([[mean, final], curve(history, curve_steps(self.steps))])
+            return Run(scores, _checksum(agent, scores) if self.is_kept else 0)
 
     def _learn(self, agent: Agent, env: EnvOrId) -> History:
         """In slices, between which it can be stopped."""
@@ -103,6 +118,13 @@ class Job:
             history._extend(part.returns, part.lengths, part.steps)
             size = max(round(SLICE_SECONDS * part.steps_per_second), 1)
         return history
+
+
+def _checksum(agent: Agent, scores: Floats) -> int:
+    checksum = zlib.crc32(scores.data)
+    with suppress(DivergenceError):  # a solver that diverged has no weights
+        checksum = zlib.crc32(agent.weights.data, checksum)
+    return checksum
 
 
 def curve_steps(steps: int) -> Floats:

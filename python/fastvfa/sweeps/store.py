@@ -1,7 +1,13 @@
-"""Finished runs, kept in a folder so that a sweep that is killed can resume."""
+"""Finished runs, kept in a folder so that a sweep that is killed or extended can reuse them.
+
+No description of a sweep can cover every helper, file and library that its results depend on. But
+runs are deterministic, so a point repeats one of its kept runs, and reuses the others only if that
+comes out the same. A series is the runs of one point that were made under the same code.
+"""
 
 import os
 import sqlite3
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,36 +15,69 @@ from typing import Any
 
 import numpy as np
 
-from fastvfa import __version__
-from fastvfa._arguments import Floats, import_extra
-from fastvfa._description import describe
-from fastvfa.interaction.playing import collect
-from fastvfa.interaction.stage import Stage
-from fastvfa.sweeps.job import Job
+from fastvfa._arguments import import_extra
+from fastvfa.saving import Saveable
+from fastvfa.sweeps.job import Job, Run
 
 
 class Store:
-    """A run is filed under all that decides its result, so a changed sweep reuses only its own."""
-
     def __init__(
         self, database: sqlite3.Connection, job: Job, points: list[dict[str, Any]]
     ) -> None:
         self._database = database
         digest = import_extra("joblib", "sweep").hash
-        with job.open_env() as env, Stage(env) as stage:
-            # What its own attributes and code do not show may show in what it does.
-            world = describe(stage.env), collect(stage.env, steps=500, seed=0)._columns()
-        shared = digest((__version__, describe(job.agent_class), world, job.steps, job.episodes))
-        self._keys = [digest((shared, describe(dict(sorted(point.items()))))) for point in points]
+        shared = [_label(part) for part in (job.agent_class, job.env, job.steps, job.episodes)]
+        self._keys = [
+            digest((shared, sorted((name, _label(value)) for name, value in point.items())))
+            for point in points
+        ]
+        self._series = [uuid.uuid4().hex for _ in points]
 
-    def get(self, point: int, seed: int) -> Floats | None:
-        query = "SELECT result FROM runs WHERE settings = ? AND seed = ?"
-        row = self._database.execute(query, (self._keys[point], seed)).fetchone()
-        return None if row is None else np.frombuffer(row[0], "<f8")
+    def seed_to_repeat(self, point: int, seeds: int) -> int | None:
+        """Choose a kept run to check the others by, or return None if the point has none.
 
-    def put(self, point: int, seed: int, result: Floats) -> None:
-        row = self._keys[point], seed, result.astype("<f8").tobytes()
-        self._database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", row)
+        It is the best of the latest series, which is the likeliest to have met the task's rewards.
+        """
+        latest = "SELECT series FROM results WHERE point = ?1 AND seed < ?2 ORDER BY rowid DESC"
+        query = (
+            f"SELECT seed FROM results WHERE point = ?1 AND seed < ?2 AND series = ({latest}) "
+            "ORDER BY score DESC, seed"
+        )
+        row = self._database.execute(query, (self._keys[point], seeds)).fetchone()
+        return row and int(row[0])
+
+    def runs_like(self, point: int, seed: int, repeated: Run) -> dict[int, Run]:
+        """Return, by seed, the series that this run confirms. Later runs are added to it."""
+        key = self._keys[point]
+        query = (
+            "SELECT series FROM results WHERE (point, seed, checksum) = (?, ?, ?) "
+            "ORDER BY rowid DESC"
+        )
+        row = self._database.execute(query, (key, seed, repeated.checksum)).fetchone()
+        if row is None:
+            return {}
+        self._series[point] = row[0]
+        query = "SELECT seed, scores, checksum FROM results WHERE point = ? AND series = ?"
+        return {
+            kept_seed: Run(np.frombuffer(scores, "<f8"), checksum)
+            for kept_seed, scores, checksum in self._database.execute(query, (key, row[0]))
+        }
+
+    def put(self, point: int, seed: int, run: Run) -> None:
+        place = self._keys[point], self._series[point], seed
+        row = *place, float(run.scores[0]), run.scores.astype("<f8").tobytes(), run.checksum
+        self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)
+
+
+def _label(value: Any) -> Any:
+    """Stand for a value in every process alike. Code is known only by its name."""
+    if isinstance(value, Saveable):
+        return type(value).__name__, [*map(_label, value._settings.values())]
+    if isinstance(value, list | tuple):
+        return [*map(_label, value)]
+    if value is None or isinstance(value, int | float | str | np.generic | np.ndarray):
+        return repr(np.asarray(value).tolist())
+    return getattr(value, "__qualname__", type(value).__qualname__)
 
 
 @contextmanager
@@ -52,8 +91,8 @@ def open_store(
             database.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous "
                 "= NORMAL;"
-                "CREATE TABLE IF NOT EXISTS runs (settings, seed, result, PRIMARY KEY (settings, "
-                "seed))"
+                "CREATE TABLE IF NOT EXISTS results "
+                "(point, series, seed, score, scores, checksum, PRIMARY KEY (point, series, seed))"
             )
             yield Store(database, job, points)
     except sqlite3.Error as error:

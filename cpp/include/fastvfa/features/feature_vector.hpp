@@ -36,6 +36,9 @@ struct FeatureVector {
 
   bool operator==(const FeatureVector& other) const;
 
+  // A hash that equal vectors share. It is never zero, and files rely on it staying the same.
+  int64_t digest() const;
+
  private:
   double summed_squares(bool distinct) const;
 };

@@ -3,7 +3,7 @@
 
 #include "fastvfa/estimator.hpp"
 #include "fastvfa/neural/log_support.hpp"
-#include "fastvfa/replay/buffer.hpp"
+#include "fastvfa/replay/agent_replay.hpp"
 #include "fastvfa/schedule.hpp"
 #include "fastvfa/usual_size.hpp"
 
@@ -15,8 +15,12 @@ struct DqnOptions {
   Schedule learning_rate = Schedule::constant(1e-3);
   int64_t batch_size = 64, buffer_size = 100'000;
 
-  // In steps of the environment.
-  int64_t learning_starts = 1000, train_freq = 1, target_update_interval = 500;
+  // In transitions, over all the environments.
+  int64_t learning_starts = 1000, target_update_interval = 500;
+
+  // It trains after every environment has taken this many steps, or with none, after each
+  // transition. It then takes `gradient_steps`, where −1 means one for each of those transitions.
+  std::optional<int64_t> train_freq{};
   int64_t gradient_steps = 1;
 
   int64_t n_step = 1;
@@ -35,9 +39,6 @@ class Dqn final : public Estimator {
   // More updates from the buffer alone.
   void train(int64_t updates, int64_t step, Pacer& pacer);
 
-  // The least number of rows that the buffer holds after the next `reset`.
-  void expect_rows(int64_t rows) { expected_rows_ = rows; }
-
   int64_t updates() const { return updates_; }
 
   Target target() const override { return Target::none; }
@@ -48,14 +49,21 @@ class Dqn final : public Estimator {
   void values(const FeatureVector& x, double* out) override;
   void values_of_rows(const Observations& rows, RowRange range, double* out, Pacer& pacer) override;
   void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) override;
+
+  // The updates for a log wait until its values are needed. They then draw from all of it alike,
+  // where training as it arrived would favour its start.
+  bool settled() const override { return owed_updates_ == 0; }
+  void settle(Pacer& pacer) override;
+
+  void expect_log(int64_t size, bool from_scratch) override;
   double learn(const Experience& experience) override;
-  void end_episode() override { buffer_.end_episode(0); }
-  std::any pause() override { return buffer_.exchange(0, {}); }
+  void end_episode() override { buffer().end_episode(0); }
+  std::any pause() override { return buffer().exchange(0, {}); }
   void resume(std::any& paused) override {
-    buffer_.exchange(0, std::any_cast<ReplayBuffer::Stream>(std::move(paused)));
+    buffer().exchange(0, std::any_cast<ReplayBuffer::Stream>(std::move(paused)));
   }
   void reset() override;
-  void get_weights(std::span<double> out) override { network_->get_weights(out); }
+  void get_weights(std::span<double> out) override;
   void set_weights(std::span<const double> weights) override;
   void serialize(Archive& archive) override;
 
@@ -70,7 +78,12 @@ class Dqn final : public Estimator {
     std::vector<double> errors;
   };
 
-  ReplayBuffer new_buffer(int64_t capacity) const;
+  ReplayBuffer& buffer() { return replay_.buffer(); }
+  AgentReplay new_replay(int64_t capacity) const;
+  int64_t updates_due(int n_streams);
+  double transitions_per_update() const;
+  void replay(int64_t updates, double first_step, Pacer& pacer);
+  void settle_now();
   void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
   void update(int64_t step);
   void sample(int64_t step);
@@ -83,12 +96,12 @@ class Dqn final : public Estimator {
   std::shared_ptr<QNetwork> network_;
   DqnOptions options_;
   Random first_random_;
-  ReplayBuffer buffer_;
-  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0;
+  AgentReplay replay_;
+  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0, owed_updates_ = 0;
   UsualSize usual_reward_;
   double largest_reward_ = 0;
   bool assigned_ = false;
-  std::optional<LogSupport> support_;  // from `fit` until it chooses an action of its own
+  std::optional<LogSupport> support_;  // from a log until it chooses an action of its own
 
   Table<std::byte> row_, next_row_;
   std::vector<float> out_;

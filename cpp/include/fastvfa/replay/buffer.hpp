@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -75,6 +76,13 @@ class ReplayBuffer {
 
   void sample(const ReplayBatch& out, double beta);
   void update_priorities(std::span<const int64_t> indices, const double* priorities);
+
+  // The slot that the next row will take.
+  int64_t next_slot() const { return slot_; }
+
+  // A buffer of another capacity with the rows whose slots pass `keep`, oldest first. A row whose
+  // return ends in one that is left out goes too.
+  ReplayBuffer copied(int64_t capacity, const std::function<bool(int64_t)>& keep) const;
 
   void serialize(Archive& archive);
 

@@ -25,6 +25,9 @@ class Priorities {
   // A new row gets the greatest mass so far.
   void add(int64_t index);
 
+  // Gives the row at `index` the mass that it had at `other_index` of another tree.
+  void copy(const Priorities& other, int64_t other_index, int64_t index);
+
   // Checks every priority before it sets any. The indices are the caller's to check.
   void update(std::span<const int64_t> indices, const double* priorities);
 
@@ -34,6 +37,7 @@ class Priorities {
   void serialize(Archive& archive, int64_t size);
 
  private:
+  void set_mass(int64_t index, double mass);
   void refresh(size_t level, int64_t node);
 
   PriorityOptions options_;

@@ -1,0 +1,35 @@
+// An agent's replay buffer. It knows which transitions came from a log, so a file can omit them.
+#pragma once
+
+#include "fastvfa/estimator.hpp"
+#include "fastvfa/replay/buffer.hpp"
+
+namespace fastvfa {
+
+class AgentReplay {
+ public:
+  // The actions are stored as int32.
+  AgentReplay(ReplayOptions options, int n_actions, const Random& random);
+
+  ReplayBuffer& buffer() { return buffer_; }
+  const ReplayBuffer& buffer() const { return buffer_; }
+
+  // With `cut`, the transition's n-step return takes no later reward.
+  void add(const Experience& e, const std::byte* obs, const std::byte* next_obs, bool cut = false);
+
+  // Grows if need be, so that this many more transitions of a log displace none of that log.
+  void make_room_for_log(int64_t size);
+
+  void serialize(Archive& archive);
+
+ private:
+  AgentReplay(ReplayBuffer buffer, size_t n_actions)
+      : buffer_(std::move(buffer)), n_actions_(n_actions) {}
+
+  ReplayBuffer buffer_;
+  size_t n_actions_;
+  std::vector<std::byte> from_log_;  // a flag for each slot that is in use
+  int64_t log_size_ = 0;             // how many of the latest transitions came from a log
+};
+
+}  // namespace fastvfa
