@@ -27,9 +27,6 @@ CHILDREN.set_forkserver_preload(["fastvfa", "fastvfa.sklearn", "pytest"])
 
 # AddressSanitizer reserves terabytes of address space, and is several times slower.
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
-slow_under_sanitizers = pytest.mark.skipif(
-    SANITIZED, reason="a long run, which takes no path that a short one does not"
-)
 needs_plain_heap = pytest.mark.skipif(
     SANITIZED or platform.libc_ver()[0] != "glibc", reason="measures glibc's own heap"
 )

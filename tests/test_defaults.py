@@ -9,7 +9,7 @@ import reference
 from streams import random_mdp
 from toy_envs import rescaled
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.long]
 
 
 def scores(kind, env, seed, *marks, episodes=100):

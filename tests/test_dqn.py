@@ -10,7 +10,6 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
-from children import slow_under_sanitizers
 from fastvfa.cli import main
 from seeds import assert_most_seeds_reach
 from streams import random_mdp
@@ -72,6 +71,7 @@ def test_a_shuffled_log_needs_no_order_unless_n_step_is_given(rng):
 
 @pytest.mark.once
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_an_action_that_a_region_of_the_log_lacks_is_not_chosen_there(seed):
     rng = np.random.default_rng(seed)
     obs = rng.uniform(-1, 1, (4001, 1))
@@ -84,6 +84,7 @@ def test_an_action_that_a_region_of_the_log_lacks_is_not_chosen_there(seed):
 
 
 @pytest.mark.once
+@pytest.mark.long
 def test_a_log_of_a_good_policy_gives_a_good_policy():
     data = fv.collect(
         "CartPole-v1", steps=5_000, policy=lambda obs: int(obs @ [0.1, 0.2, 3, 1] > 0), seed=0
@@ -93,7 +94,7 @@ def test_a_log_of_a_good_policy_gives_a_good_policy():
 
 
 @pytest.mark.once
-@slow_under_sanitizers
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("env", "steps", "least"),
     [("CartPole-v1", 50_000, 400), ("Acrobot-v1", 50_000, -130), ("MountainCar-v0", 200_000, -135)],
@@ -227,6 +228,7 @@ for ask in (agent.to_torch, lambda: fv.DQN((9, 9), 2, network="conv")):
 
 
 @pytest.mark.once
+@pytest.mark.long
 def test_a_rare_large_loss_counts_in_full():
     action, nothing = np.arange(40_000) % 2, np.zeros(40_000)
     reward = np.where(action == 0, 0.1, 0.2) - 250 * (np.arange(40_000) % 1000 == 1)

@@ -30,6 +30,7 @@ def estimate(data, policy=None, features=None):
     ("logged", "features"),
     [(True, fv.OneHot(6)), (False, fv.OneHot(6)), (False, fv.Fourier(0, 5, order=5))],
 )
+@pytest.mark.long
 def test_the_interval_holds_the_truth_95_times_in_100(logged, features):
     hits = []
     for seed in range(600):

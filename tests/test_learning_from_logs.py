@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastvfa as fv
-from children import slow_under_sanitizers
 from seeds import assert_most_seeds_reach
 from test_contract import exported, through_file
 
@@ -58,7 +57,7 @@ def sorted_choices(n, seed):
 
 
 @pytest.mark.once
-@slow_under_sanitizers
+@pytest.mark.long
 @pytest.mark.parametrize("chunk", [None, 700])
 def test_dqn_learns_both_ends_of_a_sorted_log_that_is_longer_than_its_buffer(chunk):
     def share_right(seed):
@@ -76,7 +75,7 @@ def test_dqn_learns_both_ends_of_a_sorted_log_that_is_longer_than_its_buffer(chu
 
 
 @pytest.mark.once
-@slow_under_sanitizers
+@pytest.mark.long
 def test_dqn_stays_within_the_possible_returns_on_a_log_of_one_policy_in_chunks():
     data = fv.collect(
         "CartPole-v1", steps=30_000, policy=lambda obs: int(obs @ [0.1, 0.2, 3, 1] > 0), seed=0

@@ -96,6 +96,7 @@ def test_recursive_lstd_is_exact_after_every_row(rng, kind):
         assert_allclose(ours.weights, solved(features, rows[:count], 0.8, 1), atol=1e-10)
 
 
+@pytest.mark.long
 def test_recursive_lstd_does_not_drift_over_a_million_rows(rng):
     features = fv.TileCoder([0, 0], 1, tiles=3, tilings=4)
     data = chained(rng.random((10**6 + 1, 2)), rng.normal(1, 1, 10**6))

@@ -78,6 +78,7 @@ def test_a_backend_that_returns_only_lists_is_fed_in_waves():
     assert_same(pooled, fv.sweep(fv.Sarsa, "CartPole-v1", **SMALL | {"seeds": 5}))
 
 
+@pytest.mark.long
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
     from distributed import Client, LocalCluster
 
@@ -108,6 +109,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
     assert_allclose(merged.weights, logs.fit_file(tmp_path / "*.parquet").weights, atol=1e-8)
 
 
+@pytest.mark.long
 def test_a_killed_sweep_resumes(tmp_path, runs):
     settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 500_000}
     program = (

@@ -166,6 +166,7 @@ def test_nested_observations_and_offset_actions(mode):
 
 
 @pytest.mark.once
+@pytest.mark.long
 def test_gymnasiums_own_batched_cartpole_is_solved():
     envs = gymnasium.make_vec("CartPole-v1", 16)
     agent = fv.Sarsa.for_env(envs, seed=0)

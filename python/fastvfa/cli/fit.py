@@ -89,6 +89,9 @@ def add_fit(add_parser: AddParser) -> None:
     add_reading(parser)
     add_threads(parser)
     parser.add_argument("--out", metavar="FILE", help="save the model here")
+    parser.add_argument(
+        "--save-data", action="store_true", help="keep the log's transitions in the saved model"
+    )
     add_json(parser)
     parser.set_defaults(run=_fit)
 
@@ -131,7 +134,7 @@ def _fit(options: argparse.Namespace) -> None:
         model._settle()
         show("estimating values")
         if options.out is not None:
-            model.save(options.out)
+            model.save(options.out, data=options.save_data)
         result = {
             "method": method.__name__,
             "rows": log.rows,
