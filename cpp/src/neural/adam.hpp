@@ -13,8 +13,8 @@ class Adam {
   template <class After>
   void step(Parameters& parameters, const Parameters& gradient, float factor, double learning_rate,
             After after) {
-    first_decay_ = first_decay_ < kNegligible ? 0 : first_decay_ * kFirstBeta;
-    second_decay_ = second_decay_ < kNegligible ? 0 : second_decay_ * kSecondBeta;
+    first_decay_ = first_decay_ < kNegligibleFloat ? 0 : first_decay_ * kFirstBeta;
+    second_decay_ = second_decay_ < kNegligibleFloat ? 0 : second_decay_ * kSecondBeta;
     const double root = std::sqrt(1 - second_decay_);
     const auto rate = static_cast<float>(learning_rate * root / (1 - first_decay_));
     const auto eps = static_cast<float>(1e-8 * root);

@@ -17,13 +17,13 @@ inline Eigen::Map<Eigen::ArrayXf, Eigen::Aligned64> entries(Parameters& paramete
   return {parameters.data(), static_cast<Eigen::Index>(parameters.size())};
 }
 
-inline constexpr float kNegligible = 1e-20f;
+inline constexpr float kNegligibleFloat = 1e-20f;
 
 // What only decays would sink into denormals, which are slow, and stay there. Adding and removing a
 // small number rounds it to zero first.
 template <class Numbers>
 auto without_denormals(const Numbers& numbers) {
-  return (numbers + kNegligible) - kNegligible;
+  return (numbers + kNegligibleFloat) - kNegligibleFloat;
 }
 
 class Mlp {

@@ -39,7 +39,7 @@ void AgentReplay::make_room_for_log(int64_t size) {
   // Growing by half at least keeps the cost of copying in proportion to the log.
   buffer_ = buffer_.copied(std::max(log_size_ + size, capacity + capacity / 2),
                            [](int64_t) { return true; });
-  std::ranges::rotate(from_log_, from_log_.begin() + oldest);
+  std::rotate(from_log_.begin(), from_log_.begin() + oldest, from_log_.end());
   from_log_.resize(buffer_.size());
 }
 
