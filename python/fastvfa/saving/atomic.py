@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,18 +21,69 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     return target
 
 
+def check_not_an_input(
+    output: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str], kind: str = "file"
+) -> None:
+    """Fail now if writing `output` would replace one of `inputs`, by any name or link.
+
+    Parameters
+    ----------
+    output : path or None
+        The file that will be written, if any.
+    *inputs : path
+        The files that are read. Those that do not exist are left for their reader to report.
+    kind : str
+        What the message calls an input.
+    """
+    # Resolved as `replacing` will, which also takes a path such as missing/../input.
+    if output is None or not (target := Path(output).resolve()).exists():
+        return
+    for path in inputs:
+        if os.path.exists(path) and target.samefile(path):
+            raise ValueError(
+                f"cannot write {os.fspath(output)}: it is {os.fspath(path)}, the {kind} being "
+                "read; write the result elsewhere"
+            )
+
+
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch file beside `path`, which takes its place if the block succeeds."""
+def replacing(
+    path: str | os.PathLike[str], *, made_from: Iterable[str | os.PathLike[str]] = ()
+) -> Iterator[Path]:
+    """Yield a scratch file beside `path`, which takes its place if the block succeeds.
+
+    Parameters
+    ----------
+    path : path
+        The file to write. If it exists, it keeps its mode.
+    made_from : iterable of paths
+        Files whose content goes into it. A new file gives its group and others no permission that
+        any of these withholds.
+    """
     target = check_writable(path)
     scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    inputs = [os.stat(source) for source in made_from]
     try:
-        scratch.touch(exist_ok=False)
+        # Private from the start, since whoever opens the empty file can read what follows.
+        scratch.touch(_mode_within(0o666, inputs, group=None), exist_ok=False)
+        created = scratch.stat()
         if target.exists():
             shutil.copymode(target, scratch)
+        elif (mode := _mode_within(created.st_mode, inputs, created.st_gid)) != created.st_mode:
+            scratch.chmod(stat.S_IMODE(mode))
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _mode_within(mode: int, inputs: list[os.stat_result], group: int | None) -> int:
+    """`mode`, less what `inputs` deny to anyone but their owner. `group` is the new file's."""
+    for source in inputs:
+        mode &= source.st_mode | ~(stat.S_IRWXG | stat.S_IRWXO)
+        if group not in (None, source.st_gid):
+            # The members of another group count as others to that input.
+            mode &= (source.st_mode & stat.S_IRWXO) << 3 | ~stat.S_IRWXG
+    return mode
