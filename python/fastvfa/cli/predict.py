@@ -14,8 +14,10 @@ from fastvfa.cli.options import (
     add_threads,
     column_names,
 )
+from fastvfa.data.tables.outputs import ENDINGS, ending_of, open_output
 from fastvfa.data.tables.predictions import write_predictions
-from fastvfa.saving.atomic import check_writable
+from fastvfa.data.tables.sources import check_not_a_source, matching_files
+from fastvfa.saving.atomic import check_not_an_input, check_writable
 
 
 def add_predict(add_parser: AddParser) -> None:
@@ -31,12 +33,19 @@ def add_predict(add_parser: AddParser) -> None:
     add_reading(parser)
     add_threads(parser)
     parser.add_argument(
-        "--out", metavar="TABLE", help="a CSV or Parquet file; default: standard output"
+        "--out",
+        metavar="TABLE",
+        help=f"a file that ends in one of {', '.join(ENDINGS)}; default: CSV on standard output",
     )
     parser.set_defaults(run=_predict)
 
 
 def _predict(options: argparse.Namespace) -> None:
+    check_not_an_input(options.out, options.file, kind="model")
+    check_not_a_source(options.out, options.table)
+    if options.out is not None:
+        check_writable(options.out)
+    ending = ending_of(options.out)
     model = fv.load(options.file)
     if not hasattr(model, "obs_names"):
         raise ValueError(f"{options.file} holds a {type(model).__name__}; expected a learner")
@@ -44,8 +53,6 @@ def _predict(options: argparse.Namespace) -> None:
         raise ValueError(
             f"{options.file} was not fitted on a table, so name its columns with --obs"
         )
-    if options.out is not None:
-        check_writable(options.out)
 
     def predict(obs: Floats) -> dict[str, NDArray[Any]]:
         if not isinstance(model, fv.Agent):
@@ -67,6 +74,7 @@ def _predict(options: argparse.Namespace) -> None:
             f"q_{name}": column for name, column in zip(names, values.T.copy(), strict=True)
         }
 
-    write_predictions(
-        predict, obs_names, options.table, options.out, options.decimal, options.encoding
-    )
+    with open_output(options.out, [options.file, *matching_files(options.table)]) as file:
+        write_predictions(
+            predict, obs_names, options.table, file, ending, options.decimal, options.encoding
+        )

@@ -12,14 +12,21 @@ def in_order(obs: Any, names: list[str]) -> Any:
     """A data frame, one labelled row or a list of them, by its labels. Else `obs` itself."""
     if labels := text_labels(obs):
         by_label = obs._asdict() if isinstance(obs, tuple) else obs  # type: ignore[attr-defined]
-        columns = [
-            read_real_array(by_label[_label_for(name, labels)], f"column {name!r}")
-            for name in names
-        ]
+        found = {name: _label_for(name, labels) for name in names}
+        check_distinct(found, "obs")
+        columns = [read_real_array(by_label[found[name]], f"column {name!r}") for name in names]
         return np.stack(columns, axis=-1) if columns[0].ndim else [c.item() for c in columns]
     if isinstance(obs, list | tuple) and obs and text_labels(obs[0]):
         return [in_order(row, names) for row in obs]
     return obs
+
+
+def check_distinct(found: Mapping[str, Any], table: str) -> None:
+    """Fail if two names, such as x and X, were matched to the same column of `table`."""
+    first: dict[Any, str] = {}
+    for name, column in found.items():
+        if first.setdefault(column, name) != name:
+            raise ValueError(f"{table} has only one column for both {first[column]!r} and {name!r}")
 
 
 def text_labels(obs: Any) -> list[Any]:

@@ -6,54 +6,11 @@ from typing import NoReturn
 from fastvfa._arguments import one_of
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
-from fastvfa.data.tables.sources import Source
+from fastvfa.data.tables.source import Source
 
-MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '#n/a')"
-MISSING_LABEL = "('na', 'n/a', 'nan', 'null', '#n/a')"  # "none" is a usual name for an action
-TRUE, FALSE = "('true', 't', 'yes', 'y')", "('false', 'f', 'no', 'n')"
-
-
-def load_raw(database: Database, source: Source) -> None:
-    """Fill the table `raw` with c1, c2, … and `row`, which counts from 1 below the header."""
-    cells = [
-        f"nullif(trim(#{at}, ' ' || chr(9) || chr(160)), '')" if kind == "VARCHAR" else f"#{at}"
-        for at, kind in enumerate(source.types, 1)
-    ]
-    named = [f"{cell} AS c{at}" for at, cell in enumerate(cells, 1)]
-    # DuckDB pads a short row with NULL, and gives an empty cell as ''.
-    width = " + ".join(f"(#{at} IS NOT NULL)::INT" for at in range(1, len(cells) + 1))
-    filled = " OR ".join(f"c{at} IS NOT NULL" for at in range(1, len(cells) + 1))
-    # Only a plain copy is sure to keep the source's order; all later steps sort by its number.
-    copied = f"SELECT {width} AS width, {', '.join(named)} FROM {source.query}"
-    database.execute(f"CREATE TABLE copied AS {copied}")
-    database.execute(
-        f"CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * FROM copied WHERE {filled}"
-    )
-    database.execute("DROP TABLE copied")
-    if source.separator:
-        _check_layout(database, source, source.separator)
-
-
-def _check_layout(database: Database, source: Source, separator: str) -> None:
-    """Shifted cells, and rows that a quote has swallowed, would otherwise read as data."""
-    count = len(source.names)
-    whole_row = literal(rf"\n([^\n{separator}]*[{separator}]){{{min(count, 50) - 1}}}")
-    swallowed = " OR ".join(f"regexp_matches(c{at}, {whole_row})" for at in range(1, count + 1))
-    if (row := _first_row(database, swallowed)) is not None:
-        raise ValueError(
-            f"{source.label}, row {row}: a quote opens there and runs on into the rows below"
-        )
-    # A separator may end every row, or only the header.
-    (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
-    named = count - (not source.names[-1])
-    expected = usual if usual in (named, named + 1) else count
-    if (
-        row := _first_row(database, f"width != {expected} OR c{count + 1} IS NOT NULL")
-    ) is not None:
-        raise ValueError(
-            f"{source.label}, row {row}: it has more or fewer cells than the header; quote any "
-            "that hold the separator, and keep the empty ones"
-        )
+MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a")
+MISSING_LABEL = ("na", "n/a", "nan", "null", "#n/a")  # "none" is a usual name for an action
+TRUE, FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 
 
 def converted(
@@ -64,7 +21,9 @@ def converted(
     An action is kept as its text, beside `action_value`: the number that it spells, if any.
     """
     where = {role: source.position(name) for role, name in columns.all().items()}
-    texts = {role: f"c{at}" for role, at in where.items() if source.types[at - 1] == "VARCHAR"}
+    raw = database.table("raw")
+    types = dict(zip(raw.columns, map(str, raw.types), strict=True))
+    texts = {role: f"c{at}" for role, at in where.items() if types[f"c{at}"] == "VARCHAR"}
     written = [texts[role] for role in columns.numbers() if role in texts]
     mark = marks.of(database, source, written)
 
@@ -114,6 +73,12 @@ def number_in(cell: str, mark: str) -> str:
     return f"coalesce(TRY_CAST({cell} AS DOUBLE), {slow})" if mark == "." else slow
 
 
+def could_be_number(cell: str) -> str:
+    """SQL for whether a text is a number with either decimal mark, a flag or a missing value."""
+    readings = ", ".join(_number_or_flag(cell, mark) for mark in ".,")
+    return f"(coalesce({readings}) IS NOT NULL OR lower({cell}) IN {MISSING})"
+
+
 def _number_or_flag(cell: str, mark: str) -> str:
     words = f"CASE WHEN lower({cell}) IN {TRUE} THEN 1 WHEN lower({cell}) IN {FALSE} THEN 0 END"
     return f"coalesce({number_in(cell, mark)}, {words})"
@@ -144,7 +109,7 @@ class DecimalMarks:
                 return mark
         # 1,234 proves nothing; nor does 1.234, in the semicolon files of decimal-comma countries.
         for cell in () if self._proven else cells:
-            row = _first_row(database, _could_group(cell, ".," if source.separator == ";" else ","))
+            row = first_row(database, _could_group(cell, ".," if source.separator == ";" else ","))
             if row is not None:
                 advice = "it could have decimals or thousands, so set decimal to ',' or '.'"
                 _refuse(database, source, row, int(cell[1:]), advice)
@@ -155,7 +120,8 @@ def _could_group(cell: str, marks: str) -> str:
     return rf"regexp_full_match({cell}, '[-+−]?[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
 
 
-def _first_row(database: Database, condition: str) -> int | None:
+def first_row(database: Database, condition: str) -> int | None:
+    """The number of the first row of `raw` that meets `condition`, if one does."""
     row: int | None = database.execute(f"SELECT min(row) FROM raw WHERE {condition}").fetchone()[0]
     return row
 

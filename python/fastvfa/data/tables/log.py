@@ -94,12 +94,10 @@ class Log:
     def _load(self, source: Any, marks: cells.DecimalMarks, encoding: str) -> None:
         """Fills `cells`, whose rowid is the order of the files and of their rows."""
         for file, opened in enumerate(
-            open_sources(self._database, source, self._columns.all().values(), encoding)
+            open_sources(self._database, source, self._columns, encoding)
         ):
             self._labels.append(opened.label)
-            for name in self._columns.all().values():
-                opened.position(name)
-            cells.load_raw(self._database, opened)
+            opened.load(self._database, self._columns)
             # Files that nothing else ties together are separate episodes.
             episode = "''" if self._columns.time else f"'{file}'"
             sql = {"episode": episode, "terminated": "0", "truncated": "0"}
@@ -124,6 +122,11 @@ class Log:
         columns, key, in_order = self._columns, "0", True
         if columns.time:
             key = time_key(self._database, columns.time, time_format, decimal, self._describe_cell)
+            # Reading a time is slow, and the steps below each need it. A plain copy keeps rowid.
+            self._database.execute(
+                f"CREATE OR REPLACE TABLE cells AS SELECT * REPLACE ({key} AS time) FROM cells"
+            )
+            key = "time"
             back = f"{key} < lag({key}) OVER (PARTITION BY episode ORDER BY rowid)"
             in_order = self._one(f"SELECT 1 FROM cells QUALIFY {back} LIMIT 1") is None
         if not in_order:

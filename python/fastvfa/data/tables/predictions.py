@@ -1,21 +1,20 @@
 """A table with a learner's predictions added to each row."""
 
 import re
-import shutil
-import sys
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa.data.tables import cells
+from fastvfa.data.tables.arrow import Schema, Table, cast, common_type, import_arrow
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, identifier, literal, open_database
-from fastvfa.data.tables.sources import Source, check_not_a_source, open_sources
-from fastvfa.saving.atomic import replacing
+from fastvfa.data.tables.database import Database, open_database
+from fastvfa.data.tables.outputs import write_table
+from fastvfa.data.tables.source import File
+from fastvfa.data.tables.sources import open_files
 
 Predict: TypeAlias = Callable[[NDArray[Any]], dict[str, NDArray[Any]]]
 
@@ -26,56 +25,53 @@ def write_predictions(
     predict: Predict,
     obs_names: list[str],
     source: str,
-    out: str | None,
+    out: IO[bytes],
+    ending: str,
     decimal: str | None,
     encoding: str,
 ) -> None:
-    """`predict` turns observations into new columns. No `out` means CSV on standard output."""
-    check_not_a_source(out, source)
-    marks = cells.DecimalMarks(decimal)
+    """`predict` turns observations into new columns. `ending` gives the format of `out`.
+
+    Every row is predicted before the first is written, so that a mistake leaves no half result.
+    """
+    pa, marks, columns = import_arrow(), cells.DecimalMarks(decimal), Columns(obs_names)
     with open_database() as database:
-        for file, opened in enumerate(open_sources(database, source, obs_names, encoding)):
-            cells.load_raw(database, opened)
-            added = _predict_all(database, predict, opened, Columns(obs_names), marks)
-            own = [
-                f"c{at} AS {identifier(name or f'column{at}')}"
-                for at, name in enumerate(opened.names, 1)
-            ]
-            taken = {name.casefold() for name in opened.names}
-            added = [f"predicted_{name}" if name.casefold() in taken else name for name in added]
-            new = [f"p{at} AS {identifier(name)}" for at, name in enumerate(added)]
-            joined = (
-                f"SELECT {', '.join(own + new)} FROM raw JOIN predicted USING (row) ORDER BY row"
-            )
-            database.execute(
-                f"{'INSERT INTO result BY NAME' if file else 'CREATE TABLE result AS'} {joined}"
-            )
+        sources = list(open_files(database, source, columns, encoding))
+        for file, opened in enumerate(sources):
+            added = _predict_all(database, predict, file, opened, columns, marks)
+        names = _output_names(sources)
+        fields = _merged_fields(sources, names)
+        taken = {field.name.casefold() for field in fields}
+        for name, field in zip(added, _predicted(database, "false").schema, strict=False):
+            while name.casefold() in taken:
+                name = f"predicted_{name}"
+            fields.append(field.with_name(name))
+        schema = pa.schema(fields)
+        tables = (
+            table
+            for file, opened in enumerate(sources)
+            for table in _joined(database, file, opened, names[file], schema)
+        )
         # The table's own cells stay as they were written, so the new ones must match them.
-        comma_separator = opened.separator if marks.is_comma else None
-        if out is not None:
-            with replacing(out) as scratch:
-                _write(
-                    database, scratch, out.lower().endswith((".parquet", ".pq")), comma_separator
-                )
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            _write(database, Path(folder, "result.csv"), False, comma_separator)
-            with Path(folder, "result.csv").open(encoding="utf-8") as text:
-                shutil.copyfileobj(text, sys.stdout)
+        comma_separator = sources[-1].separator if marks.is_comma else None
+        write_table(database, schema, tables, out, ending, comma_separator)
 
 
 def _predict_all(
     database: Database,
     predict: Predict,
-    source: Source,
+    file: int,
+    source: File,
     columns: Columns,
     marks: cells.DecimalMarks,
 ) -> list[str]:
-    """Fills `predicted` with columns p0, p1, …, and returns their names."""
+    """Adds to `predicted` the source's rows, with columns p0, p1, …, and returns their names."""
+    source.load(database, columns)
     selected = ", ".join(
         f"{sql} AS {role}"
         for role, sql in cells.converted(database, source, columns, marks).items()
     )
+    pa = import_arrow()
     (count,) = database.execute("SELECT count(*) FROM raw").fetchone()
     if not count:
         raise ValueError(f"{source.label} has no rows")
@@ -102,42 +98,75 @@ def _predict_all(
             raise ValueError(
                 f"{source.label}, row {rows[int(at)]}: {cause}" if at.isdigit() else str(error)
             ) from None
-        database.register(
-            "chunk", {"row": rows, **{f"p{at}": column for at, column in enumerate(added.values())}}
-        )
-        database.execute(
-            f"{'INSERT INTO predicted' if first else 'CREATE OR REPLACE TABLE predicted AS'} "
-            "FROM chunk"
-        )
+        chunk = {f"p{at}": column for at, column in enumerate(added.values())} | {"row": rows}
+        # With from_pandas, a NaN becomes an empty cell.
+        arrays = {name: pa.array(column, from_pandas=True) for name, column in chunk.items()}
+        database.register("chunk", pa.table(arrays))
+        into = "INSERT INTO predicted" if file or first else "CREATE TABLE predicted AS"
+        database.execute(f"{into} SELECT *, {file} AS file FROM chunk")
     return list(added)
 
 
-def _write(database: Database, path: Path, parquet: bool, comma_separator: str | None) -> None:
-    """With a `comma_separator`, a CSV has that between its cells and commas in its numbers."""
-    selected, options = "*", "FORMAT parquet"
-    if not parquet:
-        result, columns = database.table("result"), []
-        for name, kind in zip(result.columns, result.types, strict=True):
-            cell = f"{identifier(name)}::VARCHAR"
-            if comma_separator and str(kind) == "DOUBLE":
-                cell = f"replace({cell}, '.', ',')"
-            # A spreadsheet would run text that starts like a formula, unless an apostrophe leads.
-            columns.append(f"{_as_text(cell)} AS {identifier(_header(name))}")
-        selected = ", ".join(columns)
-        options = f"FORMAT csv, HEADER, DELIMITER {literal(comma_separator or ',')}"
-    database.execute(
-        f"COPY (SELECT {selected} FROM result) TO {literal(str(path))} ({options}, USE_TMP_FILE "
-        "false)"
-    )
+def _predicted(database: Database, condition: str) -> Table:
+    """The rows of `predicted` that meet `condition`, in order, with `row` as the last column."""
+    query = f"SELECT * EXCLUDE file FROM predicted WHERE {condition} ORDER BY row"
+    return import_arrow().table(database.sql(query))
 
 
-def _as_text(cell: str) -> str:
-    formula = (
-        rf"regexp_matches({cell}, '^[-+=@\t\r]') AND NOT regexp_full_match({cell}, "
-        r"'[-+][0-9.,]+([eE][-+]?\d+)?')"
-    )
-    return f"CASE WHEN {formula} THEN '''' || {cell} ELSE {cell} END"
+def _output_names(sources: list[File]) -> list[list[str]]:
+    """For each source, a different name for each column.
+
+    Files may spell a column in different letter cases, unless some file has both spellings.
+    """
+    all_names = []
+    for source in sources:
+        names: dict[str, None] = {}
+        own = set(source.names)
+        for at, name in enumerate(source.names, 1):
+            unique, repeats = name or f"column{at}", 0
+            while unique in names or (unique != name and unique in own):
+                repeats += 1
+                unique = f"{name or f'column{at}'}_{repeats}"
+            names[unique] = None
+        all_names.append(list(names))
+    counts = (Counter(map(str.casefold, own)) for own in all_names)
+    rivals = {name for count in counts for name in count if count[name] > 1}
+    first: dict[str, str] = {}
+    return [
+        [n if n.casefold() in rivals else first.setdefault(n.casefold(), n) for n in own]
+        for own in all_names
+    ]
 
 
-def _header(name: str) -> str:
-    return "'" + name if name.startswith(tuple("-+=@\t\r")) else name
+def _merged_fields(sources: list[File], names: list[list[str]]) -> list[Any]:
+    """Every column that any source has, with a type that holds its cells from them all."""
+    found: dict[str, list[Any]] = {}
+    for source, own in zip(sources, names, strict=True):
+        for name, field in zip(own, source.schema(), strict=True):
+            found.setdefault(name, []).append(field.with_name(name).with_nullable(True))
+    return [
+        fields[0].with_type(common_type([field.type for field in fields]))
+        for fields in found.values()
+    ]
+
+
+def _joined(
+    database: Database, file: int, source: File, names: list[str], schema: Schema
+) -> Iterator[Table]:
+    """A source's rows, less the empty ones, beside their predictions."""
+    pa, first = import_arrow(), 1
+    for table in source.tables(database):
+        end = first + len(table)
+        rows = f"file = {file} AND row >= {first} AND row < {end}"
+        *added, row = _predicted(database, rows).columns
+        if len(row) < len(table):
+            table = table.take(row.to_numpy() - first)
+        first = end
+        own = dict(zip(names, table.columns, strict=True))
+        columns = [
+            cast(own[field.name], field.type)
+            if field.name in own
+            else pa.nulls(len(row), field.type)
+            for field in list(schema)[: -len(added)]
+        ]
+        yield pa.table(columns + added, schema=schema)

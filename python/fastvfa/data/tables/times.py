@@ -23,6 +23,8 @@ DATES = [
 YEAR_FIRST = r"\d{4}-\d+-\d+"
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 MONTHS = ["%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y"]
+# A clock, or a count of seconds since 1970, up to its microseconds, and the digits that follow.
+PAST_MICROSECONDS = r"((?::\d\d|^\d{7,})[.,]\d{6})(\d+)"
 
 
 def time_key(
@@ -34,7 +36,10 @@ def time_key(
 ) -> str:
     """SQL that sorts the table `cells` by its column `time`. All readings that fit must agree."""
     failures = []
-    for readings in _readings(time_format, decimal):
+    (finer,) = database.execute(
+        f"SELECT bool_or(regexp_matches(time, '{PAST_MICROSECONDS}')) FROM cells"
+    ).fetchone()
+    for readings in _readings(time_format, decimal, finer):
         unread = {
             key: database.execute(
                 f"SELECT rowid, time FROM cells WHERE {key} IS NULL LIMIT 1"
@@ -66,31 +71,42 @@ def time_key(
     return fitting[0]
 
 
-def _readings(time_format: str | None, decimal: str | None) -> list[list[str]]:
-    """Groups of rival readings, the surest first."""
-    if time_format is not None:
-        return [[f"try_strptime(time, {literal(time_format)})"]]
-    # Integers and these timestamps keep nanoseconds, which a double would lose.
+def _readings(time_format: str | None, decimal: str | None, finer: bool) -> list[list[str]]:
+    """Groups of rival readings, the surest first. `finer` says that microseconds will not do."""
+    # These keep nanoseconds by themselves, and are the quickest to read.
     integer = r"TRY_CAST(regexp_extract(time, '^-?\d+$') AS HUGEINT)"
-    local = rf"TRY_CAST(regexp_extract(time, '^{YEAR_FIRST}[ T:.0-9]*$') AS TIMESTAMP_NS)"
-    zoned = rf"TRY_CAST(regexp_extract(time, '^{YEAR_FIRST}.*$') AS TIMESTAMPTZ)"
-    numbers = [number_in("time", mark) for mark in decimal or ".,"]
+    no_offset = rf"^({YEAR_FIRST}[ T:.0-9]*)(Z|\+00|\+00:?00)?$"
+    utc = f"TRY_CAST(regexp_extract(time, '{no_offset}', 1) AS TIMESTAMP_NS)"
+    exact = [[integer], [utc]] if time_format is None else []
+    if not finer:
+        return exact + _to_microseconds("time", time_format, decimal)
+    # DuckDB's other kinds of time end at microseconds, so the digits past those break their ties.
+    shortened = rf"regexp_replace(time, '{PAST_MICROSECONDS}', '\1')"
+    sign = r"CASE WHEN regexp_matches(time, '(^| )-\d+:') THEN '-' ELSE '' END"
+    rest = f"({sign} || '0.0' || regexp_extract(time, '{PAST_MICROSECONDS}', 2))::DOUBLE"
+    return exact + [
+        [f"CASE WHEN {key} IS NOT NULL THEN {{'most': {key}, 'rest': {rest}}} END" for key in group]
+        for group in _to_microseconds(shortened, time_format, decimal)
+    ]
+
+
+def _to_microseconds(time: str, time_format: str | None, decimal: str | None) -> list[list[str]]:
+    """The groups of readings that keep no more than microseconds of the text `time`."""
+    if time_format is not None:
+        return [[f"try_strptime({time}, {literal(time_format)})"]]
+    zoned = rf"TRY_CAST(regexp_extract({time}, '^{YEAR_FIRST}.*$') AS TIMESTAMPTZ)"
+    numbers = [number_in(time, mark) for mark in decimal or ".,"]
     recent = "CASE WHEN year({0}) BETWEEN 1900 AND 2100 THEN {0} END"
     months = [
-        recent.format(f"try_strptime(time, '{month}')")
+        recent.format(f"try_strptime({time}, '{month}')")
         for month in MONTHS
         if not (decimal and "." in month)
     ]
     dates = [
-        f"try_strptime(time, [{', '.join(literal(date + clock) for clock in CLOCKS)}])"
+        f"try_strptime({time}, [{', '.join(literal(date + clock) for clock in CLOCKS)}])"
         for date in DATES
     ]
-    clock = "try_strptime(time, ['%I:%M %p', '%I:%M:%S %p'])"
-    return [
-        [integer],
-        [local],
-        [zoned],
-        numbers + months,
-        ["TRY_CAST(time AS INTERVAL)"],
-        [*dates, clock],
-    ]
+    clock = f"try_strptime({time}, ['%I:%M %p', '%I:%M:%S %p'])"
+    # pandas writes a negative duration as -1 days +23:00:00.
+    duration = f"TRY_CAST(replace({time}, ' +', ' ') AS INTERVAL)"
+    return [[zoned], numbers + months, [duration], [*dates, clock]]

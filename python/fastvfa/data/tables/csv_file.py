@@ -1,0 +1,159 @@
+"""A CSV file: its header, its separator and the layout of its rows."""
+
+import csv
+import glob
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from fastvfa import _core
+from fastvfa.data.tables.arrow import Schema, Table, import_arrow
+from fastvfa.data.tables.cells import could_be_number, first_row
+from fastvfa.data.tables.columns import Columns
+from fastvfa.data.tables.database import Database, literal
+from fastvfa.data.tables.source import File, all_empty, plain, rows_at_once, trimmed
+
+SEPARATORS = ",;\t|"
+LINES_BEFORE_HEADER = 100
+MOST_ROW_BYTES = 128_000_000
+
+
+class CsvFile(File):
+    """Every cell is read as text, with one spare column to show a row that is too long."""
+
+    separator: str
+
+    def __init__(
+        self,
+        database: Database,
+        path: str,
+        partitions: dict[str, Any],
+        wanted: Collection[str],
+        encoding: str,
+    ) -> None:
+        # DuckDB holds a few buffers at once, each of which must fit the longest row.
+        row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
+        # It would read the file's own name as a pattern again, and before 2.0 it misses .GZ.
+        self._file = (
+            f"{literal(glob.escape(os.path.abspath(path)))}, auto_detect = false, header = false, "
+            f"encoding = {literal(encoding)}, hive_partitioning = false, parallel = false, "
+            f"compression = '{'gzip' if path.lower().endswith('.gz') else 'auto'}', "
+            f"max_line_size = {row_bytes}, buffer_size = {row_bytes}"
+        )
+        # No separator and no quote, so that each row is one line, even an empty one.
+        lines = database.execute(
+            f"FROM read_csv({self._file}, columns = {{'line': 'VARCHAR'}}, delim = chr(1), "
+            f"quote = '', escape = '', strict_mode = false) LIMIT {LINES_BEFORE_HEADER}"
+        ).fetchall()
+        self._skip, self.separator, header = _find_header([line or "" for (line,) in lines], wanted)
+        if not header:
+            raise ValueError(f"{path} is empty")
+        super().__init__(path, [name.strip() for name in header], partitions)
+        self._cells = [f"c{at}" for at in range(1, len(header) + 1)]
+
+    def _query(self, options: str = "strict_mode = false") -> str:
+        """SQL for the rows below the header."""
+        columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in [*self._cells, "spare"])
+        return (
+            f"read_csv({self._file}, columns = {{{columns}}}, skip = {self._skip}, "
+            f"delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
+            f"null_padding = true, nullstr = chr(1), {options})"
+        )
+
+    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+        count = len(self._cells)
+        # DuckDB pads a short row with NULL, and gives an empty cell as ''. Any row that is two or
+        # more cells short is wrong, so its exact width does not matter.
+        last = [*enumerate([*self._cells, "spare"], 1)][:-4:-1]
+        widths = " ".join(f"WHEN {cell} IS NOT NULL THEN {width}" for width, cell in last)
+        # The cells of a row are kept only if one holds a line with enough separators to be a row.
+        separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
+        row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
+        selected = [
+            *(f"{trimmed(f'c{at}')} AS c{at}" for at in positions),
+            f"CASE {widths} ELSE 0 END AS width",
+            f"{trimmed('spare')} IS NOT NULL AS overfull",
+            f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect",
+            # Most rows show at once that they are not empty, so their cells need not be joined.
+            f"CASE WHEN regexp_matches(c{max(positions, default=1)}, '[!-~]') THEN false ELSE "
+            f"{all_empty([*self._cells, 'spare'])} END AS empty",
+        ]
+        # Only a plain copy is sure to keep the file's order; all later steps sort by its number.
+        database.execute(
+            f"CREATE TABLE copied AS SELECT {', '.join(selected)} FROM {self._query()}; "
+            "CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * EXCLUDE empty FROM copied "
+            "WHERE NOT empty; DROP TABLE copied"
+        )
+        if first_row(database, "suspect IS NOT NULL") is not None:
+            self._check_quotes(database, joined, columns)
+        self._check_widths(database)
+
+    def _check_quotes(self, database: Database, joined: str, columns: Columns) -> None:
+        """Rows that a stray quote has swallowed would otherwise be lost without a word.
+
+        A text of several lines is believed if it is quoted by the rules, unless its lines would
+        all be good rows without the quotes, as they are between two stray ones.
+        """
+        count = len(self._cells)
+        by_the_rules = self._query("strict_mode = true, ignore_errors = true")
+        numbers = {self.position(name) for name in columns.numbers().values()}
+        is_row = " AND ".join(
+            [f"len(cells) = {count}"]
+            + [could_be_number(f"trim(cells[{at}])") for at in numbers if at <= count]
+        )
+        (row,) = database.execute(
+            "WITH lines AS (SELECT row, string_split(replace(unnest(regexp_extract_all(suspect, "
+            rf"'[^\r\n]+')), chr(1), '{self.separator}'), '{self.separator}') AS cells FROM raw) "
+            f"SELECT min(row) FROM (SELECT row FROM lines GROUP BY row HAVING bool_and({is_row}) "
+            f"UNION ALL SELECT row FROM raw ANTI JOIN (SELECT {joined} AS suspect FROM "
+            f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)"
+        ).fetchone()
+        if row is not None:
+            raise ValueError(
+                f"{self.label}, row {row}: a quote opens there and runs on into the rows below"
+            )
+
+    def _check_widths(self, database: Database) -> None:
+        """Shifted cells would otherwise read as data."""
+        count = len(self._cells)
+        # A separator may end every row, or only the header.
+        (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
+        named = count - (not self._header[-1])
+        expected = usual if usual in (named, named + 1) else count
+        if (row := first_row(database, f"width != {expected} OR overfull")) is not None:
+            raise ValueError(
+                f"{self.label}, row {row}: it has more or fewer cells than the header; quote any "
+                "that hold the separator, and keep the empty ones"
+            )
+
+    def _own_schema(self) -> Schema:
+        pa = import_arrow()
+        return pa.schema([(name, pa.large_string()) for name in self._header])
+
+    def _own_tables(self, database: Database) -> Iterator[Table]:
+        cells = ", ".join(f"nullif({cell}, '') AS {cell}" for cell in self._cells)
+        # It has a connection of its own, as any other query would end this one's stream of rows.
+        with database.cursor() as reading:
+            reading.execute("SET enable_progress_bar = false")
+            rows = reading.sql(f"SELECT {cells} FROM {self._query()}")
+            yield from rows.arrow(rows_at_once(len(self._cells)))
+
+
+def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
+    """The row with the most of the wanted names: its number, its separator and its cells."""
+    candidates: list[tuple[int, str, list[str]]] = []
+    for separator in SEPARATORS:
+        rows = csv.reader(
+            (f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True
+        )
+        # A cell that is too long for `csv` is no name: the header is above it, or is not split so.
+        with suppress(csv.Error):
+            for number, cells in enumerate(rows, 1):
+                candidates.append((number, separator, cells))
+    names = set(map(plain, wanted))
+    return max(
+        candidates,
+        key=lambda found: (len(names & set(map(plain, found[2]))), len(found[2]), -found[0]),
+        default=(0, ",", []),
+    )

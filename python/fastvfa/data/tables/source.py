@@ -1,0 +1,103 @@
+"""What every kind of file and data frame offers: columns that are found by name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fastvfa.data.by_name import check_distinct
+from fastvfa.data.tables.arrow import Schema, Table, import_arrow
+from fastvfa.data.tables.columns import Columns
+from fastvfa.data.tables.database import Database, literal
+
+
+class Source(ABC):
+    """One file or frame.
+
+    DuckDB renames columns whose names differ only in letter case, so it never sees the user's
+    names. Inside the database, a column is c1, c2, … by its position.
+    """
+
+    separator: str | None = None  # of a CSV file
+
+    def __init__(self, label: str, header: list[str], partitions: dict[str, Any]) -> None:
+        self.label = label  # for messages
+        self._header = header
+        own = set(map(plain, header))
+        self._partitions = {n: value for n, value in partitions.items() if plain(n) not in own}
+        self.names = [*header, *self._partitions]
+
+    def position(self, name: str) -> int:
+        """An exact match, or else one that differs only in letter case or outer spaces."""
+        matches = [at for at, own in enumerate(self.names, 1) if own == name]
+        matches = matches or [
+            at for at, own in enumerate(self.names, 1) if plain(own) == plain(name)
+        ]
+        if len(matches) != 1:
+            how_many = "more than one column" if matches else "no column"
+            raise ValueError(f"{self.label} has {how_many} {name!r}; its columns are {self.names}")
+        return matches[0]
+
+    def load(self, database: Database, columns: Columns) -> None:
+        """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
+
+        Rows in which every cell is empty, even in the other columns, are left out.
+        """
+        wanted = {self.position(name) for name in columns.all().values()}
+        check_distinct({name: self.position(name) for name in columns.obs}, self.label)
+        self._load(database, sorted(at for at in wanted if at <= len(self._header)), columns)
+        for at, value in enumerate(self._partitions.values(), len(self._header) + 1):
+            if at in wanted:
+                kind = "DOUBLE" if isinstance(value, float) else "VARCHAR"
+                cell = "NULL" if value is None else literal(str(value))
+                database.execute(f"ALTER TABLE raw ADD COLUMN c{at} {kind} DEFAULT {cell}")
+
+    @abstractmethod
+    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+        """`load`, for the source's own columns at these positions."""
+
+
+class File(Source):
+    """A source whose every column can be passed on, as it is stored."""
+
+    def schema(self) -> Schema:
+        """The types of the columns that `tables` gives."""
+        pa = import_arrow()
+        partitions = [pa.field(name, pa.scalar(x).type) for name, x in self._partitions.items()]
+        return pa.schema([*self._own_schema(), *partitions])
+
+    def tables(self, database: Database) -> Iterator[Table]:
+        """Every row and column, in order, a few rows at a time."""
+        pa = import_arrow()
+        for table in self._own_tables(database):
+            partitions = [pa.repeat(value, len(table)) for value in self._partitions.values()]
+            yield pa.table([*table.columns, *partitions], names=self.names)
+
+    @abstractmethod
+    def _own_schema(self) -> Schema:
+        """`schema`, without the partitions."""
+
+    @abstractmethod
+    def _own_tables(self, database: Database) -> Iterator[Table]:
+        """`tables`, without the partitions."""
+
+
+def rows_at_once(columns: int) -> int:
+    """How many rows of that many columns to hold in memory together."""
+    return max(2_000_000 // max(columns, 4), 2048)
+
+
+def trimmed(text: str) -> str:
+    """SQL for a text without its outer spaces, which is NULL if nothing else is left."""
+    return f"nullif(trim({text}, ' ' || chr(9) || chr(160)), '')"
+
+
+def all_empty(cells: Iterable[str]) -> str:
+    """SQL for whether the cells, of any type, hold nothing but spaces."""
+    return (
+        trimmed(f"""concat('', {", ".join(f"{cell}::VARCHAR" for cell in cells)})""") + " IS NULL"
+    )
+
+
+def plain(name: str) -> str:
+    """A name without the differences that users do not mean: letter case and extra spaces."""
+    return " ".join(name.split()).casefold()
