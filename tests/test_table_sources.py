@@ -341,3 +341,10 @@ def test_a_table_is_read_on_any_thread():
     (thread := threading.Thread(target=lambda: found.append(read(LOG)))).start()
     thread.join()
     assert found[0].obs.tolist() == [1, 2, 3]
+
+
+def test_the_arrow_types_of_polars():
+    words = pl.Series(["b", None, "a"])
+    log = pl.DataFrame({"x": [1, None, 2], "reward": [0, None, 1], "note": words})
+    table = pa.table(log.with_columns(move=words.cast(pl.Categorical)))
+    assert read(table, action="move").action.tolist() == [1, 0]

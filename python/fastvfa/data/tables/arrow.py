@@ -3,7 +3,9 @@
 import json
 from typing import Any, TypeAlias
 
-from fastvfa._arguments import import_extra
+import numpy as np
+
+from fastvfa._arguments import Integers, import_extra
 from fastvfa.data.tables.database import Database
 
 Array: TypeAlias = Any
@@ -31,7 +33,9 @@ def readable(column: Array) -> Array:
     pa, compute = import_arrow(), import_arrow("compute")
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
-        return readable(column.cast(kind.value_type))
+        # Arrow cannot decode every type of value, but can once the values are readable.
+        chunks = getattr(column, "chunks", [column]) or [pa.nulls(0, kind)]
+        return pa.chunked_array([readable(c.dictionary).take(c.indices) for c in chunks])
     if types.is_run_end_encoded(kind):
         return readable(compute.run_end_decode(column))
     if types.is_float16(kind):
@@ -55,6 +59,13 @@ def readable(column: Array) -> Array:
     if isinstance(kind, pa.BaseExtensionType) and kind.extension_name != "arrow.uuid":
         return readable(column.cast(kind.storage_type))
     return _as_json(column)
+
+
+def take(table: Table, rows: Integers) -> Table:
+    """The given rows, by slices, as Arrow's own `take` refuses types such as Polars' text."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+    slices = [table.slice(run[0], len(run)) for run in runs if len(run)]
+    return import_arrow().concat_tables(slices or [table.slice(0, 0)]).combine_chunks()
 
 
 def common_type(kinds: list[Any]) -> Any:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from fastvfa._arguments import Integers
-from fastvfa.data.tables.arrow import Array, import_arrow, readable
+from fastvfa.data.tables.arrow import Array, import_arrow, take
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.objects import from_objects
 from fastvfa.data.tables.typed import TypedSource
@@ -44,7 +44,7 @@ class Frame(TypedSource):
 
 def _of_arrow(table: Any, index: int, rows: Integers | None, is_name: bool) -> Array:
     column = table.column(index)
-    return column if rows is None else readable(column).take(rows)
+    return column if rows is None else take(import_arrow().table({"c": column}), rows)["c"]
 
 
 def _of_polars(frame: Any, index: int, rows: Integers | None, is_name: bool) -> Array:

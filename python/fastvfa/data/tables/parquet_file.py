@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastvfa._arguments import Integers
-from fastvfa.data.tables.arrow import Array, Schema, Table, import_arrow
+from fastvfa.data.tables.arrow import Array, Schema, Table, import_arrow, take
 from fastvfa.data.tables.database import Database
 from fastvfa.data.tables.source import File, rows_at_once
 from fastvfa.data.tables.typed import TypedSource
@@ -46,7 +46,7 @@ class ParquetFile(TypedSource, File):
         for table in self._tables(None if len(names) == len(self._header) else names):
             if rows is not None:
                 end = first + len(table)
-                table, first = table.take(rows[(first <= rows) & (rows < end)] - first), end
+                table, first = take(table, rows[(first <= rows) & (rows < end)] - first), end
             # A name such as a.b also brings the field b of a column a.
             yield table.columns if table.column_names == names else table.select(names).columns
 

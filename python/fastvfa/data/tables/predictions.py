@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa.data.tables import cells
-from fastvfa.data.tables.arrow import Schema, Table, cast, common_type, import_arrow
+from fastvfa.data.tables.arrow import Schema, Table, cast, common_type, import_arrow, take
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, open_database
 from fastvfa.data.tables.outputs import write_table
@@ -160,7 +160,7 @@ def _joined(
         rows = f"file = {file} AND row >= {first} AND row < {end}"
         *added, row = _predicted(database, rows).columns
         if len(row) < len(table):
-            table = table.take(row.to_numpy() - first)
+            table = take(table, row.to_numpy() - first)
         first = end
         own = dict(zip(names, table.columns, strict=True))
         columns = [
