@@ -11,8 +11,8 @@ from torch.optim.adam import adam
 
 from fastvfa._arguments import Floats, instance_of
 from fastvfa._core import DivergenceError
-from fastvfa.neural.torch_dice import Dice
 from fastvfa.neural.torch_modules import ConvNet, Dueling
+from fastvfa.neural.torch_rng import RngScope
 from fastvfa.saving import State
 from fastvfa.saving.protocol import unsaved_function
 
@@ -100,7 +100,7 @@ class TorchHead:
         self._moments = [[torch.zeros_like(p) for p in trained] for _ in range(2)]
         self._steps = [torch.zeros((), device=self._device) for _ in trained]
         self._updates = 0
-        self._dice = Dice(self._device, lambda: self._try(copy.deepcopy(module).train(), 2))
+        self._rng = RngScope(self._device, lambda: self._try(copy.deepcopy(module).train(), 2))
         self.n_weights = sum(parameter.numel() for parameter in trained)
 
     def _check(self, module: torch.nn.Module, n_actions: int) -> None:
@@ -149,17 +149,19 @@ class TorchHead:
             with (
                 torch.inference_mode(False),
                 torch.enable_grad(),
-                self._dice.own(self._seed + self._updates),
+                self._rng.seeded(self._seed + self._updates),
             ):
                 self._outputs = self._forward(module.train(), rows)
         finally:
             module.eval()
         return self._outputs.numpy(force=True)
 
-    def descend(self, slopes: NDArray[np.float32], learning_rate: float, share: float) -> None:
+    def descend(
+        self, value_gradients: NDArray[np.float32], learning_rate: float, share: float
+    ) -> None:
         trained, outputs = self._online.trained, self._outputs
         found = torch.autograd.grad(
-            outputs, trained, torch.from_numpy(slopes).to(outputs), materialize_grads=True
+            outputs, trained, torch.from_numpy(value_gradients).to(outputs), materialize_grads=True
         )
         with torch.no_grad():
             # The fused step reads memory in order, so each gradient must lie as its parameter does.
