@@ -13,15 +13,44 @@ LARGE_IMAGE = 36
 
 
 class Dueling(nn.Module):
-    """Turns advantages, followed by the state's value, into action values (Wang 2016)."""
+    """Turns advantages, followed by the state's value, into action values (Wang 2016).
+
+    Examples
+    --------
+    >>> Dueling()(torch.tensor([[1.0, 3.0, 10.0]]))
+    tensor([[ 9., 11.]])
+    """
 
     def forward(self, outputs: torch.Tensor) -> torch.Tensor:
+        """Add the state's value to each advantage, less the mean advantage.
+
+        Parameters
+        ----------
+        outputs : torch.Tensor of shape (batch, n_actions + 1)
+            The advantage of each action, then the value of the state.
+
+        Returns
+        -------
+        torch.Tensor of shape (batch, n_actions)
+            The action values.
+        """
         advantages, value = outputs[:, :-1], outputs[:, -1:]
         return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
 class Rescale(nn.Module):
-    """Flattens each input, and gives (x − shift)·factor."""
+    """Flattens each input, and gives (x − shift)·factor.
+
+    Parameters
+    ----------
+    shift, factor : torch.Tensor of shape (n_inputs,)
+        What is taken from each number of the input, and what the rest is multiplied by.
+
+    Examples
+    --------
+    >>> Rescale(torch.tensor([1.0]), torch.tensor([0.5]))(torch.tensor([[5.0]]))
+    tensor([[2.]])
+    """
 
     shift: torch.Tensor
     factor: torch.Tensor
@@ -32,16 +61,46 @@ class Rescale(nn.Module):
         self.register_buffer("factor", factor)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return (inputs.reshape(len(inputs), -1) - self.shift) * self.factor
+        """Rescale a batch.
+
+        Parameters
+        ----------
+        inputs : torch.Tensor of shape (batch, ...)
+            Inputs of `n_inputs` numbers each.
+
+        Returns
+        -------
+        torch.Tensor of shape (batch, n_inputs)
+            The rescaled inputs.
+        """
+        # An exporter follows `shape[0]`, whereas `len` gives it the example's size as a constant.
+        return (inputs.reshape(inputs.shape[0], self.shift.shape[0]) - self.shift) * self.factor
 
 
 class ConvNet(nn.Module):
     """Action values from images: (H, W), (C, H, W), (H, W, C), or a stack with channels.
 
-    Channels are last if that axis is shorter than the third from last. Inputs are divided by
-    `scale`, or by default by the largest pixel that it has been trained on. Images of 36 pixels a
-    side or more get the network of Mnih and others (2015), and smaller ones the single layer of
-    Young and Tian (2019).
+    Images of 36 pixels a side or more get the network of Mnih and others (2015), and smaller ones
+    the single layer of Young and Tian (2019).
+
+    Parameters
+    ----------
+    obs_shape : tuple of int
+        The shape of one observation. Channels are last if that axis is shorter than the third
+        from last.
+    n_actions : int
+        The number of values for each observation.
+    scale : float or None, default None
+        What inputs are divided by. None means the largest pixel that it has been trained on.
+    dueling : bool, default False
+        Whether the network ends with `Dueling`.
+    seed : int or None, default None
+        The seed of the first parameters. PyTorch's global generator is not used.
+
+    Examples
+    --------
+    >>> ConvNet((10, 10, 4), 3, seed=0)(torch.zeros(5, 10, 10, 4)).shape
+    torch.Size([5, 3])
     """
 
     largest: torch.Tensor
@@ -90,17 +149,28 @@ class ConvNet(nn.Module):
                     nn.init.uniform_(parameter, -bound, bound, generator=generator)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Give the action values of a batch.
+
+        Parameters
+        ----------
+        images : torch.Tensor of shape (batch, *obs_shape)
+            Unscaled pixels.
+
+        Returns
+        -------
+        torch.Tensor of shape (batch, n_actions)
+            The action values.
+        """
         images = images.reshape(-1, *self.stack_shape)
         images = images / (self.settings["scale"] or self._seen_scale(images))
         images = (images.movedim(4, 2) if self.channels_last else images).flatten(1, 2)
         values: torch.Tensor = self.layers(images.contiguous(memory_format=torch.channels_last))
         return values
 
-    @torch.no_grad()
     def _seen_scale(self, images: torch.Tensor) -> torch.Tensor:
         """Neither the type nor the declared bounds tell bytes of 0 and 1 from those up to 255."""
-        own = images.abs().amax(dim=(1, 2, 3, 4), keepdim=True)
-        if self.training and len(own):
+        own = images.detach().abs().amax(dim=(1, 2, 3, 4), keepdim=True)
+        if self.training and own.shape[0] > 0:
             self.largest.clamp_(min=own.max())
         # Until training has met one as bright, an image is its own scale.
         scale = torch.maximum(own, self.largest)
@@ -110,7 +180,26 @@ class ConvNet(nn.Module):
 def perceptron(
     weights: Floats, shape: tuple[int, ...], hidden: tuple[int, ...], n_outputs: int, dueling: bool
 ) -> nn.Sequential:
-    """The native network that has these `weights`."""
+    """Build the PyTorch twin of a native network.
+
+    Parameters
+    ----------
+    weights : ndarray
+        The native network's flat weights.
+    shape : tuple of int
+        The shape of one input.
+    hidden : tuple of int
+        The widths of the hidden layers.
+    n_outputs : int
+        The number of values for each input.
+    dueling : bool
+        Whether the native network has a dueling head.
+
+    Returns
+    -------
+    torch.nn.Sequential
+        A module in evaluation mode that gives the native network's values.
+    """
     widths = [math.prod(shape), *hidden, n_outputs + dueling]
     sizes = [
         n for inputs, outputs in itertools.pairwise(widths) for n in (inputs * outputs, outputs)
@@ -125,7 +214,7 @@ def perceptron(
         layer.bias = nn.Parameter(bias.clone())
     for parameter in linear[-1].parameters():
         parameter.data *= unit
-    return nn.Sequential(Rescale(shift.clone(), factor.clone()), *layers)
+    return nn.Sequential(Rescale(shift.clone(), factor.clone()), *layers).eval()
 
 
 def _dense(widths: list[int], dueling: bool) -> list[nn.Module]:
