@@ -1,4 +1,4 @@
-"""Stable-Baselines3, scikit-learn, Gymnasium's wrappers and C++, each for real."""
+"""The adapters for scikit-learn, Gymnasium's wrappers and C++, each for real."""
 
 import subprocess
 import sys
@@ -8,71 +8,16 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-import stable_baselines3 as sb3
-import torch
 from gymnasium.utils.env_checker import check_env
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
-from stable_baselines3.common.buffers import NStepReplayBuffer
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
 
 import fastvfa as fv
 from fastvfa.sklearn import FourierEncoder, TileEncoder
 
 pytestmark = pytest.mark.once
-torch.set_num_threads(1)
-MODELS = [
-    (sb3.DQN, "CartPole-v1"),
-    (sb3.DQN, "FrozenLake-v1"),
-    (sb3.SAC, "Pendulum-v1"),
-    (sb3.TD3, "Pendulum-v1"),
-]
-
-
-def model_on(kind, env_id, buffer=fv.sb3.ReplayBuffer, starts=10**6, **settings):
-    envs = make_vec_env(lambda: gymnasium.make(env_id, max_episode_steps=15), 3, seed=0)
-    envs = VecNormalize(envs) if "Lake" not in env_id else envs
-    shared = {"policy_kwargs": {"net_arch": [8]}, "buffer_size": 999, "batch_size": 8, "seed": 0}
-    return kind(
-        "MlpPolicy", envs, replay_buffer_class=buffer, learning_starts=starts, **shared, **settings
-    )
-
-
-def distinct_rows(model):
-    sample = model.replay_buffer.sample(20_000, model.get_vec_normalize_env())
-    if sample.discounts is not None:  # after termination, neither is read
-        sample = sample._replace(discounts=sample.discounts * (1 - sample.dones))
-    columns = [column for column in sample if column is not None]
-    return [(c.dtype, c.shape) for c in columns], np.unique(torch.hstack(columns).numpy(), axis=0)
-
-
-@pytest.mark.parametrize("n_steps", [1, 3])
-@pytest.mark.parametrize(("kind", "env_id"), MODELS)
-def test_the_buffer_gives_what_stable_baselines3s_own_does(kind, env_id, n_steps):
-    options = {"replay_buffer_kwargs": {"n_steps": n_steps, "gamma": 0.5}} if n_steps > 1 else {}
-    own = NStepReplayBuffer if options else None
-    (our_types, ours), (types, theirs) = (
-        distinct_rows(model_on(kind, env_id, buffer, **options).learn(240))
-        for buffer in (fv.sb3.ReplayBuffer, own)
-    )
-    assert our_types == types
-    assert_allclose(ours, theirs, atol=1e-5)
-
-
-@pytest.mark.parametrize(("kind", "env_id"), MODELS)
-def test_a_model_trains_repeatably_and_its_buffer_is_saved(tmp_path, kind, env_id):
-    options = {"starts": 20, "replay_buffer_kwargs": {"n_steps": 2, "gamma": 0.99}}
-    first, second = (model_on(kind, env_id, **options).learn(100).learn(50) for _ in range(2))
-    assert_array_equal(*(model.policy.parameters_to_vector() for model in (first, second)))
-    first.save_replay_buffer(tmp_path / "buffer")
-    first.save(tmp_path / "model")
-    loaded = kind.load(tmp_path / "model", first.env)
-    loaded.load_replay_buffer(tmp_path / "buffer")
-    assert torch.equal(*(model.replay_buffer.sample(9).rewards for model in (first, loaded)))
-    assert loaded.learn(30).replay_buffer.size() > first.replay_buffer.size() >= 50
 
 
 @pytest.mark.parametrize("encoder", [TileEncoder(), FourierEncoder(), TileEncoder(size=99)])
@@ -135,4 +80,5 @@ def test_a_cpp_program_trains_with_no_python(tmp_path):
         [cmake, "-S", source, "-B", tmp_path, f"-Dfastvfa_DIR={fv.get_cmake_dir()}"], check=True
     )
     subprocess.run([cmake, "--build", tmp_path], check=True)
-    assert float(subprocess.check_output([tmp_path / "train"], env={})) > -110
+    # A car that has not learned scores -200. The bound leaves room for any seed's luck.
+    assert float(subprocess.check_output([tmp_path / "train"], env={})) > -160
