@@ -1,6 +1,5 @@
 """Deep Q-learning, on the native network or on a PyTorch module."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -66,7 +65,6 @@ class DQN(OnNetwork, Agent):
     max_grad_norm = Setting[float | None]()
     averaging = Setting[int]()
     frame_stack = Setting[int]()
-    device = Setting[str]()
 
     def __init__(
         self,
@@ -95,7 +93,7 @@ class DQN(OnNetwork, Agent):
         obs_dtype: DTypeLike = np.float32,
         labels: Labels = (),
         frame_stack: int = 1,
-        device: "str | torch.device" = "cpu",
+        device: "str | torch.device | None" = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -127,7 +125,7 @@ class DQN(OnNetwork, Agent):
             "loss": one_of(loss, _core.Loss.__members__, "loss"),
             "max_grad_norm": _read_norm(max_grad_norm),
             "normalize": _core.read_flag(normalize, "normalize"),
-            "device": str(device),
+            "device": None if device is None else str(device),
         }
         options = _core.DqnOptions(
             **rule,
@@ -152,12 +150,12 @@ class DQN(OnNetwork, Agent):
     ) -> _core.QNetwork:
         shape, limit = self._input_shape, given["max_grad_norm"] or math.inf
         if given["network"] is None:
-            if given["device"] != "cpu":
+            if given["device"] not in (None, "cpu"):
                 raise ValueError(
                     f"device is {given['device']!r}, but the native network runs on the CPU; pass "
                     "a torch.nn.Module as network"
                 )
-            self._head = None
+            self._head, given["device"] = None, "cpu"
             mlp = _core.MlpOptions(given["hidden"], given["normalize"], given["dueling"], seed)
             return _core.native_q_network(source, given["n_actions"], mlp, limit)
         import_extra("torch", "torch")
@@ -165,7 +163,7 @@ class DQN(OnNetwork, Agent):
 
         module = read_module(given["network"], shape, given, seed)
         self._head = TorchHead(module, shape, given["n_actions"], given["device"], limit, seed)
-        if isinstance(given["network"], dict):
+        if not isinstance(given["network"], str):
             given["network"] = module
         return _core.python_q_network(self._head, source, given["n_actions"])
 
@@ -181,6 +179,11 @@ class DQN(OnNetwork, Agent):
     def network(self) -> "torch.nn.Module | None":
         """The module that gives the values, or None for the native network."""
         return self._head.module if self._head else None
+
+    @property
+    def device(self) -> str:
+        """Where the network runs, such as "cpu" or "cuda:0"."""
+        return str(self._head.device) if self._head else "cpu"
 
     @property
     def updates(self) -> int:
@@ -206,10 +209,19 @@ class DQN(OnNetwork, Agent):
         from fastvfa.neural.torch_modules import perceptron
 
         if self._head:
-            return copy.deepcopy(self._head.module)
+            return self._head.export()
         return perceptron(
             self.weights, self._input_shape, self.hidden, self.n_actions, self.dueling
         )
+
+    def __reduce__(self) -> Any:
+        construct, (kind, settings), state = super().__reduce__()
+        if self._head and settings["network"] != "conv":
+            from fastvfa.neural.torch_pickling import PortableModule
+
+            # The copy of the module is already where the module is now.
+            settings = settings | {"network": PortableModule(self._head.module), "device": None}
+        return construct, (kind, settings), state
 
     def _file_settings(self) -> dict[str, Any]:
         recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
