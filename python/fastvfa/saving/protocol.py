@@ -133,6 +133,8 @@ def _decode(value: Any, arrays: list[NDArray[Any]], given: State | None = None) 
                 raise ValueError(
                     f"its {name} has no PyTorch network, so takes no {', '.join(given)}"
                 )
+            if given and "network" in given:
+                settings["device"] = None  # The caller's module stays where it is, unless asked.
             built = _construct(Saveable._classes[name], settings | (given or {}))
             built._restore(_decode(state, arrays))
             return built
