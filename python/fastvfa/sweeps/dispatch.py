@@ -14,7 +14,7 @@ from fastvfa._arguments import Floats, at_least, check_settings, import_extra, i
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
-from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, curve_steps
+from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, curve_steps, portable
 from fastvfa.sweeps.result import SweepResult
 
 MOST_RUNS = 10_000_000
@@ -129,6 +129,7 @@ def _finished(
         "n_jobs": _core.read_integer(n_jobs, "n_jobs"),
         "prefer": "threads" if native else "processes",
     }
+    points = [*map(portable, points)]
     calls = (joblib.delayed(_run)(job, points[point], point, seed) for point, seed in runs)
     try:
         parallel = joblib.Parallel(**options, return_as="generator_unordered")

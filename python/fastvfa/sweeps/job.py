@@ -1,6 +1,7 @@
 """One run of a sweep, as any worker makes it."""
 
 import copy
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -78,7 +79,8 @@ class Job:
     def agent(self, env: EnvOrId, settings: dict[str, Any], seed: int) -> Agent:
         # A PyTorch module is trained in place, so no two runs may share one.
         own: Any = {
-            n: x if isinstance(x, Saveable) else copy.deepcopy(x) for n, x in settings.items()
+            n: x if isinstance(x, Saveable) else copy.deepcopy(x)
+            for n, x in portable(settings).items()
         }
         return self.agent_class.for_env(env, **own, seed=seed)
 
@@ -103,6 +105,29 @@ class Job:
             history._extend(part.returns, part.lengths, part.steps)
             size = max(round(SLICE_SECONDS * part.steps_per_second), 1)
         return history
+
+
+def portable(settings: dict[str, Any]) -> dict[str, Any]:
+    """Prepare settings for `copy.deepcopy` or for pickling.
+
+    Parameters
+    ----------
+    settings : dict
+        The settings of a run.
+
+    Returns
+    -------
+    dict
+        The settings, with each PyTorch module wrapped so that its copy shares no layer with it.
+    """
+    torch = sys.modules.get("torch")
+    if not (torch and any(isinstance(x, torch.nn.Module) for x in settings.values())):
+        return settings
+    from fastvfa.neural.torch_pickling import PortableModule
+
+    return {
+        n: PortableModule(x) if isinstance(x, torch.nn.Module) else x for n, x in settings.items()
+    }
 
 
 def curve_steps(steps: int) -> Floats:
