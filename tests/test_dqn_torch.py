@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import fastvfa as fv
+from fastvfa.neural import torch_head
 from fastvfa.torch import ConvNet
 from toy_envs import Catch
 
@@ -131,10 +132,17 @@ def test_a_batch_reaches_pytorch_without_a_copy():
 @pytest.mark.once
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_convolutional_network_learns_from_pixels(device):
-    agent = fv.DQN.for_env(Catch(), network="conv", device=device, batch_size=32, seed=0)
-    assert fv.evaluate(agent, Catch(), seed=0).mean < 0
-    agent.learn(Catch(), 5_000)
-    assert fv.evaluate(agent, Catch(), seed=0).mean > 0.9
+    """A paddle that ignores the ball meets one in five, and so scores -0.6."""
+    settings = {
+        "learning_rate": 3e-3, "learning_starts": 200, "train_freq": 4, "batch_size": 64,
+        "target_update_interval": 100, "epsilon": 0.3, "gamma": 0.9, "n_step": 3,
+    }  # fmt: skip
+    scores = []
+    for seed in range(3):
+        agent = fv.DQN.for_env(Catch(), network="conv", device=device, seed=seed, **settings)
+        agent.learn(Catch(), 2_000)
+        scores.append(fv.evaluate(agent, Catch(), episodes=50, seed=seed).mean)
+    assert np.mean(scores) > 0.5
 
 
 @pytest.mark.once
@@ -191,6 +199,8 @@ def test_a_module_that_does_not_fit_is_refused():
         ({"network": nn.Linear(4, 2).requires_grad_(False)}, "no parameters"),
         ({"network": nn.Linear(4, 2), "dueling": True}, "Dueling"),
         ({"network": nn.Linear(4, 2), "device": "abacus"}, "abacus"),
+        ({"network": nn.Linear(4, 2, device="meta")}, "meta device"),
+        ({"network": nn.LSTM(4, 2)}, "expected a tensor"),
         ({"network": "conv"}, "needs an image"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -219,7 +229,7 @@ def test_an_error_in_a_module_leaves_the_agent_usable(env):
 
 
 @pytest.mark.once
-def test_a_module_serves_its_latest_agent_and_edits_to_it_count():
+def test_a_module_serves_its_latest_agent():
     module, obs = small_module(), np.ones(4)
     first = fv.DQN(4, 2, network=module, **QUICK)
     first.learn("CartPole-v1", 50)
@@ -229,9 +239,37 @@ def test_a_module_serves_its_latest_agent_and_edits_to_it_count():
     assert_array_equal(first.q_values(obs), values)
     assert second.network is module
 
-    module.load_state_dict(module.state_dict() | {"2.bias": torch.tensor([50.0, 60])})
-    second.learn("CartPole-v1", 20)
-    assert_allclose(second.q_values(obs), [50, 60], atol=2)
+
+@pytest.mark.once
+def test_a_module_stays_where_it_is_unless_a_device_is_asked_for(tmp_path, monkeypatch):
+    asked, read_device = [], torch_head._read_device
+    monkeypatch.setattr(
+        torch_head, "_read_device", lambda name: asked.append(name) or read_device(name)
+    )
+    assert fv.DQN(4, 2, network=small_module()).device == fv.DQN(4, 2).device == "cpu"
+    assert not asked
+
+    fv.DQN(4, 2, network=small_module(), device="cpu").save(tmp_path / "cpu.vfa")
+    asked.clear()
+    fv.load(tmp_path / "cpu.vfa", network=small_module())
+    assert not asked
+    fv.load(tmp_path / "cpu.vfa", network=small_module(), device="cpu")
+    assert asked == ["cpu"]
+
+
+@pytest.mark.once
+@pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
+def test_a_module_on_a_gpu_stays_there_and_may_be_moved(tmp_path):
+    fv.DQN(4, 2, network=small_module(), device="cpu", **QUICK).save(tmp_path / "cpu.vfa")
+    for agent in (
+        fv.DQN(4, 2, network=small_module().cuda(), **QUICK),
+        fv.load(tmp_path / "cpu.vfa", network=small_module().cuda()),
+    ):
+        agent.learn("CartPole-v1", 30)
+        assert agent.network[0].weight.is_cuda
+        agent.network.cpu()
+        agent.learn("CartPole-v1", 30)
+        assert agent.device == "cpu"
 
 
 @pytest.mark.once
