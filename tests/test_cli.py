@@ -110,3 +110,9 @@ def test_an_environment_of_ones_own_is_found_in_the_working_folder(tmp_path, mon
         "max_episode_steps=9)"
     )
     assert main(["train", "own_pole:OwnPole-v0", "--steps", "50", "--episodes", "1"]) == 0
+
+
+def test_a_plot_does_not_replace_the_agent(tmp_path, capsys):
+    both = str(tmp_path / "agent.png")
+    assert main(["train", "CartPole-v1", "--steps", "9", "--out", both, "--plot", both]) == 2
+    assert "cannot write" in capsys.readouterr().err

@@ -124,3 +124,16 @@ def test_a_model_with_several_outputs_predicts_a_column_for_each(run):
     table = pd.read_csv(io.StringIO(run("predict many.vfa log.csv")[1]))
     expected = fv.load("many.vfa").predict(table)
     assert table[["value_0", "value_1"]].to_numpy() == pytest.approx(expected)
+
+
+def test_a_model_holds_the_log_only_on_request_and_is_as_private_as_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{row % 3},{row % 2},{row % 2}\n" for row in range(60))
+    (log := tmp_path / "log.csv").write_text("x,a,reward\n" + rows)
+    log.chmod(0o600)
+    command = ["fit", "log.csv", "--obs", "x", "--action", "a", "--ends", "terminated", "--out"]
+    assert main([*command, "plain.vfa"]) == main([*command, "whole.vfa", "--save-data"]) == 0
+    assert (tmp_path / "plain.vfa").stat().st_mode & 0o777 == 0o600
+    fv.load("whole.vfa").update([0], 0, 1, [1])
+    with pytest.raises(ValueError, match="data=True"):
+        fv.load("plain.vfa").update([0], 0, 1, [1])

@@ -19,7 +19,7 @@ from fastvfa.cli.options import (
     report,
 )
 from fastvfa.envs.registry import make_gymnasium
-from fastvfa.saving.atomic import check_writable
+from fastvfa.saving.atomic import check_not_an_input, check_writable
 from fastvfa.signals import signals_postponed
 
 AGENTS: dict[str, type[fv.Agent]] = {
@@ -109,6 +109,8 @@ def _learn_and_save(agent: fv.Agent, options: argparse.Namespace) -> fv.History:
 def _train(options: argparse.Namespace) -> None:
     if options.out is not None:
         check_writable(options.out)
+    for model in filter(None, (options.resume, options.out)):
+        check_not_an_input(options.plot, model, kind="agent")
     with plotting(options.plot, 1) as axes:
         agent = _agent_to_train(options)
         history = _learn_and_save(agent, options)

@@ -24,11 +24,11 @@ from fastvfa.cli.options import (
 )
 from fastvfa.cli.trust import describe_solve, describe_values
 from fastvfa.data.tables import Columns, Log, open_log
-from fastvfa.data.tables.sources import check_not_a_source
+from fastvfa.data.tables.sources import check_not_a_source, matching_files
 from fastvfa.features.compact import compact_features, usual_range
 from fastvfa.learners import defaults
 from fastvfa.progress import stages
-from fastvfa.saving.atomic import check_writable
+from fastvfa.saving.atomic import check_writable, replacing
 
 METHODS: dict[str, Any] = {
     "lstd": fv.LSTD,
@@ -134,7 +134,8 @@ def _fit(options: argparse.Namespace) -> None:
         model._settle()
         show("estimating values")
         if options.out is not None:
-            model.save(options.out, data=options.save_data)
+            with replacing(options.out, made_from=matching_files(options.table)) as scratch:
+                model.save(scratch, data=options.save_data)
         result = {
             "method": method.__name__,
             "rows": log.rows,

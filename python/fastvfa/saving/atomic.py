@@ -31,15 +31,17 @@ def check_not_an_input(
     output : path or None
         The file that will be written, if any.
     *inputs : path
-        The files that are read. Those that do not exist are left for their reader to report.
+        The files that are read, or that must otherwise be kept.
     kind : str
         What the message calls an input.
     """
     # Resolved as `replacing` will, which also takes a path such as missing/../input.
-    if output is None or not (target := Path(output).resolve()).exists():
+    if output is None:
         return
+    target = Path(output).resolve()
     for path in inputs:
-        if os.path.exists(path) and target.samefile(path):
+        both_exist = target.exists() and os.path.exists(path)
+        if target.samefile(path) if both_exist else target == Path(path).resolve():
             raise ValueError(
                 f"cannot write {os.fspath(output)}: it is {os.fspath(path)}, the {kind} being "
                 "read; write the result elsewhere"

@@ -156,6 +156,8 @@ def _decode(
                 raise ValueError(
                     f"its {name} has no PyTorch network, so takes no {', '.join(given)}"
                 )
+            if given and "network" in given:
+                settings["device"] = None  # The caller's module stays where it is, unless asked.
             built = _construct(Saveable._classes[name], settings | (given or {}), version)
             built._restore(migrate_state(version, settings, _decode(state, arrays, version)))
             return built

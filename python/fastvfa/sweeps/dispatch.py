@@ -15,7 +15,7 @@ from fastvfa.interaction.stage import Stage
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
 from fastvfa.signals import cleanup_on_termination
-from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, Run, curve_steps
+from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, Run, curve_steps, portable
 from fastvfa.sweeps.result import SweepResult
 
 MOST_RUNS = 10_000_000
@@ -145,6 +145,7 @@ def _finished(
         "initializer": str,
         "initargs": (job.token,),
     }
+    points = [*map(portable, points)]
     calls = (joblib.delayed(_run)(job, points[point], point, seed) for point, seed in runs)
     try:
         parallel = joblib.Parallel(**options, return_as="generator_unordered")

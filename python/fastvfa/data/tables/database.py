@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from fastvfa import _core
 from fastvfa._arguments import import_extra
 from fastvfa.data.tables.interrupts import restoring_interrupts
+from fastvfa.signals import cleanup_on_termination
 
 Database: TypeAlias = Any
 
@@ -16,7 +17,7 @@ Database: TypeAlias = Any
 @contextmanager
 def open_database() -> Iterator[Database]:
     duckdb = import_extra("duckdb", "tables")
-    with tempfile.TemporaryDirectory(prefix="fastvfa-") as scratch:
+    with cleanup_on_termination(), tempfile.TemporaryDirectory(prefix="fastvfa-") as scratch:
         settings = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
