@@ -218,13 +218,13 @@ class DQN(OnNetwork, Agent):
         )
 
     def __reduce__(self) -> Any:
-        construct, (kind, settings), state = super().__reduce__()
+        construct, (kind, settings, version), state = super().__reduce__()
         if self._head and settings["network"] != "conv":
             from fastvfa.neural.torch_pickling import PortableModule
 
             # The copy of the module is already where the module is now.
             settings = settings | {"network": PortableModule(self._head.module), "device": None}
-        return construct, (kind, settings), state
+        return construct, (kind, settings, version), state
 
     def _file_settings(self) -> dict[str, Any]:
         recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
