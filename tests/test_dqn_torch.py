@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import fastvfa as fv
-from fastvfa.neural import torch_head
+from fastvfa.learners.torch_head import head as torch_head
 from fastvfa.torch import ConvNet
 from toy_envs import Catch
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastvfa as fv
 import reference
-from fastvfa.neural.torch_modules import perceptron
+from fastvfa.learners.torch_head.modules import perceptron
 from streams import as_transitions, random_rows
 
 

@@ -7,7 +7,6 @@ from fastvfa import envs, wrappers
 from fastvfa._core import DivergenceError
 from fastvfa.data import Transitions
 from fastvfa.envs import FiniteMDP
-from fastvfa.estimation import ValueEstimate, estimate_value
 from fastvfa.features import (
     RBF,
     ActionInput,
@@ -27,6 +26,7 @@ from fastvfa.interaction.playing import Evaluation, collect, evaluate
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Predictor
 from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
+from fastvfa.learners.dqn import DQN
 from fastvfa.learners.forward_view import (
     LambdaReturn,
     LambdaReturnSarsa,
@@ -38,13 +38,13 @@ from fastvfa.learners.forward_view import (
 )
 from fastvfa.learners.gradient import ATD, GTD2, TDC, TDRC, EmphaticTD, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
+from fastvfa.learners.neural_td import NeuralTD
 from fastvfa.learners.pgq import PGQ
 from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include
-from fastvfa.neural.dqn import DQN
-from fastvfa.neural.neural_td import NeuralTD
+from fastvfa.offline import ValueEstimate, estimate_value
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay

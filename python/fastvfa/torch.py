@@ -4,6 +4,6 @@ from fastvfa._arguments import import_extra
 
 import_extra("torch", "torch")
 
-from fastvfa.neural.torch_modules import ConvNet, Dueling  # noqa: E402
+from fastvfa.learners.torch_head.modules import ConvNet, Dueling  # noqa: E402
 
 __all__ = ["ConvNet", "Dueling"]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import fastvfa as fv
-from fastvfa.estimation import FEWEST_EPISODES
+from fastvfa.offline import FEWEST_EPISODES
 
 ENDINGS = {
     "converged": "Converged after {} iterations",

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastvfa._arguments import import_extra
 from fastvfa.data.transitions import Transitions
-from fastvfa.interaction.spaces import flat_rows
+from fastvfa.envs.spaces import flat_rows
 
 
 def read_minari(dataset_or_id: Any) -> Transitions:

@@ -12,8 +12,8 @@ import numpy as np
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, at_least, generator_words, read_seed
 from fastvfa.data import Transitions
+from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.python_actors import python_chooser
-from fastvfa.interaction.spaces import flat_space
 from fastvfa.interaction.stage import EnvOrId, Stage
 from fastvfa.interaction.vector_playing import VectorPlayer
 

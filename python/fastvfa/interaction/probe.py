@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastvfa._arguments import Floats
+from fastvfa.envs.spaces import FlatSpace, flat_space
 from fastvfa.features import Features
 from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
 from fastvfa.features.compact import compact_tiles
 from fastvfa.interaction.playing import record
-from fastvfa.interaction.spaces import FlatSpace, flat_space
 from fastvfa.interaction.stage import Stage
 
 PROBE_STEPS = 5_000

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats
-from fastvfa.interaction.spaces import flat_rows
+from fastvfa.envs.spaces import flat_rows
 from fastvfa.interaction.stage import Stage
 
 Flags: TypeAlias = NDArray[np.bool_]

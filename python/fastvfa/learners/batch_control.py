@@ -25,7 +25,7 @@ from fastvfa.learners.least_squares import (
     read_ridge,
     read_solver,
 )
-from fastvfa.learners.policies import (
+from fastvfa.learners.target_policy import (
     MOST_SAMPLED,
     Policy,
     next_chances,

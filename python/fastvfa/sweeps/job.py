@@ -138,7 +138,7 @@ def portable(settings: dict[str, Any]) -> dict[str, Any]:
     torch = sys.modules.get("torch")
     if not (torch and any(isinstance(x, torch.nn.Module) for x in settings.values())):
         return settings
-    from fastvfa.neural.torch_pickling import PortableModule
+    from fastvfa.learners.torch_head.pickling import PortableModule
 
     return {
         n: PortableModule(x) if isinstance(x, torch.nn.Module) else x for n, x in settings.items()

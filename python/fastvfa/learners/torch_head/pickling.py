@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 import torch
 
-from fastvfa.neural.torch_copying import copy_module, has_bound_functions, run_eagerly
+from fastvfa.learners.torch_head.copying import copy_module, has_bound_functions, run_eagerly
 
 _UNPICKLABLE = pickle.PickleError, AttributeError, TypeError, RuntimeError
 

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 
 from fastvfa import _core
 from fastvfa._arguments import Shape, integers, read_dtype, read_shape
+from fastvfa.envs.spaces import flat_space
 from fastvfa.features import Features
-from fastvfa.interaction.spaces import flat_space
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners.base import Learner
 from fastvfa.saving import Setting

@@ -10,8 +10,8 @@ from fastvfa._arguments import Shape, read_seed, read_shape
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners.base import Predictor
+from fastvfa.learners.network_input import Labels, OnNetwork
 from fastvfa.learners.stepped import Stepped
-from fastvfa.neural.inputs import Labels, OnNetwork
 from fastvfa.schedules import Scheduled
 
 

@@ -23,14 +23,14 @@ from fastvfa.features import Features
 from fastvfa.interaction.stage import Stage
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
-from fastvfa.neural.inputs import Labels, OnNetwork, input_for
+from fastvfa.learners.network_input import Labels, OnNetwork, input_for
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
 if TYPE_CHECKING:
     import torch
 
-    from fastvfa.neural.torch_head import TorchHead
+    from fastvfa.learners.torch_head.head import TorchHead
 
 LEARNING_RATE = Decay(1e-3, 1e-4, 50_000)
 EPSILON = Decay(1.0, 0.01, 2_000)
@@ -157,7 +157,7 @@ class DQN(OnNetwork, Agent):
             mlp = _core.MlpOptions(given["hidden"], given["normalize"], given["dueling"], seed)
             return _core.native_q_network(source, given["n_actions"], mlp, limit)
         import_extra("torch", "torch")
-        from fastvfa.neural.torch_head import TorchHead, read_module
+        from fastvfa.learners.torch_head.head import TorchHead, read_module
 
         module = read_module(given["network"], shape, given, seed)
         self._head = TorchHead(module, shape, given["n_actions"], given["device"], limit, seed)
@@ -209,7 +209,7 @@ class DQN(OnNetwork, Agent):
     def to_torch(self) -> "torch.nn.Module":
         """A new module that maps a float32 batch of inputs to the agent's `q_values`."""
         import_extra("torch", "torch")
-        from fastvfa.neural.torch_modules import perceptron
+        from fastvfa.learners.torch_head.modules import perceptron
 
         if self._head:
             return self._head.export()
@@ -220,7 +220,7 @@ class DQN(OnNetwork, Agent):
     def __reduce__(self) -> Any:
         construct, (kind, settings, version), state = super().__reduce__()
         if self._head and settings["network"] != "conv":
-            from fastvfa.neural.torch_pickling import PortableModule
+            from fastvfa.learners.torch_head.pickling import PortableModule
 
             # The copy of the module is already where the module is now.
             settings = settings | {"network": PortableModule(self._head.module), "device": None}

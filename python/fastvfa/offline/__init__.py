@@ -1,5 +1,5 @@
 """How good a policy is, and how sure a log allows one to be."""
 
-from fastvfa.estimation.value import FEWEST_EPISODES, ValueEstimate, estimate_value
+from fastvfa.offline.value import FEWEST_EPISODES, ValueEstimate, estimate_value
 
 __all__ = ["FEWEST_EPISODES", "ValueEstimate", "estimate_value"]

@@ -11,13 +11,18 @@ import torch
 from numpy.typing import NDArray
 
 from fastvfa._arguments import Floats, instance_of
-from fastvfa.neural.torch_adam import Adam
-from fastvfa.neural.torch_checks import check_copy, check_registered, fitting_batch, named_tensors
-from fastvfa.neural.torch_copying import copy_module
-from fastvfa.neural.torch_edits import EditWatch
-from fastvfa.neural.torch_modules import ConvNet, Dueling
-from fastvfa.neural.torch_pickling import PortableModule
-from fastvfa.neural.torch_rng import RngScope
+from fastvfa.learners.torch_head.adam import Adam
+from fastvfa.learners.torch_head.checks import (
+    check_copy,
+    check_registered,
+    fitting_batch,
+    named_tensors,
+)
+from fastvfa.learners.torch_head.copying import copy_module
+from fastvfa.learners.torch_head.edits import EditWatch
+from fastvfa.learners.torch_head.modules import ConvNet, Dueling
+from fastvfa.learners.torch_head.pickling import PortableModule
+from fastvfa.learners.torch_head.rng import RngScope
 from fastvfa.saving import State
 from fastvfa.saving.protocol import unsaved_function
 

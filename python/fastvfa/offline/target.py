@@ -9,7 +9,7 @@ from fastvfa._arguments import Floats
 from fastvfa.data.transitions import Transitions, each_row, take
 from fastvfa.features import ActionInput, Features
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.policies import chances_in, next_chances, numbered, read_chances
+from fastvfa.learners.target_policy import chances_in, next_chances, numbered, read_chances
 
 
 def target_chances(

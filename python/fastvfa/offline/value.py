@@ -11,13 +11,13 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, instance_of, read_seed
 from fastvfa.data.order import require_time_order
 from fastvfa.data.transitions import Transitions, take
-from fastvfa.estimation.runs import joined_runs
-from fastvfa.estimation.target import target_chances
 from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSTDQ
-from fastvfa.learners.policies import Policy, with_next_actions
+from fastvfa.learners.target_policy import Policy, with_next_actions
+from fastvfa.offline.runs import joined_runs
+from fastvfa.offline.target import target_chances
 
 FEWEST_EPISODES = 5
 RESAMPLES = 1000

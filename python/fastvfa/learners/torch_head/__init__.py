@@ -1,0 +1,1 @@
+"""DQN on a PyTorch module. Importing any of these modules imports PyTorch."""
