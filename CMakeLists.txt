@@ -47,8 +47,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*
 # The core compiles as three units. That parses Eigen seldom, and lets a step inline across files.
 set(solver_sources ${core_sources})
 list(FILTER solver_sources INCLUDE REGEX "/cpp/src/least_squares/")
-set(replay_sources ${core_sources})
-list(FILTER replay_sources INCLUDE REGEX "/cpp/src/(replay|neural|rules)/")
+set(rule_sources ${core_sources})
+list(FILTER rule_sources INCLUDE REGEX "/cpp/src/(rules|stores)/")
 
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)
@@ -61,9 +61,9 @@ function(fastvfa_add_core level)
   target_link_libraries(fastvfa_core_${level} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>
     PUBLIC $<$<PLATFORM_ID:Linux>:-pthread>)
   set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP stepping)
+  set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP acting)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
-  set_source_files_properties(${replay_sources} PROPERTIES UNITY_GROUP replaying)
+  set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)
   # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
   target_compile_options(fastvfa_core_${level} PRIVATE $<$<CXX_COMPILER_ID:GNU>:
     --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fast_method.hpp"
+
 namespace fastvfa::bindings {
 namespace {
 
 // Looked up once, at import, and kept for the life of the process.
-py::handle numpy_real_types, numpy_asarray;
+py::handle numpy_real_types, numpy_asarray, mask_key;
 
 bool is_whole(double number) { return number == std::floor(number) && std::abs(number) < 9e18; }
 
@@ -133,6 +135,22 @@ Mask read_mask(py::handle value, int n_actions, const char* name, py::object& ow
   return as_bytes(flags);
 }
 
+py::object action_mask_in(py::handle value) {
+  if (!PyDict_Check(value.ptr())) return {};
+  return py::reinterpret_borrow<py::object>(PyDict_GetItem(value.ptr(), mask_key.ptr()));
+}
+
+py::object action_masks_in(py::handle value) {
+  if (!PyList_Check(value.ptr())) return action_mask_in(value);
+  py::list masks;
+  for (const py::handle obs : value) {
+    const py::object mask = action_mask_in(obs);
+    if (!is_given(mask)) return {};
+    masks.append(mask);
+  }
+  return masks.empty() ? py::object() : masks;
+}
+
 void require_shape(const py::array& array, const std::vector<py::ssize_t>& shape,
                    const char* name) {
   if (std::ranges::equal(shape_of(array), shape)) return;
@@ -144,7 +162,13 @@ void bind_arguments(py::module_& module) {
   numpy_real_types =
       py::make_tuple(numpy.attr("floating"), numpy.attr("integer"), numpy.attr("bool_")).release();
   numpy_asarray = py::object(numpy.attr("asarray")).release();
+  mask_key = py::str("action_mask").release();
 
+  module.def("action_masks_in", [](py::handle value) {
+    const py::object masks = action_masks_in(value);
+    return masks ? masks : py::none();
+  });
+  module.def("documented", &documented);
   module.def("read_number", &read_number);
   module.def("read_integer", &read_integer);
   module.def("read_flag", &read_flag);

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "fastvfa/errors.hpp"
-#include "fastvfa/memory.hpp"
-#include "fastvfa/transitions.hpp"
+#include "fastvfa/base/errors.hpp"
+#include "fastvfa/base/memory.hpp"
+#include "fastvfa/base/transitions.hpp"
 
 namespace fastvfa::bindings {
 
@@ -55,6 +55,13 @@ Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, con
 
 // The bytes last as long as `value` and `owner`.
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
+
+// The "action_mask" entry of a dict, as PettingZoo's observations and Gymnasium's infos have it,
+// or null.
+py::object action_mask_in(py::handle value);
+
+// The same, or for a list of such dicts, a list of their entries.
+py::object action_masks_in(py::handle value);
 
 // Aligned, and in this machine's byte order.
 inline bool is_native(const py::array& array) {

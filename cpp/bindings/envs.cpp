@@ -18,6 +18,38 @@ py::tuple to_tuple(const Outcome& outcome, int n_actions) {
                         outcome.terminated, outcome.truncated, mask);
 }
 
+// Steps each environment, or resets it if its episode has ended or `resets` is set. Returns a
+// column for each part of the outcomes, as `to_tuple` has them.
+py::tuple step_all(NativeObject& self, py::handle given, bool resets) {
+  const BusyGuard guard(self.busy);
+  const py::ssize_t size = self.list.size(), width = self.envs[0]->obs_size();
+  const ActionRange range{self.first_action, self.list.n_actions()};
+  const Array<int64_t> numbers = read_integers(given, "actions");
+  require_shape(numbers, {size}, "actions");
+  std::vector<int> actions(size, kNoAction);
+  for (py::ssize_t env = 0; env < size; ++env) {
+    if (!resets && self.envs[env]->in_episode()) {
+      actions[env] = range.index(numbers.at(env), "an action");
+    }
+  }
+  self.list.step(actions);
+  py::array_t<double> obs({size, width}), reward(size);
+  py::array_t<bool> terminated(size), truncated(size);
+  py::array_t<int8_t> masks(
+      {size, py::ssize_t{self.list.events()[0].outcome->mask ? range.count : 0}});
+  for (const Event& event : self.list.events()) {
+    const int env = event.env;
+    const Outcome* outcome = event.outcome;
+    std::ranges::copy(outcome->obs.values, obs.mutable_data(env));
+    reward.mutable_at(env) = outcome->reward;
+    terminated.mutable_at(env) = outcome->terminated;
+    truncated.mutable_at(env) = outcome->truncated;
+    if (masks.size() > 0 && outcome->mask)
+      std::copy_n(outcome->mask, range.count, masks.mutable_data(env));
+  }
+  return py::make_tuple(obs, reward, terminated, truncated, masks);
+}
+
 }  // namespace
 
 void bind_envs(py::module_& module) {
@@ -27,35 +59,49 @@ void bind_envs(py::module_& module) {
   native
       .def(py::init([](NativePtr env, int64_t time_limit, int64_t first_action) {
         env->set_time_limit(time_limit);
-        return NativeObject{std::move(env), first_action};
+        return NativeObject({std::move(env)}, first_action);
       }))
+      .def_static("together",
+                  [](const std::vector<NativeObject*>& parts) {
+                    std::vector<NativePtr> envs;
+                    for (const NativeObject* part : parts) {
+                      const NativePtr &env = part->envs[0], &first = parts[0]->envs[0];
+                      require(env->obs_size() == first->obs_size() &&
+                                  env->n_actions() == first->n_actions(),
+                              "the environments differ in their spaces");
+                      envs.push_back(env);
+                    }
+                    return NativeObject(std::move(envs), parts.at(0)->first_action);
+                  })
+      .def("step_all", &step_all)
       .def("seed",
            [](NativeObject& self, const Random::Words& generator) {
-             const Claim claim(self.busy);
-             self.env->seed(Random(generator));
+             const BusyGuard guard(self.busy);
+             self.envs[0]->seed(Random(generator));
            })
       .def("reset",
            [](NativeObject& self) {
-             const Claim claim(self.busy);
-             return to_tuple(self.env->reset(), self.env->n_actions());
+             const BusyGuard guard(self.busy);
+             return to_tuple(self.envs[0]->reset(), self.envs[0]->n_actions());
            })
       .def("step",
            [](NativeObject& self, py::handle action) {
-             const Claim claim(self.busy);
+             const BusyGuard guard(self.busy);
              const int index =
-                 ActionRange{self.first_action, self.env->n_actions()}.read(action, "action");
-             require(self.env->in_episode(), "step() needs an open episode; call reset() first");
-             return to_tuple(self.env->step(index), self.env->n_actions());
+                 ActionRange{self.first_action, self.envs[0]->n_actions()}.read(action, "action");
+             require(self.envs[0]->in_episode(),
+                     "step() needs an open episode; call reset() first");
+             return to_tuple(self.envs[0]->step(index), self.envs[0]->n_actions());
            })
       .def_property(
           "state",
           [](NativeObject& self) {
-            const Claim claim(self.busy);
-            return py::array_t<double>(self.env->state().size(), self.env->state().data());
+            const BusyGuard guard(self.busy);
+            return py::array_t<double>(self.envs[0]->state().size(), self.envs[0]->state().data());
           },
           [](NativeObject& self, py::handle state) {
-            const Claim claim(self.busy);
-            self.env->set_state(to_vector(Array<double>(read_real_array(state, "state"))));
+            const BusyGuard guard(self.busy);
+            self.envs[0]->set_state(to_vector(Array<double>(read_real_array(state, "state"))));
           });
   def_state(native);
 

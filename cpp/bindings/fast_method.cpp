@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <sstream>
 
-#include "fastvfa/errors.hpp"
+#include "fastvfa/base/errors.hpp"
 
 namespace fastvfa::bindings {
 
-Signature::Signature(const char* doc) {
-  std::istringstream text(doc);
+Signature::Signature(const char* written) {
+  std::istringstream text(written);
   std::string list, parameter;
   std::getline(std::getline(text, name_, '('), list, ')');
   bool keyword_only = false;
@@ -43,6 +43,16 @@ Arguments Signature::match(PyObject* const* values, py::ssize_t positional,
     if (!arguments[at]) fail("is missing the argument '", parameters_[at], "'");
   }
   return arguments;
+}
+
+py::object documented(py::handle method, const std::string& docstring) {
+  require(Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type), "expected a method of the extension");
+  // A method refers to its definition for as long as the process lasts.
+  auto* definition =
+      new PyMethodDef(*reinterpret_cast<PyMethodDescrObject*>(method.ptr())->d_method);
+  definition->ml_doc = (new std::string(definition->ml_doc + ("\n--\n\n" + docstring)))->c_str();
+  return py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(PyDescr_TYPE(method.ptr()), definition));
 }
 
 // Rethrowing inside a bound function lets pybind11's own translators do the work.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "fastvfa/errors.hpp"
+#include "fastvfa/base/errors.hpp"
 #include "threads.hpp"
 
 namespace fastvfa::bindings {
@@ -26,8 +26,8 @@ std::array<py::handle, kCount> first(const Arguments& arguments) {
 
 class Signature {
  public:
-  // `doc` starts as CPython's own do: "name($self, a, b=1, *, c=None)\n--\n\n".
-  explicit Signature(const char* doc);
+  // It is written as in CPython's own docstrings: "name($self, a, b=1, *, c=None)".
+  explicit Signature(const char* text);
 
   const char* name() const { return name_.c_str(); }
   Arguments match(PyObject* const* values, py::ssize_t positional, PyObject* keywords) const;
@@ -38,15 +38,18 @@ class Signature {
   py::ssize_t required_ = 0, positional_ = 0;
 };
 
+// A copy of one of these methods, with a docstring below its signature.
+py::object documented(py::handle method, const std::string& docstring);
+
 // Raises the exception being handled as its Python counterpart.
 void restore_as_python_error();
 
 // Binds `py::object Function(Self&, const Arguments&)` as `attribute`. A `Self` that can be busy
-// is claimed for the call. If it lists the method among its `detours`, its Python method
+// is marked busy for the call. If it lists the method among its `detours`, its Python method
 // `_<name>_through_overrides` is called instead.
 template <auto Function, class Bound>
-void def_fast(Bound& bound, const char* attribute, const char* doc) {
-  static const Signature signature(doc);
+void def_fast(Bound& bound, const char* attribute, const char* text) {
+  static const Signature signature(text);
   constexpr auto call = [](PyObject* object, PyObject* const* values, py::ssize_t positional,
                            PyObject* keywords) -> PyObject* {
     try {
@@ -60,7 +63,7 @@ void def_fast(Bound& bound, const char* attribute, const char* doc) {
       }
       const Arguments arguments = signature.match(values, positional, keywords);
       if constexpr (requires { self.busy; }) {
-        const Claim claim(self.busy);
+        const BusyGuard guard(self.busy);
         return Function(self, arguments).release().ptr();
       } else {
         return Function(self, arguments).release().ptr();
@@ -72,7 +75,7 @@ void def_fast(Bound& bound, const char* attribute, const char* doc) {
   };
   static PyMethodDef method{signature.name(),
                             reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(+call)),
-                            METH_FASTCALL | METH_KEYWORDS, doc};
+                            METH_FASTCALL | METH_KEYWORDS, text};
   bound.attr(attribute) = py::reinterpret_steal<py::object>(
       PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(bound.ptr()), &method));
 }

@@ -2,9 +2,9 @@
 #include <pybind11/stl.h>
 
 #include "fast_method.hpp"
+#include "fastvfa/base/parallel.hpp"
 #include "fastvfa/features/encoder.hpp"
 #include "fastvfa/features/maps.hpp"
-#include "fastvfa/parallel.hpp"
 #include "objects.hpp"
 
 namespace fastvfa::bindings {
@@ -25,7 +25,7 @@ py::array_t<T> new_rows(size_t rows, size_t width, bool single, bool zeroed) {
 template <class One, class Many>
 py::object encode(FeaturesObject& self, py::handle value, One one, Many many) {
   if (!self.reading) {
-    const Claim claim(self.reading);
+    const BusyGuard guard(self.reading);
     if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
   }
   return many(read_batch(value, self.reader.input(), "obs"));
@@ -43,8 +43,9 @@ py::object dense(FeaturesObject& self, const Arguments& arguments) {
   return encode(self, arguments[0], one, [&](const Batch& batch) {
     auto out = new_rows<double>(batch.rows.rows, map.n_features(), batch.single,
                                 map.traits().layout != Layout::dense);
-    run_released(
-        [&, data = out.mutable_data()](Pacer& pacer) { dense_rows(map, batch.rows, data, pacer); });
+    run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
+      dense_rows(map, batch.rows, data, interrupts);
+    });
     return out;
   });
 }
@@ -67,8 +68,9 @@ py::object indices(FeaturesObject& self, const Arguments& arguments) {
     require(!sparse || !batch.rows.values.data, "obs carries values, so it has no binary indices");
     const size_t width = map.traits().capacity + (sparse ? batch.rows.width : 0);
     auto out = new_rows<int32_t>(batch.rows.rows, width, batch.single, false);
-    run_released(
-        [&, data = out.mutable_data()](Pacer& pacer) { index_rows(map, batch.rows, data, pacer); });
+    run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
+      index_rows(map, batch.rows, data, interrupts);
+    });
     return out;
   });
 }
@@ -92,12 +94,8 @@ void bind_features(py::module_& module) {
       .def_property_readonly(
           "n_features", [](const FeaturesObject& self) { return self.map->n_features(); },
           "The length of the feature vector.");
-  def_fast<dense>(features, "features",
-                  "features($self, obs)\n--\n\n"
-                  "The dense feature vector of one observation, or a row for each of a batch.");
-  def_fast<indices>(features, "indices",
-                    "indices($self, obs)\n--\n\n"
-                    "The indices of the active features, as int32: (k,), or (n, k) for a batch.");
+  def_fast<dense>(features, "features", "features($self, obs)");
+  def_fast<indices>(features, "indices", "indices($self, obs)");
 
   module.def("tile_coder", [](const Array<double>& low, const Array<double>& high, Integers tiles,
                               int64_t tilings, Integers wrap, std::vector<Integers> groups,

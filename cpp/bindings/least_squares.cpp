@@ -11,72 +11,62 @@
 namespace fastvfa::bindings {
 namespace {
 
-using EstimatorPtr = std::shared_ptr<Estimator>;
-
-template <class Kind = BatchEstimator>
-Kind& estimator_of(LearnerObject& self) {
-  return dynamic_cast<Kind&>(self.learner.estimator());
-}
-
 // Calls `visit(row, features)` for each observation.
 template <class Visit>
 void for_each_encoded(LearnerObject& self, const Batch& batch, Visit visit) {
   const auto each = [&](size_t first, const FeatureRows& block) {
     for (size_t at = 0; at < block.count; ++at) visit(first + at, block.row(at));
   };
-  const Features& map = *self.learner.estimator().features();
-  run_released([&](Pacer& pacer) {
-    for_each_block(map, batch.rows, {0, batch.rows.rows}, {}, pacer, each);
+  const Features& map = *self.learner.rule().features();
+  run_released([&](InterruptCheck& interrupts) {
+    for_each_block(map, batch.rows, {0, batch.rows.rows}, {}, interrupts, each);
   });
 }
 
-py::array_t<double> doubts(LearnerObject& self, py::handle obs, bool always_rows) {
-  const Claim claim(self.busy);
+py::array_t<double> lack_of_support(LearnerObject& self, py::handle obs, bool always_rows) {
+  const BusyGuard guard(self.busy);
   const Batch batch = self.reader.read_any(obs, "obs", always_rows);
   self.settle();
   const size_t width = self.actions.count;
   require_memory(8.0 * batch.rows.rows * width, "the result", "pass fewer rows at a time");
   py::array_t<double> out(batch.single ? std::vector{width} : std::vector{batch.rows.rows, width});
   for_each_encoded(self, batch, [&, data = out.mutable_data()](size_t row, const FeatureVector& x) {
-    estimator_of(self).doubts(x, data + row * width);
+    self.rule_as<SolveReport>().lack_of_support(x, data + row * width);
   });
   return out;
 }
 
-// A row of action values for each observation. `as_policy` sinks those that it would not choose.
-py::array_t<double> preferences(LearnerObject& self, py::handle obs,
-                                const std::optional<Array<bool>>& masks, bool as_policy) {
-  const Claim claim(self.busy);
+// The action values of each observation, summed as those of a single one are. With masks, they are
+// the rule's preferences among the legal actions.
+py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
+                                      const std::optional<Array<bool>>& masks) {
+  const BusyGuard guard(self.busy);
   const Batch batch = read_batch(obs, self.learner.input(), "obs", true);
   const std::vector<py::ssize_t> shape{static_cast<py::ssize_t>(batch.rows.rows),
                                        self.actions.count};
-  if (masks) require_shape(*masks, shape, "next_mask");
+  if (masks) require_shape(*masks, shape, "mask");
   self.settle();
   py::array_t<double> out(shape);
   for_each_encoded(self, batch, [&, data = out.mutable_data()](size_t row, const FeatureVector& x) {
-    double* values = data + row * shape[1];
-    if (!as_policy) return self.learner.estimator().values(x, values);
-    const Mask legal = masks ? as_bytes(*masks) + row * shape[1] : nullptr;
-    self.learner.estimator().preferences(x, legal, false, values);
-    for (int action = 0; legal && action < shape[1]; ++action) {
-      if (!legal[action]) values[action] = -std::numeric_limits<double>::infinity();
-    }
+    if (!masks) return self.learner.rule().values(x, data + row * shape[1]);
+    const DecisionState state{x, as_bytes(*masks) + row * shape[1]};
+    self.rule_as<Preferences>().preferences({&state, 1}, false, data + row * shape[1]);
   });
   return out;
 }
 
 // The weights u for which u·x is how much a row's error moves Σ amounts·q(obs).
 py::array_t<double> influence(LearnerObject& self, py::handle obs, const Array<double>& amounts) {
-  const Claim claim(self.busy);
+  const BusyGuard guard(self.busy);
   const Batch batch = read_batch(obs, self.learner.input(), "obs", true);
   require_shape(amounts, {static_cast<py::ssize_t>(batch.rows.rows), self.actions.count},
                 "amounts");
-  Lstd& lstd = estimator_of<Lstd>(self);
-  std::vector<double> sum(lstd.n_weights());
+  Influence& lstd = self.rule_as<Influence>();
+  std::vector<double> sum(self.learner.rule().n_weights());
   for_each_encoded(self, batch, [&, data = amounts.data()](size_t row, const FeatureVector& x) {
     lstd.add_features(x, data + row * self.actions.count, sum.data());
   });
-  run_released([&](Pacer& pacer) { lstd.solve_transposed(sum, pacer); });
+  run_released([&](InterruptCheck& interrupts) { lstd.solve_transposed(sum, interrupts); });
   return to_array(std::move(sum));
 }
 
@@ -94,7 +84,7 @@ void bind_least_squares(py::module_& module) {
   module.def(
       "lstd",
       [](const FeaturesObject& features, int64_t n_actions, double lam, Ridge ridge, Solver solver,
-         bool audited, int64_t n_outputs) -> EstimatorPtr {
+         bool audited, int64_t n_outputs) {
         return lstd(features.map, n_actions, {lam, ridge, solver, audited, n_outputs});
       },
       "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "audited"_a = false,
@@ -102,36 +92,38 @@ void bind_least_squares(py::module_& module) {
   module.def("recursive_lstd", [](const FeaturesObject& features, double lam, Ridge ridge) {
     return recursive_lstd(features.map, lam, ridge);
   });
-  module.def("lspi",
-             [](const FeaturesObject& features, int64_t n_actions, const IterationOptions& options)
-                 -> EstimatorPtr { return lspi(features.map, n_actions, options); });
-  module.def("fitted_q",
-             [](const FeaturesObject& features, int64_t n_actions, const IterationOptions& options)
-                 -> EstimatorPtr { return fitted_q(features.map, n_actions, options); });
+  module.def("lspi", [](const FeaturesObject& features, int64_t n_actions,
+                        const IterationOptions& options) {
+    return lspi(features.map, n_actions, options);
+  });
+  module.def("fitted_q", [](const FeaturesObject& features, int64_t n_actions,
+                            const IterationOptions& options) {
+    return fitted_q(features.map, n_actions, options);
+  });
   module.def("replay_regression",
              [](const FeaturesObject& features, const IterationOptions& options,
-                const Random::Words& generator) -> EstimatorPtr {
+                const Random::Words& generator) {
                return replay_regression(features.map, options, Random(generator));
              });
 
   module.def("merge", [](LearnerObject& self, LearnerObject& other) {
     require(&self != &other, "other is this same learner; expected another");
-    const Claim claim(self.busy), other_claim(other.busy);
+    const BusyGuard guard(self.busy), other_guard(other.busy);
     for (const LearnerObject* each : {&self, &other})
       each->learner.require_not_lost(Lost::learning);
-    estimator_of(self).merge(estimator_of(other));
+    self.rule_as<Mergeable>().merge(other.learner.rule());
     self.learner.count_merged(other.learner.steps());
   });
   module.def("last_solve", [](LearnerObject& self) {
-    const Claim claim(self.busy);
+    const BusyGuard guard(self.busy);
     self.settle();
     const char* reasons[] = {"converged", "cycle", "max_iterations"};
-    const Stop stop = estimator_of(self).stop();
+    const Stop stop = self.rule_as<SolveReport>().stop();
     return py::make_tuple(reasons[static_cast<int>(stop.reason)], stop.iterations,
-                          to_array(estimator_of(self).unsupported()));
+                          to_array(self.rule_as<SolveReport>().unsupported()));
   });
-  module.def("doubts", &doubts);
-  module.def("preferences", &preferences);
+  module.def("lack_of_support", &lack_of_support);
+  module.def("values_one_by_one", &values_one_by_one);
   module.def("influence", &influence);
 }
 

@@ -3,33 +3,27 @@
 
 #include <pybind11/stl.h>
 
-#include "python_env.hpp"
+#include "fastvfa/agent/streams.hpp"
+#include "python_envs.hpp"
 #include "state.hpp"
 
 namespace fastvfa::bindings {
 namespace {
 
-struct LoopObject {
-  void serialize(Archive& archive) { loop.serialize(archive); }
-
-  Loop loop;
-  bool busy = false;
-};
-
-// Claims the learner only while it acts, so that a Python environment may consult it, as an
+// Marks the learner busy only while it acts, so that a Python environment may consult it, as an
 // opponent in self-play does.
-class ClaimingActor final : public Actor {
+class GuardedActor final : public Actor {
  public:
-  ClaimingActor(Actor& actor, bool& busy) : actor_(actor), busy_(busy) {}
+  GuardedActor(Actor& actor, bool& busy) : actor_(actor), busy_(busy) {}
 
-  int begin(const Observation& obs, Mask mask) override {
-    const Claim claim(busy_);
-    return actor_.begin(obs, mask);
+  int respond(const Event& event) override {
+    const BusyGuard guard(busy_);
+    return actor_.respond(event);
   }
 
-  int step(const Outcome& outcome) override {
-    const Claim claim(busy_);
-    return actor_.step(outcome);
+  void respond_to_all(std::span<const Event> events, int* actions) override {
+    const BusyGuard guard(busy_);
+    actor_.respond_to_all(events, actions);
   }
 
   int64_t episode_token() const override { return actor_.episode_token(); }
@@ -39,50 +33,37 @@ class ClaimingActor final : public Actor {
   bool& busy_;
 };
 
-// A mask as Python code takes it: a new array, or None.
-py::object to_python(Mask mask, int n_actions) {
-  return mask ? py::object(py::array(py::dtype::of<bool>(), n_actions, mask)) : py::none();
-}
-
-// Calls `policy(obs, mask)`.
-class CallableActor final : public Actor {
+// Calls `function(env, obs, mask, outcome)`. The outcome is None at the start of an episode, and
+// otherwise (reward, terminated, truncated). With `streams`, each call is inside its own stream.
+class PythonActor final : public Actor {
  public:
-  CallableActor(py::handle policy, const PythonEnv& env) : policy_(policy), env_(env) {}
+  PythonActor(py::handle function, const PythonEnvs& envs, const Actor* learner = nullptr,
+              Streams* streams = nullptr)
+      : function_(function), envs_(envs), learner_(learner), streams_(streams) {}
 
-  int begin(const Observation&, Mask mask) override {
-    return env_.actions().read(policy_(env_.observation(), to_python(mask, env_.n_actions())),
-                               "the policy's action");
+  int respond(const Event& event) override {
+    const Outcome& given = *event.outcome;
+    const py::object mask =
+        given.mask ? py::object(py::array(py::dtype::of<bool>(), envs_.n_actions(), given.mask))
+                   : py::none();
+    const py::object outcome =
+        event.starts ? py::none()
+                     : py::object(py::make_tuple(given.reward, given.terminated, given.truncated));
+    py::object action;
+    const auto call = [&] {
+      action = function_(event.env, envs_.observation(event), mask, outcome);
+    };
+    streams_ ? streams_->within(event.env, call) : call();
+    return given.ends_episode() ? kNoAction : envs_.actions().read(action, "the policy's action");
   }
+
+  int64_t episode_token() const override { return learner_ ? learner_->episode_token() : 0; }
 
  private:
-  py::handle policy_;
-  const PythonEnv& env_;
-};
-
-// Learns through the `begin` and `step` of a Python object, which stands for an agent's overrides.
-class OverridingActor final : public Actor {
- public:
-  OverridingActor(py::handle methods, const Learner& learner, const PythonEnv& env)
-      : begin_(methods.attr("begin")), step_(methods.attr("step")), learner_(learner), env_(env) {}
-
-  int begin(const Observation&, Mask mask) override {
-    return env_.actions().read(begin_(env_.observation(), to_python(mask, env_.n_actions())),
-                               "the action from begin()");
-  }
-
-  int step(const Outcome& outcome) override {
-    const py::object action = step_(env_.observation(), outcome.reward, outcome.terminated,
-                                    outcome.truncated, to_python(outcome.mask, env_.n_actions()));
-    return outcome.ends_episode() ? kNoAction
-                                  : env_.actions().read(action, "the action from step()");
-  }
-
-  int64_t episode_token() const override { return learner_.episode_token(); }
-
- private:
-  py::object begin_, step_;
-  const Learner& learner_;
-  const PythonEnv& env_;
+  py::handle function_;
+  const PythonEnvs& envs_;
+  const Actor* learner_;
+  Streams* streams_;
 };
 
 void check_size(const InputSpec& input, size_t size) {
@@ -90,69 +71,133 @@ void check_size(const InputSpec& input, size_t size) {
           input.size(), " numbers, but the environment's observation has ", size);
 }
 
-// An environment, native or Python, ready for observations of the given form.
-class Stage {
+// Native or Python environments, ready to give observations of one form.
+class Runner {
  public:
-  Stage(py::handle env, const InputSpec& input, py::object seed) {
-    if (!py::isinstance<NativeObject>(env)) {
-      python_.emplace(env, input, std::move(seed));
+  Runner(py::handle envs, const InputSpec& input) {
+    if (!py::isinstance<NativeObject>(envs)) {
+      python_ = python_envs(envs, input);
       return;
     }
-    native_ = &env.cast<NativeObject&>();
+    native_ = &envs.cast<NativeObject&>();
     require(input.kind != InputSpec::Kind::sparse,
             "the features take sparse indices, but the environment gives plain observations");
-    check_size(input, native_->env->obs_size());
+    check_size(input, native_->envs[0]->obs_size());
   }
 
-  Environment& env() { return native_ ? static_cast<Environment&>(*native_->env) : *python_; }
-  const PythonEnv& python() const { return python_.value(); }
+  VectorEnv& envs() { return native_ ? static_cast<VectorEnv&>(native_->list) : *python_; }
 
-  // Runs until the pacer is due. `learner` is the one behind the actor, if there is one.
+  const PythonEnvs& python() const {
+    require(python_ != nullptr, "a Python function needs the environment's Python interface");
+    return *python_;
+  }
+
+  // Runs until the pacer is due. `learner` is the one that the actor calls in C++, if there is one.
   void run(Loop& loop, Actor& actor, LearnerObject* learner, const Budget& budget,
            Progress& progress) {
-    require(!learner || learner->actions.count == env().n_actions(),
-            "the agent and the environment differ in their number of actions");
-    if (learner) {
-      const Claim claim(learner->busy);
-      learner->settle_log();
-    }
     bool unshared = false;
     bool& busy = learner ? learner->busy : unshared;
-    if (native_) {
-      const Claim actor_claim(busy), env_claim(native_->busy);
-      run_released([&](Pacer& pacer) { loop.run(env(), actor, budget, pacer, progress); });
-    } else {
-      ClaimingActor claiming(actor, busy);
-      Pacer pacer;
-      loop.run(env(), claiming, budget, pacer, progress);
+    if (learner) {
+      require(learner->actions.count == envs().n_actions(),
+              "the agent and the environment differ in their number of actions");
+      const BusyGuard guard(busy);
+      learner->settle_log();
     }
+    if (!native_) {
+      GuardedActor guarded(actor, busy);
+      Pacer pacer;
+      return loop.run(*python_, guarded, budget, pacer, progress);
+    }
+    const BusyGuard actor_guard(busy), env_guard(native_->busy);
+    run_released([&](Pacer& pacer) {
+      native_->envs.size() == 1 ? loop.run(*native_->envs[0], actor, budget, pacer, progress)
+                                : loop.run(native_->list, actor, budget, pacer, progress);
+    });
   }
 
  private:
   NativeObject* native_ = nullptr;
-  std::optional<PythonEnv> python_;
+  std::unique_ptr<PythonEnvs> python_;
 };
 
-// (steps, returns, lengths, ends)
-py::tuple learn(LoopObject& self, py::handle env, LearnerObject& learner, py::object seed,
-                int64_t steps, bool one_episode, py::handle overrides) {
-  const Claim claim(self.busy);
-  Progress progress;
-  Stage stage(env, learner.learner.input(), std::move(seed));
-  const Budget budget{.steps = steps, .episodes = one_episode ? 1 : kUnlimited};
-  if (overrides.is_none()) {
-    stage.run(self.loop, learner.learner, &learner, budget, progress);
-  } else {
-    OverridingActor actor(overrides, learner.learner, stage.python());
-    stage.run(self.loop, actor, nullptr, budget, progress);
-  }
-  return py::make_tuple(progress.steps, to_array(std::move(progress.returns)),
-                        to_array(std::move(progress.lengths)), to_array(std::move(progress.ends)));
+py::dict to_dict(Progress progress) {
+  const auto column = [&](int64_t Progress::Episode::* field) {
+    py::array_t<int64_t> out(std::ssize(progress.episodes));
+    std::ranges::transform(progress.episodes, out.mutable_data(), field);
+    return out;
+  };
+  return py::dict("steps"_a = progress.steps, "cut_short"_a = progress.cut_short,
+                  "returns"_a = to_array(std::move(progress.returns)),
+                  "lengths"_a = column(&Progress::Episode::length),
+                  "ends"_a = column(&Progress::Episode::end),
+                  "envs"_a = column(&Progress::Episode::env));
 }
 
-py::dict to_dict(Recorder::Columns columns) {
+// An agent's place in its environments, between calls. The agent owns it, and so outlives it.
+struct LoopObject {
+  void serialize(Archive& archive) { loop.serialize(archive); }
+
+  // `function`, unless it is None, stands for a subclass's `begin` and `step`.
+  py::dict learn(py::handle envs, LearnerObject& agent, py::handle function, const Budget& budget) {
+    const BusyGuard guard(busy);
+    Runner runner(envs, agent.learner.input());
+    if (const int size = runner.envs().size(); size > 1 && !streams) {
+      streams = std::make_unique<Streams>(agent.learner, size);
+    }
+    Actor& own = streams ? static_cast<Actor&>(*streams) : agent.learner;
+    Progress progress;
+    if (function.is_none()) {
+      runner.run(loop, own, &agent, budget, progress);
+    } else {
+      PythonActor actor(function, runner.python(), &own, streams.get());
+      runner.run(loop, actor, nullptr, budget, progress);
+    }
+    return to_dict(std::move(progress));
+  }
+
+  void catch_up(LearnerObject& agent, bool close) {
+    if (!streams) return;
+    const BusyGuard guard(busy), agent_guard(agent.busy);
+    close ? streams->close() : streams->catch_up();
+  }
+
+  Loop loop;
+  std::unique_ptr<Streams> streams;  // for several environments
+  bool busy = false;
+};
+
+// Plays `function` if there is one, or else the agent, or else random actions.
+py::dict play(py::handle envs, py::handle agent, py::handle function,
+              const Random::Words& generator, const Budget& budget, bool greedy, bool record,
+              const std::vector<int64_t>& shape) {
+  auto* learner = agent.is_none() ? nullptr : &agent.cast<LearnerObject&>();
+  const InputSpec input =
+      learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, shape};
+  require(!record || input.kind != InputSpec::Kind::sparse,
+          "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
+  Runner runner(envs, input);
+  std::unique_ptr<Actor> actor;
+  if (!function.is_none()) {
+    actor = std::make_unique<PythonActor>(function, runner.python());
+    learner = nullptr;
+  } else if (learner) {
+    actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
+  } else {
+    actor = std::make_unique<RandomActor>(runner.envs().n_actions(), Random(generator));
+  }
+
+  Recorder recorder(*actor, runner.envs().size(), runner.envs().n_actions());
+  Loop loop;
+  Progress progress;
+  while (!progress.spent(budget)) {
+    runner.run(loop, record ? recorder : *actor, learner, budget, progress);
+    check_signals();
+  }
+  if (!record) return to_dict(std::move(progress));
+  Recorder::Columns columns = recorder.take();
   return py::dict("obs"_a = to_array(std::move(columns.obs)),
                   "next_obs"_a = to_array(std::move(columns.next_obs)),
+                  "env"_a = to_array(std::move(columns.env)),
                   "action"_a = to_array(std::move(columns.action)),
                   "reward"_a = to_array(std::move(columns.reward)),
                   "terminated"_a = to_array(std::move(columns.terminated)),
@@ -160,56 +205,26 @@ py::dict to_dict(Recorder::Columns columns) {
                   "next_mask"_a = to_array(std::move(columns.next_mask)));
 }
 
-// Plays `function(obs, mask)` if there is one, or else the agent, or else random actions.
-py::dict play(py::handle env, py::handle agent, py::handle function, py::object seed,
-              const Random::Words& generator, const Budget& budget, bool greedy,
-              std::optional<std::vector<int64_t>> record_shape) {
-  auto* learner = agent.is_none() ? nullptr : &agent.cast<LearnerObject&>();
-  const InputSpec input =
-      learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, record_shape.value()};
-  require(!record_shape || input.kind != InputSpec::Kind::sparse,
-          "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
-  Stage stage(env, input, std::move(seed));
-  std::unique_ptr<Actor> actor;
-  if (!function.is_none()) {
-    actor = std::make_unique<CallableActor>(function, stage.python());
-    learner = nullptr;
-  } else if (learner) {
-    actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
-  } else {
-    actor = std::make_unique<RandomActor>(stage.env().n_actions(), Random(generator));
-  }
-
-  Recorder recorder(*actor, stage.env().n_actions());
-  Loop loop;
-  Progress progress;
-  while (!progress.spent(budget)) {
-    stage.run(loop, record_shape ? recorder : *actor, learner, budget, progress);
-    check_signals();
-  }
-  py::dict result = to_dict(recorder.take());
-  result["returns"] = to_array(std::move(progress.returns));
-  result["lengths"] = to_array(std::move(progress.lengths));
-  result["cut_short"] = progress.cut_short;
-  return result;
-}
-
 }  // namespace
 
 void bind_loop(py::module_& module) {
   py::class_<Budget>(module, "Budget")
-      .def(py::init<int64_t, int64_t, int64_t>(), "steps"_a = kUnlimited, "episodes"_a = kUnlimited,
-           "episode_length"_a = kUnlimited);
+      .def(py::init<int64_t, int64_t, int64_t, bool>(), "steps"_a = kUnlimited,
+           "episodes"_a = kUnlimited, "episode_length"_a = kUnlimited, "in_rounds"_a = false);
 
   py::classh<LoopObject> loop(module, "Loop");
-  loop.def(py::init<>()).def("learn", &learn);
+  loop.def(py::init<>())
+      .def("learn", &LoopObject::learn)
+      .def("catch_up", &LoopObject::catch_up, "agent"_a, "close"_a = false)
+      .def_property_readonly("waiting", [](const LoopObject& self) {
+        return self.streams ? self.streams->waiting() : 0;
+      });
   def_state(loop);
 
   module.def("check_observation_size", [](const LearnerObject& learner, size_t size) {
     check_size(learner.learner.input(), size);
   });
-  module.def("play", &play, "env"_a, "agent"_a, "function"_a, "seed"_a, "generator"_a, "budget"_a,
-             "greedy"_a = false, "record_shape"_a = py::none());
+  module.def("play", &play);
 }
 
 }  // namespace fastvfa::bindings

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "column.hpp"
+#include "fastvfa/agent/learner.hpp"
 #include "fastvfa/envs/native.hpp"
-#include "fastvfa/learner.hpp"
 #include "fastvfa/replay/buffer.hpp"
 #include "observations.hpp"
 #include "threads.hpp"
@@ -45,26 +45,39 @@ struct ActionRange {
 };
 
 struct LearnerObject {
-  LearnerObject(std::shared_ptr<Estimator> estimator, double gamma, const Random::Words& generator)
-      : learner(std::move(estimator), gamma, Schedule::constant(0), Random(generator)),
+  LearnerObject(RulePtr rule, double gamma, const Random::Words& generator)
+      : learner(std::move(rule), gamma, {}, Random(generator)),
         reader(learner.input()),
         next_reader(learner.input()),
-        rewards_reader({InputSpec::Kind::array, {learner.estimator().n_outputs()}}),
-        actions{0, learner.n_actions()} {}
+        rewards_reader({InputSpec::Kind::array, {learner.rule().n_outputs()}}),
+        actions{0, learner.n_actions()},
+        output_errors(dynamic_cast<OutputErrors*>(&learner.rule())) {}
 
   void serialize(Archive& archive) { learner.serialize(archive); }
 
   // Labelled observations are read by the names of the table that it learned from.
   py::object in_order(py::handle obs) const {
-    if (columns.empty() || py::isinstance<py::array>(obs))
+    if (reorder.is_none() || py::isinstance<py::array>(obs)) {
       return py::reinterpret_borrow<py::object>(obs);
-    return py::module_::import("fastvfa.data.by_name").attr("in_order")(obs, columns);
+    }
+    return reorder(obs);
+  }
+
+  Mode mode(bool greedy) const {
+    return greedy ? Mode::greedy : source == Source::own ? Mode::exploring : Mode::usual;
+  }
+
+  // The rule's optional interface, which the Python class knows that it has.
+  template <class Interface>
+  Interface& rule_as() {
+    return dynamic_cast<Interface&>(learner.rule());
   }
 
   // Does any solving that is due, where Ctrl-C can stop it.
   void settle() {
-    if (learner.estimator().settled()) return;
-    run_released([&](Pacer& pacer) { learner.estimator().settle(pacer); });
+    DeferredLearning* rule = learner.deferred();
+    if (!rule || rule->settled()) return;
+    run_released([&](InterruptCheck& interrupts) { rule->settle(interrupts); });
   }
 
   // The same before an episode, but only after a log: in a stream, a solver acts on older weights.
@@ -75,7 +88,8 @@ struct LearnerObject {
   Learner learner;
   ObservationReader reader, next_reader, rewards_reader;
   ActionRange actions;
-  std::vector<std::string> columns;  // of the table that it learned from
+  const OutputErrors* output_errors;  // null unless the rule has them
+  py::object reorder = py::none();    // puts labelled observations in the order of its columns
 
   // The methods that are passed back to Python, because they must call a subclass's overrides.
   std::vector<std::string> detours;
@@ -100,11 +114,22 @@ struct ReplayObject {
   bool busy = false;
 };
 
+// One native environment, or several that step together.
 struct NativeObject {
-  void serialize(Archive& archive) { env->serialize(archive); }
+  NativeObject(std::vector<NativePtr> given, int64_t first)
+      : envs(std::move(given)), list(pointers(envs)), first_action(first) {}
 
-  NativePtr env;
-  int64_t first_action = 0;
+  void serialize(Archive& archive) { envs[0]->serialize(archive); }
+
+  static std::vector<Environment*> pointers(const std::vector<NativePtr>& envs) {
+    std::vector<Environment*> all;
+    for (const NativePtr& env : envs) all.push_back(env.get());
+    return all;
+  }
+
+  std::vector<NativePtr> envs;
+  EnvList list;
+  int64_t first_action;
   bool busy = false;
 };
 

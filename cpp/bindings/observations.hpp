@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "arguments.hpp"
-#include "fastvfa/observation.hpp"
+#include "fastvfa/base/observation.hpp"
 
 namespace fastvfa::bindings {
 

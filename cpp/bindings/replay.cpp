@@ -137,7 +137,7 @@ void bind_replay(py::module_& module) {
       }))
       .def("__len__", [](const ReplayObject& self) { return self.buffer.size(); })
       .def("_end_episode", [](ReplayObject& self, int64_t stream) {
-        const Claim claim(self.busy);
+        const BusyGuard guard(self.busy);
         require_between(stream, 0, self.n_envs.value_or(1) - 1, "env");
         self.buffer.end_episode(stream);
       });
@@ -145,23 +145,14 @@ void bind_replay(py::module_& module) {
 
   def_fast<add<false>>(replay, "add",
                        "add($self, obs, action, reward, next_obs, terminated=False, "
-                       "truncated=False, *, next_mask=None, valid=None)\n--\n\n"
-                       "Store one step. With `n_envs`, every argument has a leading axis for them, "
-                       "and rows that are not `valid` are left out.");
+                       "truncated=False, *, next_mask=None, valid=None)");
   def_fast<add<true>>(replay, "extend",
                       "extend($self, obs, action, reward, next_obs, terminated=False, "
-                      "truncated=False, *, next_mask=None, valid=None)\n--\n\n"
-                      "Store many steps: `add`'s arguments, with a first axis for time.");
-  def_fast<sample>(replay, "_sample",
-                   "sample($self, n)\n--\n\n"
-                   "Draw `n` rows evenly, with replacement.");
-  def_fast<sample_by_priority>(
-      replay, "_sample_by_priority",
-      "sample($self, n, beta=0.4)\n--\n\n"
-      "Draw `n` rows by priority. At `beta=1` their weights undo the bias of that in full.");
+                      "truncated=False, *, next_mask=None, valid=None)");
+  def_fast<sample>(replay, "_sample", "sample($self, n)");
+  def_fast<sample_by_priority>(replay, "_sample_by_priority", "sample($self, n, beta=0.4)");
   def_fast<update_priorities>(replay, "_update_priorities",
-                              "update_priorities($self, indices, priorities)\n--\n\n"
-                              "Set the raw priorities, such as |δ|, of sampled rows.");
+                              "update_priorities($self, indices, priorities)");
 }
 
 }  // namespace fastvfa::bindings

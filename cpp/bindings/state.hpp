@@ -4,7 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "arguments.hpp"
-#include "fastvfa/archive.hpp"
+#include "fastvfa/base/archive.hpp"
 #include "threads.hpp"
 
 namespace fastvfa::bindings {
@@ -45,17 +45,17 @@ void def_state(Bound& bound) {
   bound.def(
       "_get_state",
       [](Self& self, std::optional<bool> data) {
-        const Claim claim(self.busy);
+        const BusyGuard guard(self.busy);
         Archive archive(!data   ? Keep::experience
                         : *data ? Keep::everything
                                 : Keep::nothing,
-                        Pacer(check_signals));
+                        InterruptCheck(check_signals));
         self.serialize(archive);
         return to_dict(archive);
       },
       "data"_a = true);
   bound.def("_set_state", [](Self& self, const py::dict& state) {
-    const Claim claim(self.busy);
+    const BusyGuard guard(self.busy);
     std::vector<py::object> owners;
     Archive archive = to_archive(state, owners);
     self.serialize(archive);

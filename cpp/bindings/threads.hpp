@@ -4,22 +4,22 @@
 #include <stdexcept>
 
 #include "bindings.hpp"
-#include "fastvfa/pacer.hpp"
+#include "fastvfa/base/interrupt_check.hpp"
 
 namespace fastvfa::bindings {
 
 // Marks an object busy for its lifetime. The flag is only touched with the GIL held.
-class Claim {
+class BusyGuard {
  public:
-  explicit Claim(bool& busy) : busy_(busy) {
+  explicit BusyGuard(bool& busy) : busy_(busy) {
     if (busy) [[unlikely]] {
       throw std::runtime_error(
           "this object is busy in another call; give each thread its own copy, or use a lock");
     }
     busy = true;
   }
-  Claim(const Claim&) = delete;
-  ~Claim() { busy_ = false; }
+  BusyGuard(const BusyGuard&) = delete;
+  ~BusyGuard() { busy_ = false; }
 
  private:
   bool& busy_;
@@ -33,9 +33,9 @@ inline void check_signals() {
 // Calls `work(pacer)`, which Ctrl-C can interrupt at any tick.
 template <class Work>
 void run_released(Work work) {
-  Pacer pacer(check_signals);
+  InterruptCheck interrupts(check_signals);
   const py::gil_scoped_release release;
-  work(pacer);
+  work(interrupts);
 }
 
 }  // namespace fastvfa::bindings

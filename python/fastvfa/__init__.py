@@ -24,7 +24,6 @@ from fastvfa.features.compact import features_for
 from fastvfa.interaction.history import History
 from fastvfa.interaction.playing import Evaluation, collect, evaluate
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.base import Predictor
 from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
 from fastvfa.learners.dqn import DQN
 from fastvfa.learners.forward_view import (
@@ -40,11 +39,13 @@ from fastvfa.learners.gradient import ATD, GTD2, TDC, TDRC, EmphaticTD, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
 from fastvfa.learners.neural_td import NeuralTD
 from fastvfa.learners.pgq import PGQ
+from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include
 from fastvfa.offline import ValueEstimate, estimate_value
+from fastvfa.policies import EpsilonGreedy, Softmax
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
@@ -75,6 +76,7 @@ __all__ = [
     "DenseInput",
     "DivergenceError",
     "EmphaticTD",
+    "EpsilonGreedy",
     "Evaluation",
     "ExpectedSarsa",
     "Features",
@@ -99,6 +101,7 @@ __all__ = [
     "ReplayBatch",
     "ReplayBuffer",
     "Sarsa",
+    "Softmax",
     "SparseInput",
     "SweepResult",
     "SwiftSarsa",

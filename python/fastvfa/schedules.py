@@ -8,7 +8,17 @@ from fastvfa._arguments import at_least
 from fastvfa.saving import Saveable, Setting
 
 
-class Schedule(Saveable):
+class Constant(Saveable):
+    """An object that never changes, and so equals any other with the same settings."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._settings == other._settings
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._settings.values()))
+
+
+class Schedule(Constant):
     """A value that moves from `start` to `end`. Call it with a step count to read it."""
 
     _harmonic: ClassVar[bool]
@@ -27,12 +37,6 @@ class Schedule(Saveable):
 
     def __call__(self, step: int) -> float:
         return self._native.at(at_least(step, 0, "step"))
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self._settings == other._settings
-
-    def __hash__(self) -> int:
-        return hash(tuple(self._settings.values()))
 
 
 class Anneal(Schedule):

@@ -1,6 +1,6 @@
 // The entry point of one instruction level's module.
 #include "bindings.hpp"
-#include "fastvfa/build.hpp"
+#include "fastvfa/base/build.hpp"
 
 PYBIND11_MODULE(FASTVFA_MODULE, module) {
   using namespace fastvfa::bindings;
@@ -8,11 +8,10 @@ PYBIND11_MODULE(FASTVFA_MODULE, module) {
   bind_arguments(module);
   bind_features(module);
   bind_learner(module);
-  bind_estimators(module);
+  bind_rules(module);
   bind_least_squares(module);
   bind_replay(module);
-  bind_neural(module);
+  bind_networks(module);
   bind_envs(module);
   bind_loop(module);
-  bind_vector(module);
 }

@@ -1,95 +1,77 @@
-// The one resumable loop over an actor and an environment, and the actors that do not learn.
+// The one loop, which runs any actor in one environment or several, to learn, to score or to
+// record.
 #pragma once
 
 #include <limits>
 #include <vector>
 
-#include "fastvfa/envs/environment.hpp"
-#include "fastvfa/learner.hpp"
+#include "fastvfa/agent/actors.hpp"
+#include "fastvfa/agent/learner.hpp"
 
 namespace fastvfa {
 
 inline constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
 
+// When to stop. Steps and episodes are counted over all the environments.
 struct Budget {
   int64_t steps = kUnlimited, episodes = kUnlimited;
-  int64_t episode_length = kUnlimited;  // longer episodes are truncated
+
+  // Longer episodes are truncated. With several environments, this needs `in_rounds`.
+  int64_t episode_length = kUnlimited;
+
+  // Each environment counts one episode, and then all start again. Taking the first episodes to
+  // end instead would favour the short ones.
+  bool in_rounds = false;
 };
 
-// The steps taken towards a budget, and the episodes that ended in them.
+// The steps that have been taken towards a budget, and the episodes that ended in them.
 struct Progress {
+  struct Episode {
+    int64_t env, length;
+    int64_t end;  // the count of `steps` at which it ended
+  };
+
   int64_t steps = 0;
-  int64_t cut_short = 0;  // episodes that reached the budget's length
+  int64_t cut_short = 0;  // the episodes that reached the budget's length
   std::vector<double> returns;
-  std::vector<int64_t> lengths, ends;  // `ends` counts `steps`
+  std::vector<Episode> episodes;
 
   bool spent(const Budget& budget) const {
     return steps >= budget.steps || std::ssize(returns) >= budget.episodes;
   }
 };
 
+// It sets the pace at which `Loop::run` returns.
+using Pacer = InterruptCheck;
+
 class Loop {
  public:
-  // Carries on the open episode until the budget is spent or the pacer is due.
-  // An exception abandons the episode, and so does an actor that has been in another since.
+  // Carries on the open episodes until the budget is spent or the pacer is due. An exception
+  // abandons them, and so does an actor that has been in another episode since the last run.
   void run(Environment& env, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
+  void run(VectorEnv& envs, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
 
+  // Only a single environment's episode is saved.
   void serialize(Archive& archive);
 
  private:
-  int action_ = kNoAction;
-  double return_ = 0;
-  int64_t length_ = 0, episode_token_ = 0;
-};
-
-// Plays a learner's values with a generator of its own, so the learner is left untouched.
-class FrozenActor final : public Actor {
- public:
-  FrozenActor(Learner& learner, bool greedy, const Random& random)
-      : learner_(learner), greedy_(greedy), random_(random) {}
-
-  int begin(const Observation& obs, Mask mask) override {
-    return learner_.act(obs, mask, greedy_, random_);
-  }
-
- private:
-  Learner& learner_;
-  bool greedy_;
-  Random random_;
-};
-
-class RandomActor final : public Actor {
- public:
-  RandomActor(int n_actions, const Random& random) : values_(n_actions), random_(random) {}
-  int begin(const Observation& obs, Mask mask) override;
-
- private:
-  std::vector<double> values_;
-  Random random_;
-};
-
-// Writes down the transitions of another actor.
-class Recorder final : public Actor {
- public:
-  struct Columns {
-    std::vector<double> obs, next_obs, reward;
-    std::vector<int64_t> action;
-    std::vector<uint8_t> terminated, truncated, next_mask;  // no masks if none was seen
+  struct Tally {
+    double total = 0;
+    int64_t length = 0;
+    bool counts = true;  // false once it has played its episode of the round
+    Outcome cut_short;
   };
 
-  Recorder(Actor& actor, int n_actions) : actor_(actor), n_actions_(n_actions) {}
+  template <class Envs>
+  void run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
+  void restart(int size, int64_t episodes);
+  void count(Event& event, const Budget& budget, Progress& progress);
 
-  int begin(const Observation& obs, Mask mask) override;
-  int step(const Outcome& outcome) override;
-
-  Columns take() { return std::move(columns_); }
-
- private:
-  Actor& actor_;
-  size_t n_actions_;
-  std::vector<double> obs_;
-  int action_ = kNoAction;
-  Columns columns_;
+  std::vector<int> actions_{kNoAction}, responses_;
+  std::vector<Tally> tallies_{1};
+  size_t unanswered_ = 0;  // a budget can run out before the last events of a step
+  int64_t left_in_round_ = 0, episode_token_ = 0;
+  bool interrupted_ = false;
 };
 
 }  // namespace fastvfa

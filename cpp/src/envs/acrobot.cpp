@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/trigonometry.hpp"
 #include "envs/runge_kutta.hpp"
 #include "fastvfa/envs/native.hpp"
-#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace acrobot_model {

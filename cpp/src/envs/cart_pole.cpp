@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/trigonometry.hpp"
 #include "fastvfa/envs/native.hpp"
-#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace cart_pole_model {

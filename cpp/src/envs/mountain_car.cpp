@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/trigonometry.hpp"
 #include "fastvfa/envs/native.hpp"
-#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace mountain_car_model {

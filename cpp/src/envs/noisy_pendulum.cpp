@@ -2,9 +2,9 @@
 #include <Eigen/Core>
 #include <numbers>
 
+#include "base/trigonometry.hpp"
 #include "envs/runge_kutta.hpp"
 #include "fastvfa/envs/native.hpp"
-#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace pendulum_model {

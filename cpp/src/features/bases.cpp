@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "base/trigonometry.hpp"
 #include "features/checks.hpp"
-#include "trigonometry.hpp"
 
 namespace fastvfa {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "fastvfa/parallel.hpp"
+#include "fastvfa/base/parallel.hpp"
 
 namespace fastvfa {
 namespace {
@@ -31,8 +31,9 @@ auto RowEncoder::with_block(RowRange range, Use use) {
   try {
     return use(rows_.block(range.first, range.count, converted_));
   } catch (const std::invalid_argument&) {
-    Pacer pacer;
-    for_each_row(rows_, range, pacer, [&](size_t, const Observation& obs) { map_.check(obs); });
+    InterruptCheck interrupts;
+    for_each_row(rows_, range, interrupts,
+                 [&](size_t, const Observation& obs) { map_.check(obs); });
     throw;
   }
 }
@@ -41,16 +42,16 @@ auto RowEncoder::with_block(RowRange range, Use use) {
   return with_block(range, [&](const Rows& block) { return map_.encode_rows(block, room_); });
 }
 
-void RowEncoder::check(RowRange range, Pacer& pacer) {
+void RowEncoder::check(RowRange range, InterruptCheck& interrupts) {
   const size_t step = block_rows();
-  for (size_t first = range.first; first < range.end(); first += step, pacer.tick()) {
+  for (size_t first = range.first; first < range.end(); first += step, interrupts.tick()) {
     with_block({first, std::min(step, range.end() - first)},
                [&](const Rows& block) { map_.check_rows(block); });
   }
 }
 
 void for_each_block(const Features& map, const Observations& rows, RowRange range,
-                    const Blocking& blocking, Pacer& pacer,
+                    const Blocking& blocking, InterruptCheck& interrupts,
                     const std::function<void(size_t, const FeatureRows&)>& visit) {
   const size_t step = RowEncoder(map, rows).block_rows(blocking.least_rows);
   const size_t piece_rows = step * (blocking.threaded ? kBlocksInPiece : 1);
@@ -58,7 +59,7 @@ void for_each_block(const Features& map, const Observations& rows, RowRange rang
   const size_t workers =
       blocking.threaded ? std::clamp<size_t>(pieces / kPiecesForThread, 1, thread_count()) : 1;
   std::vector<std::optional<RowEncoder>> encoders(workers);
-  for_each_piece(pieces, static_cast<int>(workers), pacer, [&](int worker, size_t piece) {
+  for_each_piece(pieces, static_cast<int>(workers), interrupts, [&](int worker, size_t piece) {
     RowEncoder& encoder =
         encoders[worker] ? *encoders[worker] : encoders[worker].emplace(map, rows);
     const size_t start = range.first + piece * piece_rows;
@@ -69,7 +70,8 @@ void for_each_block(const Features& map, const Observations& rows, RowRange rang
   });
 }
 
-void dense_rows(const Features& map, const Observations& rows, double* out, Pacer& pacer) {
+void dense_rows(const Features& map, const Observations& rows, double* out,
+                InterruptCheck& interrupts) {
   const size_t width = map.n_features();
   const auto write = [&](size_t first, const FeatureRows& block) {
     if (block.layout == Layout::dense) {
@@ -78,14 +80,15 @@ void dense_rows(const Features& map, const Observations& rows, double* out, Pace
     }
     for (size_t at = 0; at < block.count; ++at) block.row(at).add_to(out + (first + at) * width);
   };
-  for_each_block(map, rows, {0, rows.rows}, {.threaded = true}, pacer, write);
+  for_each_block(map, rows, {0, rows.rows}, {.threaded = true}, interrupts, write);
 }
 
-void index_rows(const Features& map, const Observations& rows, int32_t* out, Pacer& pacer) {
+void index_rows(const Features& map, const Observations& rows, int32_t* out,
+                InterruptCheck& interrupts) {
   const auto write = [&](size_t first, const FeatureRows& block) {
     std::copy_n(block.indices, block.entries(), out + first * block.width);
   };
-  for_each_block(map, rows, {0, rows.rows}, {.threaded = true}, pacer, write);
+  for_each_block(map, rows, {0, rows.rows}, {.threaded = true}, interrupts, write);
 }
 
 }  // namespace fastvfa

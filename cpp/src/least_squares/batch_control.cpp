@@ -2,6 +2,7 @@
 // Both bootstrap only from actions that the rows support in the next state.
 #include <set>
 #include <string_view>
+#include <tuple>
 
 #include "least_squares/iterating.hpp"
 
@@ -11,14 +12,14 @@ namespace {
 // The best supported action in each row's next state.
 class GreedyPolicy {
  public:
-  GreedyPolicy(const EncodedRows& rows, Solution& solution, Pacer& pacer)
+  GreedyPolicy(const EncodedRows& rows, Solution& solution, InterruptCheck& interrupts)
       : actions(rows.size(), kNoAction),
         values(Vector::Zero(rows.size())),
         rows_(rows),
         shape_(rows.shape()),
         allowed_(rows.size() * shape_.actions) {
-    solution.support = Support(rows, pacer);
-    for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+    solution.support = Support(rows, interrupts);
+    for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
       if (rows.discount(row) == 0) continue;
       uint8_t* allowed = &allowed_[row * shape_.actions];
       const Mask legal = rows.next_mask(row);
@@ -30,32 +31,26 @@ class GreedyPolicy {
               ? logged
               : static_cast<int>(std::max_element(allowed, allowed + shape_.actions) - allowed);
     }
-    std::vector<double> doubts(shape_.actions);
+    std::vector<double> lacks(shape_.actions);
     std::ranges::fill(solution.unsupported, 0);
-    for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
-      solution.support.doubts(rows.state(row), doubts.data());
-      for (int a = 0; a < shape_.actions; ++a) solution.unsupported[a] += doubts[a] > 0;
+    for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
+      solution.support.lack_of_support(rows.state(row), lacks.data());
+      for (int a = 0; a < shape_.actions; ++a) solution.unsupported[a] += lacks[a] > 0;
     }
     for (double& share : solution.unsupported)
       share /= static_cast<double>(std::max<int64_t>(rows.size(), 1));
   }
 
   // Returns whether an action changed. A tie to rounding changes none.
-  bool improve(const Vector& weights, Pacer& pacer) {
+  bool improve(const Vector& weights, InterruptCheck& interrupts) {
     bool changed = false;
-    for (int64_t row = 0; row < rows_.size(); ++row, pacer.tick()) {
+    for (int64_t row = 0; row < rows_.size(); ++row, interrupts.tick()) {
       if (actions[row] == kNoAction) continue;
       const Terms next = rows_.next_state(row);
       const int held = actions[row];
-      double best = next.at(held, shape_).dot(weights.data());
-      for (int a = 0; a < shape_.actions; ++a) {
-        if (a == held || !allowed_[row * shape_.actions + a]) continue;
-        const double value = next.at(a, shape_).dot(weights.data());
-        if (!(value > best + 1e-10 * std::abs(best))) continue;
-        best = value;
-        actions[row] = a;
-      }
-      values[row] = best;
+      const auto value = [&](int action) { return next.at(action, shape_).dot(weights.data()); };
+      std::tie(actions[row], values[row]) =
+          improved_action(held, shape_.actions, &allowed_[row * shape_.actions], value);
       changed |= actions[row] != held;
     }
     return changed;
@@ -90,35 +85,34 @@ class Lspi final : public Iterating {
   using Iterating::Iterating;
 
  private:
-  Solution solve(Pacer& pacer) const override {
+  Solution solve(InterruptCheck& interrupts) const override {
     Solution solution(shape_);
-    GreedyPolicy policy(*rows_, solution, pacer);
+    GreedyPolicy policy(*rows_, solution, interrupts);
     const RowProblem evaluation = problem(policy.actions);
     const double level = evaluation.scales().level();
     const Vector b = evaluation.b(level);
     Vector offsets = Vector::Zero(b.size()), best = offsets;
     double least_error = std::numeric_limits<double>::infinity();
     std::set<size_t> tried{policy.fingerprint()};
-    auto& [reason, iterations] = solution.stop;
-    reason = Stop::Reason::max_iterations;
-    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
-      evaluation.system(options_.solver, pacer)->solve(b, offsets, false, pacer);
+    solution.stop = iterate([&](int64_t earlier) {
+      evaluation.system(options_.solver, interrupts)->solve(b, offsets, false, interrupts);
       const Vector weights = offsets.array() + level;
       const Vector before = policy.values;
-      const bool changed = policy.improve(weights, pacer);
-      if (!changed || (iterations > 0 && steady(before, policy.values))) {
+      const bool changed = policy.improve(weights, interrupts);
+      std::optional<Stop::Reason> reason;
+      if (!changed || (earlier > 0 && converged(before, policy.values))) {
         reason = Stop::Reason::converged;
       } else if (!tried.insert(policy.fingerprint()).second) {
         reason = Stop::Reason::cycle;
       }
-      ++iterations;
       // Short of convergence, the last policy is no better than those before it.
       const double error = policy.squared_error(weights);
       if (reason == Stop::Reason::converged || !(error >= least_error)) {
         least_error = error;
         best = offsets;
       }
-    }
+      return reason;
+    });
     solution.weights = rows_->expanded(best).array() + level;
     return solution;
   }
@@ -129,21 +123,19 @@ class FittedQ final : public Iterating {
   using Iterating::Iterating;
 
  private:
-  Solution solve(Pacer& pacer) const override {
+  Solution solve(InterruptCheck& interrupts) const override {
     Solution solution(shape_);
-    GreedyPolicy policy(*rows_, solution, pacer);
+    GreedyPolicy policy(*rows_, solution, interrupts);
     const std::vector<int32_t> none(rows_->size(), kNoAction);
     const RowProblem regression = problem(none);
-    const std::unique_ptr<System> system = regression.system(options_.solver, pacer);
+    const std::unique_ptr<System> system = regression.system(options_.solver, interrupts);
     const double level = problem(policy.actions).scales().level();
     Vector offsets = Vector::Zero(rows_->shape().size());
 
     // No return of this many steps can lie outside [low, high]. Holding the targets there stops
     // the fit's overshoots from feeding on each other.
     double low = 0, high = 0;
-    auto& [reason, iterations] = solution.stop;
-    reason = Stop::Reason::max_iterations;
-    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
+    solution.stop = iterate([&](int64_t) {
       const Vector before = policy.values;
       double next_low = 0, next_high = 0;
       Vector b = Vector::Zero(offsets.size());
@@ -155,19 +147,17 @@ class FittedQ final : public Iterating {
       });
       low = next_low;
       high = next_high;
-      system->solve(b, offsets, false, pacer);
-      policy.improve(offsets.array() + level, pacer);
-      ++iterations;
-      if (steady(before, policy.values)) reason = Stop::Reason::converged;
-    }
+      system->solve(b, offsets, false, interrupts);
+      policy.improve(offsets.array() + level, interrupts);
+      return converged(before, policy.values);
+    });
     solution.weights = rows_->expanded(offsets).array() + level;
     return solution;
   }
 };
 
 template <class Method>
-std::shared_ptr<BatchEstimator> make(FeaturesPtr features, int64_t n_actions,
-                                     const IterationOptions& options) {
+RulePtr make(FeaturesPtr features, int64_t n_actions, const IterationOptions& options) {
   auto method = std::make_shared<Method>(std::move(features), n_actions, options);
   check_solver(Shape::of(*method), options.solver);
   return method;
@@ -175,13 +165,11 @@ std::shared_ptr<BatchEstimator> make(FeaturesPtr features, int64_t n_actions,
 
 }  // namespace
 
-std::shared_ptr<BatchEstimator> lspi(FeaturesPtr features, int64_t n_actions,
-                                     const IterationOptions& options) {
+RulePtr lspi(FeaturesPtr features, int64_t n_actions, const IterationOptions& options) {
   return make<Lspi>(std::move(features), n_actions, options);
 }
 
-std::shared_ptr<BatchEstimator> fitted_q(FeaturesPtr features, int64_t n_actions,
-                                         const IterationOptions& options) {
+RulePtr fitted_q(FeaturesPtr features, int64_t n_actions, const IterationOptions& options) {
   return make<FittedQ>(std::move(features), n_actions, options);
 }
 

@@ -27,7 +27,7 @@ class DirectSystem final : public System {
             "the episodes never end; raise ridge, or lower gamma");
   }
 
-  void solve(const Vector& b, Vector& solution, bool transposed, Pacer&) override {
+  void solve(const Vector& b, Vector& solution, bool transposed, InterruptCheck&) override {
     solution.setZero(b.size());
     if (!seen_.empty()) solution(seen_) = factors_.solve(b(seen_), transposed);
   }
@@ -184,13 +184,14 @@ void Equations::merge(const Equations& other) {
   scales_.merge(other.scales_);
 }
 
-Matrix Equations::weights(Matrix b, const std::vector<double>& levels, Pacer& pacer) const {
+Matrix Equations::weights(Matrix b, const std::vector<double>& levels,
+                          InterruptCheck& interrupts) const {
   Matrix full = a();
   const Vector row_sums = full.rowwise().sum();
   const auto solver = system(std::move(full));
   Vector solution;
-  for (int64_t k = 0; k < b.cols(); ++k, pacer.tick()) {
-    solver->solve(b.col(k) - levels[k] * row_sums, solution, false, pacer);
+  for (int64_t k = 0; k < b.cols(); ++k, interrupts.tick()) {
+    solver->solve(b.col(k) - levels[k] * row_sums, solution, false, interrupts);
     b.col(k) = solution.array() + levels[k];
   }
   return b;

@@ -34,10 +34,12 @@ class Equations {
 
   Matrix a() const;
   std::unique_ptr<System> system() const { return system(a()); }
-  Vector weights(Pacer& pacer) const { return weights(b(), {scales_.level()}, pacer); }
+  Vector weights(InterruptCheck& interrupts) const {
+    return weights(b(), {scales_.level()}, interrupts);
+  }
 
   // For a b and a level in each column.
-  Matrix weights(Matrix b, const std::vector<double>& levels, Pacer& pacer) const;
+  Matrix weights(Matrix b, const std::vector<double>& levels, InterruptCheck& interrupts) const;
 
   // The same sums, with every waiting row added in so that none can be read from them. If the
   // episode is still open, the next row may continue it.

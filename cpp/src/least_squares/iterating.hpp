@@ -6,7 +6,7 @@
 
 namespace fastvfa {
 
-class Iterating : public SolvedOnDemand<BatchEstimator> {
+class Iterating : public SolvedOnDemand {
  public:
   Iterating(FeaturesPtr features, int64_t n_actions, const IterationOptions& options)
       : SolvedOnDemand(std::move(features), n_actions), options_(options) {
@@ -16,18 +16,27 @@ class Iterating : public SolvedOnDemand<BatchEstimator> {
     clear();
   }
 
-  bool multi_step() const final { return false; }
-
  protected:
+  // Calls `iteration(number of earlier ones)` until it returns a reason to stop, or too many have
+  // run.
+  template <class Iteration>
+  Stop iterate(Iteration iteration) const {
+    for (int64_t done = 0; done < options_.max_iterations; ++done) {
+      if (const std::optional<Stop::Reason> reason = iteration(done)) return {*reason, done + 1};
+    }
+    return {Stop::Reason::max_iterations, options_.max_iterations};
+  }
+
   RowProblem problem(std::span<const int32_t> next_actions) const {
     return {*rows_,         next_actions, 0,
             options_.ridge, unit(),       std::clamp(options_.tolerance / 10, 1e-10, 1e-4)};
   }
 
-  // Whether the values have stopped moving.
-  bool steady(const Vector& before, const Vector& after) const {
-    return after.size() == 0 || (after - before).cwiseAbs().maxCoeff() <=
-                                    options_.tolerance * after.cwiseAbs().maxCoeff();
+  // The reason to stop, if the values have stopped moving.
+  std::optional<Stop::Reason> converged(const Vector& before, const Vector& after) const {
+    const bool steady = after.size() == 0 || (after - before).cwiseAbs().maxCoeff() <=
+                                                 options_.tolerance * after.cwiseAbs().maxCoeff();
+    return steady ? std::optional(Stop::Reason::converged) : std::nullopt;
   }
 
   IterationOptions options_;

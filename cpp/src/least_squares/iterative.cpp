@@ -58,9 +58,10 @@ class IterativeSystem final : public System {
     }
   }
 
-  void solve(const Vector& b, Vector& solution, bool transposed, Pacer& pacer) override {
+  void solve(const Vector& b, Vector& solution, bool transposed,
+             InterruptCheck& interrupts) override {
     const Operator balanced(shape_.size(), [&](const Vector& vector) -> Vector {
-      pacer.tick();
+      interrupts.tick();
       return balance_.cwiseProduct(times(balance_.cwiseProduct(vector), transposed));
     });
     // Eigen 5.0 takes its tolerance as absolute, so the target is given a length of 1.

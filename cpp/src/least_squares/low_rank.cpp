@@ -2,7 +2,7 @@
 
 #include <Eigen/Eigenvalues>
 
-#include "fastvfa/memory.hpp"
+#include "fastvfa/base/memory.hpp"
 
 namespace fastvfa {
 

@@ -2,7 +2,7 @@
 // (Brand 2006).
 #pragma once
 
-#include "fastvfa/archive.hpp"
+#include "fastvfa/base/archive.hpp"
 #include "least_squares/linear_algebra.hpp"
 
 namespace fastvfa {

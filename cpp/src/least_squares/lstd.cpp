@@ -6,19 +6,18 @@
 namespace fastvfa {
 namespace {
 
-class BatchLstd final : public SolvedOnDemand<Lstd> {
+class BatchLstd final : public SolvedOnDemand, public Influence {
  public:
   BatchLstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options)
       : SolvedOnDemand(std::move(features), n_actions, options.n_outputs), options_(options) {
     require_between(options.lam, 0, n_actions == 1, "lam");
     check_ridge(options.ridge);
     check_solver(shape_, options.solver);
+    traits_.multi_step = options.lam > 0;
     clear();
   }
 
-  bool multi_step() const override { return options_.lam > 0; }
-
-  bool awaits_next_row() const override { return holding_; }
+  bool awaits_next_action() const override { return holding_; }
 
   void add_features(const FeatureVector& x, const double* amounts, double* sum) const override {
     for (int action = 0; action < shape_.actions; ++action) {
@@ -30,13 +29,13 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     }
   }
 
-  void solve_transposed(std::span<double> c, Pacer& pacer) override {
+  void solve_transposed(std::span<double> c, InterruptCheck& interrupts) override {
     require(rows_ && options_.lam == 0 && c.size() == n_weights(), "this needs an audited LSTD(0)");
     auto given = Matrix::Map(c.data(), shape_.columns, shape_.features);
     const Vector target = rows_->reduced(given.transpose().reshaped());
     Vector found = Vector::Zero(target.size());
     const RowProblem stored = problem();
-    stored.system(options_.solver, pacer)->solve(target, found, true, pacer);
+    stored.system(options_.solver, interrupts)->solve(target, found, true, interrupts);
     given = rows_->expanded(found).reshaped(shape_.features, shape_.columns).transpose();
   }
 
@@ -67,7 +66,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
 
  private:
   // A row with no next action waits for the next row to show it, and is left out if none does.
-  void add(const Experience& e, bool continues) override {
+  void add(const Transition& e, bool continues) override {
     if (std::exchange(holding_, false) && continues) {
       held_.next_action = e.action;
       add_row(held_x_, &e.x, held_, held_continues_);
@@ -98,8 +97,9 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   }
 
   // Outputs share A, and differ only in b.
-  void add_rewards(const Experience& e) {
-    const auto rewards = Vector::Map(e.rewards, outputs());
+  void add_rewards(const Transition& e) {
+    if (!e.rewards) shared_reward_.setConstant(outputs(), e.reward);
+    const auto rewards = Vector::Map(e.rewards ? e.rewards : shared_reward_.data(), outputs());
     totals_ += e.rho * rewards;
     if (rows_) return void(rewards_.insert(rewards_.end(), rewards.begin(), rewards.end()));
     const double scale = equations_->trace_scale();
@@ -144,24 +144,24 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
     return {*rows_, rows_->next_actions(), options_.lam, options_.ridge, unit()};
   }
 
-  Solution solve(Pacer& pacer) const override {
+  Solution solve(InterruptCheck& interrupts) const override {
     Solution solution(shape_, outputs());
     auto columns = solution.weights.reshaped(shape_.size(), outputs());
     if (equations_) {
       Matrix b = equations_->b();
       if (n_outputs() > 0) b = Matrix::Map(rewards_.data(), outputs(), shape_.size()).transpose();
-      columns = equations_->weights(std::move(b), levels(equations_->scales()), pacer);
+      columns = equations_->weights(std::move(b), levels(equations_->scales()), interrupts);
       return solution;
     }
     const RowProblem stored = problem();
-    const auto system = stored.system(options_.solver, pacer);
+    const auto system = stored.system(options_.solver, interrupts);
     for (int k = 0; const double level : levels(stored.scales())) {
       Vector weights = Vector::Zero(rows_->shape().size());
       const double* rewards = rewards_.empty() ? nullptr : &rewards_[k];
-      system->solve(stored.b(level, rewards, outputs()), weights, false, pacer);
+      system->solve(stored.b(level, rewards, outputs()), weights, false, interrupts);
       columns.col(k++) = rows_->expanded(weights).array() + level;
     }
-    if (options_.audited) solution.support = Support(*rows_, pacer);
+    if (options_.audited) solution.support = Support(*rows_, interrupts);
     return solution;
   }
 
@@ -169,7 +169,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
   std::optional<Equations> equations_;
 
   // With outputs: Σρr, and a row of rewards for each stored row, or else of b for each weight.
-  Vector totals_;
+  Vector totals_, shared_reward_;
   std::vector<double> rewards_;
 
   FeatureBuffer held_x_;
@@ -179,7 +179,7 @@ class BatchLstd final : public SolvedOnDemand<Lstd> {
 
 }  // namespace
 
-std::shared_ptr<Lstd> lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options) {
+RulePtr lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options) {
   return std::make_shared<BatchLstd>(std::move(features), n_actions, options);
 }
 

@@ -1,7 +1,7 @@
 #include "least_squares/outer_products.hpp"
 
-#include "fastvfa/parallel.hpp"
-#include "products.hpp"
+#include "base/products.hpp"
+#include "fastvfa/base/parallel.hpp"
 
 namespace fastvfa {
 namespace {
@@ -73,7 +73,7 @@ void SparseProducts::add_to(MatrixRef a) {
   if (shares == 1) {
     add_share(a, 0, 1);
   } else {
-    Pacer untimed;
+    InterruptCheck untimed;
     for_each_piece(shares, shares, untimed,
                    [&](int, size_t share) { add_share(a, static_cast<uint32_t>(share), shares); });
   }
@@ -167,7 +167,7 @@ void DenseProducts::add_to(MatrixRef a, bool lower) const {
     }
   };
   if (strips == 1) return add_strip(0, 0);
-  Pacer untimed;
+  InterruptCheck untimed;
   for_each_piece(strips, threads_for(size_ * size_ * count_, kDenseWorkForThread), untimed,
                  add_strip);
 }

@@ -8,26 +8,24 @@
 namespace fastvfa {
 namespace {
 
-class RecursiveLstd final : public Estimator {
+class RecursiveLstd final : public Rule {
  public:
   RecursiveLstd(FeaturesPtr features, double lam, Ridge ridge)
-      : Estimator(std::move(features), 1), shape_(Shape::of(*this)), lam_(lam), ridge_(ridge) {
+      : Rule(std::move(features), 1), shape_(Shape::of(*this)), lam_(lam), ridge_(ridge) {
     require_between(lam, 0, 1, "lam");
     if (ridge) require_between(*ridge, 1e-40, kLargestNumber, "ridge");
     Equations::require_room(shape_, 5);
+    traits_.multi_step = lam > 0;
+    traits_.thread_safe_values = true;
     reset();
   }
-
-  Target target() const override { return Target::none; }
-  bool values_on_threads() const override { return true; }
-  bool multi_step() const override { return lam_ > 0; }
 
   void values(const FeatureVector& x, double* out) override {
     const Terms terms = Terms::of(x);
     *out = terms.dot(state_->weights.data()) + level() * terms.dot(state_->pull.data());
   }
 
-  double learn(const Experience& e) override {
+  double learn(const Transition& e) override {
     State& s = *state_;
     const Sample sample{Terms::of(e.x), e.discount == 0 ? Terms{} : Terms::of(*e.next_x),
                         e.reward,       e.discount,
@@ -173,7 +171,7 @@ class RecursiveLstd final : public Estimator {
 
 }  // namespace
 
-std::shared_ptr<Estimator> recursive_lstd(FeaturesPtr features, double lam, Ridge ridge) {
+RulePtr recursive_lstd(FeaturesPtr features, double lam, Ridge ridge) {
   return std::make_shared<RecursiveLstd>(std::move(features), lam, ridge);
 }
 

@@ -17,7 +17,7 @@ class ReplayRegression final : public Iterating {
   }
 
  private:
-  Solution solve(Pacer& pacer) const override {
+  Solution solve(InterruptCheck& interrupts) const override {
     const Shape shape = rows_->shape();
     const int64_t rows = rows_->size();
     const auto sample = [&](int64_t row) { return rows_->sample(row, kNoAction, shape); };
@@ -48,12 +48,10 @@ class ReplayRegression final : public Iterating {
     Random random = random_;
     Vector weights = Vector::Zero(shape.size()), gradient = weights;
     Vector errors = Vector::Zero(rows), fitted = errors;
-    auto& [reason, iterations] = solution.stop;
-    reason = Stop::Reason::max_iterations;
-    while (reason == Stop::Reason::max_iterations && iterations < options_.max_iterations) {
+    solution.stop = iterate([&](int64_t) {
       // A few rows make too short a pass to judge by.
       for (int64_t draw = 0; rows > 0 && draw < std::max<int64_t>(rows, 10000);
-           ++draw, pacer.tick()) {
+           ++draw, interrupts.tick()) {
         const int64_t row = random.below(rows);
         const Sample s = sample(row);
         const double error = s.x.dot(weights.data()) + level * s.x.count - s.reward;
@@ -66,9 +64,8 @@ class ReplayRegression final : public Iterating {
       }
       const Vector before = fitted;
       for (int64_t row = 0; row < rows; ++row) fitted[row] = sample(row).x.dot(weights.data());
-      ++iterations;
-      if (steady(before, fitted)) reason = Stop::Reason::converged;
-    }
+      return converged(before, fitted);
+    });
     solution.weights = rows_->expanded(weights).array() + level;
     return solution;
   }
@@ -78,9 +75,8 @@ class ReplayRegression final : public Iterating {
 
 }  // namespace
 
-std::shared_ptr<BatchEstimator> replay_regression(FeaturesPtr features,
-                                                  const IterationOptions& options,
-                                                  const Random& random) {
+RulePtr replay_regression(FeaturesPtr features, const IterationOptions& options,
+                          const Random& random) {
   return std::make_shared<ReplayRegression>(std::move(features), options, random);
 }
 

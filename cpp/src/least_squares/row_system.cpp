@@ -26,11 +26,11 @@ Scales RowProblem::scales() const {
   return scales;
 }
 
-std::unique_ptr<System> RowProblem::system(Solver solver, Pacer& pacer) const {
+std::unique_ptr<System> RowProblem::system(Solver solver, InterruptCheck& interrupts) const {
   const Shape shape = rows.shape();
   if (iterates(shape, solver)) return iterative_system(*this);
   Equations equations(shape, lam, ridge, unit);
-  for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+  for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
     equations.add(rows.sample(row, next_actions[row], shape));
   }
   return equations.system();

@@ -45,7 +45,7 @@ struct RowProblem {
   Scales scales() const;
 
   // It refers to this problem, which must outlive it.
-  std::unique_ptr<System> system(Solver solver, Pacer& pacer) const;
+  std::unique_ptr<System> system(Solver solver, InterruptCheck& interrupts) const;
 };
 
 // Refuses at once a choice of solver that could never work for this shape.

@@ -1,9 +1,10 @@
-// What the batch estimators share: weights that are solved for when they are next needed.
+// What the batch rules share: weights that are solved for when they are next needed.
 #pragma once
 
 #include <optional>
 
 #include "fastvfa/least_squares/least_squares.hpp"
+#include "fastvfa/rules/capabilities.hpp"
 #include "least_squares/encoded_rows.hpp"
 #include "least_squares/support.hpp"
 
@@ -29,18 +30,18 @@ struct Solution {
   Stop stop;
 };
 
-template <class Interface>
-class SolvedOnDemand : public Interface {
+class SolvedOnDemand : public Rule,
+                       public DeferredLearning,
+                       public Preferences,
+                       public Mergeable,
+                       public SolveReport {
  public:
-  Target target() const final { return Target::none; }
-
-  bool values_on_threads() const final { return true; }
-  bool prefers_by_values() const final { return !rows_; }
+  bool restricts_actions() const final { return rows_.has_value(); }
   bool settled() const final { return settled_; }
 
-  void settle(Pacer& pacer) final {
+  void settle(InterruptCheck& interrupts) final {
     if (settled_) return;
-    solution_ = checked_solution(pacer);
+    solution_ = checked_solution(interrupts);
     settled_ = true;
   }
 
@@ -49,25 +50,33 @@ class SolvedOnDemand : public Interface {
     values_under(solution_, x, out);
   }
 
-  // Solving after every step would be far too slow, so a stream acts on an earlier solution.
-  void preferences(const FeatureVector& x, Mask legal, bool streaming, double* out) final {
-    if (!streaming) settle_now();
-    if (streaming &&
-        (!acting_ || 2 * (count_ - acting_count_) >= std::max<int64_t>(acting_count_, 1000))) {
+  void values_of_rows(const Observations& rows, RowRange range, double* out,
+                      InterruptCheck& interrupts) final {
+    settle(interrupts);
+    Rule::values_of_rows(rows, range, out, interrupts);
+  }
+
+  // Solving after every step would be far too slow, so it explores by an earlier solution.
+  void preferences(std::span<const DecisionState> states, bool exploring, double* out) final {
+    const bool outgrown = 2 * (count_ - acting_count_) >= std::max<int64_t>(acting_count_, 1000);
+    if (!exploring) settle_now();
+    if (exploring && (!acting_ || outgrown)) {
       settle_now();
       acting_ = solution_;
       acting_count_ = count_;
     }
-    const Solution& used = streaming ? *acting_ : solution_;
-    values_under(used, x, out);
-    if (!rows_) return;
-    used.support.allow(Terms::of(x), legal, allowed_.data());
-    for (int action = 0; action < shape_.actions; ++action) {
-      if (!allowed_[action]) out[action] = std::numeric_limits<double>::lowest();
+    const Solution& used = exploring ? *acting_ : solution_;
+    for (const auto& [x, legal] : states) {
+      values_under(used, x, out);
+      if (rows_) used.support.allow(Terms::of(x), legal, allowed_.data());
+      for (int action = 0; rows_ && action < shape_.actions; ++action) {
+        if (!allowed_[action]) out[action] = std::numeric_limits<double>::lowest();
+      }
+      out += shape_.actions;
     }
   }
 
-  double learn(const Experience& e) final {
+  double learn(const Transition& e) final {
     settled_ = false;
     has_log_ |= e.source == Source::log;
     add(e, std::exchange(in_episode_, true));
@@ -86,12 +95,12 @@ class SolvedOnDemand : public Interface {
     settled_ = true;
   }
 
-  void merge(const BatchEstimator& other) final {
+  void merge(const Rule& other) final {
     const auto* same = dynamic_cast<const SolvedOnDemand*>(&other);
     require(same && same != this && typeid(*same) == typeid(*this) &&
                 same->shape_.features == shape_.features &&
                 same->shape_.actions == shape_.actions && same->shape_.columns == shape_.columns &&
-                same->shape_.dense == shape_.dense && same->n_outputs() == this->n_outputs() &&
+                same->shape_.dense == shape_.dense && same->n_outputs() == n_outputs() &&
                 same->rows_.has_value() == rows_.has_value(),
             "other must be another learner of the same kind");
     absorb(*same);
@@ -103,9 +112,9 @@ class SolvedOnDemand : public Interface {
   Stop stop() const final { return solution_.stop; }
   std::vector<double> unsupported() const final { return solution_.unsupported; }
 
-  void doubts(const FeatureVector& x, double* out) final {
+  void lack_of_support(const FeatureVector& x, double* out) final {
     require(rows_.has_value(), "this learner keeps no rows, so it cannot tell what they support");
-    solution_.support.doubts(Terms::of(x), out);
+    solution_.support.lack_of_support(Terms::of(x), out);
   }
 
   void get_weights(std::span<double> out) final {
@@ -128,7 +137,7 @@ class SolvedOnDemand : public Interface {
     archive.flag("has_log", has_log_);
     if (leaves_out_rows(archive)) {
       // A solution needs all the rows, so the agent's own are of no use without the log's.
-      settle(archive.pacer());
+      settle(archive.interrupts());
       EncodedRows(shape_).serialize(archive);
       archive.report(Lost::learning);
     } else if (rows_) {
@@ -147,13 +156,15 @@ class SolvedOnDemand : public Interface {
 
  protected:
   SolvedOnDemand(FeaturesPtr features, int64_t n_actions, int64_t n_outputs = 0)
-      : Interface(std::move(features), n_actions, n_outputs),
+      : Rule(std::move(features), n_actions, n_outputs),
         shape_(checked_shape()),
         solution_(shape_, outputs()),
-        allowed_(n_actions) {}
+        allowed_(n_actions) {
+    traits_.thread_safe_values = true;
+  }
 
   // By default the rows are kept.
-  virtual void add(const Experience& e, bool continues) {
+  virtual void add(const Transition& e, bool continues) {
     const Terms next = e.next_x ? Terms::of(*e.next_x) : Terms{};
     rows_->add(Terms::of(e.x), &next,
                {e.action, e.reward, e.discount, e.rho, e.next_action, e.next_mask}, continues);
@@ -162,10 +173,10 @@ class SolvedOnDemand : public Interface {
   virtual void absorb(const SolvedOnDemand& other) { rows_->merge(*other.rows_); }
 
   // A function of the rows alone, so that asking for the weights changes no later result.
-  virtual Solution solve(Pacer& pacer) const = 0;
+  virtual Solution solve(InterruptCheck& interrupts) const = 0;
 
-  int outputs() const { return std::max(this->n_outputs(), 1); }
-  bool unit() const { return this->features()->traits().unit; }
+  int outputs() const { return std::max(n_outputs(), 1); }
+  bool unit() const { return features()->traits().unit; }
 
   bool leaves_out_rows(const Archive& archive) const {
     return archive.leaves_out(has_log_) && rows_ && rows_->size() > 0;
@@ -177,19 +188,12 @@ class SolvedOnDemand : public Interface {
 
  private:
   Shape checked_shape() const {
-    require_memory(32.0 * static_cast<double>(this->n_weights()), "the weights",
-                   "use fewer features");
+    require_memory(32.0 * static_cast<double>(n_weights()), "the weights", "use fewer features");
     return Shape::of(*this);
   }
 
-  void settle_now() {
-    if (settled_) return;
-    Pacer pacer;
-    settle(pacer);
-  }
-
-  Solution checked_solution(Pacer& pacer) const {
-    Solution solution = solve(pacer);
+  Solution checked_solution(InterruptCheck& interrupts) const {
+    Solution solution = solve(interrupts);
     if (rows_) solution.support.restore_numbering(*rows_);
     if (solution.weights.allFinite()) return solution;
     throw DivergenceError(

@@ -13,9 +13,9 @@ constexpr int kEnoughRows = 10;
 
 }  // namespace
 
-Support::Support(const EncodedRows& rows, Pacer& pacer) : shape_(rows.shape()) {
+Support::Support(const EncodedRows& rows, InterruptCheck& interrupts) : shape_(rows.shape()) {
   const auto each_row = [&](auto visit) {
-    for (int64_t row = 0; row < rows.size(); ++row, pacer.tick()) {
+    for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
       visit(rows.state(row).at(rows.action(row), shape_));
     }
   };
@@ -69,7 +69,7 @@ double Support::leverage(const Terms& x) const {
   return sum;
 }
 
-double Support::doubt(const Terms& x, int enough_rows) const {
+double Support::lack(const Terms& x, int enough_rows) const {
   if (shape_.features == 0) return 1;
   if (shape_.dense) {
     const double reach = kSlack * reaches_[x.first / shape_.features], own = leverage(x);
@@ -85,9 +85,9 @@ double Support::doubt(const Terms& x, int enough_rows) const {
   return static_cast<double>(lacking) / std::max(active, 1);
 }
 
-void Support::doubts(const Terms& state, double* out) const {
+void Support::lack_of_support(const Terms& state, double* out) const {
   for (int action = 0; action < shape_.actions; ++action)
-    out[action] = doubt(state.at(action, shape_), 1);
+    out[action] = lack(state.at(action, shape_), 1);
 }
 
 void Support::allow(const Terms& state, Mask legal, uint8_t* out) const {
@@ -95,7 +95,7 @@ void Support::allow(const Terms& state, Mask legal, uint8_t* out) const {
   std::pair<double, double> least{2, 0};
   for (int action = 0; action < shape_.actions; ++action) {
     const Terms x = state.at(action, shape_);
-    const std::pair own{doubt(x, 1), overlapping ? doubt(x, kEnoughRows) : 0};
+    const std::pair own{lack(x, 1), overlapping ? lack(x, kEnoughRows) : 0};
     const bool is_legal = !legal || legal[action];
     if (is_legal && own < least) {
       least = own;

@@ -15,13 +15,13 @@ class Support {
  public:
   // With no rows, everything is in doubt.
   explicit Support(const Shape& shape) : shape_(shape) { shape_.features = 0; }
-  Support(const EncodedRows& rows, Pacer& pacer);
+  Support(const EncodedRows& rows, InterruptCheck& interrupts);
 
   // It starts in the rows' numbering of the features. After this it needs the rows no longer.
   void restore_numbering(const EncodedRows& rows);
 
   // Writes one doubt, from 0 to 1, for each action.
-  void doubts(const Terms& state, double* out) const;
+  void lack_of_support(const Terms& state, double* out) const;
 
   // Marks the legal actions that are least in doubt.
   void allow(const Terms& state, Mask legal, uint8_t* out) const;
@@ -29,7 +29,7 @@ class Support {
   void serialize(Archive& archive, const std::string& name, int most_features);
 
  private:
-  double doubt(const Terms& x, int enough_rows) const;
+  double lack(const Terms& x, int enough_rows) const;
   double leverage(const Terms& x) const;
 
   Shape shape_;

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "fastvfa/estimator.hpp"
+#include "fastvfa/rules/rule.hpp"
 #include "least_squares/linear_algebra.hpp"
 
 namespace fastvfa {
@@ -15,7 +15,7 @@ struct Shape {
   int features = 0, columns = 1, actions = 1;
   bool dense = false;
 
-  static Shape of(const Estimator& owner) {
+  static Shape of(const Rule& owner) {
     return {owner.features()->n_features(), owner.columns(), owner.n_actions(),
             owner.features()->traits().layout == Layout::dense};
   }

@@ -14,7 +14,7 @@ ReplayOptions with_int32_actions(ReplayOptions options) {
 AgentReplay::AgentReplay(ReplayOptions options, int n_actions, const Random& random)
     : buffer_(with_int32_actions(options), random), n_actions_(n_actions) {}
 
-void AgentReplay::add(const Experience& e, const std::byte* obs, const std::byte* next_obs,
+void AgentReplay::add(const Transition& e, const std::byte* obs, const std::byte* next_obs,
                       bool cut) {
   const int32_t action = e.action;
   const uint8_t terminated = !e.next_x, truncated = cut;

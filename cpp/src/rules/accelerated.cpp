@@ -2,8 +2,8 @@
 // running mean of z(x − γx′)ᵀ.
 #include "fastvfa/rules/rules.hpp"
 #include "least_squares/low_rank.hpp"
-#include "td/rule.hpp"
-#include "td/td_step.hpp"
+#include "rules/linear_rule.hpp"
+#include "rules/td_step.hpp"
 
 namespace fastvfa {
 namespace {
@@ -18,10 +18,10 @@ class Accelerated final : public LinearRule<DenseStore> {
     store_.values(view_of(as_dense(x)), out);
   }
 
-  double learn(const Experience& given) override {
+  double learn(const Transition& given) override {
     Vector difference = as_dense(given.x);
     const FeatureVector x = view_of(difference);
-    const Experience e{.x = x, .reward = given.reward, .rho = given.rho, .step = given.step};
+    const Transition e{.x = x, .reward = given.reward, .rho = given.rho, .step = given.step};
     const double decay = decay_for(e);
     store_.decay(decay);
     const TdStep step{.traced = true, .alpha = step_size(e, decay)};

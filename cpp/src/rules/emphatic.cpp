@@ -1,7 +1,7 @@
 // Emphatic TD(λ) with unit interest (Sutton, Mahmood and White 2016).
 #include "fastvfa/rules/rules.hpp"
-#include "td/rule.hpp"
-#include "td/td_step.hpp"
+#include "rules/linear_rule.hpp"
+#include "rules/td_step.hpp"
 
 namespace fastvfa {
 namespace {
@@ -9,11 +9,12 @@ namespace {
 template <class Store>
 class Emphatic final : public LinearRule<Store> {
  public:
-  using LinearRule<Store>::LinearRule;
+  Emphatic(FeaturesPtr features, const TdOptions& options)
+      : LinearRule<Store>(std::move(features), 1, options) {
+    this->traits_.multi_step = true;
+  }
 
-  bool multi_step() const override { return true; }
-
-  double learn(const Experience& e) override {
+  double learn(const Transition& e) override {
     const double follow_on = inherited_ + 1, lam = this->lam_, decay = this->decay_for(e);
     check_trace(follow_on);
     const double emphasis = lam + (1 - lam) * follow_on;
@@ -44,7 +45,7 @@ class Emphatic final : public LinearRule<Store> {
 }  // namespace
 
 RulePtr emphatic_td(FeaturesPtr features, const TdOptions& options) {
-  return on_store<Emphatic>(std::move(features), 1, options);
+  return on_store<Emphatic>(std::move(features), options);
 }
 
 }  // namespace fastvfa

@@ -4,8 +4,8 @@
 
 #include "fastvfa/rules/returns.hpp"
 #include "fastvfa/rules/rules.hpp"
-#include "rules/feature_queue.hpp"
-#include "td/rule.hpp"
+#include "features/feature_queue.hpp"
+#include "rules/linear_rule.hpp"
 
 namespace fastvfa {
 namespace {
@@ -23,14 +23,14 @@ class ForwardView final : public LinearRule<Store> {
       : LinearRule<Store>(std::move(features), n_actions, options), horizon_(horizon) {
     require(horizon == kWholeEpisode || (horizon >= 1 && horizon <= 10'000),
             "n must be between 1 and 10000, got ", horizon);
+    this->traits_.multi_step &= horizon > 1;
+    this->traits_.has_trace = false;
   }
 
-  bool multi_step() const override { return this->lam_ > 0 && horizon_ > 1; }
-
-  double learn(const Experience& e) override {
+  double learn(const Transition& e) override {
     if (states_.size() >= kMostWaitingRows || states_.bytes() >= kMostWaitingBytes) end_episode();
     this->guard_.see_reward(e.reward);
-    const bool derived = horizon_ == kWholeEpisode && this->stepper_.derived();
+    const bool derived = horizon_ == kWholeEpisode && this->step_sizer_.derived();
     if (derived && reach_so_far() < kNoReach * kNoReach) update_the_settled();
     const double pile = derived && this->n_actions() == 1 ? pile_at(e) : 1;
     const double row[kFields] = {e.reward,
@@ -69,14 +69,14 @@ class ForwardView final : public LinearRule<Store> {
     update_oldest_rows(states_.size());
   }
 
-  std::any pause() override {
+  std::any take_episode() override {
     last_step_ = 0;
     return std::pair(std::exchange(states_, {}), std::exchange(rows_, {}));
   }
 
-  void resume(std::any& paused) override {
+  void put_episode(std::any& episode) override {
     std::tie(states_, rows_) =
-        std::any_cast<std::pair<FeatureQueue, Queue<double>>>(std::move(paused));
+        std::any_cast<std::pair<FeatureQueue, Queue<double>>>(std::move(episode));
   }
 
   void reset() override {
@@ -125,7 +125,7 @@ class ForwardView final : public LinearRule<Store> {
   double reach_so_far() { return states_.size() == 0 ? 1 : field(states_.size() - 1, kReach); }
 
   // In a long episode, later rows then bootstrap from what the earlier ones taught.
-  void update_the_settled() {
+  [[gnu::noinline]] void update_the_settled() {
     size_t settled = states_.size();
     for (double reach = 1; settled > 0; --settled) {
       if ((reach *= field(settled - 1, kDiscount) * this->lam_) < kNoReach) break;
@@ -139,7 +139,7 @@ class ForwardView final : public LinearRule<Store> {
 
   // The visits to a state that share one return count as one, or the last episode would outweigh
   // the rest. The store's trace, which moves no weight here, counts them.
-  double pile_at(const Experience& e) {
+  double pile_at(const Transition& e) {
     Store& store = this->store_;
     store.decay(std::exchange(this->decay_, e.discount * this->lam_));
     const double earlier = store.products(e.x, 0).trace, norm = store.squared_norm(e.x, 0);
@@ -147,7 +147,7 @@ class ForwardView final : public LinearRule<Store> {
     return norm > 0 ? 1 + std::abs(earlier) / norm : 1;
   }
 
-  void update_oldest_rows(size_t count) {
+  [[gnu::noinline]] void update_oldest_rows(size_t count) {
     find_returns();
     try {
       for (size_t at = 0; at < count; ++at) update_oldest(returns_[at], false);
@@ -171,14 +171,14 @@ class ForwardView final : public LinearRule<Store> {
     const FeatureVector x = states_.pop();
     const double* row = rows_.pop(kFields);
     action_ = static_cast<int>(row[kAction]);
-    const Experience e{
+    const Transition e{
         .x = x, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
     const double error =
         this->guard_.checked(target - this->store_.products(x, action_).weights, e);
     last_step_ = this->step_size(e, 0, false, row[kPile]) * e.rho;
     this->store_.add_weights(x, action_, last_step_ * error);
     if (revisable) x_.assign(x);
-    this->stepper_.count_error(error, e);
+    this->step_sizer_.count_error(error, e);
     return error;
   }
 

@@ -6,7 +6,7 @@
 // h·z and κh span every weight. Carrying h·z and z·z from row to row, and keeping the shrinkage of
 // h as one factor, leaves only the active features to touch.
 #include "fastvfa/rules/rules.hpp"
-#include "td/rule.hpp"
+#include "rules/linear_rule.hpp"
 
 namespace fastvfa {
 namespace {
@@ -26,7 +26,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     h_.prefetch(x);
   }
 
-  double learn(const Experience& e) override {
+  double learn(const Transition& e) override {
     Store& w = this->store_;
     const double lam = this->lam_, decay = this->decay_for(e);
     const bool traced = lam > 0, tdc = options_.kind == GradientOptions::Kind::tdc;
@@ -35,8 +35,8 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     const double alpha = this->step_size(e, decay);
     const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
     // A derived step follows the size of the caller's features, so the pull on h must too.
-    const bool sized = this->stepper_.derived() && !this->features()->traits().unit;
-    const double unit = sized ? this->stepper_.usual_norm() / std::max(e.x.count, 1) : 1;
+    const bool sized = this->step_sizer_.derived() && !this->features()->traits().unit;
+    const double unit = sized ? this->step_sizer_.usual_norm() / std::max(e.x.count, 1) : 1;
     const double shrink = 1 - std::min(beta * options_.regularization * unit, 1.0);
 
     const auto [scaled, earlier] = h_.products(e.x, e.action);
@@ -51,7 +51,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
       w.add_weights(e.x, e.action, alpha * (tdc ? e.rho * error : hx));
     }
     if (e.discount != 0 && lam < 1) {
-      w.add_weights(*e.next_x, e.next_action, -alpha * e.discount * (1 - lam) * hz);
+      w.add_weights(*e.next_x, e.next_greedy_action, -alpha * e.discount * (1 - lam) * hz);
     }
 
     shrink_secondary(shrink);
@@ -74,13 +74,15 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     hz_ = zz_ = 0;
   }
 
-  std::any pause() override { return Paused{LinearRule<Store>::pause(), h_.take_trace(), zz_}; }
+  std::any take_episode() override {
+    return Episode{LinearRule<Store>::take_episode(), h_.take_trace(), zz_};
+  }
 
-  void resume(std::any& any) override {
-    auto& paused = std::any_cast<Paused&>(any);
-    LinearRule<Store>::resume(paused.primary);
-    hz_ = factor_ * h_.put_trace(paused.trace);
-    zz_ = paused.zz;
+  void put_episode(std::any& any) override {
+    auto& episode = std::any_cast<Episode&>(any);
+    LinearRule<Store>::put_episode(episode.primary);
+    hz_ = factor_ * h_.put_trace(episode.trace);
+    zz_ = episode.zz;
   }
 
   void reset() override {
@@ -114,7 +116,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
  private:
   static constexpr double kLeastFactor = 1e-120;
 
-  struct Paused {
+  struct Episode {
     std::any primary;
     typename Store::Trace trace;
     double zz;

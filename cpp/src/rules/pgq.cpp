@@ -2,17 +2,17 @@
 //
 // The weights give q̃ itself. With π = softmax(q̃/τ) and v = Σπq̃, that is the paper's
 // q̃ = v + τ(log π + H). An error moves the policy along τ∇log π, and every action alike for v.
-#include "fastvfa/policy.hpp"
+#include "fastvfa/base/running_magnitude.hpp"
+#include "fastvfa/policies/policy.hpp"
 #include "fastvfa/rules/rules.hpp"
-#include "fastvfa/usual_size.hpp"
-#include "rules/feature_replay.hpp"
-#include "td/rule.hpp"
+#include "replay/feature_replay.hpp"
+#include "rules/linear_rule.hpp"
 
 namespace fastvfa {
 namespace {
 
 template <class Store>
-class Pgq final : public LinearRule<Store> {
+class Pgq final : public LinearRule<Store>, public SoftmaxRule {
  public:
   Pgq(FeaturesPtr features, int64_t n_actions, const TdOptions& options, const PgqOptions& mix,
       const Random& random)
@@ -22,20 +22,21 @@ class Pgq final : public LinearRule<Store> {
         replay_(*this, mix.buffer_size, random),
         values_(n_actions),
         shares_(n_actions) {
-    require_between(temperature(), 1e-40, kLargestNumber, "temperature");
+    this->traits_.largest_reward = kLargestReplayReward;
     require_between(mix.eta, 0, 1, "eta");
     require_between(mix.batch_size, 1, 1e4, "batch_size");
   }
 
-  double temperature() const override {
-    return mix_.temperature.value_or(0.1 * usual_reward_.get());
-  }
-  double largest_reward() const override { return kLargestReplayReward; }
+  double temperature() const override { return 0.1 * reward_magnitude_.get(); }
 
-  double learn(const Experience& e) override {
+  [[gnu::noinline]] double learn(const Transition& e) override {
     Store& store = this->store_;
     if (mix_.eta > 0) replay_.add(e);
-    usual_reward_.see(e.reward);
+    reward_magnitude_.see(e.reward);
+    // Random actions that are added to a softmax are off its policy, as the replayed ones are.
+    policy_ = e.exploration->at(e.step);
+    if (e.exploration->rule_sets_temperature) policy_.temperature = temperature();
+    if (policy_.temperature > 0) policy_.epsilon = 0;
     const double decay = this->decay_for(e);
     store.decay(decay);
     const double alpha = this->step_size(e, decay, true, 2);
@@ -45,14 +46,13 @@ class Pgq final : public LinearRule<Store> {
     this->decay_ = e.discount * this->lam_;
 
     for (int64_t i = 0; mix_.eta > 0 && i < mix_.batch_size; ++i) {
-      Experience row = replay_.draw();
+      Transition row = replay_.draw();
       row.step = e.step;
       if (row.next_x) store.values(*row.next_x, values_.data());
-      const double best =
-          row.discount == 0 ? 0 : EpsilonGreedy(values_, row.next_mask, 0).greatest();
+      const double best = row.discount == 0 ? 0 : ActionValues<>(values_, row.next_mask).greatest;
       const auto norm = [&] { return 2 * store.squared_norm(row.x, row.action); };
       const double amount =
-          this->stepper_.capped(alpha, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
+          this->step_sizer_.capped(alpha, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
       for (int a = 0; a < this->n_actions(); ++a) store.add_weights(row.x, a, amount * shares_[a]);
     }
     return error;
@@ -61,13 +61,13 @@ class Pgq final : public LinearRule<Store> {
   void reset() override {
     LinearRule<Store>::reset();
     replay_.clear();
-    usual_reward_ = UsualSize();
+    reward_magnitude_ = RunningMagnitude();
   }
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
     replay_.serialize(archive);
-    usual_reward_.serialize(archive, "pgq.reward");
+    reward_magnitude_.serialize(archive, "pgq.reward");
     Archive::check(temperature() > 0, "pgq.reward");
   }
 
@@ -75,12 +75,12 @@ class Pgq final : public LinearRule<Store> {
   // Leaves the values in `values_`, and the policy in `shares_`.
   double soft_value(const FeatureVector& x, Mask mask) {
     this->store_.values(x, values_.data());
-    softmax(values_, mask, temperature(), shares_.data());
+    policy_.probabilities({values_, mask}, shares_.data());
     return std::inner_product(values_.begin(), values_.end(), shares_.begin(), 0.0);
   }
 
   // Leaves in `shares_` how much of a step each action takes.
-  double error_of(const Experience& e, double next_value) {
+  double error_of(const Transition& e, double next_value) {
     soft_value(e.x, nullptr);
     // Shared weights cannot move the actions alike, so they follow the slope of v.
     const bool shared = this->columns() < this->n_actions();
@@ -90,8 +90,9 @@ class Pgq final : public LinearRule<Store> {
   }
 
   PgqOptions mix_;
+  Policy policy_;
   FeatureReplay replay_;
-  UsualSize usual_reward_;
+  RunningMagnitude reward_magnitude_;
   std::vector<double> values_, shares_;
 };
 

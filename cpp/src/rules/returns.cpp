@@ -4,7 +4,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "fastvfa/errors.hpp"
+#include "fastvfa/base/errors.hpp"
 
 namespace fastvfa {
 namespace {

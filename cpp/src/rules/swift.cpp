@@ -6,21 +6,21 @@
 #include <numeric>
 #include <utility>
 
+#include "fastvfa/base/running_magnitude.hpp"
 #include "fastvfa/rules/rules.hpp"
-#include "fastvfa/usual_size.hpp"
-#include "rules/swift_store.hpp"
-#include "td/guard.hpp"
-#include "td/store.hpp"
+#include "rules/divergence_guard.hpp"
+#include "stores/store.hpp"
+#include "stores/swift_store.hpp"
 
 namespace fastvfa {
 namespace {
 
-class Swift final : public SwiftEstimator, SwiftFields {
+class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   using Lanes = Eigen::Array<double, SwiftStore::kLanes, 1>;
 
  public:
   Swift(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options)
-      : SwiftEstimator(std::move(features), n_actions), options_(options), store_(n_weights()) {
+      : Rule(std::move(features), n_actions), options_(options), store_(n_weights()) {
     require_between(options.lam, 0, 1, "lam");
     require_between(options.meta_step.value_or(0), 0, kLargestNumber, "meta_step");
     require_between(options.bound, 1e-100, kLargestNumber, "bound");
@@ -28,11 +28,10 @@ class Swift final : public SwiftEstimator, SwiftFields {
     require_between(options.cutoff, 0, 1, "cutoff");
     require_between(options.min_alpha, 1e-100, options.bound, "min_alpha");
     if (options.alpha) require_between(*options.alpha, options.min_alpha, kLargestNumber, "alpha");
+    traits_.target = Target::sampled;
+    traits_.multi_step = traits_.has_trace = options.lam > 0;
+    traits_.thread_safe_values = true;
   }
-
-  Target target() const override { return Target::sampled; }
-  bool values_on_threads() const override { return true; }
-  bool multi_step() const override { return options_.lam > 0; }
 
   void values(const FeatureVector& x, double* out) override {
     for (int action = 0; action < n_actions(); ++action) {
@@ -47,7 +46,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
     for_each(x, 0, [&](int32_t place, double) { store_.prefetch(place); });
   }
 
-  double learn(const Experience& e) override {
+  double learn(const Transition& e) override {
     const bool fresh = decay_ * e.rho == 0;
     decay_traces(decay_ * e.rho);
     const auto [value, overlap, rate] = gather(e);
@@ -58,7 +57,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
     visits_ = decay_ * visits_ + 1;
     weighted_visits_ = e.rho * (decay_ * weighted_visits_ + 1);
     swelling_ = std::max(swelling_, weighted_visits_ / visits_);
-    usual_error_.see(error * error);
+    squared_error_magnitude_.see(error * error);
     add_to_traces(e.rho, overlap, swelling_ * rate, shift);
     decay_ = e.discount * options_.lam;
     // Step sizes are not linear in the error, so they wait until it is final.
@@ -78,27 +77,27 @@ class Swift final : public SwiftEstimator, SwiftFields {
     decay_traces(0);
   }
 
-  std::any pause() override {
-    Paused paused{{}, decay_, scale_};
-    paused.traces.reserve(store_.size());
+  std::any take_episode() override {
+    Episode episode{{}, decay_, scale_};
+    episode.traces.reserve(store_.size());
     for (int slot = 0; slot < store_.size(); ++slot) {
-      auto& [place, numbers] = paused.traces.emplace_back();
+      auto& [place, numbers] = episode.traces.emplace_back();
       place = store_.place(slot);
       for (int field = kOldH; field < kFields; ++field)
         numbers[field - kOldH] = store_.entry(slot)[field];
     }
     end_episode();
-    return paused;
+    return episode;
   }
 
-  void resume(std::any& any) override {
-    const auto& paused = std::any_cast<Paused&>(any);
-    for (const auto& [place, numbers] : paused.traces) {
+  void put_episode(std::any& any) override {
+    const auto& episode = std::any_cast<Episode&>(any);
+    for (const auto& [place, numbers] : episode.traces) {
       const auto entry = store_.entry(store_.slot_of(place, first_alpha_));
       for (int field = kOldH; field < kFields; ++field) entry[field] = numbers[field - kOldH];
     }
-    decay_ = paused.decay;
-    scale_ = paused.scale;
+    decay_ = episode.decay;
+    scale_ = episode.scale;
     fading_.resize(store_.blocks().size());
     std::iota(fading_.begin(), fading_.end(), 0);
   }
@@ -107,7 +106,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
     end_episode();
     if (first_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
     guard_ = {};
-    usual_error_ = UsualSize();
+    squared_error_magnitude_ = RunningMagnitude();
     first_alpha_ = 0;
     unit_ = swelling_ = 1;
   }
@@ -140,7 +139,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
     archive.scalar("swift.visits", visits_);
     archive.scalar("swift.weighted_visits", weighted_visits_);
     archive.scalar("swift.swelling", swelling_);
-    usual_error_.serialize(archive, "swift.error");
+    squared_error_magnitude_.serialize(archive, "swift.error");
     archive.growing("swift.fading", fading_);
     Archive::check(
         scale_ > 0 && std::ranges::is_sorted(fading_) &&
@@ -157,7 +156,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
     double x, h_change;
   };
 
-  struct Paused {
+  struct Episode {
     std::vector<std::pair<int32_t, std::array<double, kFields - kOldH>>> traces;
     double decay, scale;
   };
@@ -198,7 +197,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
   }
 
   // Lists the weights that the row touches, each once.
-  Sums gather(const Experience& e) {
+  Sums gather(const Transition& e) {
     if (first_alpha_ == 0) choose_first_alpha(e);
     active_.clear();
     for_each(e.x, e.action, [&](int32_t place, double x) {
@@ -222,7 +221,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
   }
 
   // From the first row that has any features.
-  void choose_first_alpha(const Experience& e) {
+  void choose_first_alpha(const Transition& e) {
     double norm = 0, active = 0;
     for_each(e.x, e.action, [&](int32_t, double x) {
       norm += x * x;
@@ -259,7 +258,8 @@ class Swift final : public SwiftEstimator, SwiftFields {
   // The weights move by `amount`·z, and the step sizes by the TD error.
   template <bool kNewRow>
   void step(double amount, double error) {
-    const double meta_step = options_.meta_step.value_or(kMetaStep / usual_error_.get());
+    const double meta_step =
+        options_.meta_step.value_or(kMetaStep / squared_error_magnitude_.get());
     const double limit = options_.meta_step ? kLargestNumber : kLargestExponent;
     const double along = amount * scale_, meta = meta_step / unit_ * error * scale_;
     const double next_scale = scale_ * decay_, least = options_.min_alpha / unit_,
@@ -283,11 +283,11 @@ class Swift final : public SwiftEstimator, SwiftFields {
 
   SwiftOptions options_;
   SwiftStore store_;
-  Guard guard_;
+  DivergenceGuard guard_;
   double decay_ = 0, scale_ = 1, first_alpha_ = 0, owed_error_ = 0;
   double unit_ = 1;  // the usual x² of an active feature
   double visits_ = 0, weighted_visits_ = 0, swelling_ = 1;
-  UsualSize usual_error_;
+  RunningMagnitude squared_error_magnitude_;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
   std::vector<Active> active_;
   std::vector<size_t> listed_at_;  // where each slot was last put in `active_`
@@ -295,8 +295,7 @@ class Swift final : public SwiftEstimator, SwiftFields {
 
 }  // namespace
 
-std::shared_ptr<SwiftEstimator> swift_td(FeaturesPtr features, int64_t n_actions,
-                                         const SwiftOptions& options) {
+RulePtr swift_td(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options) {
   return std::make_shared<Swift>(std::move(features), n_actions, options);
 }
 

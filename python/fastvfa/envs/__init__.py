@@ -5,6 +5,7 @@ from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
 from fastvfa.envs.registry import make
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
+from fastvfa.envs.vector import make_vec
 
 __all__ = [
     "Acrobot",
@@ -17,6 +18,7 @@ __all__ = [
     "boyan_chain",
     "chain_walk",
     "make",
+    "make_vec",
     "random_walk",
     "uniform",
 ]

@@ -73,3 +73,11 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
 
     def _restore(self, state: State) -> None:
         self._native._set_state(state)
+
+
+def runs_in_core(env: Any, base: Any) -> bool:
+    """Whether `env` is of this native class, with no `step` or `reset` of its own in Python."""
+    return isinstance(env, base) and all(
+        getattr(type(env), name) is getattr(base, name) and name not in vars(env)
+        for name in ("step", "reset")
+    )

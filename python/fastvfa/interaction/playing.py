@@ -4,21 +4,21 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
+from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, at_least, generator_words, read_seed
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
-from fastvfa.interaction.python_actors import python_chooser
-from fastvfa.interaction.stage import EnvOrId, Stage
-from fastvfa.interaction.vector_playing import VectorPlayer
+from fastvfa.interaction.python_actors import playing_actor
+from fastvfa.interaction.session import EnvOrId, EnvSession
 
-if TYPE_CHECKING:
-    from fastvfa.learners.agent import Agent
+#: An agent, or a function from an observation to an action.
+Policy: TypeAlias = _core.Learner | Callable[[Any], Any]
 
 # A greedy policy can walk in circles for ever where no time limit stops it.
 LONGEST_UNLIMITED_EPISODE = 10_000
@@ -36,7 +36,7 @@ class Evaluation:
 
 
 def evaluate(
-    agent: "Agent",
+    agent: Policy,
     env_or_id: EnvOrId,
     *,
     episodes: int = 100,
@@ -48,8 +48,10 @@ def evaluate(
     Episodes stop after `max_steps`: by default the environment's time limit or 10,000, whichever
     is larger.
     """
-    if not _is_agent(agent):
-        raise TypeError(f"agent must be an agent such as Sarsa, got {type(agent).__name__}")
+    if not (_is_agent(agent) or (callable(agent) and not isinstance(agent, type))):
+        raise TypeError(
+            f"agent must be an agent such as Sarsa, or a function, got {type(agent).__name__}"
+        )
     played = score(agent, env_or_id, at_least(episodes, 1, "episodes"), seed, max_steps)
     if played.cut_short and max_steps is None:
         warnings.warn(
@@ -62,22 +64,24 @@ def evaluate(
 
 
 def score(
-    agent: "Agent", env_or_id: EnvOrId, episodes: int, seed: int | None, max_steps: int | None
+    agent: Policy, env_or_id: EnvOrId, episodes: int, seed: int | None, max_steps: int | None
 ) -> Evaluation:
-    with Stage(env_or_id) as stage:
-        longest = _time_limit(stage) if max_steps is None else at_least(max_steps, 1, "max_steps")
-        budget = _core.Budget(episodes=episodes, episode_length=longest)
-        played = _play(stage, agent, budget, seed, lambda player: player.score(episodes, longest))
-    returns = played["returns"]
+    with EnvSession(env_or_id) as session:
+        longest = _time_limit(session) if max_steps is None else at_least(max_steps, 1, "max_steps")
+        budget = _core.Budget(episodes=episodes, episode_length=longest, in_rounds=True)
+        played = _play(session, agent, budget, seed, record=False)
+    # Within each round of episodes, they are listed by environment and not as they ended.
+    order = np.lexsort((played["envs"], np.arange(episodes) // session.size))
+    returns, lengths = played["returns"][order], played["lengths"][order]
     mean, std = float(returns.mean()), float(returns.std())
-    return Evaluation(mean, std, returns, played["lengths"], played["cut_short"])
+    return Evaluation(mean, std, returns, lengths, played["cut_short"])
 
 
 def collect(
     env_or_id: EnvOrId,
     *,
     steps: int,
-    policy: "Agent | Callable[[Any], int] | None" = None,
+    policy: Policy | None = None,
     seed: int | None = None,
 ) -> Transitions:
     """Record `steps` transitions. A last episode that is still open is marked truncated.
@@ -88,26 +92,30 @@ def collect(
     """
     if not (policy is None or _is_agent(policy) or callable(policy)):
         raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
-    with Stage(env_or_id) as stage:
-        return record(stage, at_least(steps, 1, "steps"), policy, seed)
+    with EnvSession(env_or_id) as session:
+        return record(session, at_least(steps, 1, "steps"), policy, seed)
 
 
-def record(stage: Stage, steps: int, policy: Any, seed: int | None) -> Transitions:
-    space = flat_space(stage.observation_space)
+def record(session: EnvSession, steps: int, policy: Any, seed: int | None) -> Transitions:
+    space = flat_space(session.observation_space)
     row_bytes = 32 * (math.prod(space.shape) + 2)
     _core.require_memory(steps * row_bytes, f"{steps} transitions", "collect fewer at a time")
-    budget = _core.Budget(steps=steps)
-    played = _play(stage, policy, budget, seed, lambda player: player.record(steps), space.shape)
-    played["truncated"][-1] |= not played["terminated"][-1]
-    masks = played["next_mask"]
+    played = _play(session, policy, _core.Budget(steps=steps), seed, record=True)
+    order = np.argsort(played["env"], kind="stable") if session.size > 1 else slice(None)
+
+    def column(name: str, *shape: int) -> NDArray[Any]:
+        rows: NDArray[Any] = played[name].reshape(steps, *shape)[order]
+        return rows
+
+    terminated, is_last = column("terminated").view(bool), np.diff(column("env"), append=-1) != 0
     return Transitions(
-        obs=played["obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
-        action=played["action"] + stage.action_start,
-        reward=played["reward"],
-        next_obs=played["next_obs"].reshape(steps, *space.shape).astype(space.dtype, copy=False),
-        terminated=played["terminated"].view(bool),
-        truncated=played["truncated"].view(bool),
-        next_mask=masks.view(bool).reshape(steps, -1) if masks.size else None,
+        obs=column("obs", *space.shape).astype(space.dtype, copy=False),
+        action=column("action") + session.action_start,
+        reward=column("reward"),
+        next_obs=column("next_obs", *space.shape).astype(space.dtype, copy=False),
+        terminated=terminated,
+        truncated=column("truncated").view(bool) | (is_last & ~terminated),
+        next_mask=column("next_mask", -1).view(bool) if played["next_mask"].size else None,
     )
 
 
@@ -115,9 +123,9 @@ def _is_agent(policy: object) -> bool:
     return isinstance(policy, _core.Learner) and hasattr(policy, "act")
 
 
-def _time_limit(stage: Stage) -> int:
-    inner = getattr(stage.env.unwrapped, "envs", []) if stage.is_vector else []
-    return max(*map(_own_limit, [stage.env, *inner]), LONGEST_UNLIMITED_EPISODE)
+def _time_limit(session: EnvSession) -> int:
+    inner = getattr(session.env.unwrapped, "envs", []) if session.is_vector else []
+    return max(*map(_own_limit, [session.env, *inner]), LONGEST_UNLIMITED_EPISODE)
 
 
 def _own_limit(env: Any) -> int:
@@ -129,23 +137,17 @@ def _own_limit(env: Any) -> int:
 
 
 def _play(
-    stage: Stage,
-    policy: Any,
-    budget: _core.Budget,
-    seed: int | None,
-    in_vector: Callable[[VectorPlayer], dict[str, Any]],
-    record_shape: tuple[int, ...] | None = None,
+    session: EnvSession, policy: Any, budget: _core.Budget, seed: int | None, record: bool
 ) -> dict[str, Any]:
-    agent, greedy = policy if _is_agent(policy) else None, record_shape is None
+    """Run the loop. An agent explores if its transitions are recorded, and is otherwise greedy."""
+    agent = policy if _is_agent(policy) else None
     if agent is not None:
-        stage.check_fits(agent)
+        session.check_fits(agent)
+    shape = flat_space(session.observation_space).shape if agent is None else ()
     seed = read_seed(seed)
-    stage.take(seed)
+    session.start(seed)
     # On the environment's own random stream, the actions would follow its noise.
-    own = np.random.SeedSequence(seed).spawn(1)[0]
-    generator = generator_words(own)
-    with python_chooser(policy, greedy, generator) as chooser:
-        if stage.is_vector:
-            return in_vector(VectorPlayer(stage, agent, chooser, greedy, seed, own))
-        runner = stage.env if chooser else stage.runner
-        return _core.play(runner, agent, chooser, seed, generator, budget, greedy, record_shape)
+    generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
+    with playing_actor(policy, not record, generator) as actor:
+        envs = session.for_loop(seed, in_python=actor is not None)
+        return _core.play(envs, agent, actor, generator, budget, not record, record, shape)

@@ -8,39 +8,41 @@ from fastvfa.features import Features
 from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
 from fastvfa.features.compact import compact_tiles
 from fastvfa.interaction.playing import record
-from fastvfa.interaction.stage import Stage
+from fastvfa.interaction.session import EnvSession
 
 PROBE_STEPS = 5_000
 
 
-def features_for_env(stage: Stage, seed: int | None, compact: bool) -> Features:
+def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Features:
     """Methods that learn a step at a time can afford many; least squares needs `compact` ones."""
-    space = flat_space(stage.observation_space)
+    space = flat_space(session.observation_space)
     low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
     if space.categorical.all() and (table := table_for(low, high)):
         return table
-    sample = _sample(stage, space, seed)
+    sample = _sample(session, space, seed)
     if not compact:
-        return tiles_for(sample, low, high, space.categorical.reshape(space.shape), stage.n_actions)
+        return tiles_for(
+            sample, low, high, space.categorical.reshape(space.shape), session.n_actions
+        )
     # Good policies go farther than the random one.
     first, last, margin = sample.min(axis=0), sample.max(axis=0), np.ptp(sample, axis=0) / 2
     return compact_tiles(
         np.maximum(first - margin, np.minimum(low, first)),
         np.minimum(last + margin, np.maximum(high, last)),
         100_000,
-        stage.n_actions,
+        session.n_actions,
     )
 
 
-def _sample(stage: Stage, space: FlatSpace, seed: int | None) -> Floats:
+def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:
     if space.low.size > MOST_DIMENSIONS:
         raise ValueError(
-            f"{stage.name} has observations of {space.low.size} numbers, and features are chosen "
+            f"{session.name} has observations of {space.low.size} numbers, and features are chosen "
             f"for up to {MOST_DIMENSIONS}; pass features= of your own"
         )
     # A stream of its own, so that the probe is not the run's first episodes over again.
     own_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
-    data = record(stage, PROBE_STEPS, None, own_seed)
+    data = record(session, PROBE_STEPS, None, own_seed)
     ended = data.next_obs[data.terminated]
     finite = np.isfinite(ended.reshape(len(ended), space.low.size)).all(axis=1)
     return np.concatenate([data.obs, ended[finite]]).astype(np.float64)

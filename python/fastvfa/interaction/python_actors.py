@@ -6,43 +6,50 @@ from typing import Any, TypeAlias
 
 from fastvfa import _core
 
-#: From an observation and its mask, or None, to an action.
-Chooser: TypeAlias = Callable[[Any, Any], Any]
+#: `actor(env, obs, mask, outcome)` returns the action for the environment with that index. The
+#: outcome is None at the start of an episode, and otherwise (reward, terminated, truncated).
+PythonActor: TypeAlias = Callable[[int, Any, Any, tuple[float, bool, bool] | None], Any]
 
 
-class OverriddenSteps:
-    """An agent's `begin` and `step`, called with a mask only where the environment gives one."""
+def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:
+    """Return an actor that calls a subclass's own `begin` and `step`.
 
-    def __init__(self, agent: Any) -> None:
-        self._agent = agent
+    The agent remembers one last choice, so `last_choices` keeps it for each environment.
+    """
 
-    def begin(self, obs: Any, mask: Any) -> Any:
-        return self._agent.begin(obs, **_keyword(mask))
+    def respond(env: int, obs: Any, mask: Any, outcome: Any) -> Any:
+        agent._last_choice = last_choices.get(env, agent._last_choice)
+        method = agent.begin if outcome is None else agent.step
+        action = method(obs, *outcome or (), **_keyword(mask))
+        last_choices[env] = agent._last_choice
+        return action
 
-    def step(self, obs: Any, reward: float, terminated: bool, truncated: bool, mask: Any) -> Any:
-        return self._agent.step(obs, reward, terminated, truncated, **_keyword(mask))
+    return respond
 
 
 @contextmanager
-def python_chooser(policy: Any, greedy: bool, generator: list[int]) -> Iterator[Chooser | None]:
-    """Yield the function that chooses for this policy, or None if the core can do that itself.
+def playing_actor(policy: Any, greedy: bool, generator: list[int]) -> Iterator[PythonActor | None]:
+    """Yield an actor that follows this policy, or None if the core can follow it by itself.
 
     An agent draws from `generator` meanwhile, so that playing is seeded and leaves it untouched.
     """
-    if not isinstance(policy, _core.Learner):
-        yield None if policy is None else lambda obs, _: policy(obs)
+    is_agent, options = isinstance(policy, _core.Learner), {"greedy": True} if greedy else {}
+
+    def respond(env: int, obs: Any, mask: Any, outcome: Any) -> Any:
+        if outcome and (outcome[1] or outcome[2]):
+            return None
+        return policy.act(obs, **options, **_keyword(mask)) if is_agent else policy(obs)
+
+    if not is_agent or not policy._overrides() & {"act", "q_values"}:
+        yield respond if policy is not None and not is_agent else None
         return
-    agent: Any = policy
-    if not agent._overrides() & {"act", "q_values"}:
-        yield None
-        return
-    options = {"greedy": True} if greedy else {}
-    own = agent._exchange_generator(generator)
+    own = policy._exchange_generator(generator)
     try:
-        yield lambda obs, mask: agent.act(obs, **options, **_keyword(mask))
+        yield respond
     finally:
-        agent._exchange_generator(own)
+        policy._exchange_generator(own)
 
 
 def _keyword(mask: Any) -> dict[str, Any]:
+    """An override need not accept a mask if its environment never gives one."""
     return {} if mask is None else {"mask": mask}

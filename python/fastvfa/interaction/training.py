@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import Self, TypeAlias
+from contextvars import ContextVar
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, Integers
 from fastvfa.envs.registry import has_native_twin
 from fastvfa.interaction.history import History
-from fastvfa.interaction.python_actors import OverriddenSteps
-from fastvfa.interaction.stage import EnvOrId, Stage
-from fastvfa.interaction.vector_learning import VectorRun
+from fastvfa.interaction.python_actors import learning_actor
+from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.progress import progress_bar
 from fastvfa.saving import State
 
@@ -21,99 +20,101 @@ Callback: TypeAlias = Callable[[History], object]
 # A callback also runs this often, so that it can stop an episode that never ends.
 CALLBACK_STEPS = 10_000
 
+#: Called whenever the loop pauses, which it does several times a second. It may raise.
+on_pause: ContextVar[Callable[[], None]] = ContextVar("on_pause", default=lambda: None)
+
 
 class Training:
     """The loop's place in its episode, and the environment that the episode is in."""
 
     def __init__(self) -> None:
         self._loop = _core.Loop()
-        self._stage: Stage | None = None
-        self._seed: int | None = None  # for a first reset that is still to come
-        self._vector: VectorRun | None = None
+        self._session: EnvSession | None = None
+        self._envs: object = None  # what the loop steps
+        self._last_choices: dict[int, Any] = {}  # of a subclass, in each of several environments
         self._left_at: State = {}  # the state that a native environment was left in
         self._overridden = False  # whether the open episode runs through a subclass's methods
 
-    def stage_for(self, env: EnvOrId) -> Stage:
-        """The stage of the open episode if `env` is its environment, or else a new one."""
-        held = self._stage
-        return held if held and held.stands_for(env) else Stage(env)
+    def session_for(self, env: EnvOrId) -> EnvSession:
+        """The session of the open episode if `env` is its environment, or else a new one."""
+        held = self._session
+        return held if held and held.stands_for(env) else EnvSession(env)
 
     def run(
         self,
         agent: _core.Learner,
-        stage: Stage,
+        session: EnvSession,
         steps: int,
         overridden: bool,
         callback: Callback | None,
         progress: bool | None,
     ) -> History:
-        history = History()
-        started = time.perf_counter()
+        """Learn for `steps`. With `overridden`, the loop calls the agent's methods in Python."""
+        history, started = History(), time.perf_counter()
         with progress_bar(steps, "step", progress) as bar:
-            while (remaining := steps - history.total_steps) > 0:
-                before = agent.steps
-                budget = min(remaining, CALLBACK_STEPS - before % CALLBACK_STEPS)
-                done, returns, lengths, ends = self._advance(
-                    agent,
-                    stage,
-                    budget if callback else remaining,
-                    callback is not None,
-                    overridden,
-                )
-                history._extend(returns, lengths, before + ends)
-                history.total_steps += done
-                history.seconds = time.perf_counter() - started
-                if bar is not None and bar.update(done) and len(history):
-                    bar.set_postfix_str(f"return {history.returns[-100:].mean():.4g}")
-                if callback and (len(returns) or done == CALLBACK_STEPS - before % CALLBACK_STEPS):
-                    verdict = callback(history)
-                    if isinstance(verdict, bool | np.bool_) and verdict:
-                        break
+            try:
+                while (remaining := steps - history.total_steps) > 0:
+                    on_pause.get()()
+                    self._prepare(agent, session, overridden)
+                    before = agent.steps + self._loop.waiting
+                    until_callback = CALLBACK_STEPS - before % CALLBACK_STEPS
+                    budget = (min(remaining, until_callback), 1) if callback else (remaining,)
+                    done = self._advance(agent, session, _core.Budget(*budget))
+                    history._extend(done["returns"], done["lengths"], before + done["ends"])
+                    history.total_steps += done["steps"]
+                    history.seconds = time.perf_counter() - started
+                    if bar is not None and bar.update(done["steps"]) and len(history):
+                        bar.set_postfix_str(f"return {history.returns[-100:].mean():.4g}")
+                    if callback and (len(done["returns"]) or done["steps"] == until_callback):
+                        verdict = callback(history)
+                        if isinstance(verdict, bool | np.bool_) and verdict:
+                            break
+            finally:
+                self._loop.catch_up(agent)
         return history
 
-    def _advance(
-        self, agent: _core.Learner, stage: Stage, steps: int, one_episode: bool, overridden: bool
-    ) -> tuple[int, Floats, Integers, Integers]:
-        methods = OverriddenSteps(agent) if overridden else None
-        broken = overridden != self._overridden or (self._vector and self._vector.failed)
-        if broken or not self._continues_in(stage):
-            self._overridden = overridden
-            left, self._vector = self._vector, None
-            if left:
-                left.close(agent)
-            self._loop, self._seed = _core.Loop(), agent._draw_seed()
-            stage.take(self._seed)
-        if self._stage is not stage and self._stage:
-            self._stage.close()
-        self._stage = stage
-        seed, self._seed = self._seed, None
-        if stage.is_vector:
-            self._vector = self._vector or VectorRun(stage, seed, methods)
-            return self._vector.advance(agent, steps, one_episode)
-        try:
-            runner = stage.env if methods else stage.runner
-            return self._loop.learn(runner, agent, seed, steps, one_episode, methods)
-        finally:
-            self._left_at = stage.native._get_state() if stage.native else {}
+    def _prepare(self, agent: _core.Learner, session: EnvSession, overridden: bool) -> None:
+        """Carry on the open episodes if they are in this environment, or else abandon them."""
+        seed = None
+        if overridden != self._overridden or not self._continues_in(session):
+            left, self._loop, self._envs = self._loop, _core.Loop(), None
+            left.catch_up(agent, close=True)
+            self._overridden, seed = overridden, agent._draw_seed()
+            session.start(seed)
+        if self._session is not session and self._session:
+            self._session.close()
+        if self._session is not session or self._envs is None:
+            self._session, self._envs = session, session.for_loop(seed, overridden)
+            self._last_choices = {}
 
-    def _continues_in(self, stage: Stage) -> bool:
-        if stage.native is None:
-            return stage is self._stage and stage.is_latest()
-        if stage is self._stage and isinstance(stage.source, str):
+    def _advance(
+        self, agent: _core.Learner, session: EnvSession, budget: _core.Budget
+    ) -> dict[str, Any]:
+        try:
+            actor = learning_actor(agent, self._last_choices) if self._overridden else None
+            return self._loop.learn(self._envs, agent, actor, budget)
+        finally:
+            self._left_at = session.position()
+
+    def _continues_in(self, session: EnvSession) -> bool:
+        if session.native is None or session.is_vector:
+            is_same = session is self._session and session.is_latest()
+            return is_same and session.position() == self._left_at
+        if session is self._session and isinstance(session.source, str):
             return True
         # The user's own object may have been stepped since, or be the one that a saved agent left.
-        now = stage.native._get_state()
+        now = session.position()
         return now.keys() == self._left_at.keys() and all(
             np.array_equal(now[name], self._left_at[name]) for name in now
         )
 
     def state(self) -> State:
-        source = self._stage.source if self._stage and self._stage.native else None
+        source = self._session.source if self._session and self._session.native else None
         native_id = source if isinstance(source, str) else None
         return {
             "loop": self._loop._get_state(),
             "id": native_id,
-            "env": self._left_at,
+            "env": {} if self._session and self._session.is_vector else self._left_at,
             "overridden": self._overridden,
         }
 
@@ -125,7 +126,7 @@ class Training:
         training._left_at = dict(state["env"])
         # Only our own ids: Gymnasium imports whatever module an id names.
         if has_native_twin(state["id"]):
-            training._stage = Stage(state["id"])
-            if training._stage.native:
-                training._stage.native._set_state(state["env"])
+            training._session = EnvSession(state["id"])
+            if training._session.native:
+                training._session.native._set_state(state["env"])
         return training

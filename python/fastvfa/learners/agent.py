@@ -6,19 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import at_least, check_settings, read_seed
+from fastvfa._arguments import at_least, check_settings, instance_of, read_seed
+from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.history import History
 from fastvfa.interaction.probe import features_for_env
-from fastvfa.interaction.stage import EnvOrId, Stage
+from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.interaction.training import Callback, Training
 from fastvfa.learners import defaults, overrides
-from fastvfa.learners.base import TransitionLearner
+from fastvfa.learners.base import Learner
+from fastvfa.policies import EpsilonGreedy, Exploration
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Scheduled, read_scheduled
 
 
-class Agent(TransitionLearner):
+class Agent(Learner):
     """Learns the value of each action, q(s, a), and acts ε-greedily on it.
 
     Actions run from `action_start`, which if it is None is taken from the first environment that
@@ -32,27 +34,42 @@ class Agent(TransitionLearner):
 
     q_values = _core.Learner._q_values
     act = _core.Learner._act
+    probabilities = _core.Learner._probabilities
     begin = _core.Learner._agent_begin
     step = _core.Learner._agent_step
     update = _core.Learner._agent_update
 
     _act_through_overrides = overrides.act
+    _probabilities_through_overrides = overrides.probabilities
 
+    _is_linear: ClassVar[bool] = True
     _compact_features: ClassVar[bool] = False
-    _default_epsilon: ClassVar[Scheduled] = defaults.EPSILON
+    _default_epsilon: ClassVar[Scheduled | None] = defaults.EPSILON
 
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
 
-    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
-        super().__init__(estimator, **settings)
-        if "features" in settings and not isinstance(self.features, ActionInput):
-            self._weights_shape = (self.features.n_features, self.n_actions)
-        self.epsilon = settings["epsilon"]
-        if settings["action_start"] is not None:
-            self._start_actions_at(_core.read_integer(settings["action_start"], "action_start"))
+    def __init__(
+        self,
+        rule: _core.Rule,
+        gamma: float,
+        epsilon: Scheduled | None,
+        exploration: Exploration | None,
+        action_start: int | None,
+        seed: int | None,
+    ) -> None:
+        by_action = self._is_linear and not isinstance(self.features, ActionInput)
+        super().__init__(rule, gamma, seed, self.n_actions if by_action else None)
+        self._explore_by(epsilon, exploration)
+        self._keep(action_start=None)
+        if action_start is not None:
+            self._start_actions_at(_core.read_integer(action_start, "action_start"))
         self._training = Training()
         self.env_id = None
+
+    def _keep_spaces(self, features: Features, n_actions: int) -> None:
+        self._keep_features(features)
+        self._keep(n_actions=_core.read_integer(n_actions, "n_actions"))
 
     @classmethod
     def for_env(
@@ -64,42 +81,73 @@ class Agent(TransitionLearner):
         Passing `features` skips that.
         """
         check_settings(cls, settings)
-        with Stage(env_or_id) as stage:
-            source = cls._input_for(stage, features, settings)
+        with EnvSession(env_or_id) as session:
+            source = cls._input_for(session, features, settings)
         build: Any = cls
         agent: Self = build(
-            source, stage.n_actions, **{"action_start": stage.action_start, **settings}
+            source, session.n_actions, **{"action_start": session.action_start, **settings}
         )
-        agent.env_id = stage.id
+        agent.env_id = session.id
         return agent
 
     @classmethod
-    def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
+    def _input_for(
+        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
+    ) -> Any:
         """The constructor's first argument. May add to the settings."""
         if features is not None:
             return features
-        return features_for_env(stage, read_seed(settings.get("seed")), cls._compact_features)
+        return features_for_env(session, read_seed(settings.get("seed")), cls._compact_features)
 
     @property
     def epsilon(self) -> Scheduled | None:
-        """The chance of a random action: a number or a schedule."""
-        epsilon: Scheduled | None = self._settings["epsilon"]
-        return epsilon
+        """The chance of a random action: a number or a schedule. It is 0 under `Softmax`."""
+        given = self._settings["exploration"]
+        own: Scheduled | None = self._settings["epsilon"]
+        return own if given is None else given.epsilon if isinstance(given, EpsilonGreedy) else 0.0
 
     @epsilon.setter
     def epsilon(self, epsilon: Scheduled | None) -> None:
-        epsilon, native, greedy = self._read_epsilon(epsilon)
-        self._set_epsilon(native, greedy)
-        self._settings["epsilon"] = epsilon
+        self._explore_by(epsilon, None)
 
-    def _read_epsilon(
-        self, epsilon: object
-    ) -> tuple[Scheduled | None, _core.Schedule, _core.Greedy]:
-        """Return it as a setting and as the core takes it, and when `act` ignores it."""
-        setting, native = read_scheduled(epsilon, "epsilon")
+    @property
+    def exploration(self) -> Exploration | None:
+        """The policy that it was given to explore by, or None if `epsilon` decides."""
+        given: Exploration | None = self._settings["exploration"]
+        return given
+
+    @exploration.setter
+    def exploration(self, exploration: Exploration | None) -> None:
+        self._explore_by(self._default_epsilon, exploration)
+
+    def _explore_by(self, epsilon: Scheduled | None, exploration: Exploration | None) -> None:
+        if epsilon is not self._default_epsilon:
+            epsilon = read_scheduled(epsilon, "epsilon")[0]
+        if exploration is None:
+            self._set_exploration(self._own_exploration(epsilon))
+        else:
+            instance_of(exploration, Exploration, "exploration", "an EpsilonGreedy or a Softmax")
+            if epsilon != self._default_epsilon:
+                raise ValueError("epsilon and exploration both set the policy; give only one")
+            self._set_exploration(exploration._native)
+        self._keep(epsilon=epsilon, exploration=exploration)
+
+    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
+        """Return the policy of an agent that was given no `exploration`."""
         # The default explores in order to learn, which is of no use to an agent that a log taught.
-        chosen = setting != self._default_epsilon or self._settings.get("temperature") is not None
-        return setting, native, _core.Greedy.never if chosen else _core.Greedy.after_logs_only
+        is_default = epsilon == self._default_epsilon
+        greedy = _core.Greedy.after_logs_only if is_default else _core.Greedy.never
+        return _core.Exploration(read_scheduled(epsilon, "epsilon")[1], None, greedy, False)
+
+    def fit(self, data: Transitions) -> Self:
+        """Start from scratch and learn from each row. An unmarked last row is a truncation."""
+        self._learn_rows(data, from_scratch=True)
+        return self
+
+    def partial_fit(self, data: Transitions) -> Self:
+        """Learn from each row. An episode that is still open carries on into the next call."""
+        self._learn_rows(data, from_scratch=False)
+        return self
 
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which of the legal actions it would consider, for each of a batch."""
@@ -121,11 +169,11 @@ class Agent(TransitionLearner):
         steps = at_least(steps, 0, "steps")
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
-        stage = self._training.stage_for(env_or_id)
-        stage.check_fits(self)
-        self._start_actions_at(stage.action_start)
-        self.env_id = stage.id
-        return self._training.run(self, stage, steps, bool(self._overrides()), callback, progress)
+        session = self._training.session_for(env_or_id)
+        session.check_fits(self)
+        self._start_actions_at(session.action_start)
+        self.env_id = session.id
+        return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
 
     @property
     def _actions(self) -> range:
@@ -133,7 +181,7 @@ class Agent(TransitionLearner):
 
     def _start_actions_at(self, start: int) -> None:
         self._set_action_start(start)
-        self._settings["action_start"] = start
+        self._keep(action_start=start)
 
     def _state(self, data: bool | None = True) -> State:
         return {**super()._state(data), "training": self._training.state(), "env_id": self.env_id}
@@ -142,22 +190,3 @@ class Agent(TransitionLearner):
         super()._restore(state)
         self._training = Training.restored(state["training"])
         self.env_id = state["env_id"]
-
-
-def agent_settings(
-    features: Features,
-    n_actions: int,
-    gamma: float,
-    epsilon: Scheduled,
-    action_start: int | None,
-    seed: int | None,
-) -> dict[str, Any]:
-    """The settings that every linear agent has."""
-    return {
-        "features": features,
-        "n_actions": _core.read_integer(n_actions, "n_actions"),
-        "action_start": action_start,
-        "gamma": gamma,
-        "epsilon": epsilon,
-        "seed": seed,
-    }

@@ -1,6 +1,7 @@
 """What predictors and agents share."""
 
-from typing import Any, ClassVar, Self, TypeAlias, cast
+from functools import partial
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,11 +9,11 @@ from numpy.typing import ArrayLike
 from fastvfa import _core
 from fastvfa._arguments import Floats, generator_words, instance_of, read_only, read_seed
 from fastvfa.data import Transitions
+from fastvfa.data.by_name import in_order
 from fastvfa.features import ActionInput, Features
+from fastvfa.features.base import read_features
 from fastvfa.learners import overrides
 from fastvfa.saving import Saveable, Setting, State
-
-MOST_OUTPUTS = 1_000_000
 
 #: Of the observation's columns, and of the actions.
 Names: TypeAlias = tuple[list[str] | None, list[str] | None]
@@ -24,9 +25,15 @@ ALWAYS_ONE: Any = property(lambda self: 1.0)
 class Learner(Saveable, _core.Learner):
     """Weights on features, and the rule that moves them."""
 
-    _uses_actions: ClassVar[bool]
+    _uses_actions: ClassVar[bool] = False
     _takes_rho: ClassVar[bool] = False
+    _solves: ClassVar[bool] = False  # whether it solves for its weights, and so has a `ridge`
     _weights_shape: tuple[int, ...]
+    _obs_names: list[str] | None
+
+    # The observation and action that `step` continues from, where it has to call overrides. It has
+    # no annotation, so that a pickle keeps it with the subclass's own attributes.
+    _last_choice = cast(Any, None)
 
     #: The actions of the table that it learned from, if they had names.
     action_names: list[str] | None
@@ -35,32 +42,47 @@ class Learner(Saveable, _core.Learner):
     gamma = Setting[float]()
     seed = Setting[int | None]()
 
-    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
-        if isinstance(settings.get("features"), ActionInput) and not self._uses_actions:
-            raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
-        # An estimator that has a γ for each output keeps them itself.
-        each = settings.get("n_outputs") and np.ndim(settings["gamma"])
-        if not each:
-            settings["gamma"] = _core.read_number(settings["gamma"], "gamma")
-        settings["seed"] = read_seed(settings["seed"])
-        _core.Learner.__init__(
-            self, estimator, 0 if each else settings["gamma"], generator_words(settings["seed"])
-        )
-        self._settings = settings
-        outputs = settings.get("n_outputs")
-        self._weights_shape = (
-            (self._n_weights // outputs, outputs) if outputs else (self._n_weights,)
-        )
+    _begin_through_overrides = overrides.begin
+    _step_through_overrides = overrides.step
+
+    def __init__(
+        self, rule: _core.Rule, gamma: object, seed: int | None, n_columns: int | None = None
+    ) -> None:
+        # The weights are a vector, or a matrix with a column for each action or output.
+        gamma, seed = _core.read_number(gamma, "gamma"), read_seed(seed)
+        _core.Learner.__init__(self, rule, gamma, generator_words(seed))
+        self._keep(gamma=gamma, seed=seed)
+        size = self._n_weights
+        self._weights_shape = (size // n_columns, n_columns) if n_columns else (size,)
         self.obs_names = self.action_names = None
+        self._overrides()
+
+    def _keep(self, **settings: Any) -> None:
+        """Record checked arguments of the constructor, which its `Setting` attributes then show."""
+        vars(self).setdefault("_settings", {}).update(settings)
+
+    def _keep_features(self, features: Features) -> None:
+        if isinstance(read_features(features), ActionInput) and not self._uses_actions:
+            raise ValueError("features is an ActionInput, which only agents take; use DenseInput")
+        self._keep(features=features)
+
+    def _overrides(self) -> set[str]:
+        """Find which of our methods the user has replaced, and have the others call those."""
+        replaced = overrides.replaced_methods(self)
+        self._detours = overrides.methods_that_call(replaced)
+        return replaced
 
     @property
     def obs_names(self) -> list[str] | None:
         """The columns of the table that it learned from. A data frame is read by these names."""
-        return self._columns or None
+        return self._obs_names and list(self._obs_names)
 
     @obs_names.setter
     def obs_names(self, names: list[str] | None) -> None:
-        self._columns = names or []
+        if isinstance(names, str) or not all(isinstance(name, str) for name in names or ()):
+            raise TypeError(f"obs_names must be a list of names or None, got {names!r}")
+        self._obs_names = list(names) if names else None
+        self._reorder = self._obs_names and partial(in_order, names=self._obs_names)
 
     @property
     def weights(self) -> Floats:
@@ -80,12 +102,12 @@ class Learner(Saveable, _core.Learner):
         if from_scratch:
             self._check_solvable(data)
         names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
-        if from_scratch and "ridge" in self._settings:
+        if from_scratch and self._solves:
             self._fit_and_solve(data, names)
         else:
-            self._fit_under(names, data, from_scratch)
+            self._feed_named(names, data, from_scratch)
 
-    def _fit_under(self, names: Names, data: Transitions, from_scratch: bool) -> None:
+    def _feed_named(self, names: Names, data: Transitions, from_scratch: bool) -> None:
         steps = self.steps
         try:
             self._feed(data, from_scratch)
@@ -96,25 +118,33 @@ class Learner(Saveable, _core.Learner):
         self.obs_names, self.action_names = names
 
     def _feed(self, data: Transitions, from_scratch: bool) -> None:
-        self._fit(data, self._uses_actions, from_scratch, _core.Source.log)
+        # An override may itself pass transitions to `partial_fit`.
+        if self._source is _core.Source.given and "update" in self._overrides():
+            overrides.fit(self, data, from_scratch)
+        else:
+            self._feed_core(data, from_scratch, _core.Source.log)
+
+    def _feed_core(self, data: Transitions, from_scratch: bool, source: _core.Source) -> None:
+        self._fit(data, self._uses_actions, from_scratch, source)
 
     def _fit_and_solve(self, data: Transitions, names: Names) -> None:
         """Rows can turn out to have no solution only once they have replaced the earlier ones."""
         old_names = self.obs_names, self.action_names
         earlier = self._get_state() if self.steps else None
-        self._fit_under(names, data, True)
+        self._feed_named(names, data, True)
         try:
             self._settle()
         except (ValueError, _core.DivergenceError):
-            Learner._feed(self, data[:0], from_scratch=True)
+            Learner._feed_core(self, data[:0], True, _core.Source.log)
             self.obs_names, self.action_names = old_names
             if earlier:
                 self._set_state(earlier)
             raise
 
     def _check_solvable(self, data: Transitions) -> None:
-        """The default ridge would pass off an endless sum as a huge, definite value."""
-        if self._settings.get("ridge", 0) is None and data.discount is None and data.reward.any():
+        """The default ridge would pass off an endless sum of rewards as a huge, definite value."""
+        has_default_ridge = self._solves and cast(Any, self).ridge is None
+        if has_default_ridge and data.discount is None and data.reward.any():
             self._check_values_end(bool(data.terminated.any()))
 
     def _check_values_end(self, some_terminate: bool) -> None:
@@ -143,62 +173,3 @@ class Learner(Saveable, _core.Learner):
     def _restore(self, state: State) -> None:
         self._set_state(state["learner"])
         self.obs_names, self.action_names = state["obs_names"], state["action_names"]
-
-
-class TransitionLearner(Learner):
-    """A learner whose data are transitions."""
-
-    # The observation and action that `step` continues from, where it has to call overrides. It has
-    # no annotation, so that a pickle keeps it with the subclass's own attributes.
-    _last_choice = cast(Any, None)
-
-    _begin_through_overrides = overrides.begin
-    _step_through_overrides = overrides.step
-
-    def __init__(self, estimator: _core.Estimator, **settings: Any) -> None:
-        super().__init__(estimator, **settings)
-        self._overrides()
-
-    def _overrides(self) -> set[str]:
-        """Find which of our methods the user has replaced, and have the others call those."""
-        replaced = overrides.replaced_methods(self)
-        self._detours = overrides.methods_that_call(replaced)
-        return replaced
-
-    def _feed(self, data: Transitions, from_scratch: bool) -> None:
-        # An override may itself pass transitions to `partial_fit`.
-        if self._source is _core.Source.given and "update" in self._overrides():
-            overrides.fit(self, data, from_scratch)
-        else:
-            self._feed_core(data, from_scratch, _core.Source.log)
-
-    def _feed_core(self, data: Transitions, from_scratch: bool, source: _core.Source) -> None:
-        self._fit(data, self._uses_actions, from_scratch, source)
-
-    def fit(self, data: Transitions) -> Self:
-        """Start from scratch and learn from each row. An unmarked last row is a truncation."""
-        self._learn_rows(data, from_scratch=True)
-        return self
-
-    def partial_fit(self, data: Transitions) -> Self:
-        """Learn from each row. An episode that is still open carries on into the next call."""
-        self._learn_rows(data, from_scratch=False)
-        return self
-
-
-class Predictor(TransitionLearner):
-    """Learns the value of each state, v(s)."""
-
-    _uses_actions = False
-    _takes_rho = True
-    predict = _core.Learner._predict
-    begin = _core.Learner._predictor_begin
-    step = _core.Learner._predictor_step
-    update = _core.Learner._predictor_update
-
-
-def read_outputs(n_outputs: object) -> int | None:
-    outputs = None if n_outputs is None else _core.read_integer(n_outputs, "n_outputs")
-    if outputs is not None and not 1 <= outputs <= MOST_OUTPUTS:
-        raise ValueError(f"n_outputs must be between 1 and {MOST_OUTPUTS}, got {outputs}")
-    return outputs

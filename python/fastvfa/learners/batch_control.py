@@ -14,14 +14,13 @@ from fastvfa.data import Transitions
 from fastvfa.data.by_name import in_order
 from fastvfa.data.order import require_time_order
 from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
-from fastvfa.features.base import Features, read_features
+from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
     Mergeable,
-    read_iteration,
     read_ridge,
     read_solver,
 )
@@ -33,17 +32,13 @@ from fastvfa.learners.target_policy import (
     sample_next_states,
     with_next_actions,
 )
+from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
 from fastvfa.saving.protocol import unsaved_function
 from fastvfa.schedules import Scheduled
 
 
-class _BatchAgent(Agent):
-    _compact_features = True
-    solver = Setting[str]()
-
-
-class LSTDQ(Mergeable, _BatchAgent):
+class LSTDQ(Mergeable, Agent):
     """The action values of a given policy, from anyone's rows (Lagoudakis and Parr 2003).
 
     `policy` is an agent, taken as greedy, or a function from an observation to an action or to
@@ -53,7 +48,10 @@ class LSTDQ(Mergeable, _BatchAgent):
 
     _takes_rho = True
     _audited: ClassVar[bool] = False
+    _compact_features = True
+    _default_epsilon = 0.0
     ridge = Setting[float | None]()
+    solver = Setting[str]()
 
     # Some of the states that a function was asked about, for `merge` to compare functions on. It
     # has no annotation, so that pickles keep it and files do not.
@@ -69,25 +67,16 @@ class LSTDQ(Mergeable, _BatchAgent):
         ridge: float | None = None,
         solver: str = "auto",
         epsilon: Scheduled = 0.0,
+        exploration: Exploration | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        n_actions, ridge = _core.read_integer(n_actions, "n_actions"), read_ridge(ridge)
-        estimator = _core.lstd(
-            read_features(features), n_actions, 0, ridge, read_solver(solver), self._audited
+        self._keep_spaces(features, n_actions)
+        self._keep(ridge=read_ridge(ridge), solver=solver)
+        rule = _core.lstd(
+            features, self.n_actions, 0, self.ridge, read_solver(solver), self._audited
         )
-        super().__init__(
-            estimator,
-            features=features,
-            n_actions=n_actions,
-            policy=None,
-            gamma=gamma,
-            ridge=ridge,
-            solver=solver,
-            epsilon=epsilon,
-            action_start=action_start,
-            seed=seed,
-        )
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
         self.policy = policy
 
     @property
@@ -222,13 +211,16 @@ def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
     return np.ravel(low - margin), np.ravel(high + margin)
 
 
-class _Improving(Iterating, _BatchAgent):
+class _Improving(Iterating, Agent):
     """Never chooses, or bootstraps from, an action that its rows do not support in that state.
 
     With `epsilon=None` it explores in `learn`, `begin` and `step`, and is greedy elsewhere.
     """
 
-    _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Estimator]]
+    _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Rule]]
+    _compact_features = True
+    _default_epsilon = None
+    solver = Setting[str]()
 
     def __init__(
         self,
@@ -241,50 +233,41 @@ class _Improving(Iterating, _BatchAgent):
         tolerance: float | None = None,
         solver: str = "auto",
         epsilon: Scheduled | None = None,
+        exploration: Exploration | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        n_actions = _core.read_integer(n_actions, "n_actions")
+        self._keep_spaces(features, n_actions)
+        self._keep(solver=solver)
         most, fine = self._usual_limits(_core.read_number(gamma, "gamma"))
-        options, settings = read_iteration(
+        options = self._iteration_options(
             ridge,
             most if max_iterations is None else max_iterations,
             fine if tolerance is None else tolerance,
             solver,
         )
-        super().__init__(
-            type(self)._make(read_features(features), n_actions, options),
-            features=features,
-            n_actions=n_actions,
-            gamma=gamma,
-            **settings,
-            solver=solver,
-            epsilon=epsilon,
-            action_start=action_start,
-            seed=seed,
-        )
+        rule = type(self)._make(features, self.n_actions, options)
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
     @staticmethod
     def _usual_limits(gamma: float) -> tuple[int, float]:
         """The default `max_iterations` and `tolerance`."""
         raise NotImplementedError
 
-    def _read_epsilon(
-        self, epsilon: object
-    ) -> tuple[Scheduled | None, _core.Schedule, _core.Greedy]:
-        if epsilon is None:
-            return None, defaults.BATCH_EPSILON._native, _core.Greedy.always
-        return *super()._read_epsilon(epsilon)[:2], _core.Greedy.never
+    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
+        if epsilon is not None:
+            return super()._own_exploration(epsilon)
+        return _core.Exploration(defaults.BATCH_EPSILON._native, None, _core.Greedy.always, False)
 
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
         if self._source is _core.Source.own:  # it has to try an action to support it
             return legal
-        return _core.preferences(self, obs, legal, True) > np.finfo(float).min
+        return _core.values_one_by_one(self, obs, legal) > np.finfo(float).min
 
     def supported(self, obs: Any) -> NDArray[np.bool_]:
         """For each action, whether the rows show it near this observation, or each of a batch."""
         obs = in_order(obs, self.obs_names) if self.obs_names else obs
-        supported: NDArray[np.bool_] = _core.doubts(self, obs, False) == 0
+        supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
         if (box := _visible_box(self.features)) is not None:
             rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs")
             rows = rows.reshape(*supported.shape[:-1], box[0].size)

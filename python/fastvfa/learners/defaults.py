@@ -1,8 +1,10 @@
 """The one set of defaults. None depends on the environment's name or the length of a run."""
 
+from typing import Any
+
 from fastvfa import _core
 from fastvfa.features import Features, OneHot
-from fastvfa.schedules import Decay, Scheduled, read_scheduled
+from fastvfa.schedules import Decay
 
 GAMMA = 0.99
 EPSILON = Decay(0.2, 0.01, 100_000)
@@ -16,15 +18,9 @@ NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core
 
 def control_lambda(lam: float | None, features: Features) -> float:
     if lam is not None:
-        return lam
+        return _core.read_number(lam, "lam")
     # A table represents the values exactly, so a long trace adds noise and removes no bias.
     return 0.5 if isinstance(features, OneHot) else 0.9
-
-
-def read_alpha(alpha: object) -> tuple[Scheduled, _core.StepSize]:
-    """As a setting, and as the core takes it."""
-    setting, schedule = read_scheduled(alpha, "alpha")
-    return setting, _core.StepSize(schedule, _core.StepKind.absolute)
 
 
 def step_size(
@@ -38,3 +34,13 @@ def step_size(
     halfway = 100_000 if control else min(max(visits * features.n_features, 1_000), 100_000)
     schedule = Decay(start, 0.002 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
     return _core.StepSize(schedule._native, _core.StepKind.relative)
+
+
+def td_step_size(learner: Any) -> _core.StepSize:
+    """Return the default step size of a rule that can keep one for each entry of a table."""
+    return step_size(learner.features, learner._uses_actions, per_visit=True)
+
+
+def shared_step_size(learner: Any) -> _core.StepSize:
+    """Return the default step size of a rule that has one for all of its weights."""
+    return step_size(learner.features, learner._uses_actions, per_visit=False)

@@ -20,10 +20,11 @@ from fastvfa._arguments import (
 )
 from fastvfa.data import Transitions
 from fastvfa.features import Features
-from fastvfa.interaction.stage import Stage
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.network_input import Labels, OnNetwork, input_for
+from fastvfa.policies import Exploration
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
@@ -49,6 +50,7 @@ class DQN(OnNetwork, Agent):
     """
 
     _head: "TorchHead | None"
+    _is_linear = False
     _default_epsilon = EPSILON
     learning_rate = Setting[Scheduled]()
     batch_size = Setting[int]()
@@ -75,6 +77,7 @@ class DQN(OnNetwork, Agent):
         network: "torch.nn.Module | str | None" = None,
         gamma: float = defaults.GAMMA,
         epsilon: Scheduled = EPSILON,
+        exploration: Exploration | None = None,
         learning_rate: Scheduled = LEARNING_RATE,
         batch_size: int = 64,
         buffer_size: int = 100_000,
@@ -97,7 +100,7 @@ class DQN(OnNetwork, Agent):
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        source, settings = self._read_input(obs_shape, obs_dtype, labels)
+        source = self._read_input(obs_shape, obs_dtype, labels)
         learning_rate, rate = read_scheduled(learning_rate, "learning_rate")
         counts = {
             "batch_size": batch_size,
@@ -107,69 +110,66 @@ class DQN(OnNetwork, Agent):
             "target_update_interval": target_update_interval,
             "averaging": averaging,
         }
-        rule: dict[str, Any] = {name: _core.read_integer(n, name) for name, n in counts.items()} | {
+        for_rule: dict[str, Any] = {
+            **{name: _core.read_integer(count, name) for name, count in counts.items()},
             "train_freq": None if train_freq is None else at_least(train_freq, 1, "train_freq"),
             "frame_stack": read_frame_stack(frame_stack, self._input_shape),
             "double": _core.read_flag(double, "double"),
             "prioritized": _core.read_flag(prioritized, "prioritized"),
         }
-        settings |= rule | {
-            "n_actions": at_least(n_actions, 1, "n_actions"),
-            "hidden": read_shape(hidden, "hidden"),
-            "network": network,
-            "learning_rate": learning_rate,
-            "dueling": _core.read_flag(dueling, "dueling"),
-            "n_step": None if n_step is None else _core.read_integer(n_step, "n_step"),
-            "loss": one_of(loss, _core.Loss.__members__, "loss"),
-            "max_grad_norm": _read_norm(max_grad_norm),
-            "normalize": _core.read_flag(normalize, "normalize"),
-            "device": None if device is None else str(device),
-        }
+        self._keep(
+            **for_rule,
+            n_actions=at_least(n_actions, 1, "n_actions"),
+            hidden=read_shape(hidden, "hidden"),
+            learning_rate=learning_rate,
+            dueling=_core.read_flag(dueling, "dueling"),
+            n_step=None if n_step is None else _core.read_integer(n_step, "n_step"),
+            loss=one_of(loss, _core.Loss.__members__, "loss"),
+            max_grad_norm=_read_norm(max_grad_norm),
+            normalize=_core.read_flag(normalize, "normalize"),
+        )
         options = _core.DqnOptions(
-            **rule,
+            **for_rule,
             learning_rate=rate,
-            n_step=OWN_N_STEP if n_step is None else settings["n_step"],
+            n_step=OWN_N_STEP if self.n_step is None else self.n_step,
             n_step_on_logs=n_step is not None,
             loss=_core.Loss[loss],
         )
         for_network, for_buffer = np.random.SeedSequence(read_seed(seed)).spawn(2)
-        native = self._make_network(source, settings, for_network.generate_state(1).item())
-        super().__init__(
-            _core.dqn(source, settings["n_actions"], native, options, generator_words(for_buffer)),
-            **settings,
-            gamma=gamma,
-            epsilon=epsilon,
-            action_start=action_start,
-            seed=seed,
-        )
+        device = None if device is None else str(device)
+        native = self._make_network(source, network, device, for_network.generate_state(1).item())
+        rule = _core.dqn(source, self.n_actions, native, options, generator_words(for_buffer))
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
     def _make_network(
-        self, source: _core.NetworkInput, given: dict[str, Any], seed: int
+        self, source: _core.NetworkInput, network: Any, device: str | None, seed: int
     ) -> _core.QNetwork:
-        shape, limit = self._input_shape, given["max_grad_norm"] or math.inf
-        if given["network"] is None:
-            if given["device"] not in (None, "cpu"):
+        shape, limit = self._input_shape, self.max_grad_norm or math.inf
+        if network is None:
+            if device not in (None, "cpu"):
                 raise ValueError(
-                    f"device is {given['device']!r}, but the native network runs on the CPU; pass "
+                    f"device is {device!r}, but the native network runs on the CPU; pass "
                     "a torch.nn.Module as network"
                 )
-            self._head, given["device"] = None, "cpu"
-            mlp = _core.MlpOptions(given["hidden"], given["normalize"], given["dueling"], seed)
-            return _core.native_q_network(source, given["n_actions"], mlp, limit)
+            self._head = None
+            self._keep(network=None, device="cpu")
+            mlp = _core.MlpOptions(self.hidden, self.normalize, self.dueling, seed)
+            return _core.native_q_network(source, self.n_actions, mlp, limit)
         import_extra("torch", "torch")
         from fastvfa.learners.torch_head.head import TorchHead, read_module
 
-        module = read_module(given["network"], shape, given, seed)
-        self._head = TorchHead(module, shape, given["n_actions"], given["device"], limit, seed)
-        if not isinstance(given["network"], str):
-            given["network"] = module
-        return _core.python_q_network(self._head, source, given["n_actions"])
+        module = read_module(network, shape, self._settings, seed)
+        self._head = TorchHead(module, shape, self.n_actions, device, limit, seed)
+        self._keep(network=network if isinstance(network, str) else module, device=device)
+        return _core.python_q_network(self._head, source, self.n_actions)
 
     @classmethod
-    def _input_for(cls, stage: Stage, features: Features | None, settings: dict[str, Any]) -> Any:
+    def _input_for(
+        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
+    ) -> Any:
         if features is not None:
             return features
-        obs_shape, found = input_for(stage)
+        obs_shape, found = input_for(session)
         settings |= found | settings
         return obs_shape
 

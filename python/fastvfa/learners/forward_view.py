@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from fastvfa import _core
 from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
-from fastvfa.learners.agent import Agent, agent_settings
-from fastvfa.learners.base import ALWAYS_ONE, Predictor
-from fastvfa.learners.stepped import Stepped
+from fastvfa.learners.agent import Agent
+from fastvfa.learners.base import ALWAYS_ONE
+from fastvfa.learners.predictor import Predictor
+from fastvfa.learners.step_size import StepSizeSetting, td_options
+from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
@@ -32,25 +34,23 @@ def lambda_returns(
     return _core.lambda_returns(reward, next_value, terminated, truncated, gamma, lam)
 
 
-class _ForwardView(Stepped):
-    _counts_visits = True
-
-    def __init__(
-        self, settings: dict[str, Any], alpha: Scheduled | None, lam: float | None = None
-    ) -> None:
-        if "n" in settings:
-            settings["n"] = _core.read_integer(settings["n"], "n")
-
-        def rule(options: _core.TdOptions) -> _core.Estimator:
-            n_actions = settings.get("n_actions", 1)
-            return _core.forward_view(settings["features"], n_actions, options, settings.get("n"))
-
-        super().__init__(rule, settings, alpha=alpha, lam=lam)
+def _forward_rule(
+    learner: Any, n_actions: int, alpha: Scheduled | None, n: int | None = None
+) -> _core.Rule:
+    return _core.forward_view(
+        learner.features, n_actions, td_options(learner, alpha, learner.lam), n
+    )
 
 
-class MonteCarlo(_ForwardView, Predictor):
+def _averaging_step_size(learner: Any) -> _core.StepSize:
+    is_table = isinstance(learner.features, OneHot)
+    return defaults.AVERAGING_STEP if is_table else defaults.td_step_size(learner)
+
+
+class MonteCarlo(Predictor):
     """At the episode's end, w += α(G − v)x for every visit (Sutton and Barto, §9.3)."""
 
+    alpha = StepSizeSetting(_averaging_step_size)
     lam = ALWAYS_ONE
 
     def __init__(
@@ -61,16 +61,14 @@ class MonteCarlo(_ForwardView, Predictor):
         alpha: Scheduled | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__({"features": features, "gamma": gamma, "seed": seed}, alpha)
-
-    def _default_step(self, settings: dict[str, Any]) -> _core.StepSize:
-        table = isinstance(settings["features"], OneHot)
-        return defaults.AVERAGING_STEP if table else super()._default_step(settings)
+        self._keep_features(features)
+        super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
 
 
-class NStepTD(_ForwardView, Predictor):
+class NStepTD(Predictor):
     """Moves a state towards `n` rewards and the value after them (Sutton and Barto, §9.4)."""
 
+    alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
     n = Setting[int]()
 
@@ -83,11 +81,16 @@ class NStepTD(_ForwardView, Predictor):
         alpha: Scheduled | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__({"features": features, "n": n, "gamma": gamma, "seed": seed}, alpha)
+        self._keep_features(features)
+        self._keep(n=_core.read_integer(n, "n"))
+        super().__init__(_forward_rule(self, 1, alpha, self.n), gamma, seed)
 
 
-class LambdaReturn(_ForwardView, Predictor):
+class LambdaReturn(Predictor):
     """`MonteCarlo` towards the λ-return: the offline algorithm (Sutton and Barto, §12.1)."""
+
+    alpha = StepSizeSetting(defaults.td_step_size)
+    lam = Setting[float]()
 
     def __init__(
         self,
@@ -98,12 +101,15 @@ class LambdaReturn(_ForwardView, Predictor):
         alpha: Scheduled | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__({"features": features, "gamma": gamma, "seed": seed}, alpha, lam)
+        self._keep_features(features)
+        self._keep(lam=_core.read_number(lam, "lam"))
+        super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
 
 
-class MonteCarloControl(_ForwardView, Agent):
+class MonteCarloControl(Agent):
     """`MonteCarlo` on the values of actions, under its own ε-greedy policy."""
 
+    alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
 
     def __init__(
@@ -114,16 +120,19 @@ class MonteCarloControl(_ForwardView, Agent):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
+        exploration: Exploration | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(settings, alpha)
+        self._keep_spaces(features, n_actions)
+        rule = _forward_rule(self, self.n_actions, alpha)
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
-class NStepSarsa(_ForwardView, Agent):
+class NStepSarsa(Agent):
     """`NStepTD` on the values of actions (Sutton and Barto, §10.2)."""
 
+    alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
     n = Setting[int]()
 
@@ -136,15 +145,21 @@ class NStepSarsa(_ForwardView, Agent):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
+        exploration: Exploration | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(settings | {"n": n}, alpha)
+        self._keep_spaces(features, n_actions)
+        self._keep(n=_core.read_integer(n, "n"))
+        rule = _forward_rule(self, self.n_actions, alpha, self.n)
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
-class LambdaReturnSarsa(_ForwardView, Agent):
+class LambdaReturnSarsa(Agent):
     """`LambdaReturn` on the values of actions (Sutton and Barto, §12.7)."""
+
+    alpha = StepSizeSetting(defaults.td_step_size)
+    lam = Setting[float]()
 
     def __init__(
         self,
@@ -155,8 +170,11 @@ class LambdaReturnSarsa(_ForwardView, Agent):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
+        exploration: Exploration | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(settings, alpha, defaults.control_lambda(lam, features))
+        self._keep_spaces(features, n_actions)
+        self._keep(lam=defaults.control_lambda(lam, features))
+        rule = _forward_rule(self, self.n_actions, alpha)
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)

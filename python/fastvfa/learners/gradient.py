@@ -8,36 +8,44 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
 from fastvfa.features import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.agent import Agent, agent_settings
-from fastvfa.learners.base import Predictor
-from fastvfa.learners.stepped import Stepped
+from fastvfa.learners.agent import Agent
+from fastvfa.learners.base import Learner
+from fastvfa.learners.predictor import Predictor
+from fastvfa.learners.step_size import StepSizeSetting, td_options
+from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled, read_scheduled
 
 
-class _Gradient(Stepped):
+def _gradient_step_size(learner: Any) -> _core.StepSize:
+    # The two sets of weights chase each other, and with importance ratios a full step overshoots.
+    start = defaults.FIRST_FRACTION if learner._uses_actions else 0.1
+    return defaults.step_size(learner.features, learner._uses_actions, False, start)
+
+
+class _Gradient(Learner):
     """Learns secondary weights h with the step size `beta`, which by default is `alpha`."""
 
     _gtd2: ClassVar[bool] = False
+    alpha = StepSizeSetting(_gradient_step_size)
     beta = Setting[Scheduled | None]()
+    lam = Setting[float]()
 
-    def __init__(
-        self, settings: dict[str, Any], alpha: Scheduled | None, beta: Scheduled | None, lam: float
-    ) -> None:
-        settings["beta"], native = (None, None) if beta is None else read_scheduled(beta, "beta")
-
-        def rule(options: _core.TdOptions) -> _core.Estimator:
-            n_actions, pull = settings.get("n_actions", 1), settings.get("regularization", 0)
-            return _core.gradient_td(
-                settings["features"], n_actions, options, self._gtd2, native, pull
-            )
-
-        super().__init__(rule, settings, alpha=alpha, lam=lam)
-
-    def _default_step(self, settings: dict[str, Any]) -> _core.StepSize:
-        # The two sets of weights chase each other, and with ratios a full step overshoots.
-        start = defaults.FIRST_FRACTION if self._uses_actions else 0.1
-        return defaults.step_size(settings["features"], self._uses_actions, False, start)
+    def _make_rule(
+        self,
+        n_actions: int,
+        alpha: Scheduled | None,
+        beta: Scheduled | None,
+        lam: float,
+        regularization: float = 0,
+    ) -> _core.Rule:
+        beta, schedule = (None, None) if beta is None else read_scheduled(beta, "beta")
+        self._keep(beta=beta, lam=_core.read_number(lam, "lam"))
+        target = _core.Target.greatest if self._uses_actions else _core.Target.sampled
+        options = td_options(self, alpha, self.lam, target=target)
+        return _core.gradient_td(
+            self.features, n_actions, options, self._gtd2, schedule, regularization
+        )
 
     @property
     def secondary_weights(self) -> Floats:
@@ -62,7 +70,8 @@ class TDC(_Gradient, Predictor):
         lam: float = 0.0,
         seed: int | None = None,
     ) -> None:
-        super().__init__({"features": features, "gamma": gamma, "seed": seed}, alpha, beta, lam)
+        self._keep_features(features)
+        super().__init__(self._make_rule(1, alpha, beta, lam), gamma, seed)
 
 
 class GTD2(TDC):
@@ -87,15 +96,13 @@ class TDRC(_Gradient, Predictor):
         regularization: float = 1.0,
         seed: int | None = None,
     ) -> None:
-        pull = _core.read_number(regularization, "regularization")
-        settings = {"features": features, "gamma": gamma, "regularization": pull, "seed": seed}
-        super().__init__(settings, alpha, beta, lam)
+        self._keep_features(features)
+        self._keep(regularization=_core.read_number(regularization, "regularization"))
+        super().__init__(self._make_rule(1, alpha, beta, lam, self.regularization), gamma, seed)
 
 
 class GreedyGQ(_Gradient, Agent):
     """TDC towards the best action, with Watkins's cut of the trace (Maei and others 2010)."""
-
-    _target = _core.Target.greatest
 
     def __init__(
         self,
@@ -106,16 +113,21 @@ class GreedyGQ(_Gradient, Agent):
         alpha: Scheduled | None = None,
         beta: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
+        exploration: Exploration | None = None,
         lam: float | None = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        settings = agent_settings(features, n_actions, gamma, epsilon, action_start, seed)
-        super().__init__(settings, alpha, beta, defaults.control_lambda(lam, features))
+        self._keep_spaces(features, n_actions)
+        rule = self._make_rule(self.n_actions, alpha, beta, defaults.control_lambda(lam, features))
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
-class EmphaticTD(Stepped, Predictor):
+class EmphaticTD(Predictor):
     """TD(λ) that weights a state by λ + (1 − λ)F, where F = ργF + 1 (Sutton and others 2016)."""
+
+    alpha = StepSizeSetting(defaults.shared_step_size)
+    lam = Setting[float]()
 
     def __init__(
         self,
@@ -126,17 +138,18 @@ class EmphaticTD(Stepped, Predictor):
         lam: float = 0.0,
         seed: int | None = None,
     ) -> None:
+        self._keep_features(features)
+        self._keep(lam=_core.read_number(lam, "lam"))
         super().__init__(
-            lambda options: _core.emphatic_td(features, options),
-            {"features": features, "gamma": gamma, "seed": seed},
-            alpha=alpha,
-            lam=lam,
+            _core.emphatic_td(features, td_options(self, alpha, self.lam)), gamma, seed
         )
 
 
-class ATD(Stepped, Predictor):
+class ATD(Predictor):
     """w += (Â⁺/(t + 1) + αI)δz, where Â is LSTD's matrix at low `rank` (Pan and others 2017)."""
 
+    alpha = StepSizeSetting(defaults.shared_step_size)
+    lam = Setting[float]()
     rank = Setting[int]()
 
     def __init__(
@@ -149,10 +162,7 @@ class ATD(Stepped, Predictor):
         lam: float = 0.0,
         seed: int | None = None,
     ) -> None:
-        rank = _core.read_integer(rank, "rank")
-        super().__init__(
-            lambda options: _core.accelerated_td(features, options, rank),
-            {"features": features, "rank": rank, "gamma": gamma, "seed": seed},
-            alpha=alpha,
-            lam=lam,
-        )
+        self._keep_features(features)
+        self._keep(rank=_core.read_integer(rank, "rank"), lam=_core.read_number(lam, "lam"))
+        rule = _core.accelerated_td(features, td_options(self, alpha, self.lam), self.rank)
+        super().__init__(rule, gamma, seed)

@@ -6,15 +6,18 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import instance_of, one_of
-from fastvfa.features.base import Features, read_features
+from fastvfa.features.base import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.base import ALWAYS_ONE, Learner, Predictor, read_outputs
+from fastvfa.learners.base import ALWAYS_ONE, Learner
+from fastvfa.learners.predictor import Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
 from fastvfa.saving.protocol import unsaved_function
 
 
 class Mergeable(Learner):
     """Sums from several workers add up."""
+
+    _solves = True
 
     def merge(self, other: Self) -> Self:
         """Add the rows that `other` has learned from, which must have the same settings."""
@@ -23,7 +26,7 @@ class Mergeable(Learner):
         for name, own in self._settings.items():
             if own is unsaved_function or getattr(other, name) is unsaved_function:
                 raise ValueError(f"a file holds no function, so assign {name} again before merging")
-            if name not in ("seed", "epsilon"):
+            if name not in ("seed", "epsilon", "exploration"):
                 self._check_same(name, other)
         names = self._names_with(other)
         _core.merge(self, other)
@@ -39,9 +42,23 @@ class Mergeable(Learner):
 class Iterating(Learner):
     """Goes over its rows until the values stop moving, and says how that ended."""
 
+    _solves = True
     ridge = Setting[float | None]()
     max_iterations = Setting[int]()
     tolerance = Setting[float]()
+
+    def _iteration_options(
+        self, ridge: object, max_iterations: object, tolerance: object, solver: str = "auto"
+    ) -> _core.IterationOptions:
+        """Record a new learner's settings for iterating, and return them as the core takes them."""
+        self._keep(
+            ridge=read_ridge(ridge),
+            max_iterations=_core.read_integer(max_iterations, "max_iterations"),
+            tolerance=_core.read_number(tolerance, "tolerance"),
+        )
+        return _core.IterationOptions(
+            self.ridge, read_solver(solver), self.max_iterations, self.tolerance
+        )
 
     @property
     def stop_reason(self) -> str:
@@ -81,20 +98,11 @@ class LSTD(Mergeable, Predictor):
         seed: int | None = None,
     ) -> None:
         lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
-        gamma, outputs = _core.read_number(gamma, "gamma"), read_outputs(n_outputs)
-        estimator = _core.lstd(
-            read_features(features), 1, lam, ridge, read_solver(solver), n_outputs=outputs or 0
-        )
-        super().__init__(
-            estimator,
-            features=features,
-            gamma=gamma,
-            lam=lam,
-            ridge=ridge,
-            solver=solver,
-            n_outputs=outputs,
-            seed=seed,
-        )
+        outputs = read_outputs(n_outputs)
+        self._keep_features(features)
+        self._keep(lam=lam, ridge=ridge, solver=solver, n_outputs=outputs)
+        rule = _core.lstd(features, 1, lam, ridge, read_solver(solver), n_outputs=outputs or 0)
+        super().__init__(rule, gamma, seed, outputs)
 
 
 class LSMC(LSTD):
@@ -124,6 +132,7 @@ class LSMC(LSTD):
 class RecursiveLSTD(Predictor):
     """LSTD(λ) by Sherman–Morrison, exact after every row at O(n²) a row (Xu, He and Hu 2002)."""
 
+    _solves = True
     lam = Setting[float]()
     ridge = Setting[float | None]()
 
@@ -137,8 +146,9 @@ class RecursiveLSTD(Predictor):
         seed: int | None = None,
     ) -> None:
         lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
-        estimator = _core.recursive_lstd(read_features(features), lam, ridge)
-        super().__init__(estimator, features=features, gamma=gamma, lam=lam, ridge=ridge, seed=seed)
+        self._keep_features(features)
+        self._keep(lam=lam, ridge=ridge)
+        super().__init__(_core.recursive_lstd(features, lam, ridge), gamma, seed)
 
 
 def read_ridge(ridge: object) -> float | None:
@@ -147,19 +157,6 @@ def read_ridge(ridge: object) -> float | None:
 
 def read_solver(solver: object) -> _core.Solver:
     return _core.Solver[one_of(solver, _core.Solver.__members__, "solver")]
-
-
-def read_iteration(
-    ridge: object, max_iterations: object, tolerance: object, solver: str = "auto"
-) -> tuple[_core.IterationOptions, dict[str, Any]]:
-    """As the core takes them, and as settings."""
-    ridge = read_ridge(ridge)
-    most, tolerance = (
-        _core.read_integer(max_iterations, "max_iterations"),
-        _core.read_number(tolerance, "tolerance"),
-    )
-    options = _core.IterationOptions(ridge, read_solver(solver), most, tolerance)
-    return options, {"ridge": ridge, "max_iterations": most, "tolerance": tolerance}
 
 
 def _same(a: Any, b: Any) -> bool:

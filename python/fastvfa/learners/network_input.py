@@ -11,7 +11,7 @@ from fastvfa import _core
 from fastvfa._arguments import Shape, integers, read_dtype, read_shape
 from fastvfa.envs.spaces import flat_space
 from fastvfa.features import Features
-from fastvfa.interaction.stage import Stage
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.base import Learner
 from fastvfa.saving import Setting
 
@@ -35,8 +35,8 @@ class OnNetwork(Learner):
 
     def _read_input(
         self, obs_shape: Shape | Features, obs_dtype: DTypeLike, labels: Labels
-    ) -> tuple[_core.NetworkInput, dict[str, Any]]:
-        """As the core takes it, and as settings."""
+    ) -> _core.NetworkInput:
+        """Record a new learner's input, and return it as the core takes it."""
         dtype, rows = read_dtype(obs_dtype, "obs_dtype"), integers(labels, "labels")
         as_bytes = dtype in ("uint8", "bool")
         if rows.size and (rows.shape[1:] != (3,) or isinstance(obs_shape, Features)):
@@ -51,12 +51,13 @@ class OnNetwork(Learner):
             source = _core.NetworkInput(obs_shape, as_bytes, rows.tolist())
             self._input_shape = (source.size,) if rows.size else obs_shape
         dtype = dtype if as_bytes else "float32"
-        return source, {"obs_shape": obs_shape, "obs_dtype": dtype, "labels": rows.tolist()}
+        self._keep(obs_shape=obs_shape, obs_dtype=dtype, labels=rows.tolist())
+        return source
 
 
-def input_for(stage: Stage) -> tuple[Shape, dict[str, Any]]:
+def input_for(session: EnvSession) -> tuple[Shape, dict[str, Any]]:
     """`obs_shape`, and the settings that go with it."""
-    space, env = stage.observation_space, stage.env
+    space, env = session.observation_space, session.env
     flat = flat_space(space)
     counts = flat.high - flat.low + 1
     # A label with two values is already as good as one-hot.

@@ -9,17 +9,21 @@ from fastvfa import _core
 from fastvfa._arguments import Shape, read_seed, read_shape
 from fastvfa.features import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.base import Predictor
 from fastvfa.learners.network_input import Labels, OnNetwork
-from fastvfa.learners.stepped import Stepped
+from fastvfa.learners.predictor import Predictor
+from fastvfa.learners.step_size import StepSizeSetting, td_options
+from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
 
-class NeuralTD(OnNetwork, Stepped, Predictor):
+class NeuralTD(OnNetwork, Predictor):
     """Semi-gradient TD(λ) on DQN's perceptron: z = ρ(γλz + ∇v), w += αδz (Tesauro 1992).
 
     With `normalize`, v and δ are counted in usual rewards.
     """
+
+    alpha = StepSizeSetting(lambda self: defaults.NETWORK_STEP)
+    lam = Setting[float]()
 
     def __init__(
         self,
@@ -34,16 +38,10 @@ class NeuralTD(OnNetwork, Stepped, Predictor):
         labels: Labels = (),
         seed: int | None = None,
     ) -> None:
-        source, settings = self._read_input(obs_shape, obs_dtype, labels)
+        source = self._read_input(obs_shape, obs_dtype, labels)
         hidden, normalize = read_shape(hidden, "hidden"), _core.read_flag(normalize, "normalize")
         first = np.random.SeedSequence(read_seed(seed)).generate_state(1).item()
         network = _core.MlpOptions(hidden, normalize, False, first)
-        super().__init__(
-            lambda options: _core.neural_td(source, network, options),
-            settings | {"hidden": hidden, "normalize": normalize, "gamma": gamma, "seed": seed},
-            alpha=alpha,
-            lam=lam,
-        )
-
-    def _default_step(self, settings: object) -> _core.StepSize:
-        return defaults.NETWORK_STEP
+        self._keep(hidden=hidden, normalize=normalize, lam=_core.read_number(lam, "lam"))
+        rule = _core.neural_td(source, network, td_options(self, alpha, self.lam))
+        super().__init__(rule, gamma, seed)

@@ -32,11 +32,22 @@ def replaced_methods(learner: Any) -> set[str]:
 def methods_that_call(replaced: set[str]) -> list[str]:
     """Return the methods of ours that would bypass these if they stayed in the core."""
     stepping = ["begin", "step"] if replaced & {"act", "q_values", "update"} else []
-    return stepping + (["act"] if "q_values" in replaced else [])
+    return stepping + (["act", "probabilities"] if "q_values" in replaced else [])
 
 
 def act(agent: Any, obs: Any, *, greedy: bool = False, mask: Any = None) -> Any:
-    """Apply the agent's policy to what its `q_values` gives."""
+    """Draw from the agent's policy, applied to what its `q_values` gives."""
+    actions = _apply_policy(agent, obs, mask, greedy, draw=True)
+    return actions if actions.ndim else actions.item()
+
+
+def probabilities(agent: Any, obs: Any, mask: Any = None, *, greedy: bool = False) -> Any:
+    """Return the probabilities with which `act` draws."""
+    return _apply_policy(agent, obs, mask, greedy, draw=False)
+
+
+def _apply_policy(agent: Any, obs: Any, mask: Any, greedy: bool, draw: bool) -> Any:
+    mask = _core.action_masks_in(obs) if mask is None else mask
     given = floats(agent.q_values(obs), "the result of q_values")
     if given.ndim not in (1, 2) or given.shape[-1] != agent.n_actions or np.isnan(given).any():
         raise ValueError(
@@ -45,8 +56,8 @@ def act(agent: Any, obs: Any, *, greedy: bool = False, mask: Any = None) -> Any:
     values = np.atleast_2d(given)
     legal = np.broadcast_to(_core.read_flags(True if mask is None else mask, "mask"), values.shape)
     legal = agent._allowed([obs] if given.ndim == 1 else obs, legal)
-    actions = agent._choose(values, legal, _core.read_flag(greedy, "greedy"))
-    return actions.item() if given.ndim == 1 else actions
+    results = agent._apply_policy(values, legal, _core.read_flag(greedy, "greedy"), draw)
+    return results[0] if given.ndim == 1 else results
 
 
 def begin(learner: Any, obs: Any, mask: Any = None) -> Any:

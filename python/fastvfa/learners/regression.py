@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from fastvfa import _core
 from fastvfa._arguments import floats, generator_words, one_of, read_seed
 from fastvfa.data import Transitions
-from fastvfa.features.base import Features, read_features
+from fastvfa.features.base import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.least_squares import Iterating, read_iteration
+from fastvfa.learners.least_squares import Iterating
+from fastvfa.learners.step_size import StepSizeSetting
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
@@ -22,7 +23,6 @@ class ValueRegression(Iterating):
     and no ridge; or "replay" for SGD over rows drawn at random, until it reaches the closed form.
     """
 
-    _uses_actions = False
     predict = _core.Learner._predict
     method = Setting[str]()
     alpha = Setting[Scheduled | None]()
@@ -38,26 +38,23 @@ class ValueRegression(Iterating):
         tolerance: float = 1e-7,
         seed: int | None = None,
     ) -> None:
-        read_features(features)
-        options, settings = read_iteration(ridge, max_iterations, tolerance)
+        self._keep_features(features)
+        options = self._iteration_options(ridge, max_iterations, tolerance)
         one_of(method, ("lstsq", "sgd", "replay"), "method")
         unused = {"ridge": ridge} if method == "sgd" else {"alpha": alpha}
         for name, value in unused.items():
             if value is not None:
                 raise ValueError(f"{name} is {value}, but the method {method!r} has no {name}")
+        alpha, step_size = StepSizeSetting(defaults.td_step_size).read(self, alpha)
+        self._keep(method=method, alpha=alpha)
         if method == "lstsq":
-            estimator = _core.lstd(features, 1, 0, settings["ridge"], _core.Solver.auto)
+            rule = _core.lstd(features, 1, 0, self.ridge, _core.Solver.auto)
         elif method == "replay":
-            estimator = _core.replay_regression(features, options, generator_words(read_seed(seed)))
+            rule = _core.replay_regression(features, options, generator_words(read_seed(seed)))
         else:
-            step = defaults.step_size(features, control=False, per_visit=True)
-            if alpha is not None:
-                alpha, step = defaults.read_alpha(alpha)
-            one_step = _core.TdOptions(step, 0, _core.Trace.accumulating, _core.Target.sampled)
-            estimator = _core.td_estimator(features, 1, one_step)
-        super().__init__(
-            estimator, features=features, method=method, alpha=alpha, **settings, gamma=0, seed=seed
-        )
+            one_step = _core.TdOptions(step_size, 0, _core.Trace.accumulating, _core.Target.sampled)
+            rule = _core.td_estimator(features, 1, one_step)
+        super().__init__(rule, 0, seed)
         del self._settings["gamma"]
 
     gamma: Any = property(lambda self: 0.0)

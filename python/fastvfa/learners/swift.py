@@ -4,10 +4,12 @@ from typing import Any
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
-from fastvfa.features.base import Features, read_features
+from fastvfa.features.base import Features
 from fastvfa.learners import defaults
-from fastvfa.learners.agent import Agent, agent_settings
-from fastvfa.learners.base import Learner, Predictor
+from fastvfa.learners.agent import Agent
+from fastvfa.learners.base import Learner
+from fastvfa.learners.predictor import Predictor
+from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
@@ -26,19 +28,14 @@ class _Swift(Learner):
     cutoff = Setting[float]()
     min_alpha = Setting[float]()
 
-    def __init__(
-        self,
-        settings: dict[str, Any],
-        alpha: float | None,
-        meta_step: float | None,
-        **numbers: float,
-    ) -> None:
-        rule: dict[str, Any] = {name: _core.read_number(x, name) for name, x in numbers.items()}
+    def _make_rule(
+        self, n_actions: int, alpha: float | None, meta_step: float | None, **numbers: float
+    ) -> _core.Rule:
+        given: dict[str, Any] = {name: _core.read_number(x, name) for name, x in numbers.items()}
         for name, value in (("alpha", alpha), ("meta_step", meta_step)):
-            rule[name] = None if value is None else _core.read_number(value, name)
-        features, n_actions = read_features(settings["features"]), settings.get("n_actions", 1)
-        estimator = _core.swift_td(features, n_actions, _core.SwiftOptions(**rule))
-        super().__init__(estimator, **settings, **rule)
+            given[name] = None if value is None else _core.read_number(value, name)
+        self._keep(**given)
+        return _core.swift_td(self.features, n_actions, _core.SwiftOptions(**given))
 
     @property
     def step_sizes(self) -> Floats:
@@ -68,8 +65,9 @@ class SwiftTD(_Swift, Predictor):
         min_alpha: float = MIN_ALPHA,
         seed: int | None = None,
     ) -> None:
-        super().__init__(
-            {"features": features, "gamma": gamma, "seed": seed},
+        self._keep_features(features)
+        rule = self._make_rule(
+            1,
             alpha,
             lam=lam,
             meta_step=meta_step,
@@ -78,6 +76,7 @@ class SwiftTD(_Swift, Predictor):
             cutoff=cutoff,
             min_alpha=min_alpha,
         )
+        super().__init__(rule, gamma, seed)
 
 
 class SwiftSarsa(_Swift, Agent):
@@ -91,6 +90,7 @@ class SwiftSarsa(_Swift, Agent):
         gamma: float = defaults.GAMMA,
         alpha: float | None = None,
         epsilon: Scheduled = defaults.EPSILON,
+        exploration: Exploration | None = None,
         lam: float | None = None,
         meta_step: float | None = None,
         bound: float = BOUND,
@@ -100,8 +100,9 @@ class SwiftSarsa(_Swift, Agent):
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(
-            agent_settings(features, n_actions, gamma, epsilon, action_start, seed),
+        self._keep_spaces(features, n_actions)
+        rule = self._make_rule(
+            self.n_actions,
             alpha,
             lam=defaults.control_lambda(lam, features),
             meta_step=meta_step,
@@ -110,3 +111,4 @@ class SwiftSarsa(_Swift, Agent):
             cutoff=cutoff,
             min_alpha=min_alpha,
         )
+        super().__init__(rule, gamma, epsilon, exploration, action_start, seed)

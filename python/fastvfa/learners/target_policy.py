@@ -7,10 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvfa import _core
 from fastvfa._arguments import Floats, floats, generator_words
 from fastvfa.data.transitions import Transitions, each_row, take
-from fastvfa.interaction.python_actors import python_chooser
+from fastvfa.interaction.python_actors import playing_actor
 from fastvfa.learners.agent import Agent
 
 Policy: TypeAlias = Agent | Callable[[Any], Any]
@@ -34,16 +33,12 @@ def chances_in(
     if policy.n_actions != len(actions):
         raise ValueError(f"the policy has {policy.n_actions} actions; expected {len(actions)}")
     if policy._overrides() & {"act", "q_values"}:
-        with python_chooser(policy, True, generator_words(0)) as choose:
-            pairs = zip(
-                each_row(obs), itertools.repeat(None) if masks is None else masks, strict=False
-            )
-            chosen = [choose(*pair) for pair in pairs] if choose else []
+        with playing_actor(policy, True, generator_words(0)) as actor:
+            legal = itertools.repeat(None) if masks is None else masks
+            pairs = zip(each_row(obs), legal, strict=False)
+            chosen = [actor(0, *pair, None) for pair in pairs] if actor else []
         return read_chances(chosen, policy._actions, "the policy's actions")
-    values = _core.preferences(policy, obs, masks, True)
-    best = values == values.max(axis=1, keepdims=True)
-    chances: Floats = best / best.sum(axis=1, keepdims=True)
-    return chances
+    return policy._greedy_probabilities(obs, masks)
 
 
 def numbered(choices: Any, names: list[str] | None) -> Any:

@@ -131,7 +131,7 @@ def estimate_value(
     # Where the policy leaves the log, anything could happen.
     unknown = np.array([worst - max(value, 0), best - min(value, 0)])
     low, high = np.clip(value + margins * [-1, 1] + found.lost * unknown, *limits).tolist()
-    doubt = (here * _core.doubts(model, data.obs, True)).sum(axis=1)
+    doubt = (here * _core.lack_of_support(model, data.obs, True)).sum(axis=1)
     return ValueEstimate(
         value, low, high, float(1 - doubt.mean()), float(returns.mean()), len(starts)
     )
@@ -149,8 +149,8 @@ def _estimate(
     errors = rows.reward + discount * bound - _values(model, rows.obs)[taken]
     # Errors on the rows that were fitted are smaller than new ones, the more so the more weights.
     errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(rows), 0.5))
-    first_doubt = (goal.amounts * _core.doubts(model, goal.obs, True)).sum() / episodes
-    next_doubt = _in_next_states(rows, after, lambda obs: _core.doubts(model, obs, True))
+    first_doubt = (goal.amounts * _core.lack_of_support(model, goal.obs, True)).sum() / episodes
+    next_doubt = _in_next_states(rows, after, lambda obs: _core.lack_of_support(model, obs, True))
 
     # How much each row's error moves the estimate: the policy's discounted visits, per logged one.
     shares = _core.influence(model, goal.obs, goal.amounts / episodes)
@@ -197,7 +197,7 @@ def _in_next_states(
 
 
 def _values(model: Agent, obs: Any) -> Floats:
-    return _core.preferences(model, obs, None, False)
+    return _core.values_one_by_one(model, obs, None)
 
 
 def _margins(per_episode: Floats, confidence: float, rng: np.random.Generator) -> Floats:

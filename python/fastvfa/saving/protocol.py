@@ -76,7 +76,9 @@ class Saveable:
         self._restore(migrate_state(state.get("version", 1), self._settings, state["state"]))
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={_brief(value)}" for name, value in self._settings.items())
+        order = dict.fromkeys([*inspect.signature(self._public_class).parameters, *self._settings])
+        shown = [name for name in order if name in self._settings]
+        settings = ", ".join(f"{name}={_brief(self._settings[name])}" for name in shown)
         return f"{type(self).__name__}({settings})"
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import at_least, check_settings, import_extra, instance_of
-from fastvfa.interaction.stage import Stage
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
 from fastvfa.signals import cleanup_on_termination
@@ -125,8 +125,8 @@ def _check(job: Job, points: list[dict[str, Any]]) -> bool:
             if new := {(name, id(value)) for name, value in point.items()} - tried:
                 job.agent(env, chosen | point, 0)
                 tried |= new
-        with Stage(env) as stage:
-            return stage.native is not None and getattr(first, "network", None) is None
+        with EnvSession(env) as session:
+            return session.native is not None and getattr(first, "network", None) is None
 
 
 def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int, int, Run]:

@@ -16,7 +16,8 @@ from fastvfa._arguments import Floats
 from fastvfa._core import DivergenceError
 from fastvfa.interaction.history import History
 from fastvfa.interaction.playing import score
-from fastvfa.interaction.stage import EnvOrId
+from fastvfa.interaction.session import EnvOrId
+from fastvfa.interaction.training import on_pause
 from fastvfa.learners.agent import Agent
 from fastvfa.saving import Saveable
 from fastvfa.sweeps.registrations import Registrations
@@ -24,7 +25,6 @@ from fastvfa.sweeps.registrations import Registrations
 EnvSource: TypeAlias = str | Callable[[], Any]
 
 CURVE_POINTS = 100
-FIRST_SLICE, SLICE_SECONDS = 2_000, 0.2
 
 
 class Brake:
@@ -112,14 +112,11 @@ class Job:
             return Run(scores, _checksum(agent, scores) if self.is_kept else 0)
 
     def _learn(self, agent: Agent, env: EnvOrId) -> History:
-        """In slices, between which it can be stopped."""
-        history, size = History(), FIRST_SLICE
-        while (left := self.steps - agent.steps) > 0:
-            self.brake.check()
-            part = agent.learn(env, min(size, left), progress=False)
-            history._extend(part.returns, part.lengths, part.steps)
-            size = max(round(SLICE_SECONDS * part.steps_per_second), 1)
-        return history
+        token = on_pause.set(self.brake.check)
+        try:
+            return agent.learn(env, self.steps, progress=False)
+        finally:
+            on_pause.reset(token)
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:

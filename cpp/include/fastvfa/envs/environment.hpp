@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "fastvfa/archive.hpp"
-#include "fastvfa/random.hpp"
-#include "fastvfa/transitions.hpp"
+#include "fastvfa/base/archive.hpp"
+#include "fastvfa/base/random.hpp"
+#include "fastvfa/base/transitions.hpp"
 
 namespace fastvfa {
 

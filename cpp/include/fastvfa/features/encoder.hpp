@@ -17,7 +17,7 @@ class RowEncoder {
 
   // The features last until the next call.
   FeatureRows encode(RowRange range);
-  void check(RowRange range, Pacer& pacer);
+  void check(RowRange range, InterruptCheck& interrupts);
 
  private:
   template <class Use>
@@ -37,13 +37,15 @@ struct Blocking {
 // Calls `visit(number of the first row, features)`. The blocks are the same on any number of
 // threads.
 void for_each_block(const Features& map, const Observations& rows, RowRange range,
-                    const Blocking& blocking, Pacer& pacer,
+                    const Blocking& blocking, InterruptCheck& interrupts,
                     const std::function<void(size_t, const FeatureRows&)>& visit);
 
 // `out` is rows × n_features, and holds zeros unless the map's layout is dense.
-void dense_rows(const Features& map, const Observations& rows, double* out, Pacer& pacer);
+void dense_rows(const Features& map, const Observations& rows, double* out,
+                InterruptCheck& interrupts);
 
 // For binary features: rows × `capacity_for` a row.
-void index_rows(const Features& map, const Observations& rows, int32_t* out, Pacer& pacer);
+void index_rows(const Features& map, const Observations& rows, int32_t* out,
+                InterruptCheck& interrupts);
 
 }  // namespace fastvfa

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fastvfa/archive.hpp"
+#include "fastvfa/base/archive.hpp"
 
 namespace fastvfa {
 

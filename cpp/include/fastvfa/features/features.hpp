@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "fastvfa/base/observation.hpp"
 #include "fastvfa/features/feature_vector.hpp"
-#include "fastvfa/observation.hpp"
 
 namespace fastvfa {
 

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "fastvfa/estimator.hpp"
-#include "fastvfa/random.hpp"
+#include "fastvfa/base/random.hpp"
+#include "fastvfa/rules/rule.hpp"
 
 namespace fastvfa {
 
@@ -28,47 +28,59 @@ struct Stop {
   int64_t iterations = 0;
 };
 
-// Gathers rows, and solves when its weights are next needed.
-class BatchEstimator : public Estimator {
+// A rule whose transitions can be added to another's.
+class Mergeable {
  public:
-  using Estimator::Estimator;
+  // Adds the other's transitions, as if they followed the end of an episode. It refuses a rule of
+  // another kind or shape.
+  virtual void merge(const Rule& other) = 0;
 
-  // Adds the other's rows, as if they followed the end of an episode.
-  virtual void merge(const BatchEstimator& other) = 0;
+ protected:
+  ~Mergeable() = default;
+};
 
-  // The rest need `settle` first.
+// What a rule's latest solve found, besides the weights. The rule must be settled.
+class SolveReport {
+ public:
   virtual Stop stop() const = 0;
 
-  // For each action, from 0 where the rows support it in this state to 1 where they say nothing.
-  virtual void doubts(const FeatureVector& x, double* out) = 0;
+  // Writes a number for each action: 0 where the transitions support it in this state, up to 1
+  // where they say nothing about it. It refuses if the rule does not store its transitions.
+  virtual void lack_of_support(const FeatureVector& x, double* out) = 0;
 
-  // For each action, the share of the rows' states that do not support it.
+  // For each action, the share of the transitions' states that do not support it.
   virtual std::vector<double> unsupported() const = 0;
+
+ protected:
+  ~SolveReport() = default;
 };
 
 struct LstdOptions {
   double lam = 0;
   Ridge ridge{};
   Solver solver = Solver::automatic;
-  bool audited = false;  // keeps its rows, for `doubts` and `solve_transposed`
+  bool audited = false;  // keeps its rows, for `lack_of_support` and `solve_transposed`
   int64_t n_outputs = 0;
 };
 
-// LSTD(λ) with one action, which at λ = 1 is least-squares Monte Carlo, and LSTD-Q with several.
-class Lstd : public BatchEstimator {
+// How each transition's error moves an estimate. An audited LSTD(0) can tell.
+class Influence {
  public:
-  using BatchEstimator::BatchEstimator;
-
-  // sum += Σ amounts[a]·x(s, a), laid out as the weights are.
+  // Adds Σ amounts[a]·x(s, a) to `sum`, which is laid out as the weights are.
   virtual void add_features(const FeatureVector& x, const double* amounts, double* sum) const = 0;
 
-  // Solves (A + ridge·I)ᵀu = c in place: u·x is how much a row's error moves c·w.
-  virtual void solve_transposed(std::span<double> c, Pacer& pacer) = 0;
+  // Solves (A + ridge·I)ᵀu = c in place. Then u·x is how much a transition's error moves c·w.
+  virtual void solve_transposed(std::span<double> c, InterruptCheck& interrupts) = 0;
+
+ protected:
+  ~Influence() = default;
 };
 
-std::shared_ptr<Lstd> lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options);
+// With one action this is LSTD(λ), or at λ = 1 least-squares Monte Carlo. With several it is
+// LSTD-Q.
+RulePtr lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options);
 
-std::shared_ptr<Estimator> recursive_lstd(FeaturesPtr features, double lam, Ridge ridge);
+RulePtr recursive_lstd(FeaturesPtr features, double lam, Ridge ridge);
 
 struct IterationOptions {
   Ridge ridge{};
@@ -77,14 +89,11 @@ struct IterationOptions {
   double tolerance = 1e-6;  // of the change in values, relative to their size
 };
 
-std::shared_ptr<BatchEstimator> lspi(FeaturesPtr features, int64_t n_actions,
-                                     const IterationOptions& options);
-std::shared_ptr<BatchEstimator> fitted_q(FeaturesPtr features, int64_t n_actions,
-                                         const IterationOptions& options);
+RulePtr lspi(FeaturesPtr features, int64_t n_actions, const IterationOptions& options);
+RulePtr fitted_q(FeaturesPtr features, int64_t n_actions, const IterationOptions& options);
 
 // Fits the rewards by replaying the rows at random. An iteration replays as many as there are.
-std::shared_ptr<BatchEstimator> replay_regression(FeaturesPtr features,
-                                                  const IterationOptions& options,
-                                                  const Random& random);
+RulePtr replay_regression(FeaturesPtr features, const IterationOptions& options,
+                          const Random& random);
 
 }  // namespace fastvfa

@@ -1,8 +1,8 @@
 // An agent's replay buffer. It knows which transitions came from a log, so a file can omit them.
 #pragma once
 
-#include "fastvfa/estimator.hpp"
 #include "fastvfa/replay/buffer.hpp"
+#include "fastvfa/rules/rule.hpp"
 
 namespace fastvfa {
 
@@ -15,7 +15,7 @@ class AgentReplay {
   const ReplayBuffer& buffer() const { return buffer_; }
 
   // With `cut`, the transition's n-step return takes no later reward.
-  void add(const Experience& e, const std::byte* obs, const std::byte* next_obs, bool cut = false);
+  void add(const Transition& e, const std::byte* obs, const std::byte* next_obs, bool cut = false);
 
   // Grows if need be, so that this many more transitions of a log displace none of that log.
   void make_room_for_log(int64_t size);

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "fastvfa/random.hpp"
+#include "fastvfa/base/random.hpp"
 #include "fastvfa/replay/frame_pool.hpp"
 #include "fastvfa/replay/priorities.hpp"
 

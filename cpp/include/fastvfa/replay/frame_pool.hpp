@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "fastvfa/archive.hpp"
-#include "fastvfa/memory.hpp"
+#include "fastvfa/base/archive.hpp"
+#include "fastvfa/base/memory.hpp"
 
 namespace fastvfa {
 

@@ -5,12 +5,10 @@
 #include <optional>
 #include <vector>
 
-#include "fastvfa/random.hpp"
+#include "fastvfa/base/random.hpp"
 #include "fastvfa/td/td.hpp"
 
 namespace fastvfa {
-
-using RulePtr = std::shared_ptr<TdEstimator>;
 
 inline constexpr int64_t kWholeEpisode = std::numeric_limits<int64_t>::max();
 
@@ -48,8 +46,7 @@ RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t r
 RulePtr many_td(FeaturesPtr features, const TdOptions& options, const std::vector<double>& gammas);
 
 struct PgqOptions {
-  std::optional<double> temperature{};  // by default a tenth of a usual reward
-  double eta = 0.5;                     // the weight of Q-learning from replay
+  double eta = 0.5;  // the weight of Q-learning from replay
   int64_t batch_size = 4, buffer_size = 10'000;
 };
 
@@ -63,13 +60,16 @@ struct SwiftOptions {
   double bound = 0.1, decay = 0.999, cutoff = 1e-4, min_alpha = 1e-10;
 };
 
-class SwiftEstimator : public Estimator {
+// A rule that has a step size for each weight.
+class PerWeightStepSizes {
  public:
-  using Estimator::Estimator;
+  // Copies them out, laid out as the weights are.
   virtual void get_step_sizes(std::span<double> out) const = 0;
+
+ protected:
+  ~PerWeightStepSizes() = default;
 };
 
-std::shared_ptr<SwiftEstimator> swift_td(FeaturesPtr features, int64_t n_actions,
-                                         const SwiftOptions& options);
+RulePtr swift_td(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options);
 
 }  // namespace fastvfa

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "fastvfa/estimator.hpp"
-#include "fastvfa/schedule.hpp"
+#include "fastvfa/base/schedule.hpp"
+#include "fastvfa/rules/rule.hpp"
 
 namespace fastvfa {
 
@@ -28,13 +28,17 @@ struct TdOptions {
   Target target = Target::sampled;  // `greatest` cuts traces as Watkins does
 };
 
-class TdEstimator : public Estimator {
+// A rule that has a step size.
+class SteppedLearning {
  public:
-  using Estimator::Estimator;
+  // Replaces the step size, from the next transition on.
   virtual void set_alpha(const StepSize& alpha) = 0;
+
+ protected:
+  ~SteppedLearning() = default;
 };
 
-std::shared_ptr<TdEstimator> td_estimator(FeaturesPtr features, int64_t n_actions,
-                                          const TdOptions& options);
+// TD(λ) with one action, and with several Sarsa, Expected Sarsa or Q-learning, by the target.
+RulePtr td_estimator(FeaturesPtr features, int64_t n_actions, const TdOptions& options);
 
 }  // namespace fastvfa

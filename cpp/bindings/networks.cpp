@@ -1,0 +1,141 @@
+// The learners on networks: the native one, or one that Python supplies.
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include <cstring>
+
+#include "fastvfa/rules/dqn.hpp"
+#include "fastvfa/rules/neural_td.hpp"
+#include "objects.hpp"
+
+namespace fastvfa::bindings {
+namespace {
+
+// Calls the methods of `head`, such as the PyTorch one, taking the GIL for each.
+class PythonNetwork final : public QNetwork {
+ public:
+  PythonNetwork(py::object head, const NetworkInput& input, py::ssize_t n_actions)
+      : head_(std::move(head)),
+        row_({static_cast<py::ssize_t>(input.size())}, input.type == NetworkInput::Type::uint8
+                                                           ? py::dtype::of<uint8_t>()
+                                                           : py::dtype::of<float>()),
+        n_actions_(n_actions),
+        n_weights_(head_.attr("n_weights").cast<size_t>()) {}
+
+  void values(Copy copy, const std::byte* rows, size_t count, float* out) override {
+    const py::gil_scoped_acquire gil;
+    take(head_.attr("values")(static_cast<int>(copy), give(rows, count)), count, out);
+  }
+
+  void values_to_train(const std::byte* rows, size_t count, float* out) override {
+    const py::gil_scoped_acquire gil;
+    take(head_.attr("values_to_train")(give(rows, count)), count, out);
+    trained_rows_ = static_cast<py::ssize_t>(count);
+  }
+
+  void descend(const float* gradients, double learning_rate, double share) override {
+    const py::gil_scoped_acquire gil;
+    head_.attr("descend")(Array<float>({trained_rows_, n_actions_}, gradients), learning_rate,
+                          share);
+  }
+
+  void update_target() override { call("update_target"); }
+  void reset() override { call("reset"); }
+
+  size_t n_weights() const override { return n_weights_; }
+
+  void get_weights(std::span<double> out) override {
+    const Array<double> weights(head_.attr("get_weights")());
+    require_shape(weights, {std::ssize(out)}, "the network's weights");
+    std::copy_n(weights.data(), out.size(), out.data());
+  }
+
+  void set_weights(std::span<const double> weights) override {
+    head_.attr("set_weights")(Array<double>(weights.size(), weights.data()));
+  }
+
+ private:
+  void call(const char* method) {
+    const py::gil_scoped_acquire gil;
+    head_.attr(method)();
+  }
+
+  // A copy, which the network may keep or change.
+  py::array give(const std::byte* rows, size_t count) {
+    py::array array = row_.empty(static_cast<py::ssize_t>(count));
+    std::memcpy(array.mutable_data(), rows, count * row_.bytes());
+    return array;
+  }
+
+  void take(const py::object& result, size_t count, float* out) const {
+    const Array<float> values(result);
+    require_shape(values, {static_cast<py::ssize_t>(count), n_actions_}, "the network's output");
+    std::copy_n(values.data(), values.size(), out);
+  }
+
+  py::object head_;
+  Column row_;
+  py::ssize_t n_actions_, trained_rows_ = 0;
+  size_t n_weights_;
+};
+
+}  // namespace
+
+void bind_networks(py::module_& module) {
+  py::class_<NetworkInput>(module, "NetworkInput")
+      .def(py::init([](const std::vector<int64_t>& shape, bool bytes,
+                       const std::vector<std::array<int64_t, 3>>& rows) {
+        std::vector<NetworkInput::Label> labels;
+        for (const auto& [dimension, start, count] : rows)
+          labels.push_back({dimension, start, count});
+        return NetworkInput(shape, bytes ? NetworkInput::Type::uint8 : NetworkInput::Type::float32,
+                            labels);
+      }))
+      .def(py::init([](const FeaturesObject& features) { return NetworkInput(features.map); }))
+      .def_property_readonly("size", &NetworkInput::size);
+  py::class_<MlpOptions>(module, "MlpOptions")
+      .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>());
+
+  py::classh<QNetwork>(module, "QNetwork");
+  module.def("native_q_network", &native_q_network);
+  module.def("python_q_network", [](py::object head, const NetworkInput& input, int64_t n_actions) {
+    return std::shared_ptr<QNetwork>(new PythonNetwork(std::move(head), input, n_actions));
+  });
+
+  py::native_enum<Loss>(module, "Loss", "enum.Enum")
+      .value("squared", Loss::squared)
+      .value("huber", Loss::huber)
+      .finalize();
+  py::class_<DqnOptions>(module, "DqnOptions")
+      .def(py::init<Schedule, int64_t, int64_t, int64_t, int64_t, std::optional<int64_t>, int64_t,
+                    int64_t, bool, int64_t, bool, bool, Loss, double>(),
+           "learning_rate"_a, "batch_size"_a, "buffer_size"_a, "learning_starts"_a,
+           "target_update_interval"_a, "train_freq"_a, "gradient_steps"_a, "n_step"_a,
+           "n_step_on_logs"_a, "frame_stack"_a, "double"_a, "prioritized"_a, "loss"_a,
+           "averaging"_a);
+  module.def("dqn",
+             [](const NetworkInput& input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+                const DqnOptions& options, const Random::Words& generator) -> RulePtr {
+               return std::make_shared<Dqn>(input, n_actions, std::move(network), options,
+                                            Random(generator));
+             });
+  module.def("neural_td",
+             [](const NetworkInput& input, const MlpOptions& network, const TdOptions& options) {
+               return neural_td(input, network, options);
+             });
+  module.def("dqn_updates", [](LearnerObject& self) {
+    if (!self.busy) {
+      const BusyGuard guard(self.busy);
+      self.settle();
+    }
+    return self.rule_as<Dqn>().updates();
+  });
+  module.def("dqn_train", [](LearnerObject& self, int64_t updates) {
+    const BusyGuard guard(self.busy);
+    Dqn& dqn = self.rule_as<Dqn>();
+    run_released(
+        [&](InterruptCheck& interrupts) { dqn.train(updates, self.learner.steps(), interrupts); });
+  });
+}
+
+}  // namespace fastvfa::bindings

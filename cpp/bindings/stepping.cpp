@@ -1,0 +1,233 @@
+// The methods of predictors and agents that are called once for each step. Their docstrings are in
+// the Python classes.
+#include "fast_method.hpp"
+#include "objects.hpp"
+
+namespace fastvfa::bindings {
+namespace {
+
+Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward,
+                     py::handle terminated, py::handle truncated) {
+  const bool many = self.learner.rule().n_outputs() > 0 && !is_real_scalar(reward);
+  Outcome outcome{.reward = many ? 0 : read_number(reward, "reward"),
+                  .terminated = read_flag(terminated, "terminated"),
+                  .truncated = read_flag(truncated, "truncated")};
+  if (many) outcome.rewards = self.rewards_reader.read(reward, "reward").values.data();
+  if (!outcome.terminated || !next_obs.is_none()) {
+    outcome.obs = self.next_reader.read(self.in_order(next_obs), "next_obs");
+  }
+  return outcome;
+}
+
+// The mask that the caller gave, or else the one in a Dict observation. It lasts as long as this.
+struct MaskArgument {
+  MaskArgument(const LearnerObject& self, py::handle given, py::handle obs, const char* name)
+      : source(is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_mask_in(obs)),
+        mask(read_mask(source, self.actions.count, name, owner)) {}
+
+  py::object source, owner;
+  Mask mask;
+};
+
+py::object to_row(std::span<const double> values) {
+  py::array out = empty_array(py::dtype::of<double>(), std::array{std::ssize(values)});
+  std::ranges::copy(values, static_cast<double*>(out.mutable_data()));
+  return out;
+}
+
+// A number, or an array of them if the predictor has outputs.
+py::object prediction(LearnerObject& self, std::span<const double> values) {
+  return self.learner.rule().n_outputs() > 0 ? to_row(values) : py::float_(values[0]);
+}
+
+py::object error_or_none(double error) {
+  return std::isnan(error) ? py::object(py::none()) : py::float_(error);
+}
+
+py::array_t<double> new_values(size_t rows, size_t width, bool has_width) {
+  require_memory(8.0 * rows * width, "the result", "pass fewer rows at a time");
+  return py::array_t<double>(has_width ? std::vector{rows, width} : std::vector{rows});
+}
+
+template <bool kPerAction>
+py::object values(LearnerObject& self, const Arguments& arguments) {
+  Rule& rule = self.learner.rule();
+  self.settle();
+  const auto one = [&](const Observation& obs) -> py::object {
+    const std::span<const double> row = self.learner.values(obs);
+    return kPerAction ? to_row(row) : prediction(self, row);
+  };
+  const py::object value = self.in_order(arguments[0]);
+  if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
+  const Batch batch = read_batch(value, self.learner.input(), "obs");
+  if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
+
+  auto out = new_values(batch.rows.rows, rule.n_values(), kPerAction || rule.n_outputs() > 0);
+  run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
+    rule.values_of_rows(batch.rows, {0, batch.rows.rows}, data, interrupts);
+  });
+  return out;
+}
+
+py::object predictor_begin(LearnerObject& self, const Arguments& arguments) {
+  self.learner.begin(self.reader.read(self.in_order(arguments[0]), "obs"), nullptr);
+  return prediction(self, self.learner.current_values());
+}
+
+py::object predictor_step(LearnerObject& self, const Arguments& arguments) {
+  const auto& [next_obs, reward, terminated, truncated] = first<4>(arguments);
+  const Outcome outcome = read_outcome(self, next_obs, reward, terminated, truncated);
+  Learner& learner = self.learner;
+  const bool predicts_end = outcome.terminated && !next_obs.is_none();
+  if (predicts_end) learner.rule().features()->check(outcome.obs);
+  learner.step(outcome);
+  if (!outcome.terminated) return prediction(self, learner.current_values());
+  if (predicts_end) return prediction(self, learner.values(outcome.obs));
+  return prediction(self, std::vector<double>(learner.rule().n_values()));
+}
+
+py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
+  const auto& [obs, reward, next_obs, terminated, truncated, rho, discount] = first<7>(arguments);
+  RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs"),
+                      .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
+  if (rho) given.rho = read_number(rho, "rho");
+  if (is_given(discount)) given.discount = read_number(discount, "discount");
+  const double error = self.learner.update(given, self.source);
+  return self.output_errors ? to_row(self.output_errors->errors()) : error_or_none(error);
+}
+
+py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
+  const Observation obs = self.reader.read(self.in_order(arguments[0]), "obs");
+  const MaskArgument legal(self, arguments[1], arguments[0], "mask");
+  self.settle_log();
+  return self.actions.write(self.learner.begin(obs, legal.mask));
+}
+
+py::object agent_step(LearnerObject& self, const Arguments& arguments) {
+  const auto& [next_obs, reward, terminated, truncated, mask] = first<5>(arguments);
+  Outcome outcome = read_outcome(self, next_obs, reward, terminated, truncated);
+  const MaskArgument legal(self, mask, next_obs, "mask");
+  outcome.mask = legal.mask;
+  return self.actions.write(self.learner.step(outcome));
+}
+
+py::object agent_update(LearnerObject& self, const Arguments& arguments) {
+  const auto& [obs, action, reward, next_obs, terminated, truncated, next_action, next_mask,
+               discount] = first<9>(arguments);
+  RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs"),
+                      .action = self.actions.read(action, "action"),
+                      .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
+  if (is_given(next_action)) given.next_action = self.actions.read(next_action, "next_action");
+  if (is_given(discount)) given.discount = read_number(discount, "discount");
+  const MaskArgument legal(self, next_mask, next_obs, "next_mask");
+  given.outcome.mask = legal.mask;
+  return error_or_none(self.learner.update(given, self.source));
+}
+
+// One mask for the whole batch, or one for each observation. It lasts as long as `owner`.
+DecisionBatch with_masks(const LearnerObject& self, const Batch& batch, py::handle obs,
+                         py::handle given, py::object& owner) {
+  const py::object mask =
+      is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_masks_in(obs);
+  if (!is_given(mask)) return {batch.rows};
+  const Array<bool> flags = read_flags(mask, "mask");
+  const py::ssize_t rows = batch.rows.rows, width = self.actions.count;
+  const bool each = flags.ndim() > 1 && !batch.single;
+  require_shape(flags, each ? std::vector{rows, width} : std::vector{width}, "mask");
+  owner = flags;
+  return {batch.rows, as_bytes(flags), static_cast<size_t>(each ? width : 0)};
+}
+
+py::object agent_act(LearnerObject& self, const Arguments& arguments) {
+  const py::object value = self.in_order(arguments[0]);
+  Learner& learner = self.learner;
+  const Mode mode = self.mode(read_flag(arguments[1], "greedy"));
+  mode == Mode::exploring ? self.settle_log() : self.settle();
+  const auto one = [&](const Observation& obs) {
+    const MaskArgument legal(self, arguments[2], arguments[0], "mask");
+    return self.actions.write(learner.behavior().choose(obs, legal.mask, mode, learner.random()));
+  };
+  if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
+  const Batch batch = read_batch(value, learner.input(), "obs");
+  if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
+
+  py::object owner;
+  const DecisionBatch decisions = with_masks(self, batch, arguments[0], arguments[2], owner);
+  py::array_t<int64_t> out(batch.rows.rows);
+  const std::span actions(out.mutable_data(), out.size());
+  run_released([&](InterruptCheck& interrupts) {
+    learner.behavior().choose(decisions, mode, learner.random(), actions.data(), interrupts);
+  });
+  for (int64_t& action : actions) action += self.actions.first;
+  return out;
+}
+
+py::array_t<double> probabilities_in(LearnerObject& self, py::handle obs, py::handle mask,
+                                     Mode mode, bool always_rows) {
+  const Batch batch = self.reader.read_any(self.in_order(obs), "obs", always_rows);
+  self.settle();
+  py::object owner;
+  const DecisionBatch decisions = with_masks(self, batch, obs, mask, owner);
+  const size_t width = self.actions.count;
+  auto out = batch.single ? new_values(width, 1, false) : new_values(batch.rows.rows, width, true);
+  run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
+    self.learner.behavior().probabilities(decisions, mode, data, interrupts);
+  });
+  return out;
+}
+
+py::object agent_probabilities(LearnerObject& self, const Arguments& arguments) {
+  const Mode mode = self.mode(read_flag(arguments[2], "greedy"));
+  return probabilities_in(self, arguments[0], arguments[1], mode, false);
+}
+
+// Applies the policy to each row of values that a subclass's `q_values` gave. Returns the actions
+// that it draws, or else their probabilities.
+py::array apply_policy(LearnerObject& self, const Array<double>& values, const Array<bool>& masks,
+                       bool greedy, bool draw) {
+  const BusyGuard guard(self.busy);
+  const py::ssize_t width = self.actions.count, rows = values.size() / width;
+  require_shape(values, {rows, width}, "the result of q_values");
+  require_shape(masks, {rows, width}, "mask");
+  const Policy policy = self.learner.behavior().policy(self.mode(greedy));
+  py::array_t<int64_t> actions(rows);
+  py::array_t<double> probabilities({rows, width});
+  for (py::ssize_t row = 0; row < rows; ++row) {
+    check_mask(as_bytes(masks) + row * width, self.actions.count);
+    const ActionValues<> q({values.data(row), size_t(width)}, as_bytes(masks) + row * width);
+    policy.probabilities(q, probabilities.mutable_data(row));
+    if (draw)
+      actions.mutable_at(row) = self.actions.first + policy.choose(q, self.learner.random());
+  }
+  return draw ? py::array(actions) : probabilities;
+}
+
+}  // namespace
+
+void bind_stepping(py::classh<LearnerObject>& learner) {
+  def_fast<values<false>>(learner, "_predict", "predict($self, obs)");
+  def_fast<predictor_begin>(learner, "_predictor_begin", "begin($self, obs)");
+  def_fast<predictor_step>(learner, "_predictor_step",
+                           "step($self, next_obs, reward, terminated=False, truncated=False)");
+  def_fast<predictor_update>(learner, "_predictor_update",
+                             "update($self, obs, reward, next_obs, terminated=False, "
+                             "truncated=False, *, rho=1, discount=None)");
+  def_fast<values<true>>(learner, "_q_values", "q_values($self, obs)");
+  def_fast<agent_act>(learner, "_act", "act($self, obs, *, greedy=False, mask=None)");
+  def_fast<agent_probabilities>(learner, "_probabilities",
+                                "probabilities($self, obs, mask=None, *, greedy=False)");
+  def_fast<agent_begin>(learner, "_agent_begin", "begin($self, obs, mask=None)");
+  def_fast<agent_step>(
+      learner, "_agent_step",
+      "step($self, next_obs, reward, terminated=False, truncated=False, mask=None)");
+  def_fast<agent_update>(learner, "_agent_update",
+                         "update($self, obs, action, reward, next_obs, terminated=False, "
+                         "truncated=False, *, next_action=None, next_mask=None, discount=None)");
+  learner.def("_apply_policy", &apply_policy)
+      .def("_greedy_probabilities", [](LearnerObject& self, py::handle batch, py::handle masks) {
+        const BusyGuard guard(self.busy);
+        return probabilities_in(self, batch, masks, Mode::greedy, true);
+      });
+}
+
+}  // namespace fastvfa::bindings

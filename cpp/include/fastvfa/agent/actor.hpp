@@ -1,0 +1,25 @@
+// Whatever chooses the actions in a loop.
+#pragma once
+
+#include "fastvfa/envs/vector_env.hpp"
+
+namespace fastvfa {
+
+class Actor {
+ public:
+  virtual ~Actor() = default;
+
+  // Returns the environment's next action. After the end of an episode, the result is ignored.
+  virtual int respond(const Event& event) = 0;
+
+  // Writes the action for each event, in order. An actor overrides this to value them in one batch.
+  virtual void respond_to_all(std::span<const Event> events, int* actions) {
+    for (const Event& event : events) *actions++ = respond(event);
+  }
+
+  // A number that changes whenever the actor leaves an episode. A loop compares it between runs,
+  // to tell whether the actor has been used elsewhere in the meantime.
+  virtual int64_t episode_token() const { return 0; }
+};
+
+}  // namespace fastvfa

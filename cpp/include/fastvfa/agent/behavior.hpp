@@ -1,0 +1,62 @@
+// How an agent acts: it asks the rule for the actions' values and applies the policy to them.
+#pragma once
+
+#include <vector>
+
+#include "fastvfa/rules/capabilities.hpp"
+#include "fastvfa/rules/rule.hpp"
+
+namespace fastvfa {
+
+enum class Mode {
+  greedy,
+  usual,      // as `act` does
+  exploring,  // in order to learn from the outcome
+};
+
+// A batch of observations. Each one's mask starts `mask_stride` bytes after the one before.
+struct DecisionBatch {
+  const Observations& observations;
+  Mask masks = nullptr;
+  size_t mask_stride = 0;
+};
+
+// No call changes the weights. Each refuses a mask that allows no action.
+class Behavior {
+ public:
+  // `steps` counts the transitions that have been learned from, and must outlive it.
+  Behavior(Rule& rule, const Exploration& exploration, const int64_t& steps);
+
+  // The policy that is in force now.
+  Policy policy(Mode mode) const;
+
+  // Chooses an action in each state. A network values them all in one batch.
+  void choose(std::span<const DecisionState> states, Mode mode, Random& random, int* actions);
+  int choose(const DecisionState& state, Mode mode, Random& random);
+  int choose(const Observation& obs, Mask mask, Mode mode, Random& random);
+
+  // The same for a batch. If it refuses one of them, the generator is left as it was.
+  void choose(const DecisionBatch& batch, Mode mode, Random& random, int64_t* actions,
+              InterruptCheck& interrupts);
+
+  // Writes the probability of each action, for each observation.
+  void probabilities(const DecisionBatch& batch, Mode mode, double* out,
+                     InterruptCheck& interrupts);
+
+  Exploration exploration;
+  bool logs_only = false;  // all that the agent has learned came from logs
+
+ private:
+  std::span<const double> preferences(std::span<const DecisionState> states, Mode mode);
+  template <class Visit>
+  void for_each_decision(const DecisionBatch& batch, InterruptCheck& interrupts, Visit visit);
+
+  Rule& rule_;
+  Preferences* own_preferences_;
+  const SoftmaxRule* softmax_rule_;
+  const int64_t& steps_;
+  FeatureBuffer encoded_;
+  std::vector<double> values_;
+};
+
+}  // namespace fastvfa

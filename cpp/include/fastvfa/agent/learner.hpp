@@ -1,0 +1,119 @@
+// Feeds a rule: it encodes observations, follows an episode, and forms each transition's target.
+// A predictor is a learner with one action.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "fastvfa/agent/actor.hpp"
+#include "fastvfa/agent/behavior.hpp"
+#include "fastvfa/agent/checks.hpp"
+#include "fastvfa/agent/stream.hpp"
+
+namespace fastvfa {
+
+// Every call checks its input before it changes anything.
+class Learner final : public Actor {
+ public:
+  Learner(RulePtr rule, double gamma, const Exploration& exploration, const Random& random);
+  Learner(const Learner&) = delete;
+
+  // Starts an episode, and returns the action to take. Any open episode counts as truncated.
+  int begin(const Observation& obs, Mask mask);
+
+  // Learns from the last action's outcome. Returns the next action, or `kNoAction` at the end.
+  int step(const Outcome& outcome);
+
+  // Calls one of those two. For several environments at once, use `Streams`.
+  int respond(const Event& event) override;
+
+  // Learns from a transition that the caller chose, and returns its TD error. One that does not
+  // start where the last one ended begins a new episode.
+  double update(const RawTransition& given, Source source = Source::given);
+
+  // Learns from each transition of a log. An episode that is left open carries on in the next call.
+  void partial_fit(const Transitions& data, InterruptCheck& interrupts,
+                   Source source = Source::log);
+
+  // The same from scratch. The last episode is closed.
+  void fit(const Transitions& data, InterruptCheck& interrupts);
+
+  // Does what those two do before they learn, for a caller that passes the transitions to `update`
+  // itself. Returns whether each transition, and one more, starts where the one before ended.
+  std::vector<uint8_t> start_log(const Transitions& data, bool from_scratch,
+                                 InterruptCheck& interrupts);
+
+  // Closes the open episode, as if it had been truncated.
+  void end_episode();
+
+  // Moves the open episode, with its trace, into `stream`.
+  void set_aside(Stream& stream);
+
+  // Closes any open episode, and carries on with one of `n_streams` that were set aside.
+  void resume(Stream& stream, int n_streams);
+
+  // `begin` and `step` for a caller that has already encoded the observation and chosen the action.
+  // They take the features, and leave a spare buffer in their place.
+  void begin_encoded(FeatureBufferPtr& features, int action);
+  void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome, int next_action);
+
+  // The values of an observation, or of the open episode's latest one, until the next call.
+  std::span<const double> values(const Observation& obs);
+  std::span<const double> current_values();
+
+  // Refuses weights of the wrong number or size.
+  void check_weights(std::span<const double> weights) const;
+  void set_weights(std::span<const double> weights);
+
+  // Counts the transitions of another learner that was merged into this one's rule.
+  void count_merged(int64_t steps);
+
+  // Refuses if the file that it came from left out transitions, and that cost it `needed` or more.
+  void require_not_lost(Lost needed) const;
+
+  Rule& rule() { return *rule_; }
+  DeferredLearning* deferred() { return deferred_; }  // null unless the rule is one
+  Behavior& behavior() { return behavior_; }
+  Random& random() { return random_; }
+  const InputSpec& input() const { return input_; }
+  int n_actions() const { return rule_->n_actions(); }
+  int64_t steps() const { return steps_; }
+  Source last_source() const { return source_; }
+  int64_t episode_token() const override { return episode_token_; }
+
+  void serialize(Archive& archive);
+
+ private:
+  template <class>
+  friend struct Steps;
+
+  void take_from(Source source);
+  void follow(bool continues);
+  std::vector<uint8_t> check_log(const Transitions& data, bool carry_on,
+                                 InterruptCheck& interrupts);
+
+  RulePtr rule_;
+  DeferredLearning* deferred_;
+  const StepFunctions& step_functions_;
+  const Features& features_;
+  InputSpec input_;
+  double gamma_;
+  Random random_;
+  int64_t steps_ = 0;
+  Behavior behavior_;
+
+  Stream stream_;
+  int n_streams_ = 1;
+  int64_t episode_token_ = 0;
+  int64_t generation_ = 0;         // counts the times that the weights were replaced
+  Source source_ = Source::given;  // of the latest transitions
+  Lost lost_ = Lost::nothing;
+
+  FeatureBufferPtr next_ = std::make_unique<FeatureBuffer>();
+  FeatureBufferPtr scratch_ = std::make_unique<FeatureBuffer>();
+  std::vector<double> scratch_values_;
+  ObservationBuffer obs_buffer_, next_buffer_;
+};
+
+}  // namespace fastvfa

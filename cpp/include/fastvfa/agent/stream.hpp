@@ -1,0 +1,50 @@
+// One episode in progress.
+#pragma once
+
+#include <any>
+#include <memory>
+#include <vector>
+
+#include "fastvfa/features/features.hpp"
+
+namespace fastvfa {
+
+using FeatureBufferPtr = std::unique_ptr<FeatureBuffer>;
+
+struct Stream {
+  enum class Phase {
+    closed,
+    acting,     // the learner is choosing the actions
+    following,  // the caller is supplying whole transitions
+  };
+
+  explicit Stream(int n_actions) : values(n_actions) {}
+
+  bool is_open() const { return phase != Phase::closed; }
+
+  // Whether the episode has reached the state with these features.
+  bool is_at(const FeatureVector& x) const {
+    return digest != 0 ? x.digest() == digest : x == *features;
+  }
+
+  // With `hide_state`, an episode that it is following is saved with a digest for its state.
+  void serialize(Archive& archive, const Features& map, bool hide_state);
+
+  // The latest state, and the action that was chosen there.
+  Phase phase = Phase::closed;
+  FeatureBufferPtr features = std::make_unique<FeatureBuffer>();
+  int64_t digest = 0;  // if not zero, it stands in for features that a file left out
+  int action = 0;
+
+  // That state's values from before the last update, and the one that the update bootstrapped from.
+  std::vector<double> values;
+  double greatest = 0, bootstrap = 0;
+  double unsettled_discount = 0;  // not zero while the last target awaits its action
+
+  // While another stream is being learned from: the rule's trace or window, and the learner's
+  // count of the times that its weights were replaced, which would make that trace meaningless.
+  std::any rule_episode;
+  int64_t generation = 0;
+};
+
+}  // namespace fastvfa

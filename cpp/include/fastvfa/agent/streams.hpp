@@ -1,0 +1,73 @@
+// One learner in several environments at once, with a stream for each.
+//
+// Actions are chosen for all the environments in one batch. The transitions then wait, and each
+// stream's are learned together. A rule keeps only one trace lazily, and exchanging it costs its
+// whole length, so that cost is shared among a short window of steps.
+#pragma once
+
+#include <vector>
+
+#include "fastvfa/agent/learner.hpp"
+
+namespace fastvfa {
+
+class Streams final : public Actor {
+ public:
+  // The learner must outlive every call.
+  Streams(Learner& learner, int n_envs);
+
+  int respond(const Event& event) override;
+  void respond_to_all(std::span<const Event> events, int* actions) override;
+
+  // Learns from every transition that is still waiting.
+  void catch_up();
+
+  // Does that, and then ends every episode as if it had been truncated.
+  void close();
+
+  // Calls `work` with this environment's episode as the learner's open one.
+  template <class Work>
+  void within(int env, Work work) {
+    learner_.resume(lanes_[env].stream, static_cast<int>(lanes_.size()));
+    try {
+      work();
+    } catch (...) {
+      learner_.set_aside(lanes_[env].stream);
+      throw;
+    }
+    learner_.set_aside(lanes_[env].stream);
+  }
+
+  const Learner& learner() const { return learner_; }
+
+  // The transitions that have been seen and not yet learned.
+  int64_t waiting() const;
+
+ private:
+  // An event, kept beyond the environment's next step, and the action that was chosen after it.
+  struct Entry {
+    FeatureBufferPtr features = std::make_unique<FeatureBuffer>();
+    Outcome outcome;
+    std::vector<uint8_t> mask;
+    bool starts = false;
+    int action = kNoAction;
+  };
+
+  struct Lane {
+    Stream stream;
+    std::vector<Entry> entries{};  // only the first `size` are waiting; the rest are spare
+    size_t size = 0;
+  };
+
+  Entry& keep(const Event& event);
+  void learn_waiting(int env);
+
+  Learner& learner_;
+  size_t window_;
+  std::vector<Lane> lanes_;
+  std::vector<DecisionState> states_;
+  std::vector<std::pair<size_t, Entry*>> deciding_;  // for each state, its event and its entry
+  std::vector<int> chosen_;
+};
+
+}  // namespace fastvfa

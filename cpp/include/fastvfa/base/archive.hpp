@@ -1,0 +1,166 @@
+// The state of an object as named arrays. One `serialize` function both writes and reads it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "fastvfa/base/errors.hpp"
+#include "fastvfa/base/interrupt_check.hpp"
+#include "fastvfa/base/memory.hpp"
+#include "fastvfa/base/random.hpp"
+
+namespace fastvfa {
+
+// Which of its stored transitions an object saves.
+enum class Keep {
+  everything,
+  experience,  // all but those that came from a log
+  nothing,
+};
+
+// What a loaded learner can no longer do, because its file left out transitions.
+enum class Lost {
+  nothing,
+  log,       // it cannot carry on with the log, but can learn from new experience
+  learning,  // every solution needs all the transitions, so it can only start again
+};
+
+class Archive {
+ public:
+  template <class T>
+  using Copy = Table<T>;
+  template <class T>
+  using View = std::span<const T>;
+  template <template <class> class Array>
+  using Named = std::map<std::string, std::variant<Array<double>, Array<float>, Array<int32_t>,
+                                                   Array<int64_t>, Array<unsigned char>>>;
+
+  // For saving. Work that must be finished before transitions are left out ticks the interrupt
+  // check.
+  explicit Archive(Keep keep = Keep::everything, InterruptCheck interrupts = InterruptCheck())
+      : keep_(keep), interrupts_(std::move(interrupts)) {}
+
+  // For loading. What is viewed must outlast the archive.
+  explicit Archive(Named<View> saved) : saved_(std::move(saved)), loading_(true) {}
+
+  bool loading() const { return loading_; }
+  Named<Copy>& arrays() { return arrays_; }
+  InterruptCheck& interrupts() { return interrupts_; }
+
+  // Whether stored transitions are to be left out, given whether any came from a log. It is never
+  // so while loading.
+  bool leaves_out(bool from_log) const {
+    return keep_ == Keep::nothing || (keep_ == Keep::experience && from_log);
+  }
+
+  // A part that leaves transitions out reports the consequence here, for its learner to save.
+  void report(Lost lost) { lost_ = std::max(lost_, lost); }
+  Lost lost() const { return lost_; }
+
+  // An array whose length the settings fix.
+  template <class T>
+  void fixed(const std::string& name, std::span<T> values) {
+    scattered(name, values.size(), [first = values.data()](size_t at) -> T& { return first[at]; });
+  }
+
+  // The same, where `entry(position)` refers to each.
+  template <class Entry>
+  void scattered(const std::string& name, size_t size, Entry entry) {
+    using T = std::remove_reference_t<decltype(entry(size))>;
+    if (!loading_) {
+      Copy<Stored<T>> copy(size);
+      Stored<T>* __restrict out = copy.data();
+      for (size_t at = 0; at < size; ++at) out[at] = static_cast<Stored<T>>(entry(at));
+      arrays_[prefix_ + name] = std::move(copy);
+      return;
+    }
+    const auto saved = find<T>(name);
+    check(saved.size() == size, name);
+    for (size_t at = 0; at < size; ++at) entry(at) = static_cast<T>(saved[at]);
+  }
+
+  // An array that has the length it was saved with.
+  template <class T>
+  void growing(const std::string& name, std::vector<T>& values) {
+    if (loading_) values.resize(find<T>(name).size());
+    fixed(name, std::span(values));
+  }
+
+  template <class T>
+  void scalar(const std::string& name, T& value) {
+    fixed(name, std::span(&value, 1));
+  }
+
+  // A saved index or count is checked before anything relies on it.
+  template <class T>
+  void bounded(const std::string& name, T& value, int64_t low, int64_t high) {
+    auto wide = static_cast<int64_t>(value);
+    scalar(name, wide);
+    check(wide >= low && wide <= high, name);
+    value = static_cast<T>(wide);
+  }
+
+  template <class T>
+  void count(const std::string& name, T& value) {
+    bounded(name, value, 0, int64_t{1} << 62);
+  }
+
+  void flag(const std::string& name, bool& value) { bounded(name, value, 0, 1); }
+
+  void generator(const std::string& name, Random& random) {
+    fixed(name, std::span<uint64_t>(random.words()));
+  }
+
+  // Puts `prefix` in front of the names that `serialize` uses, for an object's second part of a
+  // kind.
+  template <class Serialize>
+  void within(const std::string& prefix, Serialize serialize) {
+    prefix_ += prefix;
+    serialize();
+    prefix_.resize(prefix_.size() - prefix.size());
+  }
+
+  static void check(bool consistent, const std::string& name) {
+    require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
+  }
+
+ private:
+  template <class T>
+  using Plain = std::conditional_t<std::is_same_v<T, std::byte>, unsigned char, T>;
+
+  template <class T>
+  using Stored = std::conditional_t<std::is_floating_point_v<T> || std::is_same_v<T, std::byte>,
+                                    Plain<T>, std::conditional_t<sizeof(T) == 8, int64_t, int32_t>>;
+
+  template <class T>
+  View<Stored<T>> find(const std::string& name) const {
+    const auto entry = saved_.find(prefix_ + name);
+    require(entry != saved_.end(), "the saved state lacks '", name.c_str(), "'");
+    const auto* values = std::get_if<View<Stored<T>>>(&entry->second);
+    check(values != nullptr, name);
+    if constexpr (std::is_floating_point_v<T>) {
+      const auto finite =
+          std::ranges::count_if(*values, [](T value) { return value - value == 0; });
+      check(finite == std::ssize(*values), name);
+    }
+    return *values;
+  }
+
+  Named<Copy> arrays_;
+  Named<View> saved_;
+  std::string prefix_;
+  bool loading_ = false;
+  Keep keep_ = Keep::everything;
+  Lost lost_ = Lost::nothing;
+  InterruptCheck interrupts_;
+};
+
+}  // namespace fastvfa

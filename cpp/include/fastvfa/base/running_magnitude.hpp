@@ -1,0 +1,33 @@
+// The mean size of the numbers so far, for rules that should work in any units.
+#pragma once
+
+#include "fastvfa/base/archive.hpp"
+
+namespace fastvfa {
+
+class RunningMagnitude {
+ public:
+  explicit RunningMagnitude(double first = 1) : size_(first) {}
+
+  double get() const { return size_; }
+
+  // Zeros say nothing of the units.
+  void see(double number) {
+    if (number == 0) return;
+    const double share = 1 / ++count_;
+    size_ = std::max((1 - share) * size_ + share * std::abs(number), kLeast);
+  }
+
+  void serialize(Archive& archive, const std::string& name) {
+    archive.scalar(name + ".size", size_);
+    archive.scalar(name + ".count", count_);
+    Archive::check(count_ >= 0, name);
+  }
+
+ private:
+  static constexpr double kLeast = 1e-20;
+
+  double size_, count_ = 0;
+};
+
+}  // namespace fastvfa

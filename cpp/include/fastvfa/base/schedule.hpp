@@ -1,0 +1,36 @@
+// A setting that changes with the number of steps taken.
+#pragma once
+
+#include <cstdint>
+
+#include "fastvfa/base/errors.hpp"
+
+namespace fastvfa {
+
+struct Schedule {
+  enum class Shape {
+    linear,    // reaches `end` after `steps`, then holds it
+    harmonic,  // is halfway to `end` after `steps`, and closes in like 1 / t
+  };
+
+  double start = 0, end = 0, steps = 0;
+  Shape shape = Shape::linear;
+
+  static Schedule constant(double value) { return {value, value}; }
+
+  double at(int64_t step) const {
+    if (steps == 0) return end;
+    const double t = static_cast<double>(step);
+    if (shape == Shape::harmonic) return end + (start - end) * (steps / (steps + t));
+    return t >= steps ? end : start + (end - start) * (t / steps);
+  }
+
+  const Schedule& checked(double largest, const char* name) const {
+    require_between(start, 0, largest, name);
+    require_between(end, 0, largest, name);
+    require(steps > 0 || shape == Shape::linear, name, " needs a positive number of steps");
+    return *this;
+  }
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,77 @@
+// The interfaces that some rules have besides `Rule`. A caller finds them by `dynamic_cast`.
+#pragma once
+
+#include <span>
+
+#include "fastvfa/rules/transition.hpp"
+
+namespace fastvfa {
+
+// A rule that stores transitions, and puts off learning from them until its values are needed.
+class DeferredLearning {
+ public:
+  // Whether the weights take account of every transition so far.
+  virtual bool settled() const = 0;
+
+  // Does the work that was put off. Any call that needs the values would do it too, but only here
+  // can it be interrupted.
+  virtual void settle(InterruptCheck& interrupts) = 0;
+
+  // Announces a log of `size` transitions, before any `reset` for it. It may refuse them.
+  virtual void expect_log(int64_t /*size*/, bool /*from_scratch*/) {}
+
+  // Whether the last transition is of no use until the one that follows shows its next action.
+  virtual bool awaits_next_action() const { return false; }
+
+ protected:
+  ~DeferredLearning() = default;
+
+  void settle_now() {
+    if (settled()) return;
+    InterruptCheck never;
+    settle(never);
+  }
+};
+
+// A state that an action is to be chosen in.
+struct DecisionState {
+  FeatureVector x;
+  Mask mask = nullptr;
+};
+
+// A rule whose policy does not always act on the values that it reports.
+class Preferences {
+ public:
+  // Writes, for each state, the number that the policy should take as each action's value. An
+  // action that the rule rules out gets the lowest double. With `exploring`, the agent is about to
+  // learn from what it chooses.
+  virtual void preferences(std::span<const DecisionState> states, bool exploring, double* out) = 0;
+
+  // Whether the preferences can differ from the values even when it is not exploring.
+  virtual bool restricts_actions() const = 0;
+
+ protected:
+  ~Preferences() = default;
+};
+
+// A rule that finds a temperature for a softmax policy, from the size of the rewards.
+class SoftmaxRule {
+ public:
+  // It is above zero.
+  virtual double temperature() const = 0;
+
+ protected:
+  ~SoftmaxRule() = default;
+};
+
+// A rule that has a TD error for each of several outputs.
+class OutputErrors {
+ public:
+  // Those of the last transition. They last until the next one.
+  virtual std::span<const double> errors() const = 0;
+
+ protected:
+  ~OutputErrors() = default;
+};
+
+}  // namespace fastvfa

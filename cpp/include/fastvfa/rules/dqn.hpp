@@ -1,0 +1,108 @@
+// Deep Q-learning (Mnih and others 2015). Targets and losses are here, whatever the network.
+#pragma once
+
+#include "fastvfa/base/running_magnitude.hpp"
+#include "fastvfa/base/schedule.hpp"
+#include "fastvfa/networks/log_support.hpp"
+#include "fastvfa/replay/agent_replay.hpp"
+#include "fastvfa/rules/capabilities.hpp"
+#include "fastvfa/rules/rule.hpp"
+
+namespace fastvfa {
+
+enum class Loss { squared, huber };
+
+struct DqnOptions {
+  Schedule learning_rate = Schedule::constant(1e-3);
+  int64_t batch_size = 64, buffer_size = 100'000;
+
+  // In transitions, over all the environments.
+  int64_t learning_starts = 1000, target_update_interval = 500;
+
+  // It trains after every environment has taken this many steps, or with none, after each
+  // transition. It then takes `gradient_steps`, where −1 means one for each of those transitions.
+  std::optional<int64_t> train_freq{};
+  int64_t gradient_steps = 1;
+
+  int64_t n_step = 1;
+  bool n_step_on_logs = true;  // or one step, for rows that another policy chose
+  int64_t frame_stack = 1;
+  bool double_q = false, prioritized = false;
+  Loss loss = Loss::squared;
+  double averaging = 1;  // the number of updates that the average spans
+};
+
+class Dqn final : public Rule, public DeferredLearning, public Preferences {
+ public:
+  Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+      const DqnOptions& options, const Random& random);
+
+  // More updates from the buffer alone.
+  void train(int64_t updates, int64_t step, InterruptCheck& interrupts);
+
+  int64_t updates() const { return updates_; }
+
+  void values(const FeatureVector& x, double* out) override;
+  void values_of_rows(const Observations& rows, RowRange range, double* out,
+                      InterruptCheck& interrupts) override;
+  void preferences(std::span<const DecisionState> states, bool exploring, double* out) override;
+  bool restricts_actions() const override { return false; }
+
+  // The updates for a log wait until its values are needed. They then draw from all of it alike,
+  // where training as it arrived would favour its start.
+  bool settled() const override { return owed_updates_ == 0; }
+  void settle(InterruptCheck& interrupts) override;
+
+  void expect_log(int64_t size, bool from_scratch) override;
+  double learn(const Transition& experience) override;
+  void end_episode() override { buffer().end_episode(0); }
+  std::any take_episode() override { return buffer().exchange(0, {}); }
+  void put_episode(std::any& episode) override {
+    buffer().exchange(0, std::any_cast<ReplayBuffer::Stream>(std::move(episode)));
+  }
+  void reset() override;
+  void get_weights(std::span<double> out) override;
+  void set_weights(std::span<const double> weights) override;
+  void serialize(Archive& archive) override;
+
+ private:
+  // A sample, and the values that its targets come from.
+  struct Minibatch {
+    Table<std::byte> obs, next_obs;
+    std::vector<int32_t> action;
+    std::vector<float> reward, discount, weights, values, next_values, choosing_values, gradients;
+    std::vector<uint8_t> terminated, next_mask;
+    std::vector<int64_t> indices;
+    std::vector<double> errors;
+  };
+
+  ReplayBuffer& buffer() { return replay_.buffer(); }
+  AgentReplay new_replay(int64_t capacity) const;
+  int64_t updates_due(int n_streams);
+  double transitions_per_update() const;
+  void replay(int64_t updates, double first_step, InterruptCheck& interrupts);
+  void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
+  void update(int64_t step);
+  void sample(int64_t step);
+  void find_errors();
+  void find_gradients();
+  void apply_conservative_penalty();
+  void start_support();
+
+  NetworkInput input_;
+  std::shared_ptr<QNetwork> network_;
+  DqnOptions options_;
+  Random first_random_;
+  AgentReplay replay_;
+  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0, owed_updates_ = 0;
+  RunningMagnitude reward_magnitude_;
+  double largest_reward_ = 0;
+  bool assigned_ = false;
+  std::optional<LogSupport> support_;  // from a log until it chooses an action of its own
+
+  Table<std::byte> row_, next_row_, rows_;
+  std::vector<float> out_;
+  Minibatch batch_;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,59 @@
+// What a rule learns from.
+#pragma once
+
+#include <cstdint>
+
+#include "fastvfa/base/transitions.hpp"
+#include "fastvfa/features/feature_vector.hpp"
+#include "fastvfa/policies/exploration.hpp"
+
+namespace fastvfa {
+
+// The value of the next state that a rule bootstraps from.
+enum class Target {
+  sampled,   // that of the action which is taken there, as in Sarsa
+  expected,  // the mean under the policy, as in Expected Sarsa
+  greatest,  // that of the best action, as in Q-learning
+  none,      // the rule works from the next state's features instead
+};
+
+// Where a transition came from.
+enum class Source : uint8_t {
+  own,    // the learner chose the action
+  given,  // the caller passed it to `update`
+  log,    // it is one of a table of transitions
+};
+
+// One transition, with its observations encoded. A predictor's only action is 0.
+struct Transition {
+  const FeatureVector& x;
+  int action = 0;
+  double reward = 0;
+  double discount = 0;  // zero after termination
+  double rho = 1;       // the importance ratio
+
+  const FeatureVector* next_x = nullptr;  // null after termination
+  Mask next_mask = nullptr;
+  int next_action = kNoAction;  // the action that is taken in the next state, if it is known
+
+  // The target, which is formed only for a rule that has one. If it `may_be_revised`, it is a mean
+  // that stands in for the value of a next action that is not yet known.
+  double next_value = 0;
+  int next_greedy_action = 0;
+  bool may_be_revised = false;
+
+  // How this state and action looked when they were the next ones, before the last update.
+  double prior_value = 0;
+  bool was_greedy = true;
+
+  // For a rule with several outputs.
+  const double* rewards = nullptr;  // one for each output; null gives each of them `reward`
+  bool discount_given = false;      // the caller gave `discount`, in place of each output's γ
+
+  int64_t step = 0;  // the number of transitions that came before
+  Source source = Source::given;
+  int n_streams = 1;  // the number of environments that are taking turns
+  const Exploration* exploration = nullptr;
+};
+
+}  // namespace fastvfa

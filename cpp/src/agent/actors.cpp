@@ -1,0 +1,65 @@
+#include "fastvfa/agent/actors.hpp"
+
+namespace fastvfa {
+
+int FrozenActor::respond(const Event& event) {
+  const Outcome& outcome = *event.outcome;
+  if (outcome.ends_episode()) return kNoAction;
+  return learner_.behavior().choose(outcome.obs, outcome.mask, mode_, random_);
+}
+
+void FrozenActor::respond_to_all(std::span<const Event> events, int* actions) {
+  encoded_.resize(std::max(encoded_.size(), events.size()));
+  states_.clear();
+  for (const Event& event : events) {
+    if (event.outcome->ends_episode()) continue;
+    FeatureBuffer& x = encoded_[states_.size()];
+    learner_.rule().features()->encode(event.outcome->obs, x);
+    states_.push_back({x, event.outcome->mask});
+  }
+  if (states_.empty()) return;
+  chosen_.resize(states_.size());
+  learner_.behavior().choose(states_, mode_, random_, chosen_.data());
+  for (const int* next = chosen_.data(); const Event& event : events) {
+    *actions++ = event.outcome->ends_episode() ? kNoAction : *next++;
+  }
+}
+
+int RandomActor::respond(const Event& event) {
+  if (event.outcome->ends_episode()) return kNoAction;
+  check_mask(event.outcome->mask, static_cast<int>(values_.size()));
+  return Policy{}.choose({values_, event.outcome->mask}, random_);
+}
+
+int Recorder::respond(const Event& event) {
+  const int action = actor_.respond(event);
+  record(event, action);
+  return action;
+}
+
+void Recorder::respond_to_all(std::span<const Event> events, int* actions) {
+  actor_.respond_to_all(events, actions);
+  for (const Event& event : events) record(event, *actions++);
+}
+
+void Recorder::record(const Event& event, int response) {
+  const Outcome& outcome = *event.outcome;
+  auto& [obs, action] = latest_[event.env];
+  if (!event.starts) columns_.obs.insert(columns_.obs.end(), obs.begin(), obs.end());
+  // An environment may give no observation with a termination.
+  if (!outcome.obs.values.empty()) obs.assign(outcome.obs.values.begin(), outcome.obs.values.end());
+  const int taken = std::exchange(action, response);
+  if (event.starts) return;
+  if (outcome.mask || !columns_.next_mask.empty()) {
+    columns_.next_mask.resize((columns_.reward.size() + 1) * n_actions_, 1);
+    if (outcome.mask) std::copy_n(outcome.mask, n_actions_, columns_.next_mask.end() - n_actions_);
+  }
+  columns_.next_obs.insert(columns_.next_obs.end(), obs.begin(), obs.end());
+  columns_.env.push_back(event.env);
+  columns_.action.push_back(taken);
+  columns_.reward.push_back(outcome.reward);
+  columns_.terminated.push_back(outcome.terminated);
+  columns_.truncated.push_back(outcome.truncated);
+}
+
+}  // namespace fastvfa

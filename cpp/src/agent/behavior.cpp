@@ -1,0 +1,113 @@
+#include "fastvfa/agent/behavior.hpp"
+
+namespace fastvfa {
+
+Behavior::Behavior(Rule& rule, const Exploration& initial, const int64_t& steps)
+    : exploration(initial),
+      rule_(rule),
+      own_preferences_(dynamic_cast<Preferences*>(&rule)),
+      softmax_rule_(dynamic_cast<SoftmaxRule*>(&rule)),
+      steps_(steps) {}
+
+Policy Behavior::policy(Mode mode) const {
+  using enum Exploration::Greedy;
+  const bool usually_greedy =
+      exploration.greedy == always || (exploration.greedy == after_logs_only && logs_only);
+  if (mode == Mode::greedy || (mode == Mode::usual && usually_greedy)) return {};
+  Policy policy = exploration.at(steps_);
+  if (exploration.rule_sets_temperature && softmax_rule_) {
+    policy.temperature = softmax_rule_->temperature();
+  }
+  return policy;
+}
+
+std::span<const double> Behavior::preferences(std::span<const DecisionState> states, Mode mode) {
+  const int width = rule_.n_actions();
+  for (const DecisionState& state : states) check_mask(state.mask, width);
+  values_.resize(states.size() * rule_.n_values());
+  if (own_preferences_) {
+    own_preferences_->preferences(states, mode == Mode::exploring, values_.data());
+    return values_;
+  }
+  for (size_t at = 0; at < states.size(); ++at) {
+    if (at + 1 < states.size()) rule_.prefetch(states[at + 1].x);
+    rule_.values(states[at].x, &values_[at * width]);
+  }
+  return values_;
+}
+
+[[gnu::noinline]] void Behavior::choose(std::span<const DecisionState> states, Mode mode,
+                                        Random& random, int* actions) {
+  const size_t width = rule_.n_actions();
+  // With one action there is nothing to choose, so a predictor needs no values to go on.
+  if (width == 1 && mode == Mode::exploring) {
+    for (const DecisionState& state : states) check_mask(state.mask, 1);
+    std::fill_n(actions, states.size(), 0);
+    return;
+  }
+  const std::span values = preferences(states, mode);
+  const Policy now = policy(mode);
+  for (size_t at = 0; at < states.size(); ++at) {
+    actions[at] = now.choose({values.subspan(at * width, width), states[at].mask}, random);
+  }
+}
+
+int Behavior::choose(const DecisionState& state, Mode mode, Random& random) {
+  int action;
+  choose({&state, 1}, mode, random, &action);
+  return action;
+}
+
+int Behavior::choose(const Observation& obs, Mask mask, Mode mode, Random& random) {
+  rule_.features()->encode(obs, encoded_);
+  return choose({encoded_, mask}, mode, random);
+}
+
+// Calls `visit(number of the observation, its action values)`.
+template <class Visit>
+void Behavior::for_each_decision(const DecisionBatch& batch, InterruptCheck& interrupts,
+                                 Visit visit) {
+  const size_t width = rule_.n_actions(), size = batch.observations.rows;
+  const auto mask_of = [&](size_t at) {
+    const Mask mask = batch.masks ? batch.masks + at * batch.mask_stride : nullptr;
+    check_mask(mask, rule_.n_actions());
+    return mask;
+  };
+  if (own_preferences_ && own_preferences_->restricts_actions()) {
+    for_each_row(batch.observations, {0, size}, interrupts, [&](size_t at, const Observation& obs) {
+      rule_.features()->encode(obs, encoded_);
+      const DecisionState state{encoded_, mask_of(at)};
+      visit(at, ActionValues<>(preferences({&state, 1}, Mode::usual), state.mask));
+    });
+    return;
+  }
+  // It takes enough observations at a time to repay a copy of the weights.
+  const size_t stride = std::max<size_t>(rule_.n_weights(), 1 << 17) / width + 1;
+  std::vector<double> values(std::min(stride, size) * width);
+  for (size_t first = 0; first < size; first += stride) {
+    const RowRange range{first, std::min(stride, size - first)};
+    rule_.values_of_rows(batch.observations, range, values.data(), interrupts);
+    for_each_numbered(range, interrupts, [&](size_t at) {
+      visit(at, ActionValues<>({&values[(at - first) * width], width}, mask_of(at)));
+    });
+  }
+}
+
+void Behavior::choose(const DecisionBatch& batch, Mode mode, Random& random, int64_t* actions,
+                      InterruptCheck& interrupts) {
+  Random copy = random;
+  const Policy now = policy(mode);
+  for_each_decision(batch, interrupts,
+                    [&](size_t at, const ActionValues<>& q) { actions[at] = now.choose(q, copy); });
+  random = copy;
+}
+
+void Behavior::probabilities(const DecisionBatch& batch, Mode mode, double* out,
+                             InterruptCheck& interrupts) {
+  const Policy now = policy(mode);
+  for_each_decision(batch, interrupts, [&](size_t at, const ActionValues<>& q) {
+    now.probabilities(q, out + at * q.size());
+  });
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,158 @@
+// One transition at a time. Logs of them are in logs.cpp.
+#include "fastvfa/agent/learner.hpp"
+
+#include <utility>
+
+#include "agent/step.hpp"
+
+namespace fastvfa {
+
+Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, const Random& random)
+    : rule_(std::move(rule)),
+      deferred_(dynamic_cast<DeferredLearning*>(rule_.get())),
+      step_functions_(rule_->step_functions ? *rule_->step_functions : Steps<Rule>::kFunctions),
+      features_(*rule_->features()),
+      input_(features_.traits().input),
+      gamma_(gamma),
+      random_(random),
+      behavior_(*rule_, exploration, steps_),
+      stream_(n_actions()),
+      scratch_values_(rule_->n_values()) {
+  require_between(gamma, 0, 1, "gamma");
+  if (features_.traits().per_action) input_.shape.insert(input_.shape.begin(), n_actions());
+}
+
+[[gnu::noinline]] int Learner::begin(const Observation& obs, Mask mask) {
+  require_not_lost(Lost::learning);
+  features_.encode(obs, *scratch_);
+  begin_encoded(scratch_, behavior_.choose({*scratch_, mask}, Mode::exploring, random_));
+  return stream_.action;
+}
+
+void Learner::begin_encoded(FeatureBufferPtr& features, int action) {
+  take_from(Source::own);
+  end_episode();
+  std::swap(stream_.features, features);
+  stream_.phase = Stream::Phase::acting;
+  stream_.action = action;
+}
+
+int Learner::step(const Outcome& outcome) { return step_functions_.step(*this, outcome); }
+
+int Learner::respond(const Event& event) {
+  return event.starts ? begin(event.outcome->obs, event.outcome->mask) : step(*event.outcome);
+}
+
+void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
+                           int next_action) {
+  std::swap(next_, next_features);
+  step_functions_.learn(*this,
+                        {.action = stream_.action, .outcome = outcome, .next_action = next_action});
+  if (next_action != kNoAction) stream_.action = next_action;
+}
+
+double Learner::update(const RawTransition& given, Source source) {
+  check_transition(given, *rule_);
+  with_context([] { return "obs"; }, [&] { features_.encode(given.obs, *scratch_); });
+  if (!given.outcome.terminated) {
+    with_context([] { return "next_obs"; }, [&] { features_.encode(given.outcome.obs, *next_); });
+  }
+  const bool continues = stream_.is_open() && stream_.is_at(*scratch_);
+  require_not_lost(continues && source_ == Source::log ? Lost::log : Lost::learning);
+  require(continues || !stream_.is_open() || !deferred_ || !deferred_->awaits_next_action(),
+          "obs is not the next_obs of the last row, which had no next_action and did not end its "
+          "episode; give rows in time order with each end marked, or give next_action");
+  take_from(source);
+  follow(continues);
+  std::swap(stream_.features, scratch_);
+  return step_functions_.learn(*this, given);
+}
+
+// Notes where the next transitions come from. They are about to replace the stream's features.
+void Learner::take_from(Source source) {
+  behavior_.logs_only = source == Source::log && (behavior_.logs_only || steps_ == 0);
+  source_ = source;
+  stream_.digest = 0;
+}
+
+[[gnu::noinline]] void Learner::end_episode() {
+  stream_.phase = Stream::Phase::closed;
+  stream_.unsettled_discount = 0;
+  ++episode_token_;
+  rule_->end_episode();  // this comes last, since a rule that learns now may diverge
+}
+
+void Learner::set_aside(Stream& stream) {
+  n_streams_ = 1;
+  if (!stream_.is_open()) return;
+  stream_.rule_episode = rule_->take_episode();
+  stream_.generation = generation_;
+  std::swap(stream_, stream);
+}
+
+void Learner::resume(Stream& stream, int n_streams) {
+  if (stream_.is_open()) end_episode();
+  ++episode_token_;
+  std::swap(stream_, stream);
+  take_from(Source::own);
+  n_streams_ = n_streams;
+  if (stream_.is_open() && stream_.generation == generation_) {
+    rule_->put_episode(stream_.rule_episode);
+  }
+}
+
+std::span<const double> Learner::values(const Observation& obs) {
+  features_.encode(obs, *scratch_);
+  rule_->values(*scratch_, scratch_values_.data());
+  return scratch_values_;
+}
+
+std::span<const double> Learner::current_values() {
+  rule_->values(*stream_.features, scratch_values_.data());
+  return scratch_values_;
+}
+
+void Learner::check_weights(std::span<const double> weights) const {
+  require(weights.size() == rule_->n_weights(), "weights has ", weights.size(),
+          " entries, expected ", rule_->n_weights());
+  for (const double weight : weights) require_usable(weight, "each of the weights");
+}
+
+void Learner::set_weights(std::span<const double> weights) {
+  check_weights(weights);
+  rule_->set_weights(weights);
+  ++generation_;
+  stream_.unsettled_discount = 0;
+}
+
+void Learner::count_merged(int64_t steps) {
+  end_episode();
+  steps_ += steps;
+}
+
+void Learner::require_not_lost(Lost needed) const {
+  require(lost_ < needed,
+          "this needs the transitions that the learner had stored, and its file left them out; "
+          "save it with data=True to keep them, or start again with fit()");
+}
+
+void Learner::serialize(Archive& archive) {
+  rule_->serialize(archive);
+  Lost lost = std::max(lost_, archive.lost());
+  archive.bounded("lost", lost, 0, 2);
+  if (archive.loading()) lost_ = lost;
+  archive.bounded("source", source_, 0, 2);
+  archive.flag("logs_only", behavior_.logs_only);
+  archive.generator("generator", random_);
+  archive.count("steps", steps_);
+
+  // A learner that will not be able to learn is saved with its episode closed.
+  const bool closes = lost > lost_ && lost == Lost::learning;
+  int64_t later_token = episode_token_ + 1;
+  archive.count("episode.token", closes ? later_token : episode_token_);
+  Stream closed(n_actions());
+  (closes ? closed : stream_)
+      .serialize(archive, features_, archive.leaves_out(source_ == Source::log));
+}
+
+}  // namespace fastvfa

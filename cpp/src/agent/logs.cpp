@@ -1,0 +1,67 @@
+// Learning from a log. Every transition is checked before any is learned.
+#include "agent/step.hpp"
+
+namespace fastvfa {
+
+std::vector<uint8_t> Learner::check_log(const Transitions& data, bool carry_on,
+                                        InterruptCheck& interrupts) {
+  const size_t rows = data.rows();
+  std::vector<uint8_t> continues(rows + 1);
+  if (rows == 0) return continues;
+  RowEncoder encoder(features_, data.obs);
+  encoder.check({0, rows}, interrupts);
+  continues[0] = carry_on && stream_.is_at(encoder.encode({0, 1}).row(0));
+
+  const bool multi_step = rule_->traits().multi_step, unbroken = data.obs.leads_into(data.next_obs);
+  const auto leads_on = [&](size_t at) {
+    return at + 1 < rows &&
+           (unbroken || data.next_obs.same_bytes(at, data.obs, at + 1) ||
+            data.next_obs.row(at, next_buffer_) == data.obs.row(at + 1, obs_buffer_));
+  };
+  bool open = carry_on;
+  for_each_numbered({0, rows}, interrupts, [&](size_t at) {
+    require(continues[at] || !open || !multi_step,
+            "obs is not the next_obs of the row before, which did not end its episode; a "
+            "multi-step method needs rows in time order, with each end marked terminated or "
+            "truncated");
+    const RawTransition given = transition_at(data, at, n_actions());
+    check_transition(given, *rule_);
+    open = !given.outcome.ends_episode();
+    if (open && leads_on(at)) {
+      continues[at + 1] = true;
+    } else if (!given.outcome.terminated) {
+      features_.check(data.next_obs.row(at, next_buffer_));
+    }
+  });
+  return continues;
+}
+
+std::vector<uint8_t> Learner::start_log(const Transitions& data, bool from_scratch,
+                                        InterruptCheck& interrupts) {
+  if (!from_scratch) require_not_lost(Lost::log);
+  const bool carry_on = !from_scratch && stream_.phase == Stream::Phase::following;
+  std::vector<uint8_t> continues = check_log(data, carry_on, interrupts);
+  if (deferred_) deferred_->expect_log(static_cast<int64_t>(data.rows()), from_scratch);
+  ++generation_;
+  if (from_scratch) {
+    rule_->reset();
+    steps_ = 0;
+    lost_ = Lost::nothing;
+  }
+  return continues;
+}
+
+void Learner::partial_fit(const Transitions& data, InterruptCheck& interrupts, Source source) {
+  const std::vector<uint8_t> continues = start_log(data, false, interrupts);
+  if (data.rows() > 0) take_from(source);
+  step_functions_.learn_log(*this, data, continues, interrupts);
+}
+
+void Learner::fit(const Transitions& data, InterruptCheck& interrupts) {
+  const std::vector<uint8_t> continues = start_log(data, true, interrupts);
+  take_from(data.rows() > 0 ? Source::log : Source::given);
+  step_functions_.learn_log(*this, data, continues, interrupts);
+  end_episode();
+}
+
+}  // namespace fastvfa

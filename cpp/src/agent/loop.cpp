@@ -1,0 +1,113 @@
+#include "fastvfa/loop.hpp"
+
+#include <utility>
+
+namespace fastvfa {
+namespace {
+
+// A vector of one environment, whose size the compiler knows.
+struct OneEnv {
+  static constexpr int size() { return 1; }
+  int n_actions() const { return env.n_actions(); }
+  void step(std::span<const int> actions) { event = EnvList::advance(env, 0, actions[0]); }
+  std::span<Event> events() { return {&event, 1}; }
+
+  Environment& env;
+  Event event{};
+};
+
+}  // namespace
+
+// Abandons every episode. Only the first `episodes` environments count in the next round.
+void Loop::restart(int size, int64_t episodes) {
+  actions_.assign(size, kNoAction);
+  tallies_.assign(size, {});
+  left_in_round_ = std::min<int64_t>(size, episodes);
+  for (int env = 0; env < size; ++env) tallies_[env].counts = env < left_in_round_;
+  unanswered_ = 0;
+}
+
+[[gnu::always_inline]] inline void Loop::count(Event& event, const Budget& budget,
+                                               Progress& progress) {
+  Tally& tally = tallies_[event.env];
+  if (event.starts) {
+    tally.total = 0;
+    tally.length = 0;
+    return;
+  }
+  if (!tally.counts) return;
+  tally.total += event.outcome->reward;
+  ++progress.steps;
+  if (++tally.length >= budget.episode_length && !event.outcome->ends_episode()) [[unlikely]] {
+    tally.cut_short = *event.outcome;
+    tally.cut_short.truncated = true;
+    event.outcome = &tally.cut_short;
+    ++progress.cut_short;
+  }
+  if (!event.outcome->ends_episode()) return;
+  progress.returns.push_back(tally.total);
+  progress.episodes.push_back({event.env, tally.length, progress.steps});
+  tally.counts = !budget.in_rounds;
+  --left_in_round_;
+}
+
+template <class Envs>
+void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
+                  Progress& progress) {
+  constexpr bool kOne = std::is_same_v<Envs, OneEnv>;
+  const auto round_size = [&] {
+    return budget.in_rounds ? budget.episodes - std::ssize(progress.returns) : kUnlimited;
+  };
+  if (std::exchange(interrupted_, true) || actor.episode_token() != episode_token_ ||
+      std::ssize(actions_) != envs.size() || actions_[0] >= envs.n_actions() ||
+      (kOne ? unanswered_ > 0 : unanswered_ > envs.events().size())) {
+    restart(envs.size(), round_size());
+  }
+  for (bool due = false; !due && !progress.spent(budget); due = pacer.due()) {
+    if (budget.in_rounds && left_in_round_ <= 0) restart(envs.size(), round_size());
+    if (kOne || unanswered_ == 0) {
+      envs.step(actions_);
+      if (!kOne) unanswered_ = envs.events().size();
+    }
+    const std::span<Event> events = envs.events().last(kOne ? 1 : unanswered_);
+    size_t taken = 0;
+    do count(events[taken++], budget, progress);
+    while (taken < events.size() && !progress.spent(budget));
+
+    int response, *responses = &response;
+    if constexpr (kOne) {
+      response = actor.respond(events[0]);
+    } else {
+      responses_.resize(taken);
+      actor.respond_to_all(events.first(taken), responses = responses_.data());
+      unanswered_ -= taken;
+    }
+    for (size_t at = 0; at < taken; ++at) {
+      actions_[events[at].env] = events[at].outcome->ends_episode() ? kNoAction : responses[at];
+    }
+  }
+  interrupted_ = false;
+  episode_token_ = actor.episode_token();
+}
+
+void Loop::run(Environment& env, Actor& actor, const Budget& budget, Pacer& pacer,
+               Progress& progress) {
+  OneEnv one{env};
+  run_in(one, actor, budget, pacer, progress);
+}
+
+void Loop::run(VectorEnv& envs, Actor& actor, const Budget& budget, Pacer& pacer,
+               Progress& progress) {
+  run_in(envs, actor, budget, pacer, progress);
+}
+
+void Loop::serialize(Archive& archive) {
+  int action = interrupted_ || actions_.size() > 1 ? kNoAction : actions_[0];
+  archive.bounded("action", action, kNoAction, std::numeric_limits<int>::max());
+  if (archive.loading()) actions_[0] = action;
+  archive.scalar("return", tallies_[0].total);
+  archive.count("length", tallies_[0].length);
+  archive.count("token", episode_token_);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,172 @@
+// The learner's step, written once for any type of rule. A sparse rule's step is so short that
+// virtual calls would be a third of it, so each of those has the step compiled for its own type.
+#pragma once
+
+#include <utility>
+
+#include "agent/targets.hpp"
+#include "fastvfa/agent/learner.hpp"
+#include "fastvfa/features/encoder.hpp"
+
+namespace fastvfa {
+
+struct StepFunctions {
+  int (*step)(Learner&, const Outcome&);
+  double (*learn)(Learner&, const RawTransition&);
+  void (*learn_log)(Learner&, const Transitions&, const std::vector<uint8_t>&, InterruptCheck&);
+};
+
+// All but the observations of one transition of a log.
+inline RawTransition transition_at(const Transitions& data, size_t at, int n_actions) {
+  return {
+      .action = data.action ? data.action[at] : 0,
+      .outcome = {.reward = data.reward_width ? 0 : data.reward[at],
+                  .terminated = data.terminated[at] != 0,
+                  .truncated = data.truncated[at] != 0,
+                  .mask = data.next_mask ? data.next_mask + at * n_actions : nullptr,
+                  .rewards = data.reward_width ? data.reward + at * data.reward_width : nullptr},
+      .next_action = data.next_action ? data.next_action[at] : kNoAction,
+      .rho = data.rho ? data.rho[at] : 1,
+      .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt};
+}
+
+// Takes the next transition as the open episode's, or else as the first of a new one.
+inline void Learner::follow(bool continues) {
+  if (!continues) end_episode();
+  episode_token_ += stream_.phase == Stream::Phase::acting;
+  stream_.phase = Stream::Phase::following;
+}
+
+template <class R>
+struct Steps {
+  [[gnu::flatten]] static int step(Learner& self, const Outcome& outcome) {
+    Stream& stream = self.stream_;
+    require(stream.phase == Stream::Phase::acting,
+            "step() needs an open episode; call begin(obs) first");
+    check_outcome(outcome, *self.rule_);
+    if (!outcome.terminated) self.features_.encode(outcome.obs, *self.next_);
+    std::swap(stream.features, self.next_);
+    advance(self, *self.next_, *stream.features, {.action = stream.action}, outcome, true);
+    return outcome.ends_episode() ? kNoAction : stream.action;
+  }
+
+  // Learns from the stream's features to those in `next_`, which then take their place.
+  [[gnu::flatten]] static double learn(Learner& self, const RawTransition& given) {
+    std::swap(self.stream_.features, self.next_);
+    return advance(self, *self.next_, *self.stream_.features, given, given.outcome, false);
+  }
+
+  // `continues` is as `start_log` gives it.
+  [[gnu::flatten]] static void learn_log(Learner& self, const Transitions& data,
+                                         const std::vector<uint8_t>& continues,
+                                         InterruptCheck& interrupts) {
+    RowEncoder encoder(self.features_, data.obs);
+    const size_t size = data.rows(), stride = encoder.block_rows(16);
+    for (size_t first = 0; first < size; first += stride) {
+      // The block has one observation more, which is usually the next state of its last.
+      const FeatureRows block = encoder.encode({first, std::min(stride + 1, size - first)});
+      for (size_t i = 0, at = first; i < stride && at < size; ++i, ++at) {
+        const RawTransition given = transition_at(data, at, self.n_actions());
+        if (!continues[at + 1] && !given.outcome.terminated) encode_next(self, data.next_obs, at);
+        const FeatureVector x = block.row(i), after = block.row(std::min(i + 1, block.count - 1));
+        const FeatureVector& next = continues[at + 1] ? after : *self.next_;
+        if (i + 2 < block.count) rule_of(self).prefetch(block.row(i + 2));
+        self.follow(continues[at]);
+        advance(self, x, next, given, given.outcome, false);
+        if (interrupts.due() || at + 1 == size) {
+          // This may be the last transition that is learned, so note where its episode stands.
+          if (!given.outcome.ends_episode()) self.stream_.features->assign(next);
+          if (at + 1 < size) interrupts.pause();
+        }
+      }
+    }
+  }
+
+  static constexpr StepFunctions kFunctions{step, learn, learn_log};
+
+ private:
+  static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
+
+  [[gnu::noinline]] static void encode_next(Learner& self, const Observations& obs, size_t at) {
+    self.features_.encode(obs.row(at, self.next_buffer_), *self.next_);
+  }
+
+  // Calls `use` on the values. A sparse store lets it know their number at compile time.
+  template <class Use>
+  static void with_values(R& rule, const FeatureVector& x, std::span<double> out, Use use) {
+    if constexpr (requires { rule.store().with_values(x, out.data(), use); }) {
+      rule.store().with_values(x, out.data(), use);
+    } else {
+      rule.values(x, out.data());
+      use(out);
+    }
+  }
+
+  // Learns from `x` to `next`. With `choose`, it first picks the action to take there.
+  static double advance(Learner& self, const FeatureVector& x, const FeatureVector& next,
+                        const RawTransition& given, const Outcome& outcome, bool choose) {
+    R& rule = rule_of(self);
+    Stream& stream = self.stream_;
+    const double prior = stream.values[given.action];
+    Transition t{.x = x,
+                 .action = given.action,
+                 .reward = outcome.reward,
+                 .discount = outcome.terminated ? 0 : given.discount.value_or(self.gamma_),
+                 .rho = given.rho,
+                 .next_x = outcome.terminated ? nullptr : &next,
+                 .next_mask = outcome.terminated ? nullptr : outcome.mask,
+                 .next_action = outcome.terminated ? kNoAction : given.next_action,
+                 .prior_value = prior,
+                 .was_greedy = prior >= stream.greatest,
+                 .rewards = outcome.rewards,
+                 .discount_given = given.discount.has_value(),
+                 .step = self.steps_,
+                 .source = self.source_,
+                 .n_streams = self.n_streams_,
+                 .exploration = &self.behavior_.exploration};
+    if (stream.unsettled_discount != 0) {
+      rule.revise(std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap));
+    }
+
+    const Target target = rule.traits().target;
+    if (!outcome.terminated && target != Target::none) {
+      // The values that the target needs are also the ones to choose by.
+      with_values(rule, next, stream.values, [&](std::span<const double> values) {
+        if (values.size() == 1) {
+          t.next_value = stream.bootstrap = stream.greatest = values[0];
+          return;
+        }
+        const ActionValues<> q(values, outcome.mask);
+        const Policy policy = t.exploration->at(t.step);
+        if (choose && !outcome.truncated) {
+          t.next_action = stream.action = policy.choose(q, self.random_);
+        }
+        form_target(target, q, policy, t, stream);
+      });
+    } else if (!outcome.terminated && choose) {
+      t.next_action = stream.action =
+          self.behavior_.choose({next, outcome.mask}, Mode::exploring, self.random_);
+    }
+
+    double error;
+    try {
+      error = rule.learn(t);
+    } catch (...) {
+      self.end_episode();
+      throw;
+    }
+    ++self.steps_;
+    if (outcome.ends_episode()) self.end_episode();
+    return error;
+  }
+};
+
+// Makes a rule of a final type, with the learner's step compiled for that type.
+template <class R, class... Arguments>
+RulePtr with_inlined_step(Arguments&&... arguments) {
+  const auto rule = std::make_shared<R>(std::forward<Arguments>(arguments)...);
+  rule->step_functions = &Steps<R>::kFunctions;
+  return rule;
+}
+
+}  // namespace fastvfa

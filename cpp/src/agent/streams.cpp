@@ -1,0 +1,106 @@
+#include "fastvfa/agent/streams.hpp"
+
+#include <utility>
+
+namespace fastvfa {
+namespace {
+
+// With up to this many environments, every step is learned at once, in the order that they came.
+constexpr int kFewEnvs = 8;
+constexpr size_t kWindow = 32;
+
+}  // namespace
+
+Streams::Streams(Learner& learner, int n_envs)
+    : learner_(learner),
+      window_(learner.rule().traits().has_trace && n_envs > kFewEnvs ? kWindow : 1) {
+  for (int env = 0; env < n_envs; ++env) {
+    lanes_.push_back({Stream(learner.n_actions())});
+    // One step can bring two events, and entries must not move while it is being answered.
+    lanes_.back().entries.resize(window_ + 2);
+  }
+}
+
+int Streams::respond(const Event& event) {
+  int action;
+  respond_to_all({&event, 1}, &action);
+  return action;
+}
+
+Streams::Entry& Streams::keep(const Event& event) {
+  const Outcome& outcome = *event.outcome;
+  Lane& lane = lanes_[event.env];
+  Entry& entry = lane.entries.at(lane.size);
+  check_outcome(outcome, learner_.rule());
+  if (!outcome.terminated) learner_.rule().features()->encode(outcome.obs, *entry.features);
+  entry.outcome = {
+      .reward = outcome.reward, .terminated = outcome.terminated, .truncated = outcome.truncated};
+  if (outcome.mask) {
+    entry.mask.assign(outcome.mask, outcome.mask + learner_.n_actions());
+    entry.outcome.mask = entry.mask.data();
+  }
+  entry.starts = event.starts;
+  entry.action = kNoAction;
+  ++lane.size;
+  return entry;
+}
+
+void Streams::respond_to_all(std::span<const Event> events, int* actions) {
+  learner_.require_not_lost(Lost::learning);
+  // As in `Learner::step`, only a rule with no target needs an action after a truncation.
+  const bool has_target = learner_.rule().traits().target != Target::none;
+  states_.clear();
+  deciding_.clear();
+  for (size_t at = 0; at < events.size(); ++at) {
+    Entry& entry = with_context([&] { return message("environment ", events[at].env); },
+                                [&]() -> Entry& { return keep(events[at]); });
+    if (entry.outcome.terminated || (entry.outcome.truncated && has_target)) continue;
+    states_.push_back({*entry.features, entry.outcome.mask});
+    deciding_.emplace_back(at, &entry);
+  }
+  chosen_.resize(states_.size());
+  if (!states_.empty()) {
+    learner_.behavior().choose(states_, Mode::exploring, learner_.random(), chosen_.data());
+  }
+  for (size_t i = 0; i < chosen_.size(); ++i) {
+    actions[deciding_[i].first] = deciding_[i].second->action = chosen_[i];
+  }
+  // At the end of an episode there is no trace to set aside, so nothing is gained by waiting.
+  for (const Event& event : events) {
+    if (lanes_[event.env].size >= window_ || event.outcome->ends_episode())
+      learn_waiting(event.env);
+  }
+}
+
+void Streams::learn_waiting(int env) {
+  Lane& lane = lanes_[env];
+  if (lane.size == 0) return;
+  const std::span entries(lane.entries.data(), std::exchange(lane.size, 0));
+  within(env, [&] {
+    for (Entry& entry : entries) {
+      entry.starts ? learner_.begin_encoded(entry.features, entry.action)
+                   : learner_.step_encoded(entry.features, entry.outcome, entry.action);
+    }
+  });
+}
+
+void Streams::catch_up() {
+  for (int env = 0; env < std::ssize(lanes_); ++env) learn_waiting(env);
+}
+
+void Streams::close() {
+  catch_up();
+  for (int env = 0; env < std::ssize(lanes_); ++env) {
+    if (lanes_[env].stream.is_open()) within(env, [&] { learner_.end_episode(); });
+  }
+}
+
+int64_t Streams::waiting() const {
+  int64_t count = 0;
+  for (const Lane& lane : lanes_) {
+    for (size_t at = 0; at < lane.size; ++at) count += !lane.entries[at].starts;
+  }
+  return count;
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,107 @@
+// Keeps a network working with numbers near 1, from the data so far. Its inputs are
+// (x − shift)·factor, and its outputs count usual rewards.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "fastvfa/base/running_magnitude.hpp"
+#include "fastvfa/networks/network.hpp"
+
+namespace fastvfa {
+
+class Normalizer {
+ public:
+  Normalizer(const NetworkInput& input, bool adapts)
+      : bytes_(input.type == NetworkInput::Type::uint8),
+        size_(input.size()),
+        numbers_(input.n_numbers),
+        adapts_(adapts) {
+    reset();
+  }
+
+  void reset() {
+    count_ = 0;
+    reward_ = RunningMagnitude();
+    frozen_ = !adapts_;
+    shift_.setZero(size_);
+    factor_.setOnes(size_);
+    mean_.setZero(bytes_ ? 0 : numbers_);
+    squares_ = mean_;
+  }
+
+  // Numbers are standardised one by one. Bytes, which are pixels or flags, share their greatest.
+  void observe(const std::byte* row, double reward) {
+    if (frozen_) return;
+    reward_.see(reward);
+    if (numbers_ == 0) return;
+    if (bytes_) {
+      const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
+      if (factor < factor_[0]) factor_.head(numbers_).setConstant(factor);
+      return;
+    }
+    const auto x = as<float>(row).cast<double>();
+    ++count_;
+    squares_ += (x - mean_).square() * ((count_ - 1) / count_);
+    mean_ += (x - mean_) * (1 / count_);
+    shift_.head(numbers_) = mean_.cast<float>();
+    // A number that has never moved has no scale, and one that barely has only rounding noise.
+    const auto variance = (squares_ * (1 / count_)).max(1e-12 * mean_.square());
+    factor_.head(numbers_) =
+        (squares_ > 1e-40).select(variance.rsqrt(), 1 / mean_.abs().max(1)).cast<float>();
+  }
+
+  void apply(const std::byte* rows, size_t count, float* out) const {
+    bytes_ ? apply_to(reinterpret_cast<const uint8_t*>(rows), count, out)
+           : apply_to(reinterpret_cast<const float*>(rows), count, out);
+  }
+
+  float output() const { return static_cast<float>(reward_.get()); }
+
+  size_t n_weights() const { return 2 * size_ + 1; }
+
+  void get_weights(double* out) const {
+    *std::ranges::copy(factor_, std::ranges::copy(shift_, out).out).out = output();
+  }
+
+  // Assigned weights mean something only at the scale that they came with, so it stays.
+  void set_weights(const double* weights) {
+    shift_ = Eigen::ArrayXd::Map(weights, size_).cast<float>();
+    factor_ = Eigen::ArrayXd::Map(weights + size_, size_).cast<float>();
+    reward_ = RunningMagnitude(weights[2 * size_]);
+    frozen_ = true;
+  }
+
+  void serialize(Archive& archive) {
+    archive.flag("units.frozen", frozen_);
+    archive.scalar("units.count", count_);
+    reward_.serialize(archive, "units.reward");
+    archive.fixed("units.mean", std::span(mean_.data(), mean_.size()));
+    archive.fixed("units.squares", std::span(squares_.data(), squares_.size()));
+    archive.fixed("units.shift", std::span(shift_.data(), size_));
+    archive.fixed("units.factor", std::span(factor_.data(), size_));
+  }
+
+ private:
+  template <class T>
+  Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>> as(const std::byte* row) const {
+    return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(numbers_)};
+  }
+
+  template <class T>
+  void apply_to(const T* rows, size_t count, float* __restrict out) const {
+    const float *shift = shift_.data(), *factor = factor_.data();
+    for (; count > 0; --count, rows += size_, out += size_) {
+      for (size_t i = 0; i < size_; ++i) out[i] = (rows[i] - shift[i]) * factor[i];
+    }
+  }
+
+  bool bytes_;
+  size_t size_, numbers_;
+  bool adapts_, frozen_;
+  double count_;
+  RunningMagnitude reward_;
+  Eigen::ArrayXd mean_, squares_;
+  Eigen::ArrayXf shift_, factor_;
+};
+
+}  // namespace fastvfa

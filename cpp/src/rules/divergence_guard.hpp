@@ -1,0 +1,50 @@
+// Raises DivergenceError when a TD error dwarfs everything that the learner was given.
+#pragma once
+
+#include <algorithm>
+
+#include "fastvfa/rules/rule.hpp"
+
+namespace fastvfa {
+
+class DivergenceGuard {
+ public:
+  // Whether the weights can be anything but zero.
+  bool has_seen_values() const { return largest_value_ > 0 || largest_assigned_ > 0; }
+
+  void see_reward(double reward) { largest_value_ = std::max(largest_value_, std::abs(reward)); }
+
+  void see_assigned(std::span<const double> weights) {
+    for (const double w : weights) largest_assigned_ = std::max(largest_assigned_, std::abs(w));
+  }
+
+  [[gnu::always_inline]] double checked(double error, const Transition& e) {
+    see_reward(e.reward);
+    if (!(std::abs(error) <= kDivergence * largest_value_)) [[unlikely]] {
+      check_against_assigned(error, e.x, e.step);
+    }
+    return error;
+  }
+
+  void serialize(Archive& archive) {
+    archive.scalar("td.largest_value", largest_value_);
+    archive.scalar("td.largest_assigned", largest_assigned_);
+  }
+
+ private:
+  // What assigned weights are worth depends on the features that meet them.
+  [[gnu::noinline]] void check_against_assigned(double error, const FeatureVector& x,
+                                                int64_t step) {
+    see_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
+    if (std::abs(error) <= kDivergence * largest_value_) return;
+    throw DivergenceError(message(
+        "learning diverged at step ", step, ": the TD error is ", error,
+        ", while no reward or assigned value passes ", largest_value_,
+        ". The likely cause is a step size too large for these features, or off-policy updates; "
+        "lower alpha or lam, or learn on-policy or with a gradient method such as TDRC"));
+  }
+
+  double largest_value_ = 0, largest_assigned_ = 0;
+};
+
+}  // namespace fastvfa

@@ -1,0 +1,306 @@
+#include "fastvfa/rules/dqn.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace fastvfa {
+namespace {
+
+using Copy = QNetwork::Copy;
+
+// β of the importance weights, which correct more as the values settle.
+constexpr Schedule kBeta{0.4, 1, 100'000, Schedule::Shape::harmonic};
+
+void require_count(int64_t count, int64_t least, const char* name) {
+  require(count >= least, name, " must be at least ", least, ", got ", count);
+}
+
+}  // namespace
+
+Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+         const DqnOptions& options, const Random& random)
+    : Rule(input.features, n_actions),
+      input_(std::move(input)),
+      network_(std::move(network)),
+      options_(options),
+      first_random_(random),
+      replay_(new_replay(options.buffer_size)),
+      row_(input_.row_bytes()),
+      next_row_(row_) {
+  traits_.n_weights = network_->n_weights();
+  traits_.multi_step = options.n_step > 1 && options.n_step_on_logs;
+  traits_.largest_reward = kLargestNetworkNumber;
+  options.learning_rate.checked(1e3, "learning_rate");
+  require_count(options.batch_size, 1, "batch_size");
+  require_count(options.learning_starts, 0, "learning_starts");
+  require_between(options.train_freq.value_or(1), 1, 1e12, "train_freq");
+  require_count(options.target_update_interval, 1, "target_update_interval");
+  require_between(options.gradient_steps, -1, 1e5, "gradient_steps");
+  require_between(options.averaging, 1, 1e6, "averaging");
+  require_memory((2.0 * row_.size() + 20.0 * n_actions + 40) * options.batch_size, "a batch",
+                 "lower batch_size");
+
+  const size_t rows = options.batch_size, cells = rows * n_actions;
+  Minibatch& b = batch_;
+  b.next_obs = b.obs = Table<std::byte>(rows * row_.size());
+  b.action.resize(rows);
+  b.reward = b.discount = b.weights = std::vector<float>(rows);
+  b.values = b.next_values = b.choosing_values = b.gradients = std::vector<float>(cells);
+  b.terminated.resize(rows);
+  b.next_mask.resize(cells);
+  b.indices.resize(rows);
+  b.errors.resize(rows);
+}
+
+AgentReplay Dqn::new_replay(int64_t capacity) const {
+  return {{.capacity = capacity,
+           .obs_bytes = input_.row_bytes(),
+           .n_step = options_.n_step,
+           .frame_stack = options_.frame_stack,
+           .priorities = options_.prioritized ? std::optional(PriorityOptions{}) : std::nullopt},
+          n_actions(),
+          first_random_};
+}
+
+void Dqn::evaluate(Copy copy, const std::byte* rows, size_t count, double* out) {
+  out_.resize(count * n_actions());
+  network_->values(copy, rows, count, out_.data());
+  std::ranges::transform(out_, out, checked_network_value);
+}
+
+void Dqn::values(const FeatureVector& x, double* out) {
+  settle_now();
+  input_.write(x, row_.data());
+  evaluate(Copy::average, row_.data(), 1, out);
+}
+
+void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out,
+                         InterruptCheck& interrupts) {
+  settle(interrupts);
+  input_.for_each_batch(
+      rows, range, interrupts, [&](size_t first, const std::byte* batch, size_t count) {
+        evaluate(Copy::average, batch, count, out + (first - range.first) * n_actions());
+      });
+}
+
+// It explores with the online network, whose choices change often, and answers with the average.
+void Dqn::preferences(std::span<const DecisionState> states, bool exploring, double* out) {
+  settle_now();
+  if (exploring && seen_ < options_.learning_starts && updates_ == 0 && !assigned_) {
+    std::fill_n(out, states.size() * n_actions(), 0.0);  // ties break at random
+    return;
+  }
+  rows_.resize(states.size() * row_.size());
+  for (size_t at = 0; at < states.size(); ++at)
+    input_.write(states[at].x, &rows_[at * row_.size()]);
+  evaluate(exploring ? Copy::online : Copy::average, rows_.data(), states.size(), out);
+}
+
+void Dqn::expect_log(int64_t size, bool from_scratch) {
+  // A buffer that is shorter than the log would forget its start.
+  expected_rows_ = size;
+  if (!from_scratch) replay_.make_room_for_log(size);
+}
+
+double Dqn::learn(const Transition& e) {
+  const bool from_log = e.source == Source::log;
+  if (!from_log) settle_now();
+  input_.write(e.x, row_.data());
+  input_.write(e.next_x ? *e.next_x : e.x, next_row_.data());
+  // Another policy's later rewards say little about this one's.
+  const bool cut = e.source != Source::own && !options_.n_step_on_logs;
+  replay_.add(e, row_.data(), next_row_.data(), cut);
+  network_->observe(row_.data(), e.reward);
+  ++seen_;
+  if (e.source == Source::own) support_.reset();
+  if (from_log && !support_) start_support();
+  if (support_) support_->observe(row_.data());
+  reward_magnitude_.see(e.reward);
+  largest_reward_ = std::max(largest_reward_, std::abs(e.reward));
+
+  if (from_log) {
+    owed_updates_ += updates_due(1);
+  } else {
+    if (seen_ % options_.target_update_interval == 0) network_->update_target();
+    for (int64_t due = updates_due(e.n_streams); due > 0; --due) update(e.step);
+  }
+  return std::numeric_limits<double>::quiet_NaN();
+}
+
+// How many updates the latest transition calls for.
+int64_t Dqn::updates_due(int n_streams) {
+  const int64_t period = options_.train_freq ? *options_.train_freq * n_streams : 1;
+  // A buffer that a file left out must fill again, or a few transitions would undo what was
+  // learned.
+  const int64_t enough = std::min(options_.learning_starts, buffer().options().capacity);
+  if (seen_ <= options_.learning_starts || buffer().size() < enough || seen_ % period != 0)
+    return 0;
+  return options_.gradient_steps < 0 ? period : options_.gradient_steps;
+}
+
+double Dqn::transitions_per_update() const {
+  if (options_.gradient_steps < 0) return 1;
+  return static_cast<double>(options_.train_freq.value_or(1)) /
+         static_cast<double>(std::max<int64_t>(options_.gradient_steps, 1));
+}
+
+// The target network and the schedules move as they would if transitions were arriving.
+void Dqn::replay(int64_t updates, double first_step, InterruptCheck& interrupts) {
+  const double each = transitions_per_update();
+  const double interval = static_cast<double>(options_.target_update_interval) / each;
+  for (; updates > 0; --updates, interrupts.tick()) {
+    const auto done = static_cast<double>(updates_);
+    if (std::fmod(done, interval) < 1) network_->update_target();
+    update(static_cast<int64_t>(std::min(std::max(first_step, done * each), 1e18)));
+  }
+}
+
+// If Ctrl-C or divergence stops it, the rest are dropped, so that the values can be read.
+void Dqn::settle(InterruptCheck& interrupts) {
+  const int64_t owed = std::exchange(owed_updates_, 0);
+  replay(owed, static_cast<double>(seen_) - static_cast<double>(owed) * transitions_per_update(),
+         interrupts);
+}
+
+void Dqn::train(int64_t updates, int64_t step, InterruptCheck& interrupts) {
+  require(updates == 0 || buffer().size() > 0,
+          "the buffer is empty; learn or fit first, or if the agent came from a file, save it with "
+          "data=True to keep its transitions");
+  settle(interrupts);
+  replay(updates, static_cast<double>(step), interrupts);
+}
+
+void Dqn::update(int64_t step) {
+  sample(step);
+  find_errors();
+  find_gradients();
+  if (support_) apply_conservative_penalty();
+  // The average spans the last tenth of the updates until that is `averaging` of them.
+  const double span = std::min(options_.averaging, 1 + static_cast<double>(averaged_) / 10);
+  network_->descend(batch_.gradients.data(), options_.learning_rate.at(step), 1 / span);
+  ++updates_;
+  ++averaged_;
+  if (!options_.prioritized) return;
+  for (double& error : batch_.errors) error = std::abs(error);
+  buffer().update_priorities(batch_.indices, batch_.errors.data());
+}
+
+void Dqn::sample(int64_t step) {
+  Minibatch& b = batch_;
+  buffer().sample({.rows = b.action.size(),
+                   .obs = b.obs.data(),
+                   .action = reinterpret_cast<std::byte*>(b.action.data()),
+                   .next_obs = b.next_obs.data(),
+                   .reward = b.reward.data(),
+                   .discount = b.discount.data(),
+                   .weights = b.weights.data(),
+                   .terminated = b.terminated.data(),
+                   .next_mask = b.next_mask.data(),
+                   .indices = b.indices.data()},
+                  kBeta.at(step));
+}
+
+void Dqn::find_errors() {
+  Minibatch& b = batch_;
+  const size_t rows = b.action.size(), width = n_actions();
+  network_->values(Copy::target, b.next_obs.data(), rows, b.next_values.data());
+  if (options_.double_q) {
+    network_->values(Copy::online, b.next_obs.data(), rows, b.choosing_values.data());
+  }
+  network_->values_to_train(b.obs.data(), rows, b.values.data());
+
+  const float* choosing = (options_.double_q ? b.choosing_values : b.next_values).data();
+  const bool masked = buffer().mask_width() > 0;
+  for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
+    const Mask legal = masked ? &b.next_mask[first] : nullptr;
+    const size_t best = first + ActionValues<float>({choosing + first, width}, legal).best;
+    Archive::check(static_cast<size_t>(b.action[i]) < width, "replay.rows");
+    const double value = b.values[first + b.action[i]];
+    b.errors[i] = b.reward[i] + double{b.discount[i]} * b.next_values[best] - value;
+    const double scale = assigned_ ? kLargestNetworkNumber : std::max(largest_reward_, 1.0);
+    if (!(std::abs(b.errors[i]) <= kDivergence * scale)) {
+      throw DivergenceError(
+          message("learning diverged at update ", updates_, ": the TD error is ", b.errors[i],
+                  ", while no reward passes ", largest_reward_,
+                  ". The likely cause is a learning rate or observations that are too large; lower "
+                  "learning_rate, or raise target_update_interval"));
+    }
+  }
+}
+
+// Of the mean of weight × loss, where the loss is δ²/2, or for Huber's grows like |δ| past 1.
+void Dqn::find_gradients() {
+  Minibatch& b = batch_;
+  const size_t rows = b.action.size(), width = n_actions();
+  const double limit = options_.loss == Loss::huber ? 1 : kLargestNumber;
+  const double unit = 1 / (static_cast<double>(rows) * std::ranges::max(b.weights));
+  std::ranges::fill(b.gradients, 0.0f);
+  for (size_t i = 0; i < rows; ++i) {
+    const double slope = -unit * b.weights[i] * std::clamp(b.errors[i], -limit, limit);
+    b.gradients[i * width + b.action[i]] = static_cast<float>(slope);
+  }
+}
+
+// A network only guesses at an action that has no rows, and a log cannot correct a high guess. So
+// such an action is held a usual reward below the logged one. Others are left as they are.
+void Dqn::apply_conservative_penalty() {
+  Minibatch& b = batch_;
+  const size_t rows = b.action.size(), width = n_actions();
+  const std::span lacking = support_->learn(b.obs.data(), b.action);
+  for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
+    const double ceiling = b.values[first + b.action[i]] - reward_magnitude_.get();
+    for (size_t at = first; at < first + width; ++at) {
+      if (lacking[at])
+        b.gradients[at] = static_cast<float>(std::max(b.values[at] - ceiling, 0.0) / rows);
+    }
+  }
+}
+
+void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(first_random_).bits()); }
+
+void Dqn::reset() {
+  replay_ = new_replay(std::max(options_.buffer_size, expected_rows_));
+  network_->reset();
+  seen_ = updates_ = averaged_ = owed_updates_ = 0;
+  reward_magnitude_ = RunningMagnitude();
+  largest_reward_ = 0;
+  assigned_ = false;
+  support_.reset();
+}
+
+void Dqn::get_weights(std::span<double> out) {
+  settle_now();
+  network_->get_weights(out);
+}
+
+void Dqn::set_weights(std::span<const double> weights) {
+  check_network_weights(weights);
+  network_->set_weights(weights);
+  averaged_ = owed_updates_ = 0;
+  assigned_ = true;
+}
+
+void Dqn::serialize(Archive& archive) {
+  if (archive.leaves_out(true)) settle(archive.interrupts());
+  network_->serialize(archive);
+  int64_t capacity = buffer().options().capacity;
+  archive.count("dqn.capacity", capacity);
+  if (capacity != buffer().options().capacity) replay_ = new_replay(capacity);
+  replay_.serialize(archive);
+  archive.bounded(
+      "dqn.owed_updates", owed_updates_, 0,
+      buffer().size() * std::max(options_.gradient_steps, options_.train_freq.value_or(1)));
+  archive.generator("dqn.first_generator", first_random_);
+  archive.count("dqn.seen", seen_);
+  bool offline = support_.has_value();
+  archive.flag("dqn.offline", offline);
+  if (offline && archive.loading()) start_support();
+  if (offline) support_->serialize(archive);
+  archive.count("dqn.updates", updates_);
+  archive.count("dqn.averaged", averaged_);
+  reward_magnitude_.serialize(archive, "dqn.reward");
+  archive.scalar("dqn.largest_reward", largest_reward_);
+  archive.flag("dqn.assigned", assigned_);
+}
+
+}  // namespace fastvfa

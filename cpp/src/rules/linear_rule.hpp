@@ -1,0 +1,135 @@
+// What the rules that take steps of size α share, so that each is little more than its `learn`.
+#pragma once
+
+#include <utility>
+
+#include "agent/step.hpp"
+#include "rules/divergence_guard.hpp"
+#include "rules/step_sizer.hpp"
+#include "stores/dense_store.hpp"
+#include "stores/sparse_store.hpp"
+
+namespace fastvfa {
+
+class SteppedRule : public Rule, public SteppedLearning {
+ public:
+  SteppedRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+              int64_t n_outputs = 0)
+      : Rule(std::move(features), n_actions, n_outputs), lam_(options.lam), step_sizer_(*this) {
+    require_between(lam_, 0, 1, "lam");
+    step_sizer_.set(options.alpha, *this);
+    traits_.target = options.target;
+    traits_.multi_step = traits_.has_trace = lam_ > 0;
+  }
+
+  void set_alpha(const StepSize& alpha) final {
+    const bool was_per_visit = step_sizer_.per_visit();
+    step_sizer_.set(alpha, *this);
+    // The trace holds a step size per visit, so it does not outlive one.
+    if (step_sizer_.per_visit() != was_per_visit) end_episode();
+  }
+
+  void end_episode() override { decay_ = 0; }
+
+  void reset() override {
+    step_sizer_.reset();
+    guard_ = {};
+    decay_ = 0;
+  }
+
+  void serialize(Archive& archive) override {
+    step_sizer_.serialize(archive);
+    guard_.serialize(archive);
+    archive.scalar("td.decay", decay_);
+  }
+
+ protected:
+  // What this row scales the trace by. After a choice that was not greedy, Watkins cuts it.
+  double decay_for(const Transition& e) const {
+    return traits_.target == Target::greatest && !e.was_greedy ? 0 : decay_ * e.rho;
+  }
+
+  static double target_of(const Transition& e) { return e.reward + e.discount * e.next_value; }
+
+  double lam_;
+  double decay_ = 0;  // γλ of the last row, applied when the next one arrives
+  StepSizer step_sizer_;
+  DivergenceGuard guard_;
+};
+
+// With linear weights and their trace in a store.
+template <class Store>
+class LinearRule : public SteppedRule {
+ public:
+  LinearRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
+      : SteppedRule(std::move(features), n_actions, options), store_(*this) {
+    traits_.thread_safe_values = true;
+  }
+
+  const Store& store() const { return store_; }
+  void values(const FeatureVector& x, double* out) override { store_.values(x, out); }
+  void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
+  void get_weights(std::span<double> out) final { store_.get_weights(out); }
+
+  void end_episode() override {
+    store_.decay(0);
+    decay_ = 0;
+  }
+
+  std::any take_episode() override {
+    return Episode{store_.take_trace(), std::exchange(decay_, 0), step_sizer_.pile()};
+  }
+
+  void put_episode(std::any& any) override {
+    const auto& episode = std::any_cast<Episode&>(any);
+    store_.put_trace(episode.trace);
+    decay_ = episode.decay;
+    step_sizer_.set_pile(episode.pile);
+  }
+
+  void reset() override {
+    // A new learner is usually fitted at once, and its weights are already zero.
+    if (guard_.has_seen_values()) store_.reset();
+    store_.decay(0);
+    SteppedRule::reset();
+  }
+
+  void set_weights(std::span<const double> weights) override {
+    store_.set_weights(weights);
+    guard_.see_assigned(weights);
+    decay_ = 0;
+  }
+
+  void serialize(Archive& archive) override {
+    store_.serialize(archive);
+    SteppedRule::serialize(archive);
+  }
+
+ protected:
+  // `gain` is how much more than x·x a step moves the value.
+  [[gnu::always_inline]] double step_size(const Transition& e, double decay, bool piles = true,
+                                          double gain = 1) {
+    return step_sizer_.size(e, decay, piles,
+                            [&] { return gain * store_.squared_norm(e.x, e.action); });
+  }
+
+  Store store_;
+
+ private:
+  struct Episode {
+    typename Store::Trace trace;
+    double decay;
+    StepSizer::Pile pile;
+  };
+};
+
+// Makes the rule on the store that suits the features.
+template <template <class> class R, class... Options>
+RulePtr on_store(FeaturesPtr features, const Options&... options) {
+  if (features->traits().layout == Layout::dense) {
+    return std::make_shared<R<DenseStore>>(std::move(features), options...);
+  }
+  return with_inlined_step<R<SparseStore>>(std::move(features), options...);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,49 @@
+// Backward-view TD(λ), for every target.
+#include "rules/linear_rule.hpp"
+#include "rules/td_step.hpp"
+
+namespace fastvfa {
+namespace {
+
+template <class Store>
+class Td final : public LinearRule<Store> {
+ public:
+  Td(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
+      : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
+
+  double learn(const Transition& e) override {
+    const double decay = this->decay_for(e);
+    this->store_.decay(decay);
+    const TdStep step{.trace = trace_,
+                      .traced = this->lam_ > 0 || e.may_be_revised,
+                      .fresh = decay == 0,
+                      .alpha = this->step_size(e, decay, trace_ == Trace::accumulating),
+                      .alpha_in_trace = this->step_sizer_.per_visit()};
+    const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,
+                                   [&](double found) { this->guard_.checked(found, e); });
+    this->step_sizer_.count_error(error, e);
+    this->decay_ = e.discount * this->lam_;
+    last_step_ = step.along_trace();
+    return error;
+  }
+
+  // A step is linear in its target, so a late correction gives what the right target would have.
+  void revise(double shortfall) override { this->store_.step(last_step_ * shortfall); }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    archive.scalar("td.last_step", last_step_);
+  }
+
+ private:
+  Trace trace_;
+  double last_step_ = 0;
+};
+
+}  // namespace
+
+RulePtr td_estimator(FeaturesPtr features, int64_t n_actions, const TdOptions& options) {
+  return on_store<Td>(std::move(features), n_actions, options);
+}
+
+}  // namespace fastvfa

@@ -1,0 +1,118 @@
+// Weights and their trace for dense features. The operations are those of SparseStore.
+#pragma once
+
+#include <Eigen/Core>
+
+#include "fastvfa/rules/rule.hpp"
+#include "stores/store.hpp"
+
+namespace fastvfa {
+
+class DenseStore {
+ public:
+  explicit DenseStore(const Rule& owner)
+      : n_actions_(owner.n_actions()), shared_(owner.features()->traits().per_action) {
+    require_memory(16.0 * static_cast<double>(owner.n_weights()), "the weights",
+                   "use fewer features");
+    weights_.setZero(owner.features()->n_features(), owner.columns());
+    trace_ = weights_;
+  }
+
+  void values(const FeatureVector& x, double* out) const {
+    for (int a = 0; a < n_actions_; ++a) out[a] = value(x, a);
+  }
+
+  void prefetch(const FeatureVector&) const {}
+
+  double squared_norm(const FeatureVector& x, int action) const {
+    return of(x, action).squaredNorm();
+  }
+
+  [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
+    return {value(x, action), scale_ * trace_.col(column(action)).dot(of(x, action))};
+  }
+
+  double add_trace(const FeatureVector& x, int action, double amount) {
+    trace_.col(column(action)) += amount / scale_ * of(x, action);
+    return value(x, action);
+  }
+
+  double replace_trace(const FeatureVector& x, int action, double amount) {
+    auto trace = trace_.col(column(action)).array();
+    trace = (of(x, action).array() == 0).select(trace, amount / scale_ * of(x, action).array());
+    return value(x, action);
+  }
+
+  void add_weights(const FeatureVector& x, int action, double amount) {
+    weights_.col(column(action)) += amount * of(x, action);
+  }
+
+  void step(double amount) { weights_ += amount * scale_ * trace_; }
+
+  void decay(double factor) {
+    scale_ *= factor;
+    if (scale_ > kScaleRange && scale_ < 1 / kScaleRange) return;
+    trace_ *= scale_;
+    scale_ = 1;
+    // The trace of a feature that stays at zero would sink into slow denormals.
+    trace_ = (trace_.array().abs() < 1e-200).select(0.0, trace_);
+    check_trace(trace_.cwiseAbs().maxCoeff());
+  }
+
+  void get_weights(std::span<double> out) const {
+    Eigen::MatrixXd::Map(out.data(), weights_.cols(), weights_.rows()) = weights_.transpose();
+  }
+
+  void set_weights(std::span<const double> weights) {
+    decay(0);
+    weights_ = Eigen::MatrixXd::Map(weights.data(), weights_.cols(), weights_.rows()).transpose();
+  }
+
+  void scale_weights(double factor) { weights_ *= factor; }
+
+  using Trace = Eigen::MatrixXd;
+
+  Trace trace() const { return scale_ * trace_; }
+
+  Trace take_trace() {
+    Trace taken = trace();
+    decay(0);
+    return (taken.array().abs() < 1e-200).select(0.0, taken);
+  }
+
+  double put_trace(const Trace& trace) {
+    trace_ = trace;
+    scale_ = 1;
+    return weights_.cwiseProduct(trace).sum();
+  }
+
+  void reset() {
+    decay(0);
+    weights_.setZero();
+  }
+
+  void serialize(Archive& archive) {
+    archive.fixed("weights", std::span(weights_.data(), weights_.size()));
+    archive.fixed("trace.values", std::span(trace_.data(), trace_.size()));
+    archive.scalar("trace.scale", scale_);
+    Archive::check(scale_ > kScaleRange && scale_ < 1 / kScaleRange, "trace");
+  }
+
+ private:
+  int column(int action) const { return shared_ ? 0 : action; }
+
+  Eigen::Map<const Eigen::VectorXd> of(const FeatureVector& x, int action) const {
+    return {x.values + (shared_ ? action * weights_.rows() : 0), weights_.rows()};
+  }
+
+  double value(const FeatureVector& x, int action) const {
+    return weights_.col(column(action)).dot(of(x, action));
+  }
+
+  int n_actions_;
+  bool shared_;  // the actions have features of their own, and one column of weights
+  Eigen::MatrixXd weights_, trace_;
+  double scale_ = 1;  // the true trace is scale_ · trace_
+};
+
+}  // namespace fastvfa

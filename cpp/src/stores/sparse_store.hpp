@@ -1,0 +1,215 @@
+// Weights and their trace for sparse features, at a cost that does not depend on λ.
+//
+// A weight's cell holds u and ẑ. With two shared scalars, the product of the decays c and the sum
+// of the steps S, the trace is z = c·ẑ and the weight is w = u + ẑ·S. Decaying every trace and
+// stepping every weight are then one scalar operation each. `fold` pushes c and S back into the
+// cells before they cost precision.
+#pragma once
+
+#include <Eigen/Core>
+#include <bit>
+#include <memory>
+#include <vector>
+
+#include "fastvfa/rules/rule.hpp"
+#include "stores/store.hpp"
+
+namespace fastvfa {
+
+class SparseStore {
+ public:
+  explicit SparseStore(const Rule& owner);
+
+  // Writes them, and calls `use` on them. For a few actions, it then knows how many as it compiles.
+  template <class Use>
+  [[gnu::always_inline]] void with_values(const FeatureVector& x, double* out, Use use) const {
+    if (columns_ == 1) return use(few_values<1>(x, 0, out));
+    if (columns_ == 2) return use(few_values<2>(x, 0, out));
+    if (columns_ == 3) return use(few_values<3>(x, 0, out));
+    many_values(x, out);
+    use(std::span<const double>(out, columns_));
+  }
+
+  void values(const FeatureVector& x, double* out) const {
+    with_values(x, out, [](std::span<const double>) {});
+  }
+
+  void prefetch(const FeatureVector& x) const {
+    if (cells_.size() < kCellsInCache) return;
+    const Cell* cells = cells_.data();
+    for_each(x, 0, [&](uint64_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
+  }
+
+  double squared_norm(const FeatureVector& x, int) const { return x.squared_norm(distinct_); }
+
+  [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
+    Sum sum;
+    for_each(x, action,
+             [&](uint64_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
+    return {weight(sum.total()), sum.total()[1] * scale_};
+  }
+
+  // z += amount·x. Returns w·x, which that leaves unchanged.
+  [[gnu::always_inline]] double add_trace(const FeatureVector& x, int action, double amount) {
+    const double unit = amount / scale_;
+    return change_trace(x, action, [=](double, double value) { return unit * value + 0.0; });
+  }
+
+  // z = amount·x wherever x is not zero. Returns w·x.
+  [[gnu::always_inline]] double replace_trace(const FeatureVector& x, int action, double amount) {
+    const double unit = distinct_ ? amount / scale_ : 0;
+    const double product = change_trace(x, action, [=](double old, double value) {
+      return value == 0 ? 0.0 : (unit * value + 0.0) - old;
+    });
+    return distinct_ ? product : add_trace(x, action, amount);
+  }
+
+  // w += amount·x
+  void add_weights(const FeatureVector& x, int action, double amount) {
+    Cell* cells = cells_.data();
+    // Taking away +0 leaves the sign of a zero ẑ as it is.
+    for_each(x, action, [&](uint64_t at, double value) {
+      cell_at(cells, at) -= -amount * value * constant<1, 0>() + 0.0;
+    });
+  }
+
+  // w += amount·z
+  void step(double amount) { sum_ += amount * scale_; }
+
+  // z *= factor
+  [[gnu::always_inline]] void decay(double factor) {
+    if (n_live_ == 0) return;
+    scale_ *= factor;
+    if (factor > 1) least_scale_ = std::max(least_scale_, kScaleRange * scale_);
+    // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
+    if (!(scale_ > least_scale_ && scale_ < 1 / kScaleRange) || ++age_ > n_live_ + 1024) fold();
+  }
+
+  // Cells, each with its z.
+  using Trace = std::vector<std::pair<uint32_t, double>>;
+
+  // Leaves no trace.
+  Trace take_trace();
+
+  // In place of any other. Returns w·z.
+  double put_trace(const Trace& trace);
+
+  void get_weights(std::span<double> out) const;
+  void set_weights(std::span<const double> weights);
+  void scale_weights(double factor);
+  void reset();
+  void serialize(Archive& archive);
+
+ private:
+  static constexpr size_t kCellsInCache = (512 << 10) / 16;
+
+  // Always moved as one packet: a load that spans two earlier stores would stall.
+  using Cell = Eigen::Array2d;
+
+  // Loaded whole, where Eigen's constructors would write it a lane at a time.
+  template <int kBase, int kTrace>
+  [[gnu::always_inline]] static Eigen::Map<const Eigen::Array2d, Eigen::Aligned16> constant() {
+    alignas(16) static constexpr double kLanes[] = {kBase, kTrace};
+    return Eigen::Map<const Cell, Eigen::Aligned16>(kLanes);
+  }
+
+  // Split in two, or each addition would wait for the one before.
+  struct Sum {
+    Cell even = constant<0, 0>(), odd = even;
+
+    [[gnu::always_inline]] void add(const Cell& term) {
+      const Cell updated = even + term;
+      even = odd;
+      odd = updated;
+    }
+    [[gnu::always_inline]] Cell total() const { return even + odd; }
+  };
+
+  // ẑ = −0 marks a cell that is not in `live_`. A trace that cancels gives +0, and stays listed.
+  static bool unlisted(const Cell& cell) {
+    return std::bit_cast<uint64_t>(cell[1]) == std::bit_cast<uint64_t>(-0.0);
+  }
+
+  [[gnu::always_inline]] double weight(const Cell& cell) const {
+    return (cell * (constant<1, 0>() + sum_ * constant<0, 1>())).sum();
+  }
+
+  // Cells are found by their offset in doubles, which an address scales at no cost.
+  static Cell& cell_at(const Cell* cells, uint64_t offset) {
+    return *reinterpret_cast<Cell*>(const_cast<double*>(cells->data()) + offset);
+  }
+
+  // Calls `visit(offset of the cell, value of the feature)`.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
+    const auto* index = reinterpret_cast<const uint32_t*>(x.indices);
+    const uint64_t stride = 2 * columns_, first = 2 * action;
+    int left = x.count;
+    if (x.layout == Layout::binary) [[likely]] {
+      for (; left >= 8; left -= 8, index += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) visit(index[i] * stride + first, 1.0);
+      }
+#pragma GCC unroll 7
+      for (int i = 0; i < 7; ++i) {
+        if (i == left) break;
+        visit(index[i] * stride + first, 1.0);
+      }
+    } else {
+      for (int i = 0; i < left; ++i) visit(index[i] * stride + first, x.values[i]);
+    }
+  }
+
+  // `change` gives what to add to ẑ, and never −0.
+  template <class Change>
+  [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
+    const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
+    Sum sum;
+    Cell* cells = cells_.data();
+    uint32_t* live = live_.get();
+    int64_t n_live = n_live_;
+    for_each(x, action, [&](uint64_t at, double value) {
+      // Whether a cell is new cannot be predicted, so it is listed without a branch.
+      Cell& cell = cell_at(cells, at);
+      live[n_live] = static_cast<uint32_t>(at);
+      n_live += unlisted(cell);
+      const Cell old = cell;
+      sum.add(value * old);
+      cell = old + change(cell[1], value) * direction;
+    });
+    n_live_ = n_live;
+    return weight(sum.total());
+  }
+
+  template <int kActions>
+  [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
+                                                            double* out) const {
+    // Named, since an array of them would stay in memory.
+    Sum a, b, c, d;
+    const Cell* cells = cells_.data() + first;
+    for_each(x, 0, [&](uint64_t at, double value) {
+      const Cell* row = &cell_at(cells, at);
+      a.add(value * row[0]);
+      if constexpr (kActions > 1) b.add(value * row[1]);
+      if constexpr (kActions > 2) c.add(value * row[2]);
+      if constexpr (kActions > 3) d.add(value * row[3]);
+    });
+    const double values[] = {weight(a.total()), weight(b.total()), weight(c.total()),
+                             weight(d.total())};
+    for (int at = 0; at < kActions; ++at) out[first + at] = values[at];
+    return {out, kActions};
+  }
+
+  void many_values(const FeatureVector& x, double* out) const;
+  void fold();
+
+  int columns_;
+  bool distinct_;
+  Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
+  std::unique_ptr<uint32_t[]> live_;  // room for every cell; only the used part is ever touched
+  int64_t n_live_ = 0, age_ = 0;
+  double scale_ = 1, sum_ = 0;
+  double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak
+};
+
+}  // namespace fastvfa

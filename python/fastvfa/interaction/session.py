@@ -1,0 +1,134 @@
+"""An environment or an id, made ready for the loop."""
+
+import math
+import weakref
+from functools import cached_property
+from typing import Any, Self, TypeAlias, cast
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Discrete
+from gymnasium.vector import VectorEnv
+
+from fastvfa import _core
+from fastvfa._arguments import generator_words
+from fastvfa.envs import make
+from fastvfa.envs.native import NativeEnv, runs_in_core
+from fastvfa.envs.registry import registration
+from fastvfa.envs.vector import NativeVectorEnv
+from fastvfa.features import OneHot
+from fastvfa.interaction.gymnasium_adapters import GymnasiumEnv, GymnasiumVector
+from fastvfa.saving import State
+
+EnvOrId: TypeAlias = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+
+# The session that last took each environment: any earlier one has lost its episode.
+_latest: weakref.WeakValueDictionary[int, "EnvSession"] = weakref.WeakValueDictionary()
+
+
+class EnvSession:
+    """One use of an environment, single or vector, which may have been given by its id.
+
+    As a context manager, it closes an environment that it made itself.
+    """
+
+    def __init__(self, source: EnvOrId) -> None:
+        if not isinstance(source, str | gymnasium.Env | VectorEnv):
+            raise TypeError(
+                f"env must be a gymnasium.Env, a VectorEnv or an id, got {type(source).__name__}"
+            )
+        self.source = source
+        self._registration = registration(source) if isinstance(source, str) else None
+        self.env = cast(Any, make(source) if isinstance(source, str) else source)
+        self.is_vector = isinstance(self.env, VectorEnv)
+        single = "single_" * self.is_vector
+        self.observation_space: gymnasium.Space[Any] = getattr(
+            self.env, f"{single}observation_space"
+        )
+        actions = getattr(self.env, f"{single}action_space")
+        if not isinstance(actions, Discrete):
+            self.close()
+            raise ValueError(
+                f"{self.name} has the action space {actions}; fastvfa needs discrete actions, "
+                "a Discrete(n) space"
+            )
+        self.n_actions, self.action_start = int(actions.n), int(actions.start)
+        self.size: int = self.env.num_envs if self.is_vector else 1
+        in_core = runs_in_core(self.env, NativeVectorEnv if self.is_vector else NativeEnv)
+        self.native: _core.NativeEnv | None = self.env._native if in_core else None
+
+    def stands_for(self, source: EnvOrId) -> bool:
+        """Whether that is this very object, or this id with the registration that it had."""
+        if isinstance(source, str):
+            return source == self.source and registration(source) == self._registration
+        return source is self.source
+
+    @cached_property
+    def id(self) -> str | None:
+        """The id that would make this very environment, with no other wrapper or setting."""
+        if isinstance(self.source, str):
+            return self.source
+        spec = None if self.is_vector else self.env.spec
+        usual = gymnasium.registry.get(spec.id) if spec else None
+        if spec is None or usual is None or spec.additional_wrappers:
+            return None
+        settings = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+        same = (
+            repr(settings) == repr(usual.kwargs)
+            and spec.entry_point == usual.entry_point
+            and spec.max_episode_steps == usual.max_episode_steps
+        )
+        return spec.id if same else None
+
+    @property
+    def name(self) -> str:
+        return self.id or type(self.env.unwrapped).__name__
+
+    def start(self, seed: int | None) -> None:
+        """Take over the environment from any other session, and seed its next episode."""
+        _latest[id(self.env.unwrapped)] = self
+        if self.native and seed is not None and self.is_vector:
+            self.env._seed(seed)
+        elif self.native and seed is not None:
+            self.native.seed(generator_words(seed))
+
+    def for_loop(self, seed: int | None, in_python: bool) -> _core.NativeEnv | GymnasiumEnv:
+        """Return what the loop steps. A Python actor needs the environment's Python interface."""
+        if self.native and not in_python:
+            return self.native
+        actions = range(self.action_start, self.action_start + self.n_actions)
+        return (GymnasiumVector if self.is_vector else GymnasiumEnv)(self.env, actions, seed)
+
+    def position(self) -> State:
+        """Return what changes whenever a user steps a native environment."""
+        if self.native and self.is_vector:
+            return {"calls": self.env._calls}
+        return self.native._get_state() if self.native else {}
+
+    def is_latest(self) -> bool:
+        return _latest.get(id(self.env.unwrapped)) is self
+
+    def check_fits(self, agent: Any) -> None:
+        if (shape := self.observation_space.shape) is not None:
+            _core.check_observation_size(agent, math.prod(shape))
+        space, table = self.observation_space, agent.features
+        if isinstance(space, Discrete) and isinstance(table, OneHot):
+            first, last = int(space.start), int(space.start + space.n - 1)
+            if first < np.min(table.start) or last >= np.min(table.start) + table.n_features:
+                raise ValueError(f"the agent has {table}, but {self.name} has the states {space}")
+        if agent.n_actions != self.n_actions or agent.action_start not in (None, self.action_start):
+            own = Discrete(agent.n_actions, start=agent.action_start or 0)
+            raise ValueError(
+                f"the agent acts in {own}, but {self.name} in "
+                f"{Discrete(self.n_actions, start=self.action_start)}"
+            )
+
+    def close(self) -> None:
+        if isinstance(self.source, str):
+            self.env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

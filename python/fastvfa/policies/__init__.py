@@ -1,0 +1,5 @@
+"""How agents turn the values of actions into choices."""
+
+from fastvfa.policies.exploration import EpsilonGreedy, Exploration, Softmax
+
+__all__ = ["EpsilonGreedy", "Exploration", "Softmax"]
