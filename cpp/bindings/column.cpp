@@ -10,7 +10,7 @@ namespace {
 // A floating-point number is infinite or NaN if every bit of its exponent is set. Only then does
 // adding one to the exponent carry into the sign.
 template <class Bits>
-bool lacks_exponent(const std::byte* numbers, size_t bytes, Bits exponent) {
+bool all_finite(const std::byte* numbers, size_t bytes, Bits exponent) {
   Bits found = 0;
   for (size_t at = 0; at < bytes; at += sizeof(Bits)) {
     Bits bits;
@@ -146,9 +146,9 @@ py::array Column::convert(py::handle value, Leading leading, const char* name) c
 
 bool Column::is_finite(const std::byte* entries, size_t count) const {
   const size_t bytes = count * bytes_;
-  if (item_bytes_ == 4) return lacks_exponent<uint32_t>(entries, bytes, 0x7F800000);
-  if (item_bytes_ == 8) return lacks_exponent<uint64_t>(entries, bytes, uint64_t{0x7FF} << 52);
-  return lacks_exponent<uint16_t>(entries, bytes, 0x7C00);
+  if (item_bytes_ == 4) return all_finite<uint32_t>(entries, bytes, 0x7F800000);
+  if (item_bytes_ == 8) return all_finite<uint64_t>(entries, bytes, uint64_t{0x7FF} << 52);
+  return all_finite<uint16_t>(entries, bytes, 0x7C00);
 }
 
 }  // namespace fastvfa::bindings

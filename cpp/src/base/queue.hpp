@@ -15,7 +15,7 @@ class Queue {
   T& operator[](size_t at) { return items_[first_ + at]; }
 
   void push(const T* items, size_t count = 1) {
-    if (first_ > 8 * size() + 1024) drop_the_popped();
+    if (first_ > 8 * size() + 1024) compact();
     items_.insert(items_.end(), items, items + count);
   }
 
@@ -23,12 +23,12 @@ class Queue {
   const T* pop(size_t count = 1) { return items_.data() + (first_ += count) - count; }
 
   void serialize(Archive& archive, const std::string& name) {
-    drop_the_popped();
+    compact();
     archive.growing(name, items_);
   }
 
  private:
-  void drop_the_popped() {
+  void compact() {
     items_.erase(items_.begin(), items_.begin() + first_);
     first_ = 0;
   }

@@ -40,7 +40,7 @@ class Acrobot final : public NativeEnvironment {
 
  private:
   void start() override {
-    for (double& value : state_) value = single(random_.uniform(-0.1, 0.1));
+    for (double& value : state_) value = as_float32(random_.uniform(-0.1, 0.1));
     observe();
   }
 
@@ -60,7 +60,7 @@ class Acrobot final : public NativeEnvironment {
     const auto [cos1, sin1] = rotation(state_[0]);
     const auto [cos2, sin2] = rotation(state_[1]);
     const double seen[] = {cos1, sin1, cos2, sin2, state_[2], state_[3]};
-    std::ranges::transform(seen, obs_.begin(), single);
+    std::ranges::transform(seen, obs_.begin(), as_float32);
     return -cos1 - (cos1 * cos2 - sin1 * sin2);
   }
 };

@@ -20,7 +20,7 @@ class CartPole final : public NativeEnvironment {
  private:
   void start() override {
     for (double& value : state_) value = random_.uniform(-0.05, 0.05);
-    std::ranges::transform(state_, obs_.begin(), single);
+    std::ranges::transform(state_, obs_.begin(), as_float32);
   }
 
   void move(int action) override {
@@ -33,7 +33,7 @@ class CartPole final : public NativeEnvironment {
     speed += kTimeStep * (push - kMoment * spin_up * cosine / kMass);
     angle += kTimeStep * spin;
     spin += kTimeStep * spin_up;
-    std::ranges::transform(state_, obs_.begin(), single);
+    std::ranges::transform(state_, obs_.begin(), as_float32);
     outcome_.reward = 1;
     outcome_.terminated = std::abs(position) > kTrackEnd || std::abs(angle) > kFallen;
   }

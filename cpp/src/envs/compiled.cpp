@@ -6,7 +6,7 @@
 namespace fastvfa {
 namespace {
 
-struct OwnGenerator : Generator {
+struct GeneratorAdapter : Generator {
   Random* random;
 };
 
@@ -46,7 +46,7 @@ class Compiled final : public NativeEnvironment {
     for (double& value : obs_) {
       require(std::isfinite(value), "the compiled ", function, " left obs[", &value - obs_.data(),
               "] as ", value, kExpected);
-      if (options_.single_precision) value = single(value);
+      if (options_.single_precision) value = as_float32(value);
     }
   }
 
@@ -57,12 +57,14 @@ class Compiled final : public NativeEnvironment {
   ResetFunction reset_;
   StepFunction step_;
   CompiledOptions options_;
-  OwnGenerator generator_{{draw_uniform}, &random_};
+  GeneratorAdapter generator_{{draw_uniform}, &random_};
 };
 
 }  // namespace
 
-double draw_uniform(Generator* rng) { return static_cast<OwnGenerator*>(rng)->random->uniform(); }
+double draw_uniform(Generator* rng) {
+  return static_cast<GeneratorAdapter*>(rng)->random->uniform();
+}
 
 NativePtr compiled_env(ResetFunction reset, StepFunction step, const CompiledOptions& options) {
   require(reset && step, "reset and step must not be null pointers");

@@ -32,8 +32,8 @@ class MountainCar final : public NativeEnvironment {
   [[gnu::always_inline]] void place(double position, double velocity) {
     state_[0] = position;
     state_[1] = velocity;
-    obs_[0] = single(position);
-    obs_[1] = single(velocity);
+    obs_[0] = as_float32(position);
+    obs_[1] = as_float32(velocity);
     // The next step's cosine needs no action, so it can overlap with the agent's choice.
     slope_ = rotation(3 * position).cosine;
     slope_at_ = position;

@@ -38,7 +38,7 @@ template <class Test>
 }
 
 // One quick pass. False means only that the values need a closer look.
-bool plainly_within(const Rows& rows, double limit);
+bool surely_within(const Rows& rows, double limit);
 
 // A feature map that takes any finite numbers.
 class FiniteInputFeatures : public Features {
@@ -48,7 +48,7 @@ class FiniteInputFeatures : public Features {
   }
 
   void check_rows(const Rows& rows) const final {
-    if (!plainly_within(rows, 1e150)) Features::check_rows(rows);
+    if (!surely_within(rows, 1e150)) Features::check_rows(rows);
   }
 };
 

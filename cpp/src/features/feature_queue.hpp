@@ -43,7 +43,7 @@ class FeatureQueue {
                          (layout == Layout::dense || count <= rest.indices_.size()) &&
                          (layout == Layout::binary || count <= rest.values_.size()),
                      "queue");
-      Archive::check(map.could_give(rest.pop(), n_actions), "queue");
+      Archive::check(map.can_produce(rest.pop(), n_actions), "queue");
     }
   }
 

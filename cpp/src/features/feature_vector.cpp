@@ -65,7 +65,7 @@ void FeatureBuffer::serialize(Archive& archive, const std::string& name, const F
   make_room(std::max(used_indices.size(), used_values.size()));
   std::ranges::copy(used_indices, index_room());
   std::ranges::copy(used_values, value_room());
-  Archive::check(map.could_give(*this, n_actions), name);
+  Archive::check(map.can_produce(*this, n_actions), name);
 }
 
 [[gnu::noinline]] double FeatureVector::summed_squares(bool distinct) const {

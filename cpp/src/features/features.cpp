@@ -24,7 +24,7 @@ InputSpec checked_input(const Bounds& bounds) {
   return input;
 }
 
-bool plainly_within(const Rows& rows, double limit) {
+bool surely_within(const Rows& rows, double limit) {
   if (rows.bound <= limit || !rows.values) return true;
   return Eigen::VectorXd::Map(rows.values, rows.entries()).squaredNorm() < limit * limit;
 }
@@ -35,7 +35,7 @@ void Features::shape_for(const Observation& obs, FeatureBuffer& out) const {
   out.shaped_ = !takes_indices() && !traits_.per_action;
 }
 
-bool Features::could_give(const FeatureVector& x, int n_actions) const {
+bool Features::can_produce(const FeatureVector& x, int n_actions) const {
   if (traits_.layout == Layout::dense) {
     return x.layout == Layout::dense &&
            x.count == int64_t{n_features()} * (traits_.per_action ? n_actions : 1);

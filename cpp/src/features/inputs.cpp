@@ -32,7 +32,7 @@ class DenseInput final : public Features {
   }
 
   void check_rows(const Rows& rows) const override {
-    if (!plainly_within(rows, kLargestNumber)) Features::check_rows(rows);
+    if (!surely_within(rows, kLargestNumber)) Features::check_rows(rows);
   }
 
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer&) const override {
@@ -89,7 +89,7 @@ class SparseInput final : public Features {
  private:
   void check_given(const Rows& rows, uint32_t largest) const {
     const bool plain =
-        rows.entries() <= kMostActive && in_range(largest) && plainly_within(rows, kLargestNumber);
+        rows.entries() <= kMostActive && in_range(largest) && surely_within(rows, kLargestNumber);
     if (!plain) Features::check_rows(rows);
   }
 

@@ -80,9 +80,9 @@ class GreedyPolicy {
   std::vector<uint8_t> allowed_;
 };
 
-class Lspi final : public Iterating {
+class Lspi final : public IterativeBatchRule {
  public:
-  using Iterating::Iterating;
+  using IterativeBatchRule::IterativeBatchRule;
 
  private:
   Solution solve(InterruptCheck& interrupts) const override {
@@ -118,9 +118,9 @@ class Lspi final : public Iterating {
   }
 };
 
-class FittedQ final : public Iterating {
+class FittedQ final : public IterativeBatchRule {
  public:
-  using Iterating::Iterating;
+  using IterativeBatchRule::IterativeBatchRule;
 
  private:
   Solution solve(InterruptCheck& interrupts) const override {

@@ -91,7 +91,7 @@ void Equations::add(const Sample& s) {
   }
   if (s.discount != 0) next_.assign(s.next);
   discount_ = s.discount;
-  if (++recent_rows_ >= 1024 + shape_.size() * shape_.size() / 8) carry_over();
+  if (++recent_rows_ >= 1024 + shape_.size() * shape_.size() / 8) flush_recent_sums();
 }
 
 void Equations::add_to_trace(const Sample& s, double decay) {
@@ -115,7 +115,7 @@ void Equations::fold_trace() {
   unfolded_rows_ = 0;
 }
 
-void Equations::carry_over() {
+void Equations::flush_recent_sums() {
   sparse_.add_to(stored());
   if (earlier_a_.size() == 0) earlier_a_.setZero(shape_.size(), shape_.size());
   earlier_a_ += stored();

@@ -56,7 +56,7 @@ class Equations {
   void add_to_trace(const Sample& s, double decay);
   void fold_trace();
   void end_symmetry();
-  void carry_over();
+  void flush_recent_sums();
   std::unique_ptr<System> system(Matrix full) const;
 
   Shape shape_;

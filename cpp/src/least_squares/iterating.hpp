@@ -6,9 +6,9 @@
 
 namespace fastvfa {
 
-class Iterating : public SolvedOnDemand {
+class IterativeBatchRule : public SolvedOnDemand {
  public:
-  Iterating(FeaturesPtr features, int64_t n_actions, const IterationOptions& options)
+  IterativeBatchRule(FeaturesPtr features, int64_t n_actions, const IterationOptions& options)
       : SolvedOnDemand(std::move(features), n_actions), options_(options) {
     check_ridge(options.ridge);
     require_between(options.max_iterations, 1, 1e9, "max_iterations");

@@ -48,40 +48,41 @@ class IterativeSystem final : public System {
     const Scales scales = problem.scales();
     ridge_ = Vector::NullaryExpr(shape_.size(), [&](int64_t at) { return scales.ridge(at); });
     // The diagonal of Σ x·xᵀ balances the system. A's own can be zero or negative.
-    balance_ = ridge_;
+    preconditioner_ = ridge_;
     for (int64_t row = 0; row < problem.rows.size(); ++row) {
       const Sample s = problem.rows.sample(row, kNoAction, shape_);
-      s.x.for_each([&](int64_t at, double value) { balance_[at] += s.rho * value * value; });
+      s.x.for_each([&](int64_t at, double value) { preconditioner_[at] += s.rho * value * value; });
     }
-    for (int64_t at = 0; at < balance_.size(); ++at) {
-      balance_[at] = scales.seen(at) && balance_[at] > 0 ? 1 / std::sqrt(balance_[at]) : 0;
+    for (int64_t at = 0; at < preconditioner_.size(); ++at) {
+      preconditioner_[at] =
+          scales.seen(at) && preconditioner_[at] > 0 ? 1 / std::sqrt(preconditioner_[at]) : 0;
     }
   }
 
   void solve(const Vector& b, Vector& solution, bool transposed,
              InterruptCheck& interrupts) override {
-    const Operator balanced(shape_.size(), [&](const Vector& vector) -> Vector {
+    const Operator preconditioned(shape_.size(), [&](const Vector& vector) -> Vector {
       interrupts.tick();
-      return balance_.cwiseProduct(times(balance_.cwiseProduct(vector), transposed));
+      return preconditioner_.cwiseProduct(times(preconditioner_.cwiseProduct(vector), transposed));
     });
     // Eigen 5.0 takes its tolerance as absolute, so the target is given a length of 1.
-    const double length = balance_.cwiseProduct(b).norm();
+    const double length = preconditioner_.cwiseProduct(b).norm();
     if (length == 0) return void(solution.setZero());
-    const Vector target = balance_.cwiseProduct(b) / length;
+    const Vector target = preconditioner_.cwiseProduct(b) / length;
     const Vector guess =
-        (balance_.array() > 0).select(solution.cwiseQuotient(balance_) / length, 0.0);
-    Eigen::BiCGSTAB<Operator, Eigen::IdentityPreconditioner> solver(balanced);
+        (preconditioner_.array() > 0).select(solution.cwiseQuotient(preconditioner_) / length, 0.0);
+    Eigen::BiCGSTAB<Operator, Eigen::IdentityPreconditioner> solver(preconditioned);
     solver.setTolerance(problem_.tolerance).setMaxIterations(kMostIterations);
     const Vector found = solver.solveWithGuess(target, guess);
     // The solver's own residual is a running estimate, and can drift from the true one.
-    const double residual = (balanced * found - target).norm();
+    const double residual = (preconditioned * found - target).norm();
     if (!(residual <= 10 * problem_.tolerance)) {
       throw DivergenceError(message(
           "the iterative solver did not converge in ", solver.iterations(),
           " iterations: its relative residual is ", residual,
           ". The likely cause is features too fine for the data; raise ridge or lower gamma"));
     }
-    solution = length * balance_.cwiseProduct(found);
+    solution = length * preconditioner_.cwiseProduct(found);
   }
 
  private:
@@ -112,7 +113,7 @@ class IterativeSystem final : public System {
 
   const RowProblem& problem_;
   Shape shape_;
-  Vector ridge_, balance_;
+  Vector ridge_, preconditioner_;
 };
 
 }  // namespace

@@ -128,10 +128,10 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
     rewards_.assign(rows_ ? 0 : n_outputs() * shape_.size(), 0);
   }
 
-  void absorb(const SolvedOnDemand& other) override {
+  void merge_data(const SolvedOnDemand& other) override {
     const auto& same = static_cast<const BatchLstd&>(other);
     if (rows_) {
-      SolvedOnDemand::absorb(other);
+      SolvedOnDemand::merge_data(other);
       rewards_.insert(rewards_.end(), same.rewards_.begin(), same.rewards_.end());
     } else {
       equations_->merge(*same.equations_);

@@ -6,13 +6,13 @@
 namespace fastvfa {
 namespace {
 
-class ReplayRegression final : public Iterating {
+class ReplayRegression final : public IterativeBatchRule {
  public:
   ReplayRegression(FeaturesPtr features, const IterationOptions& options, const Random& random)
-      : Iterating(std::move(features), 1, options), random_(random) {}
+      : IterativeBatchRule(std::move(features), 1, options), random_(random) {}
 
   void serialize(Archive& archive) override {
-    Iterating::serialize(archive);
+    IterativeBatchRule::serialize(archive);
     archive.generator("replay.generator", random_);
   }
 
@@ -33,16 +33,16 @@ class ReplayRegression final : public Iterating {
       ridge[at] = scales.ridge(at);
       steps[at] = 1 / (scales.size(at) * scales.size(at));
     }
-    double steepest = 1e-300;
+    double smoothness = 1e-300;
     for (int64_t row = 0; row < rows; ++row) {
       double curvature = 0, penalty = 0;
       sample(row).x.for_each([&](int64_t at, double value) {
         curvature += steps[at] * value * value;
         penalty = std::max(penalty, steps[at] * ridge[at] * share[at]);
       });
-      steepest = std::max(steepest, curvature + penalty);
+      smoothness = std::max(smoothness, curvature + penalty);
     }
-    steps /= 3 * steepest;
+    steps /= 3 * smoothness;
 
     Solution solution(shape_);
     Random random = random_;

@@ -103,7 +103,7 @@ class SolvedOnDemand : public Rule,
                 same->shape_.dense == shape_.dense && same->n_outputs() == n_outputs() &&
                 same->rows_.has_value() == rows_.has_value(),
             "other must be another learner of the same kind");
-    absorb(*same);
+    merge_data(*same);
     count_ += same->count_;
     has_log_ |= same->has_log_;
     settled_ = in_episode_ = false;
@@ -170,7 +170,7 @@ class SolvedOnDemand : public Rule,
                {e.action, e.reward, e.discount, e.rho, e.next_action, e.next_mask}, continues);
   }
   virtual void clear() { rows_.emplace(shape_); }
-  virtual void absorb(const SolvedOnDemand& other) { rows_->merge(*other.rows_); }
+  virtual void merge_data(const SolvedOnDemand& other) { rows_->merge(*other.rows_); }
 
   // A function of the rows alone, so that asking for the weights changes no later result.
   virtual Solution solve(InterruptCheck& interrupts) const = 0;

@@ -6,7 +6,7 @@ namespace fastvfa {
 namespace {
 
 // The rows' own edge is a matter of chance, so the ellipsoid is this much larger.
-constexpr double kSlack = 1.5;
+constexpr double kLeverageMargin = 1.5;
 
 // A row or two cannot tell overlapping features apart, and a maximum would seek out the errors.
 constexpr int kEnoughRows = 10;
@@ -39,9 +39,9 @@ Support::Support(const EncodedRows& rows, InterruptCheck& interrupts) : shape_(r
     const Matrix inverse = Factorization(std::move(block), sizes).inverse();
     inverses_.insert(inverses_.end(), inverse.data(), inverse.data() + inverse.size());
   }
-  reaches_.resize(shape_.columns);
+  max_leverages_.resize(shape_.columns);
   each_row([&](const Terms& x) {
-    reaches_[x.first / n] = std::max(reaches_[x.first / n], leverage(x));
+    max_leverages_[x.first / n] = std::max(max_leverages_[x.first / n], leverage(x));
   });
 }
 
@@ -72,8 +72,9 @@ double Support::leverage(const Terms& x) const {
 double Support::lack(const Terms& x, int enough_rows) const {
   if (shape_.features == 0) return 1;
   if (shape_.dense) {
-    const double reach = kSlack * reaches_[x.first / shape_.features], own = leverage(x);
-    return !(reach > 0) ? 1 : own <= reach ? 0 : 1 - reach / own;
+    const double limit = kLeverageMargin * max_leverages_[x.first / shape_.features],
+                 own = leverage(x);
+    return !(limit > 0) ? 1 : own <= limit ? 0 : 1 - limit / own;
   }
   int active = 0, lacking = 0;
   for (int i = 0; i < x.count; ++i) {
@@ -109,9 +110,9 @@ void Support::serialize(Archive& archive, const std::string& name, int most_feat
   archive.bounded(name + ".features", shape_.features, 0, most_features);
   archive.growing(name + ".seen", seen_);
   archive.growing(name + ".inverses", inverses_);
-  archive.growing(name + ".reaches", reaches_);
+  archive.growing(name + ".reaches", max_leverages_);
   const bool fits = shape_.dense ? std::ssize(inverses_) == shape_.size() * shape_.features &&
-                                       std::ssize(reaches_) == shape_.columns
+                                       std::ssize(max_leverages_) == shape_.columns
                                  : std::ssize(seen_) == shape_.size();
   Archive::check(shape_.features == 0 || (shape_.features == most_features && fits), name);
 }

@@ -33,8 +33,9 @@ class Support {
   double leverage(const Terms& x) const;
 
   Shape shape_;
-  std::vector<uint8_t> seen_;               // for each weight, its rows, up to 255
-  std::vector<double> inverses_, reaches_;  // for each column: (Σ x·xᵀ)⁻¹, and the largest leverage
+  std::vector<uint8_t> seen_;  // for each weight, its rows, up to 255
+  std::vector<double> inverses_,
+      max_leverages_;  // for each column: (Σ x·xᵀ)⁻¹, and the largest leverage
 };
 
 }  // namespace fastvfa

@@ -57,7 +57,7 @@ void Mlp::for_each_parameter(Visit visit) const {
   }
 }
 
-Parameters Mlp::first_parameters() const {
+Parameters Mlp::initial_parameters() const {
   Parameters parameters = zeros();
   Random random(seed_);
   for_each_parameter([&](const Layer& layer, size_t at) {
@@ -93,7 +93,7 @@ void Mlp::forward(const Parameters& parameters, const std::byte* rows, size_t co
 
 void Mlp::backward(const Parameters& parameters, const float* gradients, Parameters& gradient) {
   const size_t width = layers_.back().width();
-  float* last = with_room(slopes_, count_ * width);
+  float* last = with_room(output_gradients_, count_ * width);
   const float per_unit = normalizer_.output() == 0 ? 0 : 1 / normalizer_.output();
   std::fill_n(last, count_ * width, 0.0f);
   for (size_t row = 0; row < count_; ++row, last += width, gradients += n_outputs_) {
@@ -108,7 +108,7 @@ void Mlp::backward(const Parameters& parameters, const float* gradients, Paramet
     Product<float> product{.a = activations_[i].data(),
                            .a_row = 1,
                            .a_column = stride,
-                           .b = slopes_.data(),
+                           .b = output_gradients_.data(),
                            .c = &gradient[layer.first],
                            .rows = layer.inputs,
                            .depth = count_,
@@ -126,16 +126,16 @@ void Mlp::backward(const Parameters& parameters, const float* gradients, Paramet
 
     transpose(&parameters[layer.first], stride, layer.width(),
               with_room(transposed_, stride * layer.width()));
-    multiply<float>({.a = slopes_.data(),
+    multiply<float>({.a = output_gradients_.data(),
                      .a_row = layer.width(),
                      .a_column = 1,
                      .b = transposed_.data(),
-                     .c = with_room(earlier_slopes_, count_ * stride),
+                     .c = with_room(input_gradients_, count_ * stride),
                      .rows = count_,
                      .depth = layer.outputs,
                      .columns = stride,
                      .gate = activations_[i].data()});
-    std::swap(slopes_, earlier_slopes_);
+    std::swap(output_gradients_, input_gradients_);
   }
 }
 

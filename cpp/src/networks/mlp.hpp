@@ -34,7 +34,7 @@ class Mlp {
   Parameters zeros() const { return Parameters(size_); }
 
   // Uniform within ±1/√inputs, as PyTorch's are.
-  Parameters first_parameters() const;
+  Parameters initial_parameters() const;
 
   void forward(const Parameters& parameters, const std::byte* rows, size_t count, float* out);
 
@@ -69,7 +69,7 @@ class Mlp {
   std::vector<Layer> layers_;
   size_t size_ = 0, n_parameters_ = 0, count_ = 0;
   std::vector<Table<float>> activations_;  // the input, then each layer's output
-  Table<float> slopes_, earlier_slopes_, transposed_;
+  Table<float> output_gradients_, input_gradients_, transposed_;
 };
 
 }  // namespace fastvfa

@@ -48,7 +48,7 @@ class NativeQNetwork final : public QNetwork {
 
   void reset() override {
     mlp_.normalizer().reset();
-    start_from(mlp_.first_parameters());
+    start_from(mlp_.initial_parameters());
   }
 
   size_t n_weights() const override { return mlp_.n_weights(); }

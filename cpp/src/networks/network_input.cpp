@@ -12,9 +12,10 @@ namespace {
 constexpr size_t kPieceBytes = 4 << 20, kMostPieceRows = 256;
 
 // The observation as it is, if the type that it is stored in can hold it.
-class OwnNumbers final : public Features {
+class RawObservation final : public Features {
  public:
-  OwnNumbers(const std::vector<int64_t>& shape, bool bytes, std::vector<NetworkInput::Label> labels)
+  RawObservation(const std::vector<int64_t>& shape, bool bytes,
+                 std::vector<NetworkInput::Label> labels)
       : bytes_(bytes), labels_(std::move(labels)) {
     double size = 1;
     for (const int64_t length : shape) size *= static_cast<double>(std::max<int64_t>(length, 0));
@@ -46,7 +47,7 @@ class OwnNumbers final : public Features {
   }
 
   void check_rows(const Rows& rows) const override {
-    if (!labels_.empty() || bytes_ || !plainly_within(rows, kLargestNetworkNumber)) {
+    if (!labels_.empty() || bytes_ || !surely_within(rows, kLargestNetworkNumber)) {
       Features::check_rows(rows);
     }
   }
@@ -102,7 +103,7 @@ void write_as(const FeatureVector& x, size_t size, T* __restrict row) {
 
 NetworkInput::NetworkInput(const std::vector<int64_t>& shape, Type stored_as,
                            const std::vector<Label>& labels)
-    : features(std::make_shared<OwnNumbers>(shape, stored_as == Type::uint8, labels)),
+    : features(std::make_shared<RawObservation>(shape, stored_as == Type::uint8, labels)),
       type(stored_as),
       n_numbers(features->traits().input.size() - labels.size()) {}
 

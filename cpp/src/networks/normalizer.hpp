@@ -32,7 +32,7 @@ class Normalizer {
   // Numbers are standardised one by one. Bytes, which are pixels or flags, share their greatest.
   void observe(const std::byte* row, double reward) {
     if (frozen_) return;
-    reward_.see(reward);
+    reward_.observe(reward);
     if (numbers_ == 0) return;
     if (bytes_) {
       const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);

@@ -12,7 +12,7 @@ constexpr size_t kLargestInline = 128;
 // Rows are asked for this far ahead of their use.
 constexpr size_t kLookAhead = 24;
 
-size_t in_words(size_t bytes) { return (bytes + 3) / 4 * 4; }
+size_t round_up_to_words(size_t bytes) { return (bytes + 3) / 4 * 4; }
 
 // For a few bytes, a call to memcpy would cost more than the copy. The last piece may overlap.
 template <size_t kPiece = 32>
@@ -52,8 +52,8 @@ ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
 
   const bool pooled = obs_bytes > kLargestInline;
   stored_bytes_ = pooled ? stack * sizeof(FramePool::Id) : obs_bytes;
-  obs_at_ = sizeof(Return) + in_words(action_bytes);
-  row_bytes_ = obs_at_ + in_words(2 * stored_bytes_);
+  obs_at_ = sizeof(Return) + round_up_to_words(action_bytes);
+  row_bytes_ = obs_at_ + round_up_to_words(2 * stored_bytes_);
   const double per_row = static_cast<double>(row_bytes_) + (pooled ? obs_bytes / stack : 0) +
                          (priorities ? Priorities::kBytesPerRow : 0);
   require_memory(per_row * capacity, message("a capacity of ", capacity, " rows"), "lower it");
@@ -178,14 +178,14 @@ void ReplayBuffer::store_frames(const std::byte* obs, const std::byte* next_obs,
   const size_t stack = options_.frame_stack, bytes = frames_->frame_bytes();
   const auto keep = [&](const std::byte* pixels, const FramePool::Id* likely) {
     const bool same = likely && std::memcmp(frames_->frame(*likely), pixels, bytes) == 0;
-    return same ? frames_->hold(*likely) : frames_->store(pixels);
+    return same ? frames_->retain(*likely) : frames_->store(pixels);
   };
   auto& ids = new_frames_;
   ids.resize(2 * stack);
   const bool continues = is_kept(stream.latest) && holds(next_obs_of(stream.latest.slot), obs);
   for (size_t i = 0; i < stack; ++i) {
     // An episode's first stack is padded with repeats.
-    ids[i] = continues ? frames_->hold(ids_at(next_obs_of(stream.latest.slot), stack)[i])
+    ids[i] = continues ? frames_->retain(ids_at(next_obs_of(stream.latest.slot), stack)[i])
                        : keep(obs + i * bytes, i > 0 ? &ids[i - 1] : nullptr);
   }
   for (size_t i = 0; i < stack; ++i) {

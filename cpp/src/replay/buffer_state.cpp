@@ -38,8 +38,8 @@ ReplayBuffer ReplayBuffer::copied(int64_t capacity,
     auto* ids = reinterpret_cast<FramePool::Id*>(copy.obs_of(to));
     for (int64_t i = 0; frames_ && i < 2 * options_.frame_stack; ++i) {
       const auto [entry, is_new] = new_ids.try_emplace(ids[i]);
-      ids[i] = entry->second =
-          is_new ? copy.frames_->store(frames_->frame(ids[i])) : copy.frames_->hold(entry->second);
+      ids[i] = entry->second = is_new ? copy.frames_->store(frames_->frame(ids[i]))
+                                      : copy.frames_->retain(entry->second);
     }
   }
 
@@ -99,12 +99,12 @@ void ReplayBuffer::check_loaded() {
     const auto* ids = reinterpret_cast<const FramePool::Id*>(obs_of(slot));
     for (int64_t i = 0; frames_ && i < 2 * options_.frame_stack; ++i) {
       sound &= ids[i] < frames_->size();
-      if (sound) frames_->hold(ids[i]);
+      if (sound) frames_->retain(ids[i]);
     }
   }
   for (size_t at = 0; at < size() * mask_width_; ++at) sound &= masks_[at] <= std::byte{1};
   Archive::check(sound, "replay.rows");
-  if (frames_) frames_->free_the_rest();
+  if (frames_) frames_->free_unreferenced();
 }
 
 }  // namespace fastvfa

@@ -63,7 +63,7 @@ void FeatureReplay::unpack(const std::vector<std::byte>& row, FeatureBuffer& x) 
   std::memcpy(x.index_room(), row.data() + sizeof header + value_bytes_, index_bytes_);
   // The bytes may have come from a file.
   if (static_cast<size_t>(x.count) > room_ ||
-      !owner_.features()->could_give(x, owner_.n_actions())) {
+      !owner_.features()->can_produce(x, owner_.n_actions())) {
     Archive::check(false, "replay.rows");
   }
 }

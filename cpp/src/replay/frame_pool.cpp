@@ -37,13 +37,13 @@ FramePool::Id FramePool::store(const std::byte* pixels) {
   reserve(1);
   Id id = static_cast<Id>(size());
   if (free_.empty()) {
-    holders_.push_back(0);
+    ref_counts_.push_back(0);
   } else {
     id = free_.back();
     free_.pop_back();
   }
   std::memcpy(const_cast<std::byte*>(frame(id)), pixels, frame_bytes_);
-  return hold(id);
+  return retain(id);
 }
 
 void FramePool::serialize(Archive& archive) {
@@ -51,7 +51,7 @@ void FramePool::serialize(Archive& archive) {
   archive.bounded("replay.frames", count, 0, std::numeric_limits<Id>::max());
   if (archive.loading()) {
     free_.clear();
-    holders_.clear();
+    ref_counts_.clear();
   }
   // A chunk at a time, so that a false count allocates no more than the file holds.
   for (size_t first = 0; first < count; first += per_chunk()) {
@@ -59,13 +59,13 @@ void FramePool::serialize(Archive& archive) {
     if (archive.loading()) reserve(frames);
     archive.fixed(message("replay.frames.", first),
                   std::span(chunks_[first >> chunk_bits_].get(), frames * frame_bytes_));
-    if (archive.loading()) holders_.resize(first + frames);
+    if (archive.loading()) ref_counts_.resize(first + frames);
   }
 }
 
-void FramePool::free_the_rest() {
+void FramePool::free_unreferenced() {
   for (Id id = 0; id < size(); ++id) {
-    if (holders_[id] == 0) free_.push_back(id);
+    if (ref_counts_[id] == 0) free_.push_back(id);
   }
 }
 

@@ -12,14 +12,16 @@ class DivergenceGuard {
   // Whether the weights can be anything but zero.
   bool has_seen_values() const { return largest_value_ > 0 || largest_assigned_ > 0; }
 
-  void see_reward(double reward) { largest_value_ = std::max(largest_value_, std::abs(reward)); }
+  void observe_reward(double reward) {
+    largest_value_ = std::max(largest_value_, std::abs(reward));
+  }
 
-  void see_assigned(std::span<const double> weights) {
+  void observe_assigned(std::span<const double> weights) {
     for (const double w : weights) largest_assigned_ = std::max(largest_assigned_, std::abs(w));
   }
 
   [[gnu::always_inline]] double checked(double error, const Transition& e) {
-    see_reward(e.reward);
+    observe_reward(e.reward);
     if (!(std::abs(error) <= kDivergence * largest_value_)) [[unlikely]] {
       check_against_assigned(error, e.x, e.step);
     }
@@ -35,7 +37,7 @@ class DivergenceGuard {
   // What assigned weights are worth depends on the features that meet them.
   [[gnu::noinline]] void check_against_assigned(double error, const FeatureVector& x,
                                                 int64_t step) {
-    see_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
+    observe_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
     if (std::abs(error) <= kDivergence * largest_value_) return;
     throw DivergenceError(message(
         "learning diverged at step ", step, ": the TD error is ", error,

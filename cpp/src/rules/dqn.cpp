@@ -23,7 +23,7 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
       input_(std::move(input)),
       network_(std::move(network)),
       options_(options),
-      first_random_(random),
+      initial_random_(random),
       replay_(new_replay(options.buffer_size)),
       row_(input_.row_bytes()),
       next_row_(row_) {
@@ -59,7 +59,7 @@ AgentReplay Dqn::new_replay(int64_t capacity) const {
            .frame_stack = options_.frame_stack,
            .priorities = options_.prioritized ? std::optional(PriorityOptions{}) : std::nullopt},
           n_actions(),
-          first_random_};
+          initial_random_};
 }
 
 void Dqn::evaluate(Copy copy, const std::byte* rows, size_t count, double* out) {
@@ -115,11 +115,11 @@ double Dqn::learn(const Transition& e) {
   if (e.source == Source::own) support_.reset();
   if (from_log && !support_) start_support();
   if (support_) support_->observe(row_.data());
-  reward_magnitude_.see(e.reward);
+  reward_magnitude_.observe(e.reward);
   largest_reward_ = std::max(largest_reward_, std::abs(e.reward));
 
   if (from_log) {
-    owed_updates_ += updates_due(1);
+    pending_updates_ += updates_due(1);
   } else {
     if (seen_ % options_.target_update_interval == 0) network_->update_target();
     for (int64_t due = updates_due(e.n_streams); due > 0; --due) update(e.step);
@@ -157,8 +157,9 @@ void Dqn::replay(int64_t updates, double first_step, InterruptCheck& interrupts)
 
 // If Ctrl-C or divergence stops it, the rest are dropped, so that the values can be read.
 void Dqn::settle(InterruptCheck& interrupts) {
-  const int64_t owed = std::exchange(owed_updates_, 0);
-  replay(owed, static_cast<double>(seen_) - static_cast<double>(owed) * transitions_per_update(),
+  const int64_t pending = std::exchange(pending_updates_, 0);
+  replay(pending,
+         static_cast<double>(seen_) - static_cast<double>(pending) * transitions_per_update(),
          interrupts);
 }
 
@@ -172,8 +173,8 @@ void Dqn::train(int64_t updates, int64_t step, InterruptCheck& interrupts) {
 
 void Dqn::update(int64_t step) {
   sample(step);
-  find_errors();
-  find_gradients();
+  compute_td_errors();
+  compute_gradients();
   if (support_) apply_conservative_penalty();
   // The average spans the last tenth of the updates until that is `averaging` of them.
   const double span = std::min(options_.averaging, 1 + static_cast<double>(averaged_) / 10);
@@ -200,7 +201,7 @@ void Dqn::sample(int64_t step) {
                   kBeta.at(step));
 }
 
-void Dqn::find_errors() {
+void Dqn::compute_td_errors() {
   Minibatch& b = batch_;
   const size_t rows = b.action.size(), width = n_actions();
   network_->values(Copy::target, b.next_obs.data(), rows, b.next_values.data());
@@ -229,15 +230,15 @@ void Dqn::find_errors() {
 }
 
 // Of the mean of weight × loss, where the loss is δ²/2, or for Huber's grows like |δ| past 1.
-void Dqn::find_gradients() {
+void Dqn::compute_gradients() {
   Minibatch& b = batch_;
   const size_t rows = b.action.size(), width = n_actions();
   const double limit = options_.loss == Loss::huber ? 1 : kLargestNumber;
   const double unit = 1 / (static_cast<double>(rows) * std::ranges::max(b.weights));
   std::ranges::fill(b.gradients, 0.0f);
   for (size_t i = 0; i < rows; ++i) {
-    const double slope = -unit * b.weights[i] * std::clamp(b.errors[i], -limit, limit);
-    b.gradients[i * width + b.action[i]] = static_cast<float>(slope);
+    const double gradient = -unit * b.weights[i] * std::clamp(b.errors[i], -limit, limit);
+    b.gradients[i * width + b.action[i]] = static_cast<float>(gradient);
   }
 }
 
@@ -256,12 +257,12 @@ void Dqn::apply_conservative_penalty() {
   }
 }
 
-void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(first_random_).bits()); }
+void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(initial_random_).bits()); }
 
 void Dqn::reset() {
   replay_ = new_replay(std::max(options_.buffer_size, expected_rows_));
   network_->reset();
-  seen_ = updates_ = averaged_ = owed_updates_ = 0;
+  seen_ = updates_ = averaged_ = pending_updates_ = 0;
   reward_magnitude_ = RunningMagnitude();
   largest_reward_ = 0;
   assigned_ = false;
@@ -276,7 +277,7 @@ void Dqn::get_weights(std::span<double> out) {
 void Dqn::set_weights(std::span<const double> weights) {
   check_network_weights(weights);
   network_->set_weights(weights);
-  averaged_ = owed_updates_ = 0;
+  averaged_ = pending_updates_ = 0;
   assigned_ = true;
 }
 
@@ -288,9 +289,9 @@ void Dqn::serialize(Archive& archive) {
   if (capacity != buffer().options().capacity) replay_ = new_replay(capacity);
   replay_.serialize(archive);
   archive.bounded(
-      "dqn.owed_updates", owed_updates_, 0,
+      "dqn.owed_updates", pending_updates_, 0,
       buffer().size() * std::max(options_.gradient_steps, options_.train_freq.value_or(1)));
-  archive.generator("dqn.first_generator", first_random_);
+  archive.generator("dqn.first_generator", initial_random_);
   archive.count("dqn.seen", seen_);
   bool offline = support_.has_value();
   archive.flag("dqn.offline", offline);

@@ -15,14 +15,14 @@ class Emphatic final : public LinearRule<Store> {
   }
 
   double learn(const Transition& e) override {
-    const double follow_on = inherited_ + 1, lam = this->lam_, decay = this->decay_for(e);
+    const double follow_on = carried_follow_on_ + 1, lam = this->lam_, decay = this->decay_for(e);
     check_trace(follow_on);
     const double emphasis = lam + (1 - lam) * follow_on;
     this->store_.decay(decay);
     const TdStep step{.traced = lam > 0,
                       .alpha = this->step_size(e, decay, true, emphasis),
                       .emphasis = emphasis};
-    inherited_ = e.rho * e.discount * follow_on;
+    carried_follow_on_ = e.rho * e.discount * follow_on;
     this->decay_ = e.discount * lam;
     return step.take(this->store_, e, this->target_of(e), e.prior_value,
                      [&](double error) { this->guard_.checked(error, e); });
@@ -30,16 +30,16 @@ class Emphatic final : public LinearRule<Store> {
 
   void end_episode() override {
     LinearRule<Store>::end_episode();
-    inherited_ = 0;
+    carried_follow_on_ = 0;
   }
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
-    archive.scalar("emphatic.inherited", inherited_);
+    archive.scalar("emphatic.inherited", carried_follow_on_);
   }
 
  private:
-  double inherited_ = 0;  // ργF of the last row
+  double carried_follow_on_ = 0;  // ργF of the last row
 };
 
 }  // namespace

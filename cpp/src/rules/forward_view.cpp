@@ -11,10 +11,10 @@ namespace fastvfa {
 namespace {
 
 // An episode that outgrows either is cut, as if truncated, so that memory stays bounded.
-constexpr size_t kMostWaitingRows = 100'000, kMostWaitingBytes = 1 << 30;
+constexpr size_t kMostWaitingTransitions = 100'000, kMostWaitingBytes = 1 << 30;
 
 // A reward that counts for less than this in a return need not be waited for.
-constexpr double kNoReach = 1e-4;
+constexpr double kNegligibleWeight = 1e-4;
 
 template <class Store>
 class ForwardView final : public LinearRule<Store> {
@@ -28,40 +28,39 @@ class ForwardView final : public LinearRule<Store> {
   }
 
   double learn(const Transition& e) override {
-    if (states_.size() >= kMostWaitingRows || states_.bytes() >= kMostWaitingBytes) end_episode();
-    this->guard_.see_reward(e.reward);
-    const bool derived = horizon_ == kWholeEpisode && this->step_sizer_.derived();
-    if (derived && reach_so_far() < kNoReach * kNoReach) update_the_settled();
-    const double pile = derived && this->n_actions() == 1 ? pile_at(e) : 1;
-    const double row[kFields] = {e.reward,
-                                 e.discount,
-                                 e.next_value,
-                                 e.rho,
-                                 double(e.action),
-                                 double(e.step),
-                                 pile,
-                                 derived ? reach_so_far() * e.discount * this->lam_ : 1};
+    if (states_.size() >= kMostWaitingTransitions || states_.bytes() >= kMostWaitingBytes)
+      end_episode();
+    this->guard_.observe_reward(e.reward);
+    const bool relative = horizon_ == kWholeEpisode && this->step_sizer_.is_relative();
+    if (relative && next_reward_weight() < kNegligibleWeight * kNegligibleWeight)
+      update_completed_returns();
+    const double visits = relative && this->n_actions() == 1 ? visits_sharing_return(e) : 1;
+    const double row[kFields] = {
+        e.reward,         e.discount,
+        e.next_value,     e.rho,
+        double(e.action), double(e.step),
+        visits,           relative ? next_reward_weight() * e.discount * this->lam_ : 1};
     has_log_ = e.source == Source::log || (has_log_ && states_.size() > 0);
     states_.push(e.x);
     rows_.push(row, kFields);
     last_step_ = 0;
     if (std::cmp_less(states_.size(), horizon_)) return std::numeric_limits<double>::quiet_NaN();
 
-    double reach = 1;  // of the newest reward, in the oldest row's return
+    double weight = 1;  // of the newest reward, in the oldest row's return
     for (size_t at = 0; e.may_be_revised && at + 1 < states_.size(); ++at) {
-      reach *= field(at, kDiscount) * lam_after(at);
+      weight *= field(at, kDiscount) * lam_after(at);
     }
-    find_returns();
+    compute_returns();
     const double error = update_oldest(returns_[0], e.may_be_revised);
-    last_step_ *= e.may_be_revised ? reach : 0;
+    last_step_ *= e.may_be_revised ? weight : 0;
     return error;
   }
 
-  void revise(double shortfall) override {
-    if (last_step_ != 0) this->store_.add_weights(x_, action_, last_step_ * shortfall);
+  void revise(double correction) override {
+    if (last_step_ != 0) this->store_.add_weights(x_, action_, last_step_ * correction);
     if (states_.size() == 0) return;
     const size_t last = states_.size() - 1;
-    field(last, kNextValue) += shortfall / field(last, kDiscount);
+    field(last, kNextValue) += correction / field(last, kDiscount);
   }
 
   void end_episode() override {
@@ -80,12 +79,12 @@ class ForwardView final : public LinearRule<Store> {
   }
 
   void reset() override {
-    forget();
+    clear_queue();
     LinearRule<Store>::reset();
   }
 
   void set_weights(std::span<const double> weights) override {
-    forget();
+    clear_queue();
     LinearRule<Store>::set_weights(weights);
   }
 
@@ -112,7 +111,17 @@ class ForwardView final : public LinearRule<Store> {
   }
 
  private:
-  enum Field { kReward, kDiscount, kNextValue, kRho, kAction, kStep, kPile, kReach, kFields };
+  enum Field {
+    kReward,
+    kDiscount,
+    kNextValue,
+    kRho,
+    kAction,
+    kStep,
+    kSharedVisits,
+    kRewardWeight,
+    kFields
+  };
 
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 
@@ -122,24 +131,26 @@ class ForwardView final : public LinearRule<Store> {
   }
 
   // How much the next reward will count in the oldest row's return.
-  double reach_so_far() { return states_.size() == 0 ? 1 : field(states_.size() - 1, kReach); }
+  double next_reward_weight() {
+    return states_.size() == 0 ? 1 : field(states_.size() - 1, kRewardWeight);
+  }
 
   // In a long episode, later rows then bootstrap from what the earlier ones taught.
-  [[gnu::noinline]] void update_the_settled() {
-    size_t settled = states_.size();
-    for (double reach = 1; settled > 0; --settled) {
-      if ((reach *= field(settled - 1, kDiscount) * this->lam_) < kNoReach) break;
+  [[gnu::noinline]] void update_completed_returns() {
+    size_t completed = states_.size();
+    for (double weight = 1; completed > 0; --completed) {
+      if ((weight *= field(completed - 1, kDiscount) * this->lam_) < kNegligibleWeight) break;
     }
-    update_oldest_rows(settled);
-    double reach = 1;
+    update_oldest_rows(completed);
+    double weight = 1;
     for (size_t at = 0; at < states_.size(); ++at) {
-      field(at, kReach) = reach *= field(at, kDiscount) * this->lam_;
+      field(at, kRewardWeight) = weight *= field(at, kDiscount) * this->lam_;
     }
   }
 
   // The visits to a state that share one return count as one, or the last episode would outweigh
   // the rest. The store's trace, which moves no weight here, counts them.
-  double pile_at(const Transition& e) {
+  double visits_sharing_return(const Transition& e) {
     Store& store = this->store_;
     store.decay(std::exchange(this->decay_, e.discount * this->lam_));
     const double earlier = store.products(e.x, 0).trace, norm = store.squared_norm(e.x, 0);
@@ -148,17 +159,17 @@ class ForwardView final : public LinearRule<Store> {
   }
 
   [[gnu::noinline]] void update_oldest_rows(size_t count) {
-    find_returns();
+    compute_returns();
     try {
       for (size_t at = 0; at < count; ++at) update_oldest(returns_[at], false);
     } catch (const DivergenceError&) {
-      forget();
+      clear_queue();
       throw;
     }
     last_step_ = 0;
   }
 
-  void find_returns() {
+  void compute_returns() {
     returns_.resize(states_.size());
     double later = 0;
     for (size_t at = states_.size(); at-- > 0;) {
@@ -175,14 +186,14 @@ class ForwardView final : public LinearRule<Store> {
         .x = x, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
     const double error =
         this->guard_.checked(target - this->store_.products(x, action_).weights, e);
-    last_step_ = this->step_size(e, 0, false, row[kPile]) * e.rho;
+    last_step_ = this->step_size(e, 0, false, row[kSharedVisits]) * e.rho;
     this->store_.add_weights(x, action_, last_step_ * error);
     if (revisable) x_.assign(x);
-    this->step_sizer_.count_error(error, e);
+    this->step_sizer_.track_error_sign(error, e);
     return error;
   }
 
-  void forget() {
+  void clear_queue() {
     states_ = {};
     rows_ = {};
     last_step_ = 0;

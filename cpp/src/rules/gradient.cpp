@@ -35,8 +35,8 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     const double alpha = this->step_size(e, decay);
     const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
     // A derived step follows the size of the caller's features, so the pull on h must too.
-    const bool sized = this->step_sizer_.derived() && !this->features()->traits().unit;
-    const double unit = sized ? this->step_sizer_.usual_norm() / std::max(e.x.count, 1) : 1;
+    const bool sized = this->step_sizer_.is_relative() && !this->features()->traits().unit;
+    const double unit = sized ? this->step_sizer_.mean_norm() / std::max(e.x.count, 1) : 1;
     const double shrink = 1 - std::min(beta * options_.regularization * unit, 1.0);
 
     const auto [scaled, earlier] = h_.products(e.x, e.action);
@@ -101,7 +101,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     end_episode();
     h_.set_weights(weights);
     factor_ = 1;
-    this->guard_.see_assigned(weights);
+    this->guard_.observe_assigned(weights);
   }
 
   void serialize(Archive& archive) override {

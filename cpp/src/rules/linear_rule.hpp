@@ -77,14 +77,14 @@ class LinearRule : public SteppedRule {
   }
 
   std::any take_episode() override {
-    return Episode{store_.take_trace(), std::exchange(decay_, 0), step_sizer_.pile()};
+    return Episode{store_.take_trace(), std::exchange(decay_, 0), step_sizer_.trace_state()};
   }
 
   void put_episode(std::any& any) override {
     const auto& episode = std::any_cast<Episode&>(any);
     store_.put_trace(episode.trace);
     decay_ = episode.decay;
-    step_sizer_.set_pile(episode.pile);
+    step_sizer_.set_trace_state(episode.trace_state);
   }
 
   void reset() override {
@@ -96,7 +96,7 @@ class LinearRule : public SteppedRule {
 
   void set_weights(std::span<const double> weights) override {
     store_.set_weights(weights);
-    guard_.see_assigned(weights);
+    guard_.observe_assigned(weights);
     decay_ = 0;
   }
 
@@ -107,9 +107,9 @@ class LinearRule : public SteppedRule {
 
  protected:
   // `gain` is how much more than x·x a step moves the value.
-  [[gnu::always_inline]] double step_size(const Transition& e, double decay, bool piles = true,
-                                          double gain = 1) {
-    return step_sizer_.size(e, decay, piles,
+  [[gnu::always_inline]] double step_size(const Transition& e, double decay,
+                                          bool accumulates = true, double gain = 1) {
+    return step_sizer_.size(e, decay, accumulates,
                             [&] { return gain * store_.squared_norm(e.x, e.action); });
   }
 
@@ -119,7 +119,7 @@ class LinearRule : public SteppedRule {
   struct Episode {
     typename Store::Trace trace;
     double decay;
-    StepSizer::Pile pile;
+    StepSizer::TraceState trace_state;
   };
 };
 

@@ -92,7 +92,7 @@ class ManyTd final : public SteppedRule, public OutputErrors {
                     prior = group.prior;
       if (e.next_x) group.prior = group.store.products(*e.next_x, 0).weights;
       const Outputs target = rewards + group.discounts(discount) * group.prior;
-      guard_.see_reward(size_of(rewards));
+      guard_.observe_reward(size_of(rewards));
       const auto check = [&](const Outputs& errors) { guard_.checked(errors.abs().sum(), e); };
       group.put(step.take(group.store, e, target, prior, check), errors_.data());
     });
@@ -127,7 +127,7 @@ class ManyTd final : public SteppedRule, public OutputErrors {
       for (int i = 0; i < features()->n_features(); ++i)
         group.store.set_weights(i, group.of(&weights[i * errors_.size()]));
     });
-    guard_.see_assigned(weights);
+    guard_.observe_assigned(weights);
   }
 
   void serialize(Archive& archive) override {

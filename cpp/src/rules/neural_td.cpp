@@ -51,12 +51,12 @@ class NeuralTd final : public SteppedRule {
     values(e.x, &value);
     // A new network's values are near its unit, however small the rewards.
     const float unit = mlp_.normalizer().output();
-    guard_.see_reward(unit);
+    guard_.observe_reward(unit);
     const double error = guard_.checked(e.reward + e.discount * next_value - value, e),
                  decay = decay_for(e);
     mlp_.backward(parameters_, &unit, gradient_);
     // All states share a network's parameters, so a longer trace calls for a smaller step.
-    const double gain = std::sqrt(decay * step_sizer_.pile().visits + 1);
+    const double gain = std::sqrt(decay * step_sizer_.trace_state().visits + 1);
     const auto norm = [&] { return gain * entries(gradient_).matrix().squaredNorm(); };
     const double amount = unit == 0 ? 0 : step_sizer_.size(e, decay, true, norm) * error / unit;
 
@@ -82,7 +82,7 @@ class NeuralTd final : public SteppedRule {
   void reset() override {
     SteppedRule::reset();
     mlp_.normalizer().reset();
-    parameters_ = mlp_.first_parameters();
+    parameters_ = mlp_.initial_parameters();
   }
 
   void get_weights(std::span<double> out) override { mlp_.get_weights(parameters_, out); }
@@ -90,7 +90,7 @@ class NeuralTd final : public SteppedRule {
   void set_weights(std::span<const double> weights) override {
     check_network_weights(weights);
     mlp_.set_weights(weights, parameters_);
-    guard_.see_assigned(weights);
+    guard_.observe_assigned(weights);
     end_episode();
   }
 

@@ -32,7 +32,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
   [[gnu::noinline]] double learn(const Transition& e) override {
     Store& store = this->store_;
     if (mix_.eta > 0) replay_.add(e);
-    reward_magnitude_.see(e.reward);
+    reward_magnitude_.observe(e.reward);
     // Random actions that are added to a softmax are off its policy, as the replayed ones are.
     policy_ = e.exploration->at(e.step);
     if (e.exploration->rule_sets_temperature) policy_.temperature = temperature();
@@ -46,14 +46,16 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     this->decay_ = e.discount * this->lam_;
 
     for (int64_t i = 0; mix_.eta > 0 && i < mix_.batch_size; ++i) {
-      Transition row = replay_.draw();
-      row.step = e.step;
-      if (row.next_x) store.values(*row.next_x, values_.data());
-      const double best = row.discount == 0 ? 0 : ActionValues<>(values_, row.next_mask).greatest;
-      const auto norm = [&] { return 2 * store.squared_norm(row.x, row.action); };
-      const double amount =
-          this->step_sizer_.capped(alpha, norm) * mix_.eta / mix_.batch_size * error_of(row, best);
-      for (int a = 0; a < this->n_actions(); ++a) store.add_weights(row.x, a, amount * shares_[a]);
+      Transition replayed = replay_.draw();
+      replayed.step = e.step;
+      if (replayed.next_x) store.values(*replayed.next_x, values_.data());
+      const double best =
+          replayed.discount == 0 ? 0 : ActionValues<>(values_, replayed.next_mask).greatest;
+      const auto norm = [&] { return 2 * store.squared_norm(replayed.x, replayed.action); };
+      const double amount = this->step_sizer_.capped(alpha, norm) * mix_.eta / mix_.batch_size *
+                            error_of(replayed, best);
+      for (int a = 0; a < this->n_actions(); ++a)
+        store.add_weights(replayed.x, a, amount * shares_[a]);
     }
     return error;
   }

@@ -24,7 +24,7 @@ template <class T>
 }
 
 template <class T>
-[[noreturn]] void blame(const Rollout<T>& r) {
+[[noreturn]] void refuse_non_finite(const Rollout<T>& r) {
   for (size_t at = 0; at < r.steps * r.streams; ++at) {
     require(std::isfinite(r.reward[at]), "row ", at / r.streams, ": reward is ", r.reward[at],
             "; expected a finite number");
@@ -57,7 +57,7 @@ void lambda_returns(const Rollout<T>& rollout, double gamma, double lam, T* __re
   }
   // Zero times NaN or infinity is NaN, so either reaches the first step, past every ending.
   for (size_t at = 0; at < r.streams; ++at) {
-    if (!std::isfinite(out[at])) blame(r);
+    if (!std::isfinite(out[at])) refuse_non_finite(r);
   }
 }
 

@@ -20,77 +20,77 @@ class StepSizer {
     const Features::Traits& traits = owner.features()->traits();
     require(!counts || (traits.layout == Layout::binary && traits.capacity == 1 && traits.distinct),
             "a step size per visit needs table-lookup features");
-    tallies_.resize(counts ? owner.n_weights() : 0);
+    sign_changes_.resize(counts ? owner.n_weights() : 0);
     alpha_ = alpha;
   }
 
-  bool derived() const { return alpha_.kind != StepSize::Kind::absolute; }
-  double usual_norm() const { return state_.usual_norm; }
+  bool is_relative() const { return alpha_.kind != StepSize::Kind::absolute; }
+  double mean_norm() const { return state_.mean_norm; }
   bool per_visit() const { return alpha_.kind == StepSize::Kind::per_visit; }
 
-  // `decay` is what the trace has just been scaled by, and `piles` says that a state's visits add
-  // up in it. `squared_norm()` is how far a step of 1 moves this state's value.
+  // `decay` is what the trace has just been scaled by, and `accumulates` says that a state's visits
+  // add up in it. `squared_norm()` is how far a step of 1 moves this state's value.
   template <class Norm>
-  [[gnu::always_inline]] double size(const Transition& e, double decay, bool piles,
+  [[gnu::always_inline]] double size(const Transition& e, double decay, bool accumulates,
                                      Norm squared_norm) {
     const auto& [schedule, kind] = alpha_;
     if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
-    const double scheduled = schedule.at(per_visit() ? tally(e) / 2 : e.step);
+    const double scheduled = schedule.at(per_visit() ? sign_changes(e) / 2 : e.step);
 
     // The scale is a slow mean, so that an outlier neither stalls learning nor biases it. The cap
     // looks at the features that are still in the trace.
     const double given = squared_norm(), norm = std::max(given, least_norm_);
     State& s = state_;
     if (given == 0 && s.norms == 0) return 0;  // there is no scale yet, and no trace to step along
-    s.usual_norm += (norm - s.usual_norm) * (1 / std::min(++s.norms, kNormWindow));
+    s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
-    s.visits = piles ? decay * s.visits + e.rho : e.rho;
+    s.visits = accumulates ? decay * s.visits + e.rho : e.rho;
     s.most_visits = std::max(s.most_visits, s.visits);
-    return std::min(scheduled / s.usual_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
+    return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
 
   // A derived step size, held to the whole error of features with this norm.
   template <class Norm>
   double capped(double alpha, Norm squared_norm) const {
-    if (!derived()) return alpha;
+    if (!is_relative()) return alpha;
     return std::min(alpha, 1 / std::max(squared_norm(), least_norm_));
   }
 
   // Errors of one sign mean that the value is still on its way, so they do not shrink its step
   // (Kesten 1958).
-  void count_error(double error, const Transition& e) {
-    if (tallies_.empty()) return;
-    int32_t& count = tally(e);
+  void track_error_sign(double error, const Transition& e) {
+    if (sign_changes_.empty()) return;
+    int32_t& count = sign_changes(e);
     if (error == 0 || (error < 0) == (count & 1) || count > std::numeric_limits<int32_t>::max() - 4)
       return;
     count = (count + 2) ^ 1;
   }
 
   // The part that belongs to the open episode's trace.
-  struct Pile {
+  struct TraceState {
     double visits, recent_norm;
   };
 
-  Pile pile() const { return {state_.visits, state_.recent_norm}; }
+  TraceState trace_state() const { return {state_.visits, state_.recent_norm}; }
 
-  void set_pile(const Pile& pile) {
-    state_.visits = pile.visits;
-    state_.recent_norm = pile.recent_norm;
+  void set_trace_state(const TraceState& trace_state) {
+    state_.visits = trace_state.visits;
+    state_.recent_norm = trace_state.recent_norm;
   }
 
   void reset() {
     state_ = {};
-    std::ranges::fill(tallies_, 0);
+    std::ranges::fill(sign_changes_, 0);
   }
 
   void serialize(Archive& archive) {
-    archive.fixed("td.tallies", std::span(tallies_));
-    Archive::check(std::ranges::all_of(tallies_, [](int32_t count) { return count >= 0; }),
+    archive.fixed("td.tallies", std::span(sign_changes_));
+    Archive::check(std::ranges::all_of(sign_changes_, [](int32_t count) { return count >= 0; }),
                    "td.tallies");
     archive.scalar("td.visits", state_.visits);
     archive.scalar("td.most_visits", state_.most_visits);
     archive.scalar("td.norms", state_.norms);
-    archive.scalar("td.usual_norm", state_.usual_norm);
+    archive.scalar("td.usual_norm", state_.mean_norm);
     archive.scalar("td.recent_norm", state_.recent_norm);
   }
 
@@ -102,17 +102,19 @@ class StepSizer {
 
   struct State {
     double visits = 0, most_visits = 1;
-    double norms = 0, usual_norm = 0, recent_norm = 0;
+    double norms = 0, mean_norm = 0, recent_norm = 0;
   };
 
   // Twice the number of times that this weight's error has changed sign, plus its last sign.
-  int32_t& tally(const Transition& e) { return tallies_[e.x.indices[0] * columns_ + e.action]; }
+  int32_t& sign_changes(const Transition& e) {
+    return sign_changes_[e.x.indices[0] * columns_ + e.action];
+  }
 
   StepSize alpha_;
   State state_;
   int columns_;
   double least_norm_;
-  std::vector<int32_t> tallies_;  // only for a step size per visit
+  std::vector<int32_t> sign_changes_;  // only for a step size per visit
 };
 
 }  // namespace fastvfa

@@ -56,23 +56,23 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     // Importance ratios swell old traces too, so the bound allows for the most that they have.
     visits_ = decay_ * visits_ + 1;
     weighted_visits_ = e.rho * (decay_ * weighted_visits_ + 1);
-    swelling_ = std::max(swelling_, weighted_visits_ / visits_);
-    squared_error_magnitude_.see(error * error);
-    add_to_traces(e.rho, overlap, swelling_ * rate, shift);
+    trace_inflation_ = std::max(trace_inflation_, weighted_visits_ / visits_);
+    squared_error_magnitude_.observe(error * error);
+    add_to_traces(e.rho, overlap, trace_inflation_ * rate, shift);
     decay_ = e.discount * options_.lam;
     // Step sizes are not linear in the error, so they wait until it is final.
-    owed_error_ = e.may_be_revised ? error : 0;
-    step<true>(error + shift, error - owed_error_);
+    pending_error_ = e.may_be_revised ? error : 0;
+    step<true>(error + shift, error - pending_error_);
     for (const Active& active : active_) store_.entry(active.slot)[kH] += active.h_change;
     return error;
   }
 
-  void revise(double shortfall) override {
-    step<false>(shortfall, std::exchange(owed_error_, 0) + shortfall);
+  void revise(double correction) override {
+    step<false>(correction, std::exchange(pending_error_, 0) + correction);
   }
 
   void end_episode() override {
-    if (owed_error_ != 0) revise(0);
+    if (pending_error_ != 0) revise(0);
     decay_ = 0;
     decay_traces(0);
   }
@@ -93,7 +93,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   void put_episode(std::any& any) override {
     const auto& episode = std::any_cast<Episode&>(any);
     for (const auto& [place, numbers] : episode.traces) {
-      const auto entry = store_.entry(store_.slot_of(place, first_alpha_));
+      const auto entry = store_.entry(store_.slot_of(place, initial_alpha_));
       for (int field = kOldH; field < kFields; ++field) entry[field] = numbers[field - kOldH];
     }
     decay_ = episode.decay;
@@ -104,11 +104,11 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   void reset() override {
     end_episode();
-    if (first_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
+    if (initial_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
     guard_ = {};
     squared_error_magnitude_ = RunningMagnitude();
-    first_alpha_ = 0;
-    unit_ = swelling_ = 1;
+    initial_alpha_ = 0;
+    unit_ = trace_inflation_ = 1;
   }
 
   void get_weights(std::span<double> out) override {
@@ -117,7 +117,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   void get_step_sizes(std::span<double> out) const override {
     const double first =
-        options_.alpha.value_or(first_alpha_ > 0 ? first_alpha_ : options_.bound / 2);
+        options_.alpha.value_or(initial_alpha_ > 0 ? initial_alpha_ : options_.bound / 2);
     for (size_t at = 0; at < out.size(); ++at)
       out[at] = store_.alpha(at) > 0 ? store_.alpha(at) : first;
   }
@@ -125,7 +125,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   void set_weights(std::span<const double> weights) override {
     end_episode();
     store_.set_weights(weights);
-    guard_.see_assigned(weights);
+    guard_.observe_assigned(weights);
   }
 
   void serialize(Archive& archive) override {
@@ -133,12 +133,12 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     guard_.serialize(archive);
     archive.scalar("td.decay", decay_);
     archive.scalar("swift.scale", scale_);
-    archive.scalar("swift.first_alpha", first_alpha_);
-    archive.scalar("swift.owed_error", owed_error_);
+    archive.scalar("swift.first_alpha", initial_alpha_);
+    archive.scalar("swift.owed_error", pending_error_);
     archive.scalar("swift.unit", unit_);
     archive.scalar("swift.visits", visits_);
     archive.scalar("swift.weighted_visits", weighted_visits_);
-    archive.scalar("swift.swelling", swelling_);
+    archive.scalar("swift.swelling", trace_inflation_);
     squared_error_magnitude_.serialize(archive, "swift.error");
     archive.growing("swift.fading", fading_);
     Archive::check(
@@ -198,11 +198,11 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   // Lists the weights that the row touches, each once.
   Sums gather(const Transition& e) {
-    if (first_alpha_ == 0) choose_first_alpha(e);
+    if (initial_alpha_ == 0) choose_initial_alpha(e);
     active_.clear();
     for_each(e.x, e.action, [&](int32_t place, double x) {
       if (x == 0) return;
-      const size_t slot = store_.slot_of(place, first_alpha_);
+      const size_t slot = store_.slot_of(place, initial_alpha_);
       if (slot >= listed_at_.size()) listed_at_.resize(2 * slot + 1);
       size_t& at = listed_at_[slot];
       if (at < active_.size() && active_[at].slot == int(slot)) return void(active_[at].x += x);
@@ -221,7 +221,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   }
 
   // From the first row that has any features.
-  void choose_first_alpha(const Transition& e) {
+  void choose_initial_alpha(const Transition& e) {
     double norm = 0, active = 0;
     for_each(e.x, e.action, [&](int32_t, double x) {
       norm += x * x;
@@ -230,7 +230,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     const bool unit = features()->traits().unit;
     norm = std::max(norm, unit ? 1 : 1e-80);
     if (!options_.alpha && !unit && active > 0) unit_ = norm / active;
-    first_alpha_ = options_.alpha.value_or(active > 0 ? options_.bound / 2 / norm : 0);
+    initial_alpha_ = options_.alpha.value_or(active > 0 ? options_.bound / 2 / norm : 0);
   }
 
   void add_to_traces(double rho, double overlap, double rate, double shift) {
@@ -256,7 +256,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   }
 
   // The weights move by `amount`·z, and the step sizes by the TD error.
-  template <bool kNewRow>
+  template <bool kNewTransition>
   void step(double amount, double error) {
     const double meta_step =
         options_.meta_step.value_or(kMetaStep / squared_error_magnitude_.get());
@@ -265,28 +265,28 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     const double next_scale = scale_ * decay_, least = options_.min_alpha / unit_,
                  most = options_.bound / unit_;
     const std::span blocks = store_.blocks();
-    if (kNewRow) fading_.resize(blocks.size());
+    if (kNewTransition) fading_.resize(blocks.size());
     size_t n_fading = 0;
     for (size_t at = 0; at < blocks.size(); ++at) {
       SwiftStore::Block& b = blocks[at];
       b[kWeight] += along * b[kZ];
-      if (kNewRow) b[kOldH] = b[kH];
+      if (kNewTransition) b[kOldH] = b[kH];
       b[kH] += along * b[kBarZ];
       const Lanes exponent = (meta * b[kP] / b[kAlpha]).min(limit).max(-limit);
       b[kAlpha] = (b[kAlpha] * exponent.exp()).min(most).max(least);
-      if (!kNewRow) continue;
+      if (!kNewTransition) continue;
       fading_[n_fading] = static_cast<int32_t>(at);
       n_fading += (b[kZ].abs() * next_scale - b[kNegligible]).minCoeff() <= 0;
     }
-    if (kNewRow) fading_.resize(n_fading);
+    if (kNewTransition) fading_.resize(n_fading);
   }
 
   SwiftOptions options_;
   SwiftStore store_;
   DivergenceGuard guard_;
-  double decay_ = 0, scale_ = 1, first_alpha_ = 0, owed_error_ = 0;
+  double decay_ = 0, scale_ = 1, initial_alpha_ = 0, pending_error_ = 0;
   double unit_ = 1;  // the usual x² of an active feature
-  double visits_ = 0, weighted_visits_ = 0, swelling_ = 1;
+  double visits_ = 0, weighted_visits_ = 0, trace_inflation_ = 1;
   RunningMagnitude squared_error_magnitude_;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
   std::vector<Active> active_;

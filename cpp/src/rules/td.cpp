@@ -21,14 +21,14 @@ class Td final : public LinearRule<Store> {
                       .alpha_in_trace = this->step_sizer_.per_visit()};
     const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,
                                    [&](double found) { this->guard_.checked(found, e); });
-    this->step_sizer_.count_error(error, e);
+    this->step_sizer_.track_error_sign(error, e);
     this->decay_ = e.discount * this->lam_;
     last_step_ = step.along_trace();
     return error;
   }
 
   // A step is linear in its target, so a late correction gives what the right target would have.
-  void revise(double shortfall) override { this->store_.step(last_step_ * shortfall); }
+  void revise(double correction) override { this->store_.step(last_step_ * correction); }
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);

@@ -66,7 +66,7 @@ class SwiftStore : public SwiftFields {
   }
 
   // Makes the weight live if it is not.
-  int slot_of(int32_t place, double first_alpha) {
+  int slot_of(int32_t place, double initial_alpha) {
     Cell& cell = cells_[place];
     if (cell.slot >= 0) return cell.slot;
     cell.slot = size();
@@ -74,7 +74,7 @@ class SwiftStore : public SwiftFields {
     if (places_.size() > blocks_.size() * kLanes) add_block();
     const Entry e = entry(cell.slot);
     e[kWeight] = cell.weight;
-    e[kAlpha] = cell.alpha == 0 ? first_alpha : cell.alpha;
+    e[kAlpha] = cell.alpha == 0 ? initial_alpha : cell.alpha;
     e[kH] = e[kOldH] = cell.h;
     return cell.slot;
   }

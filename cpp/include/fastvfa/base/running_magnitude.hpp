@@ -12,7 +12,7 @@ class RunningMagnitude {
   double get() const { return size_; }
 
   // Zeros say nothing of the units.
-  void see(double number) {
+  void observe(double number) {
     if (number == 0) return;
     const double share = 1 / ++count_;
     size_ = std::max((1 - share) * size_ + share * std::abs(number), kLeast);

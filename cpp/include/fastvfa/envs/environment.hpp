@@ -51,7 +51,7 @@ class NativeEnvironment : public Environment {
   virtual bool accepts(std::span<const double> state) const;
 
   // As the agent would get it from a float32 array.
-  static double single(double value) { return static_cast<float>(value); }
+  static double as_float32(double value) { return static_cast<float>(value); }
 
   std::vector<double> state_, obs_;
   Outcome outcome_;

@@ -69,7 +69,7 @@ class Features {
   virtual FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const;
 
   // For features that came from a file.
-  bool could_give(const FeatureVector& x, int n_actions) const;
+  bool can_produce(const FeatureVector& x, int n_actions) const;
 
  protected:
   // Makes room for these rows' features, and views it as rows of `width` entries.

@@ -16,7 +16,7 @@ class FramePool {
   FramePool(size_t frame_bytes, int64_t expected_frames);
 
   size_t frame_bytes() const { return frame_bytes_; }
-  size_t size() const { return holders_.size(); }
+  size_t size() const { return ref_counts_.size(); }
 
   const std::byte* frame(Id id) const {
     return chunks_[id >> chunk_bits_].get() + (id & (per_chunk() - 1)) * frame_bytes_;
@@ -28,18 +28,18 @@ class FramePool {
   // The caller is the new frame's first holder.
   Id store(const std::byte* pixels);
 
-  Id hold(Id id) {
-    ++holders_[id];
+  Id retain(Id id) {
+    ++ref_counts_[id];
     return id;
   }
 
   void release(Id id) {
-    if (--holders_[id] == 0) free_.push_back(id);
+    if (--ref_counts_[id] == 0) free_.push_back(id);
   }
 
-  // Frames come back with no holder. `hold` those in use, then call `free_the_rest`.
+  // Frames come back with no holder. `retain` those in use, then call `free_unreferenced`.
   void serialize(Archive& archive);
-  void free_the_rest();
+  void free_unreferenced();
 
  private:
   size_t per_chunk() const { return size_t{1} << chunk_bits_; }
@@ -47,7 +47,7 @@ class FramePool {
   size_t frame_bytes_;
   int chunk_bits_;
   std::vector<Block> chunks_;
-  std::vector<uint32_t> holders_;
+  std::vector<uint32_t> ref_counts_;
   std::vector<Id> free_;
 };
 

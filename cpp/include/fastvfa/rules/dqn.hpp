@@ -50,7 +50,7 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
 
   // The updates for a log wait until its values are needed. They then draw from all of it alike,
   // where training as it arrived would favour its start.
-  bool settled() const override { return owed_updates_ == 0; }
+  bool settled() const override { return pending_updates_ == 0; }
   void settle(InterruptCheck& interrupts) override;
 
   void expect_log(int64_t size, bool from_scratch) override;
@@ -84,17 +84,17 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
   void update(int64_t step);
   void sample(int64_t step);
-  void find_errors();
-  void find_gradients();
+  void compute_td_errors();
+  void compute_gradients();
   void apply_conservative_penalty();
   void start_support();
 
   NetworkInput input_;
   std::shared_ptr<QNetwork> network_;
   DqnOptions options_;
-  Random first_random_;
+  Random initial_random_;
   AgentReplay replay_;
-  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0, owed_updates_ = 0;
+  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0, pending_updates_ = 0;
   RunningMagnitude reward_magnitude_;
   double largest_reward_ = 0;
   bool assigned_ = false;

@@ -56,8 +56,8 @@ class Rule {
   // the TD error, or NaN if the rule has none. The learner has already checked the transition.
   virtual double learn(const Transition& transition) = 0;
 
-  // Adds `shortfall` to the target of the last transition, which was marked `may_be_revised`.
-  virtual void revise(double /*shortfall*/) {}
+  // Adds `correction` to the target of the last transition, which was marked `may_be_revised`.
+  virtual void revise(double /*correction*/) {}
 
   // Finishes the open episode, if there is one, and clears its trace.
   virtual void end_episode() = 0;
