@@ -1,4 +1,4 @@
-// Whatever chooses the actions in a loop.
+// The interface of anything that chooses the actions in a loop.
 #pragma once
 
 #include "fastvfa/envs/vector_env.hpp"

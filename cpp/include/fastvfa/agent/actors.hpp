@@ -7,7 +7,8 @@
 
 namespace fastvfa {
 
-// Acts on a learner's values with a generator of its own, so that the learner is left untouched.
+// Acts on a learner's values without learning. It has its own generator, so that evaluating a
+// learner does not change what that learner does later.
 class FrozenActor final : public Actor {
  public:
   FrozenActor(Learner& learner, bool greedy, const Random& random)
@@ -25,7 +26,7 @@ class FrozenActor final : public Actor {
   std::vector<int> chosen_;
 };
 
-// Takes any legal action alike.
+// Chooses uniformly among the legal actions.
 class RandomActor final : public Actor {
  public:
   RandomActor(int n_actions, const Random& random) : values_(n_actions), random_(random) {}
@@ -37,7 +38,7 @@ class RandomActor final : public Actor {
   Random random_;
 };
 
-// Writes down the transitions of another actor, in the order that they happen.
+// Wraps another actor, and records its transitions in the order that they happen.
 class Recorder final : public Actor {
  public:
   struct Columns {
@@ -53,6 +54,7 @@ class Recorder final : public Actor {
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
 
+  // Moves the recorded transitions out.
   Columns take() { return std::move(columns_); }
 
  private:

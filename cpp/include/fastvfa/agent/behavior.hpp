@@ -10,8 +10,8 @@ namespace fastvfa {
 
 enum class Mode {
   greedy,
-  usual,      // as `act` does
-  exploring,  // in order to learn from the outcome
+  usual,      // the policy that `act` uses by default
+  exploring,  // the policy that is used while learning
 };
 
 // A batch of observations. Each one's mask starts `mask_stride` bytes after the one before.
@@ -21,10 +21,11 @@ struct DecisionBatch {
   size_t mask_stride = 0;
 };
 
-// No call changes the weights. Each refuses a mask that allows no action.
+// No call changes the weights. Each throws std::invalid_argument if a mask allows no action.
 class Behavior {
  public:
-  // `steps` counts the transitions that have been learned from, and must outlive it.
+  // `steps` is the learner's count of transitions, which drives the exploration schedules. It and
+  // `rule` must outlive this object.
   Behavior(Rule& rule, const Exploration& exploration, const int64_t& steps);
 
   // The policy that is in force now.
@@ -35,7 +36,7 @@ class Behavior {
   int choose(const DecisionState& state, Mode mode, Random& random);
   int choose(const Observation& obs, Mask mask, Mode mode, Random& random);
 
-  // The same for a batch. If it refuses one of them, the generator is left as it was.
+  // The same for a batch. If an observation is invalid, it throws and leaves `random` unchanged.
   void choose(const DecisionBatch& batch, Mode mode, Random& random, int64_t* actions,
               InterruptCheck& interrupts);
 

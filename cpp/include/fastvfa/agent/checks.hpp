@@ -1,4 +1,4 @@
-// A transition as the caller gives it, and the checks on everything in it but its observations.
+// A transition before its observations are encoded, and the checks on its other fields.
 #pragma once
 
 #include <optional>
@@ -16,6 +16,7 @@ struct RawTransition {
   std::optional<double> discount{};  // in place of γ
 };
 
+// Throws std::invalid_argument if a reward is out of range, or the mask allows no action.
 inline void check_outcome(const Outcome& outcome, const Rule& rule) {
   const auto check_reward = [largest = rule.traits().largest_reward](double reward) {
     require(std::abs(reward) <= largest, "reward must be a finite number within ±", largest,
@@ -26,6 +27,7 @@ inline void check_outcome(const Outcome& outcome, const Rule& rule) {
   if (!outcome.terminated) check_mask(outcome.mask, rule.n_actions());
 }
 
+// Also checks the actions, the importance ratio and the discount.
 inline void check_transition(const RawTransition& given, const Rule& rule) {
   const auto check_action = [n_actions = rule.n_actions()](int action, const char* name) {
     require(action >= 0 && action < n_actions, "the index of ", name, " must be between 0 and ",

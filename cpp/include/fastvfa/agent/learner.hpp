@@ -1,5 +1,5 @@
-// Feeds a rule: it encodes observations, follows an episode, and forms each transition's target.
-// A predictor is a learner with one action.
+// Drives a rule: it encodes observations, tracks the open episode, and forms each transition's
+// target. A predictor is a learner with one action.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@
 
 namespace fastvfa {
 
-// Every call checks its input before it changes anything.
+// Every call checks its input, and throws std::invalid_argument before it changes anything.
 class Learner final : public Actor {
  public:
   Learner(RulePtr rule, double gamma, const Exploration& exploration, const Random& random);
@@ -25,7 +25,7 @@ class Learner final : public Actor {
   // Learns from the last action's outcome. Returns the next action, or `kNoAction` at the end.
   int step(const Outcome& outcome);
 
-  // Calls one of those two. For several environments at once, use `Streams`.
+  // Calls `begin` or `step`. For several environments at once, use `Streams`.
   int respond(const Event& event) override;
 
   // Learns from a transition that the caller chose, and returns its TD error. One that does not
@@ -36,11 +36,12 @@ class Learner final : public Actor {
   void partial_fit(const Transitions& data, InterruptCheck& interrupts,
                    Source source = Source::log);
 
-  // The same from scratch. The last episode is closed.
+  // Resets the rule, learns from each transition of a log, and closes the last episode.
   void fit(const Transitions& data, InterruptCheck& interrupts);
 
-  // Does what those two do before they learn, for a caller that passes the transitions to `update`
-  // itself. Returns whether each transition, and one more, starts where the one before ended.
+  // Checks a log and prepares the rule as `fit` or `partial_fit` would, for a caller that then
+  // passes the transitions to `update` itself. Entry i of the result says whether transition i
+  // starts where the one before ended. There is one extra entry at the end.
   std::vector<uint8_t> start_log(const Transitions& data, bool from_scratch,
                                  InterruptCheck& interrupts);
 
@@ -50,7 +51,8 @@ class Learner final : public Actor {
   // Moves the open episode, with its trace, into `stream`.
   void set_aside(Stream& stream);
 
-  // Closes any open episode, and carries on with one of `n_streams` that were set aside.
+  // Closes any open episode, and reopens the one in `stream`. `n_streams` is the number of
+  // environments that are taking turns.
   void resume(Stream& stream, int n_streams);
 
   // `begin` and `step` for a caller that has already encoded the observation and chosen the action.
@@ -58,22 +60,24 @@ class Learner final : public Actor {
   void begin_encoded(FeatureBufferPtr& features, int action);
   void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome, int next_action);
 
-  // The values of an observation, or of the open episode's latest one, until the next call.
+  // The action values of an observation, or of the open episode's latest one. The result is valid
+  // until the next call.
   std::span<const double> values(const Observation& obs);
   std::span<const double> current_values();
 
-  // Refuses weights of the wrong number or size.
+  // Throws if there are too many or too few weights, or one is beyond ±`kLargestNumber`.
   void check_weights(std::span<const double> weights) const;
+  // Checks the weights, replaces the rule's, and clears its eligibility trace.
   void set_weights(std::span<const double> weights);
 
   // Counts the transitions of another learner that was merged into this one's rule.
   void count_merged(int64_t steps);
 
-  // Refuses if the file that it came from left out transitions, and that cost it `needed` or more.
+  // Throws if the learner was loaded without its stored transitions, and so lost at least `needed`.
   void require_not_lost(Lost needed) const;
 
   Rule& rule() { return *rule_; }
-  DeferredLearning* deferred() { return deferred_; }  // null unless the rule is one
+  DeferredLearning* deferred() { return deferred_; }  // null if the rule learns at once
   Behavior& behavior() { return behavior_; }
   Random& random() { return random_; }
   const InputSpec& input() const { return input_; }

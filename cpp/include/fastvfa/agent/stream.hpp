@@ -27,22 +27,24 @@ struct Stream {
     return digest != 0 ? x.digest() == digest : x == *features;
   }
 
-  // With `hide_state`, an episode that it is following is saved with a digest for its state.
+  // With `hide_state`, an episode of the caller's transitions is saved with a hash in place of its
+  // latest features, so that the file does not reveal them.
   void serialize(Archive& archive, const Features& map, bool hide_state);
 
   // The latest state, and the action that was chosen there.
   Phase phase = Phase::closed;
   FeatureBufferPtr features = std::make_unique<FeatureBuffer>();
-  int64_t digest = 0;  // if not zero, it stands in for features that a file left out
+  int64_t digest = 0;  // if not zero, the hash of features that a file left out
   int action = 0;
 
-  // That state's values from before the last update, and the one that the update bootstrapped from.
+  // That state's action values from before the last update, their maximum, and the value that the
+  // update bootstrapped from.
   std::vector<double> values;
   double greatest = 0, bootstrap = 0;
-  double unsettled_discount = 0;  // not zero while the last target awaits its action
+  double unsettled_discount = 0;  // not zero while Sarsa's last target awaits the next action
 
-  // While another stream is being learned from: the rule's trace or window, and the learner's
-  // count of the times that its weights were replaced, which would make that trace meaningless.
+  // While another stream is learned from, these hold the rule's trace or n-step window, and the
+  // learner's generation. If that has changed on resuming, the trace is stale and is dropped.
   std::any rule_episode;
   int64_t generation = 0;
 };

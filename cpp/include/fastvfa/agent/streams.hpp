@@ -1,8 +1,8 @@
 // One learner in several environments at once, with a stream for each.
 //
-// Actions are chosen for all the environments in one batch. The transitions then wait, and each
-// stream's are learned together. A rule keeps only one trace lazily, and exchanging it costs its
-// whole length, so that cost is shared among a short window of steps.
+// Actions are chosen for all the environments in one batch. The transitions are then queued, and
+// each stream's are learned together. A rule can update only one eligibility trace lazily, and
+// swapping traces takes time in proportion to their length, so a window of steps shares the cost.
 #pragma once
 
 #include <vector>
@@ -22,7 +22,7 @@ class Streams final : public Actor {
   // Learns from every transition that is still waiting.
   void catch_up();
 
-  // Does that, and then ends every episode as if it had been truncated.
+  // Calls `catch_up`, and then ends every episode as if it had been truncated.
   void close();
 
   // Calls `work` with this environment's episode as the learner's open one.
@@ -44,7 +44,7 @@ class Streams final : public Actor {
   int64_t waiting() const;
 
  private:
-  // An event, kept beyond the environment's next step, and the action that was chosen after it.
+  // A copy of an event that outlasts the environment's next step, and the action chosen after it.
   struct Entry {
     FeatureBufferPtr features = std::make_unique<FeatureBuffer>();
     Outcome outcome;

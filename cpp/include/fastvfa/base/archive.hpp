@@ -33,6 +33,8 @@ enum class Lost {
   learning,  // every solution needs all the transitions, so it can only start again
 };
 
+// Every call that reads throws std::invalid_argument if the array is missing, has the wrong type or
+// length, or holds a number that is not finite.
 class Archive {
  public:
   template <class T>
@@ -43,35 +45,34 @@ class Archive {
   using Named = std::map<std::string, std::variant<Array<double>, Array<float>, Array<int32_t>,
                                                    Array<int64_t>, Array<unsigned char>>>;
 
-  // For saving. Work that must be finished before transitions are left out ticks the interrupt
-  // check.
+  // Makes an archive to save into. A rule may have to finish its deferred learning before it can
+  // leave transitions out, and `interrupts` can stop that work.
   explicit Archive(Keep keep = Keep::everything, InterruptCheck interrupts = InterruptCheck())
       : keep_(keep), interrupts_(std::move(interrupts)) {}
 
-  // For loading. What is viewed must outlast the archive.
+  // Makes an archive to load from. The viewed arrays must outlive it.
   explicit Archive(Named<View> saved) : saved_(std::move(saved)), loading_(true) {}
 
   bool loading() const { return loading_; }
   Named<Copy>& arrays() { return arrays_; }
   InterruptCheck& interrupts() { return interrupts_; }
 
-  // Whether stored transitions are to be left out, given whether any came from a log. It is never
-  // so while loading.
+  // Whether to omit stored transitions, given whether any came from a log. False while loading.
   bool leaves_out(bool from_log) const {
     return keep_ == Keep::nothing || (keep_ == Keep::experience && from_log);
   }
 
-  // A part that leaves transitions out reports the consequence here, for its learner to save.
+  // Records what omitting transitions will cost the loaded learner.
   void report(Lost lost) { lost_ = std::max(lost_, lost); }
   Lost lost() const { return lost_; }
 
-  // An array whose length the settings fix.
+  // Writes or reads an array whose length is fixed by the object's settings.
   template <class T>
   void fixed(const std::string& name, std::span<T> values) {
     scattered(name, values.size(), [first = values.data()](size_t at) -> T& { return first[at]; });
   }
 
-  // The same, where `entry(position)` refers to each.
+  // The same for entries that are not contiguous. `entry(position)` returns a reference to each.
   template <class Entry>
   void scattered(const std::string& name, size_t size, Entry entry) {
     using T = std::remove_reference_t<decltype(entry(size))>;
@@ -87,7 +88,7 @@ class Archive {
     for (size_t at = 0; at < size; ++at) entry(at) = static_cast<T>(saved[at]);
   }
 
-  // An array that has the length it was saved with.
+  // Writes or reads a vector, which is resized to its saved length.
   template <class T>
   void growing(const std::string& name, std::vector<T>& values) {
     if (loading_) values.resize(find<T>(name).size());
@@ -99,7 +100,7 @@ class Archive {
     fixed(name, std::span(&value, 1));
   }
 
-  // A saved index or count is checked before anything relies on it.
+  // Writes or reads an integer or enum, and throws unless it lies in [low, high].
   template <class T>
   void bounded(const std::string& name, T& value, int64_t low, int64_t high) {
     auto wide = static_cast<int64_t>(value);
@@ -119,8 +120,8 @@ class Archive {
     fixed(name, std::span<uint64_t>(random.words()));
   }
 
-  // Puts `prefix` in front of the names that `serialize` uses, for an object's second part of a
-  // kind.
+  // Calls `serialize` with `prefix` in front of every name, so that two parts of the same type can
+  // be saved without a clash.
   template <class Serialize>
   void within(const std::string& prefix, Serialize serialize) {
     prefix_ += prefix;
@@ -128,6 +129,7 @@ class Archive {
     prefix_.resize(prefix_.size() - prefix.size());
   }
 
+  // Throws, naming the array, if a loaded value is not `consistent` with the rest.
   static void check(bool consistent, const std::string& name) {
     require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
   }

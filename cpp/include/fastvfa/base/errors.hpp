@@ -8,20 +8,21 @@
 
 namespace fastvfa {
 
-// Learning blew up. The weights are still finite.
+// Learning has diverged. The weights are still finite.
 class DivergenceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The largest reward, feature value, weight or setting: no product of them can overflow.
+// The limit on a reward, feature value, weight or setting, so that products cannot overflow.
 inline constexpr double kLargestNumber = 1e40;
 
-// A TD error this many times the largest reward or assigned value is divergence.
+// Learning has diverged once a TD error is this many times the largest reward or assigned value.
 inline constexpr double kDivergence = 1e8;
 
-// False for NaN too.
+// Whether the number lies within ±`kLargestNumber`. NaN does not.
 inline bool is_usable(double number) { return std::abs(number) <= kLargestNumber; }
 
+// Joins the printed forms of its arguments.
 template <class... Parts>
 [[gnu::noinline]] std::string message(const Parts&... parts) {
   std::ostringstream text;
@@ -30,12 +31,14 @@ template <class... Parts>
   return text.str();
 }
 
-// Out of line, and by value, so that a check costs a hot loop only its comparison.
+// Throws std::invalid_argument with this message. It is not inlined and takes copies, so that a
+// check in a hot loop costs only its comparison.
 template <class... Parts>
 [[noreturn, gnu::noinline, gnu::cold]] void refuse(Parts... parts) {
   throw std::invalid_argument(message(parts...));
 }
 
+// This and the other `require` functions call `refuse` unless their condition holds.
 template <class... Parts>
 [[gnu::always_inline]] inline void require(bool condition, Parts... parts) {
   if (!condition) [[unlikely]] {
@@ -55,7 +58,7 @@ template <class Number>
           number);
 }
 
-// Runs `check`, and puts `where()` in front of the message if it refuses.
+// Runs `check`. If that throws std::invalid_argument, puts `where()` in front of the message.
 template <class Where, class Check>
 decltype(auto) with_context(Where where, Check check) {
   try {

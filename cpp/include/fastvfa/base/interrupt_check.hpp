@@ -1,4 +1,4 @@
-// Lets a long loop come up for air every 50 ms, for Ctrl-C and progress.
+// Gives a long loop a chance every 50 ms to handle Ctrl-C or report progress.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,8 @@ class InterruptCheck {
   // `pause` may throw to abandon the work.
   explicit InterruptCheck(std::function<void()> pause = {}) : pause_(std::move(pause)) {}
 
-  // Call once per unit of work. Reads the clock only now and then.
+  // Whether it is time to pause. Call this or `tick` once per unit of work. It is cheap, because
+  // most calls do not read the clock.
   bool due() { return --countdown_ == 0 && read_clock(); }
 
   void tick() {

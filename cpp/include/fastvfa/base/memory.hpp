@@ -1,4 +1,4 @@
-// Large allocations: refused early if they cannot fit, and on huge pages if they can.
+// Large allocations. They are checked against the memory limit, and use huge pages where possible.
 #pragma once
 
 #include <cstddef>
@@ -10,14 +10,15 @@
 
 namespace fastvfa {
 
-// The bytes that Linux's control groups, version 1 or 2, allow this process, or infinity. `root`
-// goes in front of /proc and /sys.
+// The memory limit in bytes that Linux cgroups (version 1 or 2) set for this process, or infinity.
+// `root` is put in front of /proc and /sys, so that tests can supply their own files.
 double control_group_limit(const std::string& root);
 
-// What one allocation may take: half the memory of the machine or its container.
+// The most bytes that one allocation may take: half the memory of the machine or its container.
 double memory_limit();
 
-// Refuses before allocating, since a system that overcommits would kill the process instead.
+// Throws std::invalid_argument if `bytes` exceeds the limit. Call it before allocating, since a
+// system that overcommits memory would kill the process instead of reporting a failure.
 void require_memory(double bytes, std::string_view what, std::string_view remedy);
 
 // A hint that the memory will be read soon. The address need not be valid.
@@ -28,6 +29,7 @@ inline void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] size_t 
 #endif
 }
 
+// Allocates memory that is aligned to a cache line, or if it is large, to a huge page.
 void* allocate_table(size_t bytes);
 void free_table(void* table, size_t bytes);
 
@@ -44,7 +46,7 @@ struct TableAllocator {
   bool operator==(const TableAllocator&) const = default;
 };
 
-// An array that is read at scattered places, where small pages would miss the TLB each time.
+// A vector for random access. Huge pages save it from a TLB miss on nearly every read.
 template <class T>
 using Table = std::vector<T, TableAllocator<T>>;
 
@@ -53,7 +55,7 @@ struct FreeTable {
   void operator()(std::byte* table) const { free_table(table, bytes); }
 };
 
-// A table that is left untouched, so that it takes memory only as it is filled.
+// Uninitialised memory, whose pages the system supplies only as they are first written.
 using Block = std::unique_ptr<std::byte[], FreeTable>;
 
 inline Block allocate_block(size_t bytes) {

@@ -1,4 +1,4 @@
-// Views of the caller's observations: one at a time, or a batch in the type it came in.
+// Views of the caller's observations, one at a time or as a table with a row for each.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +16,8 @@
 
 namespace fastvfa {
 
-// Plain numbers; or, for sparse input, active indices with their values (none means all ones).
+// A dense observation has only `values`. A sparse one has its active `indices`, and either a value
+// for each or no values, which means all ones.
 struct Observation {
   std::span<const double> values{};
   std::span<const int32_t> indices{};
@@ -36,11 +37,11 @@ struct InputSpec {
   }
 };
 
-// An array in one of the types that are read without a copy.
+// A view of the caller's array, in any of the types that can be read where they lie.
 struct Numbers {
   enum class Type { float64, float32, int32, int64, uint8 };
 
-  // From one row to the next, and from one entry of a row to the next, in entries.
+  // The distances between consecutive rows and between consecutive columns, counted in entries.
   struct Strides {
     ptrdiff_t row, entry;
   };
@@ -49,12 +50,13 @@ struct Numbers {
   Type type = Type::float64;
   std::optional<Strides> strides{};  // none if it is contiguous
 
-  // These two take a contiguous array.
+  // Converts `count` entries from `first` on. The array must be contiguous. The int32 form throws
+  // if the numbers are floating-point, or one does not fit.
   void copy(size_t first, size_t count, double* out) const;
   void copy(size_t first, size_t count, int32_t* out) const;
 };
 
-// Room for observations whose type or layout had to change.
+// Scratch space for observations that must be converted to another type or layout.
 struct ObservationBuffer {
   std::vector<double> values;
   std::vector<int32_t> indices;
@@ -62,13 +64,14 @@ struct ObservationBuffer {
 
 inline constexpr double kNoBound = std::numeric_limits<double>::infinity();
 
-// A few rows end to end, in the types that the core computes with.
+// A view of a few observations, stored end to end in the types that the core computes with.
 struct Rows {
   size_t count = 0, width = 0;
-  const int64_t* offsets = nullptr;  // if lengths differ: what each row has beyond `width`, summed
+  // Null if every row has `width` entries. Otherwise, the running sum of the rows' extra entries.
+  const int64_t* offsets = nullptr;
   const double* values = nullptr;
   const int32_t* indices = nullptr;
-  double bound = kNoBound;  // the values are known to be finite and no larger
+  double bound = kNoBound;  // a known limit on the absolute values, which saves checking them
 
   size_t start(size_t at) const { return at * width + (offsets ? offsets[at] - offsets[0] : 0); }
   size_t entries() const { return start(count); }
@@ -80,6 +83,7 @@ struct Rows {
   }
 };
 
+// A view of a whole batch of observations, in the caller's own type and layout.
 struct Observations {
   size_t rows = 0, width = 0;
   Numbers values{}, indices{};
@@ -87,6 +91,7 @@ struct Observations {
       offsets{};  // where each row starts, if their lengths differ and `width` is 0
   double bound = kNoBound;
 
+  // Views `count` rows from `first` on. If they need converting, the result points into `buffer`.
   Rows block(size_t first, size_t count, ObservationBuffer& buffer) const;
   Observation row(size_t at, ObservationBuffer& buffer) const {
     return block(at, 1, buffer).row(0);
@@ -94,10 +99,10 @@ struct Observations {
 
   size_t mean_width() const { return offsets.empty() ? width : offsets.back() / (rows + 1); }
 
-  // Whether the two rows are plainly the same bytes. If not, they may still be equal.
+  // A quick test of whether two rows are identical bytes. False does not prove that they differ.
   bool same_bytes(size_t at, const Observations& other, size_t other_at) const;
 
-  // Whether each row is, in memory, the row before it of `next`.
+  // Whether `next` views the same memory, one row later. Then next[i] is row i + 1 for every i.
   bool leads_into(const Observations& next) const;
 };
 
@@ -108,7 +113,7 @@ struct RowRange {
   size_t end() const { return first + count; }
 };
 
-// Calls `visit(row number)`, and names the row if that refuses.
+// Calls `visit(row number)` for each row, and adds that number to any std::invalid_argument.
 template <class Visit>
 void for_each_numbered(RowRange range, InterruptCheck& interrupts, Visit visit) {
   size_t at = range.first;

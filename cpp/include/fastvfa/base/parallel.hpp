@@ -1,4 +1,5 @@
-// Sharing a large job among threads, in pieces that do not depend on how many there are.
+// Shares a large job among threads. The job is cut into the same pieces for any number of threads,
+// so that results do not depend on that number.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +9,13 @@
 
 namespace fastvfa {
 
-// For the whole process. It is 1 until it is set.
+// The number of threads that the process may use, 1 by default. The setter takes 1 to 1024.
 int thread_count();
 void set_thread_count(int64_t count);
 
-// Calls `work(worker, piece)` for each piece, with `worker` below `workers`. If pieces throw, the
-// first of them is rethrown, as with one thread. No thread outlives the call, so a fork is safe.
+// Calls `work(worker, piece)` for each piece, with `worker` below `workers`. If several pieces
+// throw, the exception of the lowest-numbered one is rethrown, as it would be on one thread. No
+// thread outlives the call, so the process can safely fork.
 void for_each_piece(size_t pieces, int workers, InterruptCheck& interrupts,
                     const std::function<void(int, size_t)>& work);
 

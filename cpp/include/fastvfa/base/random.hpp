@@ -28,10 +28,11 @@ class Random {
     return std::rotr(high ^ low, static_cast<int>(high >> 58));
   }
 
+  // Draws from [0, 1), or from [low, high).
   double uniform() { return static_cast<double>(static_cast<int64_t>(bits() >> 11)) * 0x1p-53; }
   double uniform(double low, double high) { return low + (high - low) * uniform(); }
 
-  // The bias is below count / 2^64.
+  // Draws an integer from 0 to count − 1. The bias is below count / 2^64.
   int64_t below(int64_t count) { return static_cast<int64_t>(product_high(bits(), count)); }
 
   Words& words() { return words_; }

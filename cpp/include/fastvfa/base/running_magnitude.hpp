@@ -1,4 +1,4 @@
-// The mean size of the numbers so far, for rules that should work in any units.
+// The running mean of the absolute values, for rules that must work whatever the rewards' units.
 #pragma once
 
 #include "fastvfa/base/archive.hpp"
@@ -11,7 +11,7 @@ class RunningMagnitude {
 
   double get() const { return size_; }
 
-  // Zeros say nothing of the units.
+  // Adds a number to the mean. Zeros are skipped, since they say nothing about the scale.
   void observe(double number) {
     if (number == 0) return;
     const double share = 1 / ++count_;

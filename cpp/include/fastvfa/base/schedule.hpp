@@ -10,7 +10,7 @@ namespace fastvfa {
 struct Schedule {
   enum class Shape {
     linear,    // reaches `end` after `steps`, then holds it
-    harmonic,  // is halfway to `end` after `steps`, and closes in like 1 / t
+    harmonic,  // is halfway to `end` after `steps`, and approaches it like 1 / t
   };
 
   double start = 0, end = 0, steps = 0;
@@ -25,6 +25,7 @@ struct Schedule {
     return t >= steps ? end : start + (end - start) * (t / steps);
   }
 
+  // Returns this schedule, or throws if it leaves [0, largest] or is harmonic with no steps.
   const Schedule& checked(double largest, const char* name) const {
     require_between(start, 0, largest, name);
     require_between(end, 0, largest, name);

@@ -22,7 +22,8 @@ struct Outcome {
   bool ends_episode() const { return terminated || truncated; }
 };
 
-// A view. Every column after `truncated` may be null. Actions count from zero.
+// A view of a table with a row for each transition. Every column after `truncated` may be null.
+// Actions count from zero.
 struct Transitions {
   Observations obs, next_obs;
   const double* reward = nullptr;

@@ -21,7 +21,7 @@ using StepFunction = int32_t (*)(double* state, double* obs, int64_t action, dou
                                  Generator* rng);
 }
 
-// For callers who cannot follow a pointer in a struct, as numba cannot.
+// Calls `rng->uniform`, for languages such as numba that cannot call a pointer in a struct.
 double draw_uniform(Generator* rng);
 
 struct CompiledOptions {
@@ -29,6 +29,8 @@ struct CompiledOptions {
   bool single_precision = false;  // rounds observations as a float32 array would
 };
 
+// Throws std::invalid_argument if a function is null or a size is out of range. The environment
+// throws the same if a function leaves a reward or observation that is not finite.
 NativePtr compiled_env(ResetFunction reset, StepFunction step, const CompiledOptions& options);
 
 }  // namespace fastvfa

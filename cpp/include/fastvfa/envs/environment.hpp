@@ -11,13 +11,16 @@
 
 namespace fastvfa {
 
-// An outcome lasts until the next call. Actions count from zero.
+// A returned outcome is valid until the next call.
 class Environment {
  public:
   virtual ~Environment() = default;
 
+  // The number of actions, which are numbered from zero.
   virtual int n_actions() const = 0;
+  // Starts a new episode. The outcome holds only the first observation and its mask.
   virtual const Outcome& reset() = 0;
+  // Takes an action. It assumes that an episode is open and that the action is in range.
   virtual const Outcome& step(int action) = 0;
 };
 
@@ -38,6 +41,7 @@ class NativeEnvironment : public Environment {
   void set_time_limit(int64_t steps) { time_limit_ = steps; }
 
   std::span<const double> state() const { return state_; }
+  // Replaces the state, or throws std::invalid_argument if it is not a valid one.
   void set_state(std::span<const double> state);
 
   void serialize(Archive& archive);
@@ -45,12 +49,14 @@ class NativeEnvironment : public Environment {
  protected:
   NativeEnvironment(size_t state_size, size_t obs_size, int n_actions);
 
-  // Both set `state_` and `obs_`; `move` also sets the outcome's reward and termination.
+  // Sets `state_` and `obs_` for the start of an episode.
   virtual void start() = 0;
+  // Advances `state_` and `obs_` by one action, and sets the outcome's reward and termination.
   virtual void move(int action) = 0;
+  // Whether `set_state` may take this state. By default, each number must be within ±1e6.
   virtual bool accepts(std::span<const double> state) const;
 
-  // As the agent would get it from a float32 array.
+  // Rounds to single precision, so that observations match Gymnasium's float32 arrays.
   static double as_float32(double value) { return static_cast<float>(value); }
 
   std::vector<double> state_, obs_;

@@ -19,7 +19,9 @@ class VectorEnv {
  public:
   virtual ~VectorEnv() = default;
 
+  // The number of environments.
   virtual int size() const = 0;
+  // The number of actions, which is the same in every environment.
   virtual int n_actions() const = 0;
 
   // Gives each environment its action, where `kNoAction` begins a new episode. An episode that is
@@ -27,7 +29,7 @@ class VectorEnv {
   virtual void step(std::span<const int> actions) = 0;
 
   // What the last `step` did, in order. An environment that begins its next episode as soon as one
-  // ends has two events. They last until the next step.
+  // ends has two events. The result is valid until the next step.
   virtual std::span<Event> events() = 0;
 };
 

@@ -7,16 +7,17 @@
 
 namespace fastvfa {
 
-// Both calls name the first bad row.
+// `encode` and `check` throw std::invalid_argument with the number of the first invalid row.
 class RowEncoder {
  public:
   RowEncoder(const Features& map, const Observations& rows) : map_(map), rows_(rows) {}
 
-  // How many rows to take at a time: `least` or more, unless they are huge.
+  // How many rows to encode at a time. It is at least `least`, unless the rows are very wide.
   size_t block_rows(size_t least = 4) const;
 
-  // The features last until the next call.
+  // The result is valid until the next call.
   FeatureRows encode(RowRange range);
+  // Throws where `encode` would, for a range of any length.
   void check(RowRange range, InterruptCheck& interrupts);
 
  private:
@@ -31,20 +32,21 @@ class RowEncoder {
 
 struct Blocking {
   size_t least_rows = 4;
-  bool threaded = false;  // blocks may be visited at once, and in any order
+  bool threaded = false;  // blocks may be visited concurrently, in any order
 };
 
-// Calls `visit(number of the first row, features)`. The blocks are the same on any number of
-// threads.
+// Encodes the range, and calls `visit(number of the first row, features)` for each block. The
+// blocks are the same for any number of threads.
 void for_each_block(const Features& map, const Observations& rows, RowRange range,
                     const Blocking& blocking, InterruptCheck& interrupts,
                     const std::function<void(size_t, const FeatureRows&)>& visit);
 
-// `out` is rows × n_features, and holds zeros unless the map's layout is dense.
+// Writes the features as a rows × n_features matrix. Unless the map's layout is dense, `out` must
+// start as zeros.
 void dense_rows(const Features& map, const Observations& rows, double* out,
                 InterruptCheck& interrupts);
 
-// For binary features: rows × `capacity_for` a row.
+// Writes the active indices of binary features, `capacity_for(obs)` of them for each row.
 void index_rows(const Features& map, const Observations& rows, int32_t* out,
                 InterruptCheck& interrupts);
 

@@ -1,4 +1,4 @@
-// The features of one observation: a view of them, and room to keep them.
+// The features of one observation: a view of them, and a buffer that owns them.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ enum class Layout : int32_t {
 
 class Features;
 
-// An index that repeats adds up.
+// If an index appears more than once, its values add up.
 struct FeatureVector {
   Layout layout = Layout::binary;
   int count = 0;
@@ -27,16 +27,17 @@ struct FeatureVector {
   int32_t index(int at) const { return layout == Layout::dense ? at : indices[at]; }
   double value(int at) const { return layout == Layout::binary ? 1.0 : values[at]; }
 
+  // dense += x
   void add_to(double* dense) const;
 
-  // `distinct` promises that no index repeats.
+  // x·x. With `distinct`, the caller promises that no index repeats, which is quicker.
   double squared_norm(bool distinct) const {
     return distinct && layout == Layout::binary ? count : summed_squares(distinct);
   }
 
   bool operator==(const FeatureVector& other) const;
 
-  // A hash that equal vectors share. It is never zero, and files rely on it staying the same.
+  // A hash that is never zero. Saved files hold it, so the function must not change.
   int64_t digest() const;
 
  private:
@@ -45,12 +46,13 @@ struct FeatureVector {
 
 class FeatureBuffer : public FeatureVector {
  public:
-  // A map may write this many entries past its last, so that it can store whole packets.
+  // A map may write this many entries past its last, so that it can store whole SIMD vectors.
   static constexpr size_t kSlack = 32;
 
   FeatureBuffer() = default;
   FeatureBuffer(FeatureBuffer&&) = default;
 
+  // Makes sure that the arrays can take `capacity` entries.
   void make_room(size_t capacity) {
     if (index_room_.size() < capacity + kSlack) grow(capacity + kSlack);
   }
@@ -59,6 +61,7 @@ class FeatureBuffer : public FeatureVector {
 
   void assign(const FeatureVector& x);
 
+  // On loading, throws if `map` could not have produced the saved features.
   void serialize(Archive& archive, const std::string& name, const Features& map, int n_actions);
 
  private:
@@ -66,7 +69,7 @@ class FeatureBuffer : public FeatureVector {
 
   void grow(size_t size);
 
-  bool shaped_ = false;  // its layout and room suit every observation
+  bool shaped_ = false;  // the layout and capacity suit any observation of its map
   std::vector<int32_t> index_room_;
   std::vector<double> value_room_;
 };

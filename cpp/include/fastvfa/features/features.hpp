@@ -21,16 +21,16 @@ struct FeatureRows : Rows {
   }
 };
 
-// Immutable, so learners and threads can share one.
+// A feature map is immutable, so learners and threads can share one.
 class Features {
  public:
   struct Traits {
     InputSpec input;
     int n_features = 0;
     Layout layout = Layout::dense;
-    size_t capacity = 0;      // room that `write` needs, beyond the size of a sparse observation
+    size_t capacity = 0;      // entries that `write` needs, besides a sparse observation's own
     bool distinct = true;     // no index repeats
-    bool unit = true;         // no value is larger than 1
+    bool unit = true;         // no absolute value exceeds 1
     bool per_action = false;  // one row of `n_features` for each action
     bool verbatim = false;    // the features are the observation itself
   };
@@ -40,15 +40,17 @@ class Features {
   const Traits& traits() const { return traits_; }
   int n_features() const { return traits_.n_features; }
 
-  // Throws where `write` would. The observation's size is the caller's to check.
+  // Throws std::invalid_argument if `write` would. The caller must check the observation's size.
   virtual void check(const Observation& obs) const = 0;
 
-  // Fills the arrays that the layout uses, and returns how many entries it wrote.
+  // Writes the features to whichever arrays the layout uses, and returns the number of entries.
+  // Each array needs `capacity_for(obs)` entries plus `FeatureBuffer::kSlack`. Throws
+  // std::invalid_argument if the observation is invalid.
   virtual int write(const Observation& obs, int32_t* indices, double* values) const = 0;
 
   bool takes_indices() const { return traits_.input.kind == InputSpec::Kind::sparse; }
 
-  // The caller's indices may or may not come with values.
+  // The layout of the features. For sparse input, it depends on whether the indices have values.
   Layout layout_with(bool values) const {
     return values && takes_indices() ? Layout::weighted : traits_.layout;
   }
@@ -58,21 +60,23 @@ class Features {
     return traits_.capacity + obs.indices.size() + (traits_.per_action ? obs.values.size() : 0);
   }
 
-  // `out` must only ever be used with this map.
+  // Calls `write`, growing `out` as needed. `out` must not be shared with another map.
   void encode(const Observation& obs, FeatureBuffer& out) const {
     if (!out.shaped_) shape_for(obs, out);
     out.count = write(obs, out.index_room(), out.value_room());
   }
 
-  // The same for at least one row. A map overrides these where rows are quicker together.
+  // Calls `check` on each of one or more rows. A map overrides it where a batch is quicker.
   virtual void check_rows(const Rows& rows) const;
+  // Encodes one or more rows, and throws as `write` does. The result points into `room` or into
+  // `rows`. A map overrides it where a batch is quicker.
   virtual FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const;
 
-  // For features that came from a file.
+  // Whether `x` has a valid layout and indices for this map. It guards against damaged files.
   bool can_produce(const FeatureVector& x, int n_actions) const;
 
  protected:
-  // Makes room for these rows' features, and views it as rows of `width` entries.
+  // Grows `room` to hold these rows' features, and views it as rows of `width` entries.
   FeatureRows room_for(const Rows& rows, size_t width, FeatureBuffer& room) const;
 
   Traits traits_;

@@ -1,4 +1,4 @@
-// Rules that solve for their weights. Each solves (A + ridge·I)w = b, with A and b summed.
+// Least-squares rules. Each solves (A + ridge·I)w = b, where A and b are sums over transitions.
 #pragma once
 
 #include <memory>
@@ -11,13 +11,13 @@
 
 namespace fastvfa {
 
-// Nothing means a small one, scaled to each feature.
+// The ridge penalty. If it is empty, a small one is chosen to suit each feature's scale.
 using Ridge = std::optional<double>;
 
 enum class Solver {
   automatic,
   direct,     // forms A and factors it
-  iterative,  // keeps the rows' indices, and never forms A
+  iterative,  // BiCGSTAB over the stored transitions, which never forms A
 };
 
 // How the last solve of an iterating method ended.
@@ -31,21 +31,22 @@ struct Stop {
 // A rule whose transitions can be added to another's.
 class Mergeable {
  public:
-  // Adds the other's transitions, as if they followed the end of an episode. It refuses a rule of
-  // another kind or shape.
+  // Adds the other's transitions, as if they followed the end of an episode. Throws
+  // std::invalid_argument if it is of another kind or shape.
   virtual void merge(const Rule& other) = 0;
 
  protected:
   ~Mergeable() = default;
 };
 
-// What a rule's latest solve found, besides the weights. The rule must be settled.
+// What a rule's latest solve found, besides the weights. Call `DeferredLearning::settle` first.
 class SolveReport {
  public:
+  // Why the iteration ended, and how many iterations it took.
   virtual Stop stop() const = 0;
 
   // Writes a number for each action: 0 where the transitions support it in this state, up to 1
-  // where they say nothing about it. It refuses if the rule does not store its transitions.
+  // where they say nothing about it. Throws if the rule does not store its transitions.
   virtual void lack_of_support(const FeatureVector& x, double* out) = 0;
 
   // For each action, the share of the transitions' states that do not support it.
@@ -59,17 +60,18 @@ struct LstdOptions {
   double lam = 0;
   Ridge ridge{};
   Solver solver = Solver::automatic;
-  bool audited = false;  // keeps its rows, for `lack_of_support` and `solve_transposed`
+  bool audited = false;  // stores the transitions, for `lack_of_support` and `solve_transposed`
   int64_t n_outputs = 0;
 };
 
-// How each transition's error moves an estimate. An audited LSTD(0) can tell.
+// The influence of each transition's TD error on an estimate. It needs LSTD(0) with `audited`.
 class Influence {
  public:
   // Adds Σ amounts[a]·x(s, a) to `sum`, which is laid out as the weights are.
   virtual void add_features(const FeatureVector& x, const double* amounts, double* sum) const = 0;
 
   // Solves (A + ridge·I)ᵀu = c in place. Then u·x is how much a transition's error moves c·w.
+  // Throws std::invalid_argument unless the rule is an audited LSTD(0).
   virtual void solve_transposed(std::span<double> c, InterruptCheck& interrupts) = 0;
 
  protected:
@@ -80,6 +82,7 @@ class Influence {
 // LSTD-Q.
 RulePtr lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options);
 
+// LSTD(λ) that updates A⁻¹ and the weights at every transition, in O(n²) time.
 RulePtr recursive_lstd(FeaturesPtr features, double lam, Ridge ridge);
 
 struct IterationOptions {
@@ -89,10 +92,13 @@ struct IterationOptions {
   double tolerance = 1e-6;  // of the change in values, relative to their size
 };
 
+// Least-squares policy iteration (Lagoudakis and Parr 2003).
 RulePtr lspi(FeaturesPtr features, int64_t n_actions, const IterationOptions& options);
+// Fitted Q-iteration (Ernst, Geurts and Wehenkel 2005), with linear regression.
 RulePtr fitted_q(FeaturesPtr features, int64_t n_actions, const IterationOptions& options);
 
-// Fits the rewards by replaying the rows at random. An iteration replays as many as there are.
+// Regresses the rewards on the features by stochastic gradient steps on replayed transitions. Each
+// iteration draws as many transitions as are stored, and at least 10,000.
 RulePtr replay_regression(FeaturesPtr features, const IterationOptions& options,
                           const Random& random);
 

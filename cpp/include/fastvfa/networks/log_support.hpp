@@ -1,4 +1,4 @@
-// Learns which actions a log takes in each state, as discrete BCQ does (Fujimoto and others 2019).
+// Learns which actions a log takes in each state, as in discrete BCQ (Fujimoto and others 2019).
 #pragma once
 
 #include "fastvfa/networks/network.hpp"
@@ -9,9 +9,11 @@ class LogSupport {
  public:
   LogSupport(const NetworkInput& input, int n_actions, uint64_t seed);
 
+  // Updates the classifier's input normalisation.
   void observe(const std::byte* row) { classifier_->observe(row, 0); }
 
-  // Takes a step on these rows. Returns, for each row and action, whether the log lacks it there.
+  // Takes one gradient step on a minibatch. Returns a flag for each observation and action, set if
+  // the log almost never takes that action there. The flags are valid until the next call.
   std::span<const uint8_t> learn(const std::byte* rows, std::span<const int32_t> actions);
 
   void serialize(Archive& archive);

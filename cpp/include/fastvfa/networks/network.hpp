@@ -13,6 +13,7 @@ namespace fastvfa {
 // The largest observation or reward that a network takes: its square must fit single precision.
 inline constexpr double kLargestNetworkNumber = 1e15;
 
+// Returns a network's output, or throws DivergenceError if it is not finite.
 inline double checked_network_value(float value) {
   if (std::isfinite(value)) return value;
   throw DivergenceError(message("the network gave the value ", value,
@@ -28,32 +29,34 @@ inline void check_network_weights(std::span<const double> weights) {
 struct NetworkInput {
   enum class Type { float32, uint8 };
 
-  // A number of the flattened observation that names one of `count` things, from `start`.
+  // A categorical dimension of the flattened observation, with `count` values from `start` on.
   struct Label {
     int64_t dimension, start, count;
   };
 
-  // The observation's own numbers, and after them an input for each value of each label.
+  // The input is the observation's numeric dimensions, followed by a one-hot code for each label.
   NetworkInput(const std::vector<int64_t>& shape, Type stored_as,
                const std::vector<Label>& labels = {});
 
-  // Its features, which must be bounded by 1.
+  // The input is this map's features. Throws unless they lie within ±1.
   explicit NetworkInput(FeaturesPtr map);
 
   size_t size() const { return features->n_features(); }
   size_t row_bytes() const { return size() * (type == Type::uint8 ? 1 : 4); }
+  // Writes the features as a dense row of `row_bytes()` bytes.
   void write(const FeatureVector& x, std::byte* row) const;
 
-  // Calls `visit(number of the first row, written rows, how many)`, in order.
+  // Encodes the range in order, calling `visit(first row's number, input rows, count)` per batch.
   void for_each_batch(const Observations& rows, RowRange range, InterruptCheck& interrupts,
                       const std::function<void(size_t, const std::byte*, size_t)>& visit) const;
 
   FeaturesPtr features;
   Type type;
-  size_t n_numbers = 0;  // the inputs at the front, whose scale is not known
+  size_t n_numbers = 0;  // the leading inputs that are raw numbers, and so need normalising
 };
 
-// Holds three copies of its parameters. Values are a row of actions for each row of input.
+// An action-value network with three copies of its parameters. Its input is `count` rows as
+// `NetworkInput` writes them, and its output is a count × n_actions matrix.
 class QNetwork {
  public:
   enum class Copy {
@@ -64,28 +67,33 @@ class QNetwork {
 
   virtual ~QNetwork() = default;
 
-  // Shows the network each observation and reward once, for it to find their scale.
+  // Is called once for each new transition, so that the network can normalise inputs and rewards.
   virtual void observe(const std::byte* /*row*/, double /*reward*/) {}
 
+  // Writes the action values under one copy of the parameters.
   virtual void values(Copy copy, const std::byte* rows, size_t count, float* out) = 0;
 
-  // The online values, for the `descend` that comes next.
+  // Writes the online values, and keeps what the next `descend` needs for its backward pass.
   virtual void values_to_train(const std::byte* rows, size_t count, float* out) = 0;
 
-  // One step of Adam, given the slope of the loss in each value. The average then moves `share` of
-  // the way to the new parameters.
+  // Takes one step of Adam, given the loss's gradient with respect to each value from the last
+  // `values_to_train`. The average then moves `share` of the way to the new parameters.
   virtual void descend(const float* gradients, double learning_rate, double share) = 0;
 
+  // Copies the online parameters to the target.
   virtual void update_target() = 0;
 
-  // Back to the first parameters.
+  // Restores the initial parameters in every copy, and resets the optimiser.
   virtual void reset() = 0;
 
-  // Reads the average, and sets every copy.
+  // The length of the flat vector that the next two functions take.
   virtual size_t n_weights() const = 0;
+  // Copies out the averaged parameters.
   virtual void get_weights(std::span<double> out) = 0;
+  // Sets all three copies.
   virtual void set_weights(std::span<const double> weights) = 0;
 
+  // Writes or reads the network's state. The default suits a network that is saved elsewhere.
   virtual void serialize(Archive&) {}
 };
 
@@ -96,7 +104,7 @@ struct MlpOptions {
   uint64_t seed = 0;
 };
 
-// A ReLU perceptron in single precision.
+// A multilayer perceptron with ReLU, in single precision. Gradients are clipped to `max_grad_norm`.
 std::shared_ptr<QNetwork> native_q_network(const NetworkInput& input, int64_t n_actions,
                                            const MlpOptions& options, double max_grad_norm);
 

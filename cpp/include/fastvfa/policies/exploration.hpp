@@ -9,10 +9,11 @@
 namespace fastvfa {
 
 struct Exploration {
-  // Outside its own episodes, an agent may be greedy without being asked to be.
+  // When the agent acts greedily by default, outside the episodes that it learns from.
   enum class Greedy { never, after_logs_only, always };
 
-  // The schedule alone gives ε-greedy. With a temperature, the rest of the policy is a softmax.
+  // With only `chance`, the policy is ε-greedy. With `softmax`, a schedule of temperatures, a
+  // softmax replaces the greedy choice. Throws if a schedule is out of range.
   Exploration(const Schedule& chance = {}, std::optional<Schedule> softmax = {},
               Greedy when = Greedy::never, bool by_rule = false)
       : epsilon(chance.checked(1, "epsilon")),

@@ -18,10 +18,10 @@ inline void check_mask(Mask mask, int n_actions) {
           "the mask allows no action; expected at least one");
 }
 
-// The first place of the greatest value, and whether another value ties with it.
+// The index of the first maximum, and whether another value ties with it.
 std::pair<int, bool> first_greatest(std::span<const double> values);
 
-// A view of one state's action values, which knows the best of its legal actions.
+// A view of one state's action values, with the best and second-best values of the legal actions.
 template <class Number = double>
 struct ActionValues {
   static constexpr Number kLowest = -std::numeric_limits<Number>::infinity();
@@ -41,7 +41,7 @@ struct ActionValues {
     }
     for (int action = 0; action < size(); ++action) {
       if (!is_legal(action)) continue;
-      // Which action wins is too noisy to predict, so this has no branch.
+      // The processor cannot predict which action wins, so this avoids a branch.
       best += (action - best) & -int{values[action] > greatest};
       runner_up = std::max(runner_up, std::min(values[action], greatest));
       greatest = std::max(values[action], greatest);
@@ -70,7 +70,7 @@ std::pair<int, double> improved_action(int current, int n_actions, Mask mask, Va
   return best;
 }
 
-// With probability `epsilon`, any legal action alike. Otherwise a softmax of the values at
+// With probability `epsilon`, a uniformly random legal action. Otherwise a softmax of the values at
 // `temperature`, or if that is zero, the best action with ties broken at random.
 struct Policy {
   double epsilon = 0, temperature = 0;
@@ -101,7 +101,7 @@ struct Policy {
   void probabilities(const ActionValues<>& q, double* out) const;
 
  private:
-  // These are static and take copies, so that on the usual path nothing leaves the registers.
+  // These are static and take copies, so that the inlined ε-greedy path can stay in registers.
   static int draw(std::span<const double> values, Mask mask, double least, Random& random);
   static int choose_by_softmax(Policy policy, ActionValues<> q, Random& random);
   static double softmax_mean(ActionValues<> q, double temperature);

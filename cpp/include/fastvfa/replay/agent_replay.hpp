@@ -14,10 +14,10 @@ class AgentReplay {
   ReplayBuffer& buffer() { return buffer_; }
   const ReplayBuffer& buffer() const { return buffer_; }
 
-  // With `cut`, the transition's n-step return takes no later reward.
+  // Stores a transition. With `cut`, no n-step return continues past it.
   void add(const Transition& e, const std::byte* obs, const std::byte* next_obs, bool cut = false);
 
-  // Grows if need be, so that this many more transitions of a log displace none of that log.
+  // Grows if needed, so that `size` more transitions of a log overwrite none of that log.
   void make_room_for_log(int64_t size);
 
   void serialize(Archive& archive);

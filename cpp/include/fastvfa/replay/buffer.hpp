@@ -1,4 +1,4 @@
-// A ring of transitions from one or more streams, with n-step returns.
+// A ring buffer of transitions from one or more streams, with n-step returns.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct ReplayOptions {
   std::optional<PriorityOptions> priorities{};
 };
 
-// A view of steps in time order. Each step has a row for each stream.
+// A view of transitions to add, as a table of steps × streams in time order.
 struct ReplayRows {
   size_t steps = 1;
   const std::byte *obs = nullptr, *action = nullptr, *next_obs = nullptr;
@@ -36,7 +36,7 @@ struct ReplayRows {
   size_t mask_width = 0;
 };
 
-// Room for a sample.
+// The arrays that `sample` fills, each with `rows` entries.
 struct ReplayBatch {
   size_t rows = 0;
   std::byte *obs = nullptr, *action = nullptr, *next_obs = nullptr;
@@ -47,14 +47,15 @@ struct ReplayBatch {
 
 class ReplayBuffer {
  public:
-  // Rows are numbered in the order that they came, and a row is gone `capacity` rows later.
+  // Identifies a transition. Numbers count up from zero, and each slot is reused after `capacity`
+  // more transitions.
   struct Place {
     int64_t number = -1, slot = 0;
   };
 
   struct Stream {
     Place latest;
-    std::vector<Place> window;  // the rows whose return is still growing, oldest first
+    std::vector<Place> window;  // transitions whose n-step return is incomplete, oldest first
   };
 
   ReplayBuffer(const ReplayOptions& options, const Random& random);
@@ -63,34 +64,41 @@ class ReplayBuffer {
   int64_t size() const { return std::min(added_, options_.capacity); }
   size_t mask_width() const { return mask_width_; }
 
-  // Checks every row before it stores any.
+  // Stores the transitions, after checking them all. Throws std::invalid_argument for a bad reward
+  // or mask, or if n_step > 1 and a transition does not follow on from the one before.
   void add(const ReplayRows& rows);
 
-  // As if the stream's last row had been truncated.
+  // Ends the stream's episode, as if its last transition had been truncated.
   void end_episode(size_t stream) { streams_[stream].window.clear(); }
 
-  // Lets more streams than it has take turns. `other` must come from this buffer.
+  // Swaps a stream's state for `other`, so that several episodes can take turns in one stream.
+  // `other` must be empty, or come from this buffer.
   Stream exchange(size_t stream, Stream other) {
     return std::exchange(streams_[stream], std::move(other));
   }
 
+  // Samples with replacement, and throws if the buffer is empty. `beta` is the exponent of the
+  // importance weights, which are all 1 without priorities.
   void sample(const ReplayBatch& out, double beta);
+  // Sets the priorities of sampled transitions. It assumes that the buffer has priorities, and
+  // throws if an index or a priority is out of range.
   void update_priorities(std::span<const int64_t> indices, const double* priorities);
 
-  // The slot that the next row will take.
+  // The slot that the next transition will take.
   int64_t next_slot() const { return slot_; }
 
-  // A buffer of another capacity with the rows whose slots pass `keep`, oldest first. A row whose
-  // return ends in one that is left out goes too.
+  // Returns a buffer of another capacity with the transitions whose slots pass `keep`, oldest
+  // first. A transition is also dropped if its n-step return ends in a dropped one.
   ReplayBuffer copied(int64_t capacity, const std::function<bool(int64_t)>& keep) const;
 
   void serialize(Archive& archive);
 
  private:
-  // A row is this, the action, then obs and next_obs: as they are, or as the ids of their frames.
+  // Each slot is a row of bytes: a `Return`, the action, obs and next_obs. Large observations are
+  // stored as the ids of their frames.
   struct Return {
     float reward, discount;
-    uint32_t last;  // twice the slot of the window's last row, plus 1 if that terminated
+    uint32_t last;  // 2 × the slot where the n-step return ends, plus 1 if it terminated
   };
 
   std::byte* row(int64_t slot) const { return rows_.get() + slot * row_bytes_; }

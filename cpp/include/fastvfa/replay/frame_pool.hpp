@@ -1,4 +1,4 @@
-// Large observations, frame by frame. Rows that hold the same frame share it.
+// Reference-counted frames of large observations, so that transitions can share them.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ class FramePool {
   // Allocates ahead, so that the next `count` calls of `store` cannot fail.
   void reserve(size_t count);
 
-  // The caller is the new frame's first holder.
+  // Copies in a new frame, with a reference count of 1.
   Id store(const std::byte* pixels);
 
   Id retain(Id id) {
@@ -37,7 +37,7 @@ class FramePool {
     if (--ref_counts_[id] == 0) free_.push_back(id);
   }
 
-  // Frames come back with no holder. `retain` those in use, then call `free_unreferenced`.
+  // Loaded frames have no references. `retain` those in use, then call `free_unreferenced`.
   void serialize(Archive& archive);
   void free_unreferenced();
 

@@ -12,26 +12,27 @@
 namespace fastvfa {
 
 struct PriorityOptions {
-  double alpha = 0.6, eps = 1e-6;  // a row's mass is (priority + eps)^alpha
+  double alpha = 0.6, eps = 1e-6;  // a transition's mass is (priority + eps)^alpha
 };
 
-// A node is summed afresh from its children whenever one changes, so nothing drifts.
+// A node is summed afresh from its children on every change, so rounding cannot build up.
 class Priorities {
  public:
   static constexpr double kBytesPerRow = 11;
 
   Priorities(int64_t capacity, const PriorityOptions& options);
 
-  // A new row gets the greatest mass so far.
+  // Gives a new transition the greatest mass so far, so that it is likely to be sampled soon.
   void add(int64_t index);
 
-  // Gives the row at `index` the mass that it had at `other_index` of another tree.
+  // Gives `index` the mass at `other_index` of another tree.
   void copy(const Priorities& other, int64_t other_index, int64_t index);
 
-  // Checks every priority before it sets any. The indices are the caller's to check.
+  // Sets priorities, or throws before setting any if one is invalid. The caller checks the indices.
   void update(std::span<const int64_t> indices, const double* priorities);
 
-  // Weights are (mass / least mass)^−β, so the greatest over all rows is 1.
+  // Draws indices in proportion to their mass, and writes importance weights (mass / least
+  // mass)^−β, which are at most 1. Throws if every mass is zero.
   void draw(std::span<int64_t> indices, float* weights, double beta, Random& random);
 
   void serialize(Archive& archive, int64_t size);
@@ -43,7 +44,8 @@ class Priorities {
   PriorityOptions options_;
   double greatest_ = 1;
 
-  // From the rows up to the root. `least_` leaves out zeros, and has nothing for the rows.
+  // The tree's levels, from the leaves to the root. `least_` holds the smallest positive mass under
+  // each node, and is empty for the leaves.
   std::vector<Table<double>> sums_, least_;
   Table<double> scratch_;
 };

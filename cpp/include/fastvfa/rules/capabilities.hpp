@@ -17,10 +17,10 @@ class DeferredLearning {
   // can it be interrupted.
   virtual void settle(InterruptCheck& interrupts) = 0;
 
-  // Announces a log of `size` transitions, before any `reset` for it. It may refuse them.
+  // Announces a log of `size` transitions, before any `reset` for it. Throws if they cannot fit.
   virtual void expect_log(int64_t /*size*/, bool /*from_scratch*/) {}
 
-  // Whether the last transition is of no use until the one that follows shows its next action.
+  // Whether the last transition is being held until the next one supplies its next action.
   virtual bool awaits_next_action() const { return false; }
 
  protected:
@@ -43,8 +43,8 @@ struct DecisionState {
 class Preferences {
  public:
   // Writes, for each state, the number that the policy should take as each action's value. An
-  // action that the rule rules out gets the lowest double. With `exploring`, the agent is about to
-  // learn from what it chooses.
+  // excluded action gets the lowest double. `exploring` says that the agent will learn from its
+  // choice.
   virtual void preferences(std::span<const DecisionState> states, bool exploring, double* out) = 0;
 
   // Whether the preferences can differ from the values even when it is not exploring.
@@ -57,7 +57,7 @@ class Preferences {
 // A rule that finds a temperature for a softmax policy, from the size of the rewards.
 class SoftmaxRule {
  public:
-  // It is above zero.
+  // The current temperature, which is positive.
   virtual double temperature() const = 0;
 
  protected:
@@ -67,7 +67,7 @@ class SoftmaxRule {
 // A rule that has a TD error for each of several outputs.
 class OutputErrors {
  public:
-  // Those of the last transition. They last until the next one.
+  // The TD errors of the last transition, one for each output. They are valid until the next one.
   virtual std::span<const double> errors() const = 0;
 
  protected:

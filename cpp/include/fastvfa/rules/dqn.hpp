@@ -1,4 +1,4 @@
-// Deep Q-learning (Mnih and others 2015). Targets and losses are here, whatever the network.
+// Deep Q-learning (Mnih and others 2015). It forms the targets and losses for any `QNetwork`.
 #pragma once
 
 #include "fastvfa/base/running_magnitude.hpp"
@@ -19,17 +19,17 @@ struct DqnOptions {
   // In transitions, over all the environments.
   int64_t learning_starts = 1000, target_update_interval = 500;
 
-  // It trains after every environment has taken this many steps, or with none, after each
-  // transition. It then takes `gradient_steps`, where −1 means one for each of those transitions.
+  // It trains once every environment has taken `train_freq` steps, or if that is empty, after each
+  // transition. It then takes `gradient_steps` steps, where −1 means one for each new transition.
   std::optional<int64_t> train_freq{};
   int64_t gradient_steps = 1;
 
   int64_t n_step = 1;
-  bool n_step_on_logs = true;  // or one step, for rows that another policy chose
+  bool n_step_on_logs = true;  // if false, transitions that the agent did not choose use one step
   int64_t frame_stack = 1;
   bool double_q = false, prioritized = false;
   Loss loss = Loss::squared;
-  double averaging = 1;  // the number of updates that the average spans
+  double averaging = 1;  // the number of updates that the averaged network spans
 };
 
 class Dqn final : public Rule, public DeferredLearning, public Preferences {
@@ -37,7 +37,8 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
       const DqnOptions& options, const Random& random);
 
-  // More updates from the buffer alone.
+  // Takes more gradient steps on the buffer, with the schedules starting from `step`. Throws if the
+  // buffer is empty.
   void train(int64_t updates, int64_t step, InterruptCheck& interrupts);
 
   int64_t updates() const { return updates_; }
@@ -48,8 +49,8 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   void preferences(std::span<const DecisionState> states, bool exploring, double* out) override;
   bool restricts_actions() const override { return false; }
 
-  // The updates for a log wait until its values are needed. They then draw from all of it alike,
-  // where training as it arrived would favour its start.
+  // The updates for a log are deferred until values are needed. They then sample the whole log
+  // evenly, whereas training as it arrived would favour its first transitions.
   bool settled() const override { return pending_updates_ == 0; }
   void settle(InterruptCheck& interrupts) override;
 
@@ -98,7 +99,7 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   RunningMagnitude reward_magnitude_;
   double largest_reward_ = 0;
   bool assigned_ = false;
-  std::optional<LogSupport> support_;  // from a log until it chooses an action of its own
+  std::optional<LogSupport> support_;  // present from a log's start until the agent acts for itself
 
   Table<std::byte> row_, next_row_, rows_;
   std::vector<float> out_;

@@ -6,14 +6,14 @@
 
 namespace fastvfa {
 
-// A row's return, from the return of the row after. Where none follows, `lam` is zero.
+// One step of the recursion G = r + γ((1 − λ)v′ + λG′). Pass `lam` = 0 where there is no G′.
 template <class T>
 T lambda_return(T reward, T discount, T lam, T next_value, T later_return) {
-  // Grouped so that a row waits for the next through only one product and one sum.
+  // In this grouping, only one product and one sum have to wait for `later_return`.
   return (reward + discount * (1 - lam) * next_value) + (discount * lam) * later_return;
 }
 
-// Steps in time order, each with a row for every stream.
+// A view of a table of steps × streams, in time order.
 template <class T>
 struct Rollout {
   size_t steps, streams;
@@ -21,7 +21,8 @@ struct Rollout {
   const uint8_t *terminated, *truncated;
 };
 
-// For float and double.
+// Writes every transition's λ-return, for float or double. Throws std::invalid_argument if γ or λ
+// is outside [0, 1], or a return is not finite.
 template <class T>
 void lambda_returns(const Rollout<T>& rollout, double gamma, double lam, T* out);
 

@@ -21,7 +21,7 @@ class Rule {
   struct Traits {
     size_t n_weights = 0;
     Target target = Target::none;
-    bool multi_step = false;  // credit flows across transitions, so they must follow each other
+    bool multi_step = false;  // credit flows across transitions, so they must be in time order
     bool has_trace = false;   // setting an episode aside takes time in proportion to its length
     bool thread_safe_values = false;  // threads may call `values` and `prefetch` at once
     double largest_reward = kLargestNumber;
@@ -41,11 +41,11 @@ class Rule {
   // The number of weights for each feature: one for each action, unless the actions share them.
   int columns() const { return features_->traits().per_action ? 1 : n_actions_; }
 
-  // Writes the value of each action or output. It changes no later result.
+  // Writes `n_values()` values, one for each action or output. Calling it changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
 
-  // Writes those values for each observation in the range. By default, they are the product of
-  // the features and the weights.
+  // Writes those values for each observation in the range, and throws if one is invalid. The
+  // default assumes that the values are linear in the features.
   virtual void values_of_rows(const Observations& rows, RowRange range, double* out,
                               InterruptCheck& interrupts);
 
@@ -54,9 +54,11 @@ class Rule {
 
   // Learns from the next transition of the open episode, or from the first of a new one. Returns
   // the TD error, or NaN if the rule has none. The learner has already checked the transition.
+  // Throws DivergenceError if learning diverges.
   virtual double learn(const Transition& transition) = 0;
 
-  // Adds `correction` to the target of the last transition, which was marked `may_be_revised`.
+  // Corrects the last update as if `correction` had been added to its target. It is called only
+  // after a transition that was marked `may_be_revised`.
   virtual void revise(double /*correction*/) {}
 
   // Finishes the open episode, if there is one, and clears its trace.
@@ -75,7 +77,7 @@ class Rule {
   // Returns to the state that it had after construction.
   virtual void reset() = 0;
 
-  // Copies out the weights. A linear rule's lie feature by feature, with `columns()` for each.
+  // Copies out the weights. A linear rule's are a row-major n_features × `columns()` matrix.
   virtual void get_weights(std::span<double> out) = 0;
 
   // Replaces the weights, which the learner has checked, and clears the trace.

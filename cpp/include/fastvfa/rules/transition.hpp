@@ -36,13 +36,14 @@ struct Transition {
   Mask next_mask = nullptr;
   int next_action = kNoAction;  // the action that is taken in the next state, if it is known
 
-  // The target, which is formed only for a rule that has one. If it `may_be_revised`, it is a mean
-  // that stands in for the value of a next action that is not yet known.
+  // The value to bootstrap from, unless the rule's target is `none`. If it `may_be_revised`, it is
+  // the policy's mean value, standing in for that of a next action that is not yet known.
   double next_value = 0;
   int next_greedy_action = 0;
   bool may_be_revised = false;
 
-  // How this state and action looked when they were the next ones, before the last update.
+  // The value of this state and action before the last update, and whether the action was greedy
+  // then. Dutch traces need the first, and Watkins's Q(λ) the second.
   double prior_value = 0;
   bool was_greedy = true;
 

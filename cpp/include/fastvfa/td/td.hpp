@@ -12,9 +12,9 @@ enum class Trace { accumulating, replacing, dutch };
 
 struct StepSize {
   enum class Kind {
-    absolute,
-    relative,   // a fraction of the step that would remove the whole error
-    per_visit,  // the same, but the schedule counts each state and action's own noisy visits
+    absolute,   // α is the schedule's value
+    relative,   // α is that value divided by the mean of x·x
+    per_visit,  // like `relative`, with a schedule for each weight (Kesten's rule)
   };
 
   Schedule schedule;
@@ -25,7 +25,7 @@ struct TdOptions {
   StepSize alpha{Schedule::constant(0.1), StepSize::Kind::relative};
   double lam = 0;
   Trace trace = Trace::accumulating;
-  Target target = Target::sampled;  // `greatest` cuts traces as Watkins does
+  Target target = Target::sampled;  // `greatest` cuts traces as in Watkins's Q(λ)
 };
 
 // A rule that has a step size.
@@ -38,7 +38,7 @@ class SteppedLearning {
   ~SteppedLearning() = default;
 };
 
-// TD(λ) with one action, and with several Sarsa, Expected Sarsa or Q-learning, by the target.
+// TD(λ) with one action. With several, it is Sarsa, Expected Sarsa or Q-learning, by the target.
 RulePtr td_estimator(FeaturesPtr features, int64_t n_actions, const TdOptions& options);
 
 }  // namespace fastvfa
