@@ -7,7 +7,8 @@ namespace fastvfa {
 [[gnu::noinline]] bool InterruptCheck::read_clock() {
   using namespace std::chrono_literals;
   const auto now = Clock::now();
-  // Work can turn slow at any moment, as it does when a network starts to train.
+  // Read the clock less often while the work is fast, but recover quickly. Work can turn slow at
+  // any moment, as it does when a network starts to train.
   stride_ = now - last_read_ < 1ms ? std::min(2 * stride_, 512) : std::max(stride_ / 8, 1);
   countdown_ = stride_;
   last_read_ = now;

@@ -35,7 +35,7 @@ const char* address_of(const Numbers& numbers, size_t entry) {
                       : nullptr;
 }
 
-// Whether the rows of both lie alike in memory.
+// Whether both batches are contiguous, with the same types and row width.
 bool alike(const Observations& a, const Observations& b) {
   const auto same = [](const Numbers& x, const Numbers& y) {
     return x.type == y.type && !x.data == !y.data && !x.strides && !y.strides;
@@ -65,7 +65,7 @@ const double* gathered(const Numbers& numbers, RowRange range, ptrdiff_t width,
     const auto move = [&](ptrdiff_t row, ptrdiff_t at) {
       out[row * width + at] = static_cast<double>(from[row * down + at * across]);
     };
-    // The inner loop runs the way that memory does, or else the longer way.
+    // The inner loop runs along a row only if that follows memory and the rows are not short.
     if (std::abs(across) <= std::abs(down) && width >= 8) {
       for (ptrdiff_t row = 0; row < rows; ++row) {
         for (ptrdiff_t at = 0; at < width; ++at) move(row, at);

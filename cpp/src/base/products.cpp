@@ -14,7 +14,7 @@ constexpr size_t kWidthOf = simd::packet_traits<T>::size;
 // A tile of C stays in the registers.
 constexpr size_t kTileRows = 4, kTilePackets = kWidthOf<float> == 16 ? 4 : 2;
 
-// And this much of B's depth stays in the cache, for all the tiles that use it.
+// B is processed in slices of this depth, so that a slice stays in the cache for all its tiles.
 constexpr size_t kDepthBytes = 1024;
 
 struct Stretch {
@@ -50,7 +50,7 @@ template <size_t kRows, size_t kPackets, class T>
     });
   }
   if (depth.end == p.depth && p.rectify) {
-    // Written so that a NaN stays one, and is found in the output.
+    // ReLU, written so that a NaN passes through and is detected in the output.
     each([&](Packet& sum, size_t, size_t) { sum = simd::pandnot(sum, simd::pcmp_lt(sum, zero)); });
   }
   if (const T* gate = p.gate; gate && depth.end == p.depth) {
@@ -66,7 +66,7 @@ template <size_t kRows, size_t kPackets, class T>
 template <size_t kRows, size_t kPackets, class T>
 void multiply_strip(const Product<T>& p, size_t column, Stretch depth) {
   size_t row = 0;
-  // Eight sums only just hide the wait for each other, so where there is room there are twelve.
+  // Eight accumulators barely hide the latency of a multiply-add, so use twelve if possible.
   if constexpr (kPackets == 2) {
     for (; row + 6 <= p.rows && row + 8 != p.rows; row += 6) {
       multiply_tile<6, kPackets>(p, row, column, depth);
@@ -78,7 +78,8 @@ void multiply_strip(const Product<T>& p, size_t column, Stretch depth) {
 
 }  // namespace
 
-// Each entry sums in the same order whatever its tile, so a row's result ignores its batch.
+// Each entry is summed in the same order in any tile, so a row's result does not depend on the rest
+// of its batch.
 template <class T>
 void multiply(const Product<T>& p) {
   constexpr size_t kWidth = kWidthOf<T>, kDepthBlock = kDepthBytes / sizeof(T);

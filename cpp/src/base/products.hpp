@@ -1,19 +1,20 @@
-// Products of small or thin matrices. Eigen's own repacks both sides on every call, which at these
-// sizes costs as much as the arithmetic; these work in place, on Eigen's packets.
+// Products of small or thin matrices. Eigen's own product repacks both operands on every call,
+// which at these sizes costs as much as the arithmetic. These work in place, on Eigen's packets.
 #pragma once
 
 #include <cstddef>
 
 namespace fastvfa {
 
-// Rows are padded to a cache line, the widest packet at any instruction level.
+// Rounds a row's length up to whole cache lines, which suits SIMD vectors of any width.
 template <class T = float>
 constexpr size_t padded(size_t count) {
   constexpr size_t kStep = 64 / sizeof(T);
   return (count + kStep - 1) / kStep * kStep;
 }
 
-// C = finish(start + A·B). B, C and `gate` are aligned, and have padded rows of `columns` numbers.
+// Describes C = A·B, with an optional bias, ReLU and gate. A is rows × depth. B, C and `gate` are
+// aligned and row-major, with a padded number of `columns`.
 template <class T>
 struct Product {
   const T* a;
@@ -21,7 +22,7 @@ struct Product {
   const T* b;
   T* c;
   size_t rows, depth, columns;
-  const T* bias = nullptr;  // starts every row
+  const T* bias = nullptr;  // is added to every row
   bool rectify = false;     // C = max(C, 0)
   const T* gate = nullptr;  // C = 0 wherever this is not positive
 };

@@ -1,4 +1,4 @@
-// First in, first out, in one piece of memory that is used again.
+// A first-in, first-out queue in contiguous memory.
 #pragma once
 
 #include <span>
@@ -19,7 +19,7 @@ class Queue {
     items_.insert(items_.end(), items, items + count);
   }
 
-  // They last until the next push.
+  // Removes `count` items and points to them. They are valid until the next push.
   const T* pop(size_t count = 1) { return items_.data() + (first_ += count) - count; }
 
   void serialize(Archive& archive, const std::string& name) {

@@ -10,7 +10,7 @@ struct GeneratorAdapter : Generator {
   Random* random;
 };
 
-// What the functions must write starts as this, so that one that fails partway is noticed.
+// Outputs are set to this before each call, to detect a function that fails before writing them.
 constexpr double kUnwritten = std::numeric_limits<double>::quiet_NaN();
 
 constexpr const char* kExpected = "; expected a finite number, so it may have raised an exception";
@@ -41,7 +41,7 @@ class Compiled final : public NativeEnvironment {
     finish_observation("step");
   }
 
-  // One at a time: a wider load would wait for the function's own stores to reach the cache.
+  // Reads one number at a time. A SIMD load would stall on the function's recent scalar stores.
   void finish_observation(const char* function) {
     for (double& value : obs_) {
       require(std::isfinite(value), "the compiled ", function, " left obs[", &value - obs_.data(),

@@ -34,7 +34,8 @@ class MountainCar final : public NativeEnvironment {
     state_[1] = velocity;
     obs_[0] = as_float32(position);
     obs_[1] = as_float32(velocity);
-    // The next step's cosine needs no action, so it can overlap with the agent's choice.
+    // The next step's cosine does not depend on the action, so computing it here overlaps with the
+    // agent's choice.
     slope_ = rotation(3 * position).cosine;
     slope_at_ = position;
   }

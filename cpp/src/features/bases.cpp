@@ -103,7 +103,7 @@ class Polynomial final : public BoundedBasis {
     return n_features();
   }
 
-  // Few monomials would not fill a packet, so rows go side by side instead.
+  // A few monomials would not fill a SIMD vector, so each lane takes a different observation.
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
     const size_t width = n_features();
     if (traits_.capacity > kFewMonomials) return Features::encode_rows(rows, room);
@@ -137,7 +137,7 @@ class Polynomial final : public BoundedBasis {
   static constexpr size_t kLanes = 16, kFewMonomials = 128;
   using Lanes = Eigen::Array<double, kLanes, 1>;
 
-  // From the constant and the variables, which come first.
+  // Fills in the higher monomials, given the constant and the variables at the front of `terms`.
   template <class Number>
   void multiply_out(Number* terms) const {
     for (const auto& [d, from, count, to] : products_) {
@@ -195,11 +195,11 @@ class RadialBasis final : public FiniteInputFeatures {
   static constexpr int kLanes = 8;
   using Lanes = Eigen::Array<double, kLanes, 1>;
 
-  // Whole packets only: Eigen's scalar exp rounds differently, and would depend on alignment.
-  // The last goes first, since it spills into the next row.
+  // Works only in whole SIMD vectors, since Eigen's scalar exp rounds differently and results would
+  // then depend on alignment. The last vector goes first, because it spills into the next row.
   template <int kRows>
   void write_rows(const double* obs, double* values) const {
-    // Past this a feature is zero: smaller ones would only slow learning down with denormals.
+    // Beyond this exponent a feature is set to zero, to avoid slow denormal numbers later.
     constexpr double kFar = 230;
     const int64_t width = sharpness_.size(), count = n_features();
     for (int64_t first = traits_.capacity - kLanes; first >= 0; first -= kLanes) {
@@ -218,7 +218,7 @@ class RadialBasis final : public FiniteInputFeatures {
     }
   }
 
-  Eigen::ArrayXd centers_;  // a packet of them at a time, dimension by dimension
+  Eigen::ArrayXd centers_;  // in groups of kLanes centres, each stored dimension by dimension
   Eigen::ArrayXd sharpness_;
 };
 

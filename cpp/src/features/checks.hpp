@@ -10,7 +10,7 @@ namespace fastvfa {
 
 inline constexpr double kMostFeatures = std::numeric_limits<int32_t>::max();
 
-// Features that are all active at once.
+// The limit on the number of features that are active at once.
 inline constexpr double kMostActive = 1 << 24;
 
 inline int checked_count(double count, double most, const char* remedy) {
@@ -24,7 +24,8 @@ inline void check_finite(double value, size_t dimension) {
           "; expected a finite number");
 }
 
-// Counts first, which vectorises, and looks for the culprit only if there is one.
+// Throws for the first value that fails the test. Counting vectorises, so it counts first and
+// searches only after a failure.
 template <class Test>
 [[gnu::always_inline]] inline void check_dimensions(std::span<const double> values,
                                                     const char* expected, Test test) {
@@ -37,7 +38,7 @@ template <class Test>
   }
 }
 
-// One quick pass. False means only that the values need a closer look.
+// A quick test that every value is within ±limit. False means only that each must be checked.
 bool surely_within(const Rows& rows, double limit);
 
 // A feature map that takes any finite numbers.

@@ -1,4 +1,4 @@
-// Feature maps side by side, and the constant that usually joins them.
+// The concatenation of feature maps, and the constant feature that is often one of its parts.
 #include <algorithm>
 
 #include "features/checks.hpp"

@@ -8,17 +8,18 @@
 namespace fastvfa {
 namespace {
 
-// A block aims to fit the first cache, and gives way on `least` only to save memory.
+// A block should fit the L1 cache. It may be larger to reach the minimum number of rows, up to the
+// second limit.
 constexpr size_t kBlockEntries = 2048, kMostBlockEntries = 1 << 22;
 
-// A thread takes this many blocks at a time, and is not worth starting for a few such pieces.
+// A thread takes a piece of this many blocks at a time, and is started only for several pieces.
 constexpr size_t kBlocksInPiece = 16, kPiecesForThread = 4;
 
 }  // namespace
 
 size_t RowEncoder::block_rows(size_t least) const {
   const size_t entries = std::max({map_.traits().capacity, rows_.mean_width(), size_t{4}});
-  // A table that lies by columns is read a few cache lines from each at a time.
+  // A column-major table needs longer blocks, to read several whole cache lines from each column.
   if (rows_.values.strides && std::abs(rows_.values.strides->row) == 1) {
     least = std::max<size_t>(least, 64);
   }

@@ -14,7 +14,7 @@ InputSpec checked_input(const Bounds& bounds) {
       "low and high must have the same shape, with at least one dimension");
   for (size_t d = 0; d < input.size(); ++d) {
     const double low = bounds.low[d], high = bounds.high[d];
-    // Spaces write float32's maximum where they mean no bound.
+    // Gymnasium's spaces use the largest float32 to mean that there is no bound.
     require(std::abs(low) < 1e38 && std::abs(high) < 1e38, "dimension ", d,
             " has unusable bounds, low ", low, " and high ", high,
             "; expected the finite range that its values take");
@@ -65,7 +65,8 @@ FeatureRows Features::encode_rows(const Rows& rows, FeatureBuffer& room) const {
     if (layout_of(obs) != encoded.layout) std::fill_n(room.value_room() + filled, count, 1.0);
     filled += count;
   }
-  // With no width yet, its entries are only those that differ from row to row.
+  // While the width is 0, `entries()` counts only the variable part of the rows. The rest is the
+  // fixed width.
   encoded.width = (filled - encoded.entries()) / rows.count;
   return encoded;
 }

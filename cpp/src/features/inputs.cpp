@@ -61,7 +61,7 @@ class SparseInput final : public Features {
     if (!obs.values.empty()) check_values(obs.values);
   }
 
-  // It is the copy that is checked, in case another thread is writing to the caller's array.
+  // Check the copy and not the original, in case another thread is writing to the caller's array.
   int write(const Observation& obs, int32_t* indices, double* values) const override {
     std::ranges::copy(obs.indices, indices);
     check({obs.values, {indices, obs.indices.size()}});

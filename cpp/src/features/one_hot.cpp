@@ -44,7 +44,7 @@ class OneHot final : public Features {
     std::fill_n(indices, rows.count, 0);
     bool whole = true;
     for (size_t d = 0; d < counts_.size(); ++d) {
-      // A lone dimension has a stride that the compiler can see.
+      // With one dimension, a constant stride lets the compiler vectorise the loop.
       whole &= rows.width == 1 ? add_digits(rows.values, rows.count, 1, d, indices)
                                : add_digits(rows.values + d, rows.count, rows.width, d, indices);
     }
@@ -53,7 +53,8 @@ class OneHot final : public Features {
   }
 
  private:
-  // An offset is allowed if this gives it back. It has no branch, and is in range even for NaN.
+  // Clamps an offset to an integer in [0, count), without a branch and even for NaN. The offset is
+  // valid if and only if that leaves it unchanged.
   static int32_t digit_of(double offset, double count) {
     const double floored = offset > 0 ? offset : 0;
     return static_cast<int32_t>(floored < count - 1 ? floored : count - 1);
@@ -69,7 +70,7 @@ class OneHot final : public Features {
     return index;
   }
 
-  // Appends dimension d to each row's index, and returns whether all were allowed.
+  // Appends dimension d to each row's index as a mixed-radix digit. Returns whether all were valid.
   [[gnu::always_inline]] bool add_digits(const double* values, size_t rows, size_t stride, size_t d,
                                          int32_t* __restrict indices) const {
     const double start = start_[d], count = counts_[d];

@@ -34,7 +34,7 @@ struct Place {
 // Up to `lanes` tilings of one group.
 struct Tilings {
   int first_axis, n_axes, n_tilings;
-  size_t table;  // its rows: first index, index span, then a threshold for each axis
+  size_t table;  // its rows in `table_`: first index, index span, each axis's threshold
 };
 
 template <int kLanes, bool kHashed>
@@ -76,7 +76,7 @@ class TileCoder final : public FiniteInputFeatures {
     return tilings_;
   }
 
-  // Rows are placed together, an axis at a time, which vectorises the scalar work too.
+  // Locates many observations at once, an axis at a time, which vectorises the scalar work too.
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
     if (axes_.size() > kMostAxesTogether) return Features::encode_rows(rows, room);
     if (!all_used_) check_rows(rows);
@@ -88,7 +88,7 @@ class TileCoder final : public FiniteInputFeatures {
       for (size_t axis = 0; axis < axes_.size(); ++axis) {
         locate_rows(axes_[axis], rows.values + first * rows.width, count, rows.width, places[axis]);
       }
-      // One block has a loop of its own, so that its bounds stay in registers.
+      // The usual case of one block is compiled separately, so that its fields stay in registers.
       if (blocks_.size() > 1) {
         out = write_rows(blocks_, places, count, out);
       } else {
@@ -166,7 +166,8 @@ class TileCoder final : public FiniteInputFeatures {
     }
   }
 
-  // Writes every lane. Those past the block's tilings are overwritten, or lie in the slack.
+  // Writes every lane. Lanes past the block's tilings are overwritten later, or land in the
+  // buffer's slack.
   template <class PlaceOn>
   [[gnu::always_inline]] void write_block(const Tilings& block, int32_t* out,
                                           PlaceOn place_on) const {
@@ -229,7 +230,7 @@ class TileCoder final : public FiniteInputFeatures {
   }
   static bool is_inside(const Axis& axis, double at) { return (at >= 0) & (at < axis.tiles); }
 
-  // In tiles, clipped or wrapped.
+  // The value's position along the axis, measured in tiles, after clipping or wrapping.
   [[gnu::always_inline]] static double position_of(const Axis& axis, double value) {
     const double position = unclipped(axis, value);
     if (is_inside(axis, position)) [[likely]] {
@@ -257,7 +258,7 @@ void check_named_dimensions(std::vector<int64_t> dimensions, int64_t size, const
           " names a dimension twice");
 }
 
-// Checks the options, and spells out the tiles and the groups.
+// Checks the options, and fills in the default tiles and groups for each dimension.
 TileOptions completed(TileOptions options, int64_t size) {
   require_between(options.tilings, 1, 65536, "tilings");
   if (options.tiles.size() == 1) options.tiles.resize(size, options.tiles[0]);

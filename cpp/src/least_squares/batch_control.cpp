@@ -1,5 +1,5 @@
-// LSPI (Lagoudakis and Parr 2003) and fitted Q-iteration (Ernst, Geurts and Wehenkel 2005).
-// Both bootstrap only from actions that the rows support in the next state.
+// LSPI (Lagoudakis and Parr 2003) and fitted Q-iteration (Ernst, Geurts and Wehenkel 2005). Both
+// bootstrap only from the actions that the data support in the next state.
 #include <set>
 #include <string_view>
 #include <tuple>
@@ -9,7 +9,7 @@
 namespace fastvfa {
 namespace {
 
-// The best supported action in each row's next state.
+// The best supported action in each transition's next state, and its value.
 class GreedyPolicy {
  public:
   GreedyPolicy(const EncodedRows& rows, Solution& solution, InterruptCheck& interrupts)
@@ -24,7 +24,7 @@ class GreedyPolicy {
       uint8_t* allowed = &allowed_[row * shape_.actions];
       const Mask legal = rows.next_mask(row);
       solution.support.allow(rows.next_state(row), legal, allowed);
-      // Starting from the logged policy makes the first evaluation an on-policy, stable one.
+      // Starting from the logged policy makes the first evaluation on-policy, and so stable.
       const int logged = rows.continues(row + 1) ? rows.action(row + 1) : rows.action(row);
       actions[row] =
           allowed[logged]
@@ -41,7 +41,7 @@ class GreedyPolicy {
       share /= static_cast<double>(std::max<int64_t>(rows.size(), 1));
   }
 
-  // Returns whether an action changed. A tie to rounding changes none.
+  // Makes the policy greedy for these weights, and returns whether any action changed.
   bool improve(const Vector& weights, InterruptCheck& interrupts) {
     bool changed = false;
     for (int64_t row = 0; row < rows_.size(); ++row, interrupts.tick()) {
@@ -105,7 +105,8 @@ class Lspi final : public IterativeBatchRule {
       } else if (!tried.insert(policy.fingerprint()).second) {
         reason = Stop::Reason::cycle;
       }
-      // Short of convergence, the last policy is no better than those before it.
+      // If LSPI does not converge, its last policy need not be its best. Keep the weights with the
+      // smallest squared Bellman error.
       const double error = policy.squared_error(weights);
       if (reason == Stop::Reason::converged || !(error >= least_error)) {
         least_error = error;
@@ -132,8 +133,8 @@ class FittedQ final : public IterativeBatchRule {
     const double level = problem(policy.actions).scales().level();
     Vector offsets = Vector::Zero(rows_->shape().size());
 
-    // No return of this many steps can lie outside [low, high]. Holding the targets there stops
-    // the fit's overshoots from feeding on each other.
+    // After k iterations, every k-step return lies in [low, high]. Clamping the bootstrap values to
+    // that range keeps the regression's overshoots from compounding.
     double low = 0, high = 0;
     solution.stop = iterate([&](int64_t) {
       const Vector before = policy.values;

@@ -43,7 +43,8 @@ void DelayedInverse::update(const Vector& gain, const Sample& sample) {
   if (++waiting_ == kBlock) flush();
 }
 
-// P₀ −= K·(I + L)⁻¹·DᵀP₀, where L holds the overlaps.
+// Applies the queued updates: P₀ −= K·(I + L)⁻¹·DᵀP₀. The columns of K and D are the gains and the
+// differences, and L holds their dot products.
 void DelayedInverse::flush() {
   const int64_t n = shape_.features;
   Matrix rows = Matrix::Zero(n, kBlock);
@@ -56,7 +57,8 @@ void DelayedInverse::flush() {
     add_product(transposed, 1, Matrix(d.transpose()), base());
     rows = transposed.transpose();
   } else {
-    // A row of P₀ is scattered in memory. Those in use are gathered once, a strip at a time.
+    // P₀ is column-major, so its rows are scattered in memory. Gather the rows that are needed
+    // once, a few columns at a time.
     std::vector<int32_t> place(n, -1), used;
     struct Entry {
       int32_t place, term;

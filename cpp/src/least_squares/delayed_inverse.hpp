@@ -1,7 +1,7 @@
-// The inverse P of a matrix that gains a term z·dᵀ at a time (Sherman and Morrison 1950).
+// The inverse P of a matrix that receives rank-one updates z·dᵀ (Sherman and Morrison 1950).
 //
-// Each term turns P into (I − k·dᵀ)P. Applying that to a vector needs only dot products with d, so
-// the terms wait, and a block of them reaches the stored matrix as one matrix product.
+// Each update turns P into (I − k·dᵀ)P. Applying that to a vector needs only dot products with d.
+// So the updates are queued, and a block of them is applied as one matrix product.
 #pragma once
 
 #include <vector>
@@ -17,13 +17,14 @@ class DelayedInverse {
 
   void assign(const Matrix& inverse);
 
-  // Divides a row of the matrix, which must still hold only its diagonal, by `factor`.
+  // Multiplies a column of P by `factor`, which divides that row of the matrix by it. The row must
+  // still hold only its diagonal entry.
   void scale_column(int64_t at, double factor) { base().col(at) *= factor; }
 
   // sum += P·x
   void add_times(const Terms& x, Vector& sum);
 
-  // Takes the term whose d is x − discount·next, given its gain k = Pz / (1 + dᵀPz).
+  // Queues the update with d = x − discount·next, given its gain k = Pz / (1 + dᵀPz).
   void update(const Vector& gain, const Sample& sample);
 
   void serialize(Archive& archive);

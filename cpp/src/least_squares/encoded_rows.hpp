@@ -1,7 +1,8 @@
-// Transitions as their features, kept for methods that go over them many times.
+// A table of encoded transitions, one per row, for methods that make many passes over them.
 //
-// A state is stored once, though it ends one row and starts the next. Sparse features are
-// renumbered as they are first seen, so the work follows what was visited and not the table's size.
+// A state is stored once, although it ends one transition and starts the next. Sparse features are
+// renumbered in the order that they first appear, so that the work depends on how many were visited
+// and not on how many exist.
 #pragma once
 
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace fastvfa {
 
-// A row, less its states.
+// A transition without its two states.
 struct RowFields {
   int action;
   double reward, discount, rho;
@@ -22,13 +23,14 @@ class EncodedRows {
  public:
   explicit EncodedRows(const Shape& shape);
 
-  // `next` is null after termination.
+  // `next` is not read if the discount is zero. `continues` says that `state` is the last
+  // transition's next state.
   void add(const Terms& state, const Terms* next, const RowFields& row, bool continues);
   void merge(const EncodedRows& other);
 
   int64_t size() const { return std::ssize(reward_); }
 
-  // In the renumbered features.
+  // The shape of the weights over the renumbered features.
   Shape shape() const;
   Terms state(int64_t row) const { return stored(state_[row]); }
   Terms next_state(int64_t row) const { return stored(state_[row] + 1); }
@@ -50,7 +52,7 @@ class EncodedRows {
     return masks_.empty() ? nullptr : masks_.data() + row * full_.actions;
   }
 
-  // Between the numberings.
+  // `expanded` maps weights from the renumbered features to the original ones, `reduced` back.
   const Shape& full_shape() const { return full_; }
   std::span<const int32_t> original_features() const { return original_; }
   Vector expanded(const Vector& weights) const;
@@ -70,16 +72,16 @@ class EncodedRows {
   void check_loaded() const;
 
   Shape full_;
-  std::vector<int32_t> number_, original_;  // of each feature, and of each number
+  std::vector<int32_t> number_, original_;  // original index → new index, and the reverse
 
   std::vector<int64_t> offsets_{0};
   std::vector<int32_t> indices_;
   std::vector<double> values_;  // empty while all are 1
 
-  std::vector<int64_t> state_;  // a row's next state is the one after
+  std::vector<int64_t> state_;  // each transition's state; its next state is stored right after
   std::vector<int32_t> action_, next_action_;
   std::vector<double> reward_, discount_, rho_;
-  std::vector<uint8_t> continues_, masks_;  // no masks while no row has had one
+  std::vector<uint8_t> continues_, masks_;  // `masks_` is empty until a transition has one
 };
 
 }  // namespace fastvfa

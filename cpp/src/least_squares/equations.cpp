@@ -3,7 +3,8 @@
 namespace fastvfa {
 namespace {
 
-// How far the shared scale of the trace may move. The error of b grows with it.
+// The trace's shared scale is folded in before it falls below this. A lower limit would add
+// rounding error to b.
 constexpr double kTraceRange = 1e-2;
 
 // A stride that is an odd number of cache lines keeps a row's entries in different cache sets.
@@ -72,7 +73,8 @@ Terms Equations::trace() const {
 }
 
 void Equations::add(const Sample& s) {
-  // The same state is not enough: the row before must have bootstrapped from this very action.
+  // The last transition's tail can join this outer product only if it bootstrapped from this same
+  // state and action.
   const Terms last = trace(), next = next_.view();
   const bool joined =
       discount_ != 0 && s.continues && last.first == s.x.first && next.first == s.x.first &&
@@ -108,7 +110,7 @@ void Equations::add_to_trace(const Sample& s, double decay) {
 
 void Equations::fold_trace() {
   b_ += sum_ * trace_;
-  // An entry left to decay would sink into slow denormals.
+  // An entry left to decay would become a denormal number, which is slow.
   trace_ = (trace_.array().abs() > 1e-150).select(scale_ * trace_, 0.0);
   scale_ = 1;
   sum_ = 0;
@@ -142,7 +144,7 @@ void Equations::flush_recent_sums() {
 
 void Equations::end_symmetry() {
   if (!std::exchange(symmetric_, false)) return;
-  // Most sums lose it at their second row, when there is nothing to mirror.
+  // Usually symmetry ends at the second transition, before there is anything to mirror.
   if (recent_rows_ >= DenseProducts::most_waiting(shape_.features) || earlier_a_.size() > 0) {
     mirror_lower_triangle(stored());
     mirror_lower_triangle(earlier_a_);
@@ -202,7 +204,7 @@ std::unique_ptr<System> Equations::system(Matrix full) const {
   for (int64_t at = 0; at < shape_.size(); ++at) {
     if (scales_.seen(at)) seen.push_back(at);
   }
-  // Squeezes out, in place, the weights that no row has touched.
+  // Removes, in place, the rows and columns of the weights that no transition has touched.
   const auto size = std::ssize(seen);
   Vector sizes(size);
   for (int64_t j = 0; j < size; ++j) {
@@ -228,7 +230,7 @@ Equations Equations::without_rows(bool in_episode) const {
   copy.sum_ = 0;
   for (DenseProducts& waiting : copy.dense_) waiting.clear();
   copy.last_ = copy.next_ = {};
-  // With no trace to carry on, the next row can be added as if it began an episode.
+  // With no trace to continue, the next transition can be added as if it began an episode.
   if (lam_ == 0 || !in_episode) copy.discount_ = 0;
   if (copy.discount_ == 0) copy.trace_.setZero();
   return copy;
@@ -254,7 +256,7 @@ void Equations::serialize(Archive& archive) {
   archive.scalar("equations.discount", discount_);
   scales_.serialize(archive);
 
-  // With many actions, most pairs have nothing waiting.
+  // With many actions, most pairs of them have no queued products, so only the others are saved.
   std::vector<int64_t> blocks;
   for (size_t block = 0; block < dense_.size(); ++block) {
     if (!dense_[block].empty()) blocks.push_back(block);

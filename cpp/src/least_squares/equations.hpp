@@ -1,7 +1,9 @@
-// The one accumulator of A = Σ e(x − γx′)ᵀ and b = Σ e·r, where e = ρ(γλe + x).
+// Accumulates LSTD's A = Σ e(x − γx′)ᵀ and b = Σ e·r, where e = ρ(γλe₋ + x) is the eligibility
+// trace and e₋ is the one before.
 //
-// In an episode x′ is the next row's x, so the sum regroups as Σ (e − γe₋)xᵀ, plus a tail −γe·x′ᵀ
-// where the episode stops. That is one outer product a row, and at λ = 1 it is just x·xᵀ.
+// Within an episode, x′ is the next transition's x. So A regroups as Σ (e − γe₋)xᵀ, plus a "tail"
+// −γe·x′ᵀ where the episode stops. That is one outer product per transition, and on-policy at λ = 1
+// it is just x·xᵀ.
 #pragma once
 
 #include <memory>
@@ -18,17 +20,17 @@ class Equations {
   // With λ > 0, the shape has one column.
   Equations(const Shape& shape, double lam, Ridge ridge, bool unit);
 
-  // Refuses a shape whose matrix, with `copies` of it in all, would not fit.
+  // Throws if `copies` matrices of this shape would not fit in memory.
   static void require_room(const Shape& shape, int copies = 3);
 
   void add(const Sample& sample);
   void merge(const Equations& other);
 
-  // None of these changes a later result.
+  // Reading the sums, with any of the functions below, changes no later result.
   Vector b() const;
   const Scales& scales() const { return scales_; }
 
-  // The last row's e is the scale times the terms.
+  // The last transition's e is `trace_scale()` times `trace()`.
   Terms trace() const;
   double trace_scale() const { return scale_; }
 
@@ -38,11 +40,11 @@ class Equations {
     return weights(b(), {scales_.level()}, interrupts);
   }
 
-  // For a b and a level in each column.
+  // Solves for each column of `b`, with the ridge centred on that column's level (see `Scales`).
   Matrix weights(Matrix b, const std::vector<double>& levels, InterruptCheck& interrupts) const;
 
-  // The same sums, with every waiting row added in so that none can be read from them. If the
-  // episode is still open, the next row may continue it.
+  // A copy with every queued product added in, so that a saved file reveals no single transition.
+  // With `in_episode`, it keeps the trace, so that the episode can continue.
   Equations without_rows(bool in_episode) const;
 
   void serialize(Archive& archive);
@@ -66,7 +68,8 @@ class Equations {
   Vector b_;
   Scales scales_;
 
-  // Sums move here now and then: adding small terms to a large total would round them.
+  // The recent sums are moved here periodically, because adding small terms straight to a large
+  // total would lose precision.
   Matrix earlier_a_;
   Vector earlier_b_;
   int64_t recent_rows_ = 0;
@@ -77,9 +80,9 @@ class Equations {
   // While every dense product has been a multiple of x·xᵀ, only the lower triangle is summed.
   bool symmetric_;
 
-  // The last row, whose tail is not yet in `a_` unless `next_` is empty. Its e is scale_ times
-  // trace_, or with no λ, last_. As with TD's traces, b is b_ + sum_·trace_, so that a row touches
-  // only its own features.
+  // The last transition, whose tail is not yet in `a_` unless `next_` is empty. Its e is
+  // scale_·trace_, or at λ = 0 scale_·last_. As in SparseStore, b is kept lazily as b_ +
+  // sum_·trace_, so that a transition touches only its own features.
   Vector trace_;
   KeptTerms last_, next_;
   double scale_ = 1, sum_ = 0, discount_ = 0;

@@ -1,4 +1,4 @@
-// What the methods that go over their rows until they settle have in common.
+// The base of the batch rules that iterate over their stored transitions until they converge.
 #pragma once
 
 #include "least_squares/row_system.hpp"

@@ -1,4 +1,5 @@
-// Solves with Eigen's BiCGSTAB, multiplying by A through the stored rows.
+// Solves the least-squares equations with Eigen's BiCGSTAB. It never forms A, and multiplies by it
+// with a pass over the stored transitions.
 #include <Eigen/IterativeLinearSolvers>
 #include <functional>
 
@@ -47,7 +48,7 @@ class IterativeSystem final : public System {
       : problem_(problem), shape_(problem.rows.shape()) {
     const Scales scales = problem.scales();
     ridge_ = Vector::NullaryExpr(shape_.size(), [&](int64_t at) { return scales.ridge(at); });
-    // The diagonal of Σ x·xᵀ balances the system. A's own can be zero or negative.
+    // Precondition with the diagonal of Σ x·xᵀ, because A's own diagonal can be zero or negative.
     preconditioner_ = ridge_;
     for (int64_t row = 0; row < problem.rows.size(); ++row) {
       const Sample s = problem.rows.sample(row, kNoAction, shape_);
@@ -65,7 +66,7 @@ class IterativeSystem final : public System {
       interrupts.tick();
       return preconditioner_.cwiseProduct(times(preconditioner_.cwiseProduct(vector), transposed));
     });
-    // Eigen 5.0 takes its tolerance as absolute, so the target is given a length of 1.
+    // Eigen 5.0 takes its tolerance as absolute, so the right-hand side is scaled to a norm of 1.
     const double length = preconditioner_.cwiseProduct(b).norm();
     if (length == 0) return void(solution.setZero());
     const Vector target = preconditioner_.cwiseProduct(b) / length;
@@ -97,7 +98,7 @@ class IterativeSystem final : public System {
       }
       return product;
     }
-    // Going backwards, a row's next state has usually just been valued.
+    // The pass runs backwards, so a transition's next state has usually just been valued.
     Terms later;
     double later_value = 0;
     problem_.add_traced(product, [&](int64_t, const Sample& s) {

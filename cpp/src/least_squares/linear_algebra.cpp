@@ -16,7 +16,7 @@ struct Factorization::Parts {
   Parts(Matrix given, const Vector& sizes)
       : scales(sizes.cwiseInverse()), matrix(std::move(given)), lu(equilibrated()) {}
 
-  // Pivoting compares entries, so features on different scales must first be brought to one.
+  // Pivoting compares entries, so features of different scales must first be normalised.
   Matrix& equilibrated() {
     for (Eigen::Index j = 0; j < matrix.cols(); ++j) {
       matrix.col(j).array() *= scales.array() * scales[j];

@@ -16,13 +16,13 @@ void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixVi
 // sum += left·rightᵀ
 void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView right);
 
-// Factors a square matrix whose rows and columns are of the given sizes.
+// An LU factorisation of a square matrix. `sizes` holds the scale of each row and column.
 class Factorization {
  public:
   Factorization(Matrix matrix, const Vector& sizes);
   ~Factorization();
 
-  // To working precision.
+  // Whether the matrix is singular to working precision.
   bool singular() const;
 
   Vector solve(const Vector& b, bool transposed = false) const;

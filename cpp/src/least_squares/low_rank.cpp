@@ -15,7 +15,8 @@ LowRankMean::LowRankMean(int64_t size, int64_t rank) : rank_(std::min(rank, size
 }
 
 void LowRankMean::add(const Vector& left, const Vector& right) {
-  // `right` in the basis V, which grows by what is left over. A second pass removes rounding.
+  // Gram–Schmidt: express `right` in the basis V, and extend V by the residual. The second pass
+  // removes rounding error.
   const auto basis = right_.leftCols(used_);
   Vector coordinates = Vector::Zero(used_ + 1), rest = right;
   for (int pass = 0; pass < 2; ++pass) {

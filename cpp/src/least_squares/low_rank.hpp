@@ -1,5 +1,4 @@
-// The running mean of outer products, as a truncated SVD that is updated a row at a time
-// (Brand 2006).
+// The running mean of outer products, as a truncated SVD with rank-one updates (Brand 2006).
 #pragma once
 
 #include "fastvfa/base/archive.hpp"
@@ -13,7 +12,7 @@ class LowRankMean {
 
   int64_t count() const { return count_; }
 
-  // Takes left·rightᵀ into the mean.
+  // Adds left·rightᵀ to the mean.
   void add(const Vector& left, const Vector& right);
 
   // The pseudo-inverse times b, leaving out singular values under 1% of the largest.
@@ -25,7 +24,7 @@ class LowRankMean {
  private:
   // The mean is L·Vᵀ, where L = UΣ. Keeping Σ inside L means that no update divides by it.
   Matrix left_, right_, rotated_;
-  Vector squares_;  // of the singular values, rising
+  Vector squares_;  // the squared singular values, in ascending order
   int64_t rank_, used_ = 0, count_ = 0;
 };
 

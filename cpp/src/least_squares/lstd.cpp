@@ -65,7 +65,8 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
   }
 
  private:
-  // A row with no next action waits for the next row to show it, and is left out if none does.
+  // A transition with no next action is held until the following one supplies it. It is dropped if
+  // the episode does not continue.
   void add(const Transition& e, bool continues) override {
     if (std::exchange(holding_, false) && continues) {
       held_.next_action = e.action;
@@ -168,7 +169,8 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
   LstdOptions options_;
   std::optional<Equations> equations_;
 
-  // With outputs: Σρr, and a row of rewards for each stored row, or else of b for each weight.
+  // For several outputs. `totals_` is each one's Σρr. `rewards_` is a matrix with a column for each
+  // output: the rewards of each stored transition, or if none are stored, the vectors b.
   Vector totals_, shared_reward_;
   std::vector<double> rewards_;
 

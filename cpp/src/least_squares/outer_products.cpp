@@ -6,10 +6,10 @@
 namespace fastvfa {
 namespace {
 
-// Dense products are cut into squares of this side, whose two strips fit the cache.
+// Dense products are computed in square tiles of this side, so that both operands fit the cache.
 constexpr size_t kStrip = 32;
 
-// Additions that repay the start of a thread: scattered ones, and those of a matrix product.
+// The number of additions that makes a thread worth starting, for sparse and dense products.
 constexpr int64_t kSparseWorkForThread = 1 << 20, kDenseWorkForThread = 1 << 23;
 
 int threads_for(int64_t work, int64_t work_for_each) {
@@ -42,7 +42,8 @@ bool SparseProducts::push(const OuterProduct& product, int n_features) {
     first.add_to(values, first_scale);
     if (second_count > 0) second.add_to(values, second_scale);
   } else if (second_count == first.count && !first.values && !second.values) {
-    // A state shares most tiles with the one before. Which is too noisy for a branch.
+    // Consecutive states share most of their tiles, so merge equal indices. Which ones match is
+    // unpredictable, so this avoids a branch.
     append(first, first_scale);
     const double scales[] = {first_scale, first_scale + second_scale};
     for (int i = 0; i < second_count; ++i) {
@@ -63,7 +64,8 @@ bool SparseProducts::push(const OuterProduct& product, int n_features) {
   work_ += int64_t{count} * right.count;
   append(right, 1);
   filled_ += count;
-  // Alone, a thread does best to keep the queue in the first cache.
+  // With one thread, flush while the queue still fits the L1 cache. With more, wait until there is
+  // enough work to share.
   return filled_ >= 1024 && (thread_count() == 1 || filled_ >= 1 << 20 ||
                              work_ >= thread_count() * kSparseWorkForThread);
 }
@@ -105,12 +107,12 @@ size_t DenseProducts::strip_width(size_t strip) const {
   return std::min(kStrip, size_ - strip * kStrip);
 }
 
-// Strips are staggered, or one row's pieces would all fall in the same cache sets.
+// Each strip has one spare row, or the pieces of a vector would all map to the same cache sets.
 size_t DenseProducts::strip_start(size_t strip) const {
   return strip * (most_waiting(size_) + 1) * kStrip;
 }
 
-// With many actions there are many small queues, most of which stay short.
+// Grows the queue on demand, because with many actions there are many queues and most stay short.
 void DenseProducts::make_room(size_t rows) {
   const size_t last = (size_ - 1) / kStrip;
   const size_t needed = strip_start(last) + rows * padded<double>(strip_width(last));
@@ -172,7 +174,7 @@ void DenseProducts::add_to(MatrixRef a, bool lower) const {
                  add_strip);
 }
 
-// Row by row, with no padding.
+// Saves the queued vectors one after another, without their padding.
 void DenseProducts::serialize(Archive& archive) {
   archive.bounded("count", count_, 0, most_waiting(size_) - 1);
   if (count_ > 0) make_room(count_);

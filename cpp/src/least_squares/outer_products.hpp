@@ -1,7 +1,7 @@
-// Adding outer products to a large matrix. They wait in a queue, to go in together and on threads.
+// Adds outer products to a large matrix. They are queued, then added together on several threads.
 //
-// Each column of the matrix belongs to one thread, and takes its terms in the order that they came,
-// so no bit depends on the number of threads.
+// Each column of the matrix belongs to one thread, which adds its terms in their original order. So
+// the result is the same, bit for bit, for any number of threads.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,8 @@
 
 namespace fastvfa {
 
-// (first_scale·first + second_scale·second)·rightᵀ, with both on the left in one column's block.
+// (first_scale·first + second_scale·second)·rightᵀ. `first` and `second` belong to the same
+// action's block of weights.
 struct OuterProduct {
   const Terms& first;
   double first_scale;
@@ -21,7 +22,7 @@ struct OuterProduct {
 
 using MatrixRef = Eigen::Ref<Matrix>;
 
-// Those with a sparse right side. When they go in changes no bit.
+// A queue of products whose right side is sparse. When it is flushed does not affect the result.
 class SparseProducts {
  public:
   // Returns whether it is time to `add_to`.
@@ -43,7 +44,7 @@ class SparseProducts {
   int64_t work_ = 0;
 };
 
-// Dense ones for one square block of the matrix, laid out for the product that will add them.
+// A queue of dense products for one square block, laid out to be added by one matrix product.
 class DenseProducts {
  public:
   explicit DenseProducts(size_t size) : size_(size) {}

@@ -1,7 +1,7 @@
 // Recursive LSTD(λ) (Xu, He and Hu 2002): k = Pz / (1 + dᵀPz), w += k(r − dᵀw), P −= k·dᵀP.
 //
-// A and b are summed alongside. The inverse is taken from them afresh when a denominator vanishes,
-// when a feature outgrows its ridge, and ever more rarely to shed rounding error.
+// A and b are accumulated too. P is recomputed from them when a denominator vanishes, when a
+// feature grows too large for its ridge, and at growing intervals to remove rounding error.
 #include "least_squares/delayed_inverse.hpp"
 #include "least_squares/equations.hpp"
 
@@ -45,7 +45,7 @@ class RecursiveLstd final : public Rule {
       s.stale = true;
     }
     if (!s.stale) {
-      // After a row, P·z is that row's gain.
+      // The previous gain equals P·z for the previous trace, so z itself is never needed.
       s.gain *= s.decay;
       s.inverse.add_times(sample.x, s.gain);
       const double overlap = e.rho * difference(s.gain);
@@ -74,7 +74,7 @@ class RecursiveLstd final : public Rule {
     Vector::Map(out.data(), out.size()) = state_->weights + level() * state_->pull;
   }
 
-  // They stand until the next row.
+  // The assigned weights hold until the next transition, which solves for them again.
   void set_weights(std::span<const double> weights) override {
     std::ranges::copy(weights, state_->weights.begin());
     state_->pull.setZero();
@@ -84,7 +84,8 @@ class RecursiveLstd final : public Rule {
   void serialize(Archive& archive) override {
     archive.flag("has_log", state_->has_log);
     if (!archive.leaves_out(state_->has_log)) return state_->serialize(archive);
-    // The inverse holds the latest rows, so it is left for the next row to take from the sums.
+    // The delayed inverse holds the latest transitions, so it is not saved. The next transition
+    // recomputes it from the sums.
     State copy = *state_;
     copy.equations = copy.equations.without_rows(copy.decay != 0);
     copy.inverse = DelayedInverse(shape_);
@@ -120,11 +121,11 @@ class RecursiveLstd final : public Rule {
     Equations equations;
     DelayedInverse inverse;
     Vector weights, gain;
-    Vector pull;    // what the weights gain for each unit of the level that the ridge pulls towards
-    Vector ridges;  // as the inverse has them; zero stands for 1, on a feature not yet seen
+    Vector pull;    // the derivative of the weights with respect to `Scales::level`
+    Vector ridges;  // the ridge that `inverse` includes; 0 marks an unseen feature, which has 1
     double decay = 0;
     int64_t rows = 0, next_refresh;
-    bool stale = false;  // the inverse is not that of the sums
+    bool stale = false;  // `inverse` must be recomputed from the sums
     bool has_log = false;
   };
 
@@ -141,7 +142,8 @@ class RecursiveLstd final : public Rule {
     });
   }
 
-  // If the sums are singular just now, the weights wait for a row that settles them.
+  // Recomputes P and the weights from A and b. If A is singular, the weights stay as they are and
+  // the next transition tries again.
   void refresh() {
     State& s = *state_;
     const Scales& scales = s.equations.scales();

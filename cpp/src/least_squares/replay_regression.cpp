@@ -1,6 +1,6 @@
-// Regression by SGD over replayed rows. Each row remembers its last error, which cancels the noise
-// of sampling, so a constant step converges to the closed form: SAGA (Defazio, Bach and
-// Lacoste-Julien 2014), in the sparse form of Leblond, Pedregosa and Lacoste-Julien (2017).
+// Linear regression by SAGA (Defazio, Bach and Lacoste-Julien 2014), in the sparse form of Leblond,
+// Pedregosa and Lacoste-Julien (2017). Remembering each sample's last error cancels the variance of
+// the stochastic gradient, so a constant step size converges to the exact solution.
 #include "least_squares/iterating.hpp"
 
 namespace fastvfa {
@@ -24,7 +24,8 @@ class ReplayRegression final : public IterativeBatchRule {
     const Scales scales = problem(std::vector<int32_t>(rows, kNoAction)).scales();
     const double level = scales.level();
 
-    // Per weight: its ridge, how many rows share it, and a step that undoes its feature's scale.
+    // For each weight: its ridge, 1 / the number of samples that use it, and a step size that makes
+    // up for its feature's scale.
     Vector ridge(shape.size()), share = Vector::Zero(shape.size()), steps(shape.size());
     for (int64_t row = 0; row < rows; ++row)
       sample(row).x.for_each([&](int64_t at, double) { ++share[at]; });
@@ -49,7 +50,7 @@ class ReplayRegression final : public IterativeBatchRule {
     Vector weights = Vector::Zero(shape.size()), gradient = weights;
     Vector errors = Vector::Zero(rows), fitted = errors;
     solution.stop = iterate([&](int64_t) {
-      // A few rows make too short a pass to judge by.
+      // A short pass could not show convergence, so each has at least 10,000 draws.
       for (int64_t draw = 0; rows > 0 && draw < std::max<int64_t>(rows, 10000);
            ++draw, interrupts.tick()) {
         const int64_t row = random.below(rows);

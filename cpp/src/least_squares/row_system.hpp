@@ -1,4 +1,4 @@
-// The equations of stored rows, for one choice of next actions.
+// The least-squares equations of stored transitions, for one choice of next actions.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace fastvfa {
 
-// Past some thousands of weights, sparse features are cheaper to iterate over than to factor.
+// Whether to use the iterative solver. It beats factoring past some thousands of sparse weights.
 inline bool iterates(const Shape& shape, Solver solver) {
   return solver == Solver::automatic ? !shape.dense && shape.size() > 5000
                                      : solver == Solver::iterative;
@@ -18,13 +18,14 @@ inline bool iterates(const Shape& shape, Solver solver) {
 
 struct RowProblem {
   const EncodedRows& rows;
-  std::span<const int32_t> next_actions;  // kNoAction where a row does not bootstrap
+  std::span<const int32_t> next_actions;  // kNoAction where a transition does not bootstrap
   double lam;
   Ridge ridge;
   bool unit;
   double tolerance = 1e-7;  // of an iterative solve's residual, relative to b
 
-  // sum += Σ e·error(row, sample), by one backward pass.
+  // sum += Σ e·error(row, sample), where e is the eligibility trace. One backward pass does this
+  // without forming e.
   template <class Error>
   void add_traced(Vector& sum, Error error) const {
     const Shape shape = rows.shape();
@@ -40,15 +41,16 @@ struct RowProblem {
     }
   }
 
-  // For the weights less `level`. `rewards`, every `stride`, stand in for the rows' own.
+  // The right-hand side for the unknowns w − level. If `rewards` is given, every `stride`th entry
+  // of it replaces a stored reward.
   Vector b(double level, const double* rewards = nullptr, int64_t stride = 0) const;
   Scales scales() const;
 
-  // It refers to this problem, which must outlive it.
+  // The result refers to this problem, which must outlive it.
   std::unique_ptr<System> system(Solver solver, InterruptCheck& interrupts) const;
 };
 
-// Refuses at once a choice of solver that could never work for this shape.
+// Throws if the solver cannot work for this shape, so that the error comes before any learning.
 void check_solver(const Shape& shape, Solver solver);
 
 std::unique_ptr<System> iterative_system(const RowProblem& problem);

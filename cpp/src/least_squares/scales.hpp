@@ -1,4 +1,4 @@
-// How large each feature has been, and the other sums that set the default ridge.
+// The scale of each feature, and the other statistics that set the default ridge.
 #pragma once
 
 #include <cmath>
@@ -14,7 +14,7 @@ inline void check_ridge(Ridge ridge) {
 
 class Scales {
  public:
-  // With `unit`, the features are known to be of size 1 wherever they matter.
+  // With `unit`, every feature's scale is taken to be 1.
   Scales(int64_t size, Ridge ridge, bool unit) : ridge_(ridge), unit_(unit) {
     largest_.setZero(size);
   }
@@ -32,9 +32,9 @@ class Scales {
     endings_ += s.rho * (1 - s.discount);
   }
 
-  // The default ridge on tiles pulls every weight towards this, where the value is the constant
-  // that fits best. A pull towards zero would shrink all values, by a share that grows as γ
-  // nears 1.
+  // With tile coding, the default ridge pulls every weight towards this level instead of zero. It
+  // gives all states the best constant value, Σρr / Σρ(1 − γ). A pull towards zero would shrink
+  // every value, and more so as γ nears 1.
   double level() const { return level(rewards_); }
 
   // For another stream of rewards, given Σρr.
@@ -43,19 +43,20 @@ class Scales {
     return tiles && endings_ > 0 ? rewards / endings_ / most_active_ : 0;
   }
 
-  // Smaller features would underflow when squared.
+  // Whether the feature has been active. Values whose squares could underflow do not count.
   bool seen(int64_t at) const { return largest_[at] > 1e-100; }
   double size(int64_t at) const { return unit_ || !seen(at) ? 1 : largest_[at]; }
 
-  // Overlapping sparse features leave many directions that few rows speak to. A ridge that only
-  // broke ties would fit noise along them.
+  // Overlapping sparse features leave many directions of weight space that the data barely
+  // constrain. A tiny ridge would fit noise along them, so the default grows with the overlap.
   double ridge(int64_t at) const {
     return ridge_.value_or((1e-10 + kOverlapRidge * overlap() * overlap()) * size(at) * size(at));
   }
 
   int overlap() const { return ridge_ ? 0 : std::clamp(most_active_ - 1, 0, 15); }
 
-  // However many rows there are, the default ridge must survive being added to the diagonal.
+  // An extra ridge in proportion to the diagonal, so that rounding cannot erase the default one
+  // however large the sums grow.
   double floor(double diagonal) const { return ridge_ ? 0 : 1e-13 * std::abs(diagonal); }
 
   void merge(const Scales& other) {

@@ -1,4 +1,4 @@
-// What the batch rules share: weights that are solved for when they are next needed.
+// The base of the batch rules, which solve for their weights only when those are next needed.
 #pragma once
 
 #include <optional>
@@ -56,7 +56,8 @@ class SolvedOnDemand : public Rule,
     Rule::values_of_rows(rows, range, out, interrupts);
   }
 
-  // Solving after every step would be far too slow, so it explores by an earlier solution.
+  // Solving after every step would be far too slow. So exploration uses an earlier solution, which
+  // is renewed when the data have grown by half, and by at least 500 transitions.
   void preferences(std::span<const DecisionState> states, bool exploring, double* out) final {
     const bool outgrown = 2 * (count_ - acting_count_) >= std::max<int64_t>(acting_count_, 1000);
     if (!exploring) settle_now();
@@ -124,7 +125,7 @@ class SolvedOnDemand : public Rule,
         solution_.weights.reshaped(shape_.features, width).transpose();
   }
 
-  // They stand until the next row.
+  // The assigned weights hold until the next transition.
   void set_weights(std::span<const double> weights) final {
     const int width = shape_.columns * outputs();
     solution_.weights.reshaped(shape_.features, width) =
@@ -136,7 +137,7 @@ class SolvedOnDemand : public Rule,
   void serialize(Archive& archive) override {
     archive.flag("has_log", has_log_);
     if (leaves_out_rows(archive)) {
-      // A solution needs all the rows, so the agent's own are of no use without the log's.
+      // Every solve needs all the transitions, so if a log's are left out, the agent's own go too.
       settle(archive.interrupts());
       EncodedRows(shape_).serialize(archive);
       archive.report(Lost::learning);
@@ -163,16 +164,19 @@ class SolvedOnDemand : public Rule,
     traits_.thread_safe_values = true;
   }
 
-  // By default the rows are kept.
+  // Takes in one transition. `continues` says that it follows the last one in the same episode. By
+  // default, it is stored in `rows_`.
   virtual void add(const Transition& e, bool continues) {
     const Terms next = e.next_x ? Terms::of(*e.next_x) : Terms{};
     rows_->add(Terms::of(e.x), &next,
                {e.action, e.reward, e.discount, e.rho, e.next_action, e.next_mask}, continues);
   }
+  // Discards all the data.
   virtual void clear() { rows_.emplace(shape_); }
+  // Adds the data of another rule, which the caller has checked is of the same type and shape.
   virtual void merge_data(const SolvedOnDemand& other) { rows_->merge(*other.rows_); }
 
-  // A function of the rows alone, so that asking for the weights changes no later result.
+  // Computes the solution from the data alone, so that reading the weights changes no later result.
   virtual Solution solve(InterruptCheck& interrupts) const = 0;
 
   int outputs() const { return std::max(n_outputs(), 1); }

@@ -5,10 +5,11 @@
 namespace fastvfa {
 namespace {
 
-// The rows' own edge is a matter of chance, so the ellipsoid is this much larger.
+// The largest leverage in a sample is noisy, so a state may exceed it by this factor.
 constexpr double kLeverageMargin = 1.5;
 
-// A row or two cannot tell overlapping features apart, and a maximum would seek out the errors.
+// With overlapping features, an action needs this many samples per feature for full support. Fewer
+// give noisy values, and the greedy maximum would select the overestimates.
 constexpr int kEnoughRows = 10;
 
 }  // namespace
@@ -30,7 +31,7 @@ Support::Support(const EncodedRows& rows, InterruptCheck& interrupts) : shape_(r
   each_row([&](const Terms& x) { gram.add({.x = x, .next = {}}); });
   const Matrix sums = gram.a();
   const int64_t n = shape_.features;
-  // One scale for all actions, so that a feature which one of them never met counts against it.
+  // All actions share one scale, so a feature never seen with an action has a high leverage.
   Vector sizes = sums.diagonal().reshaped(n, shape_.columns).rowwise().sum().cwiseSqrt();
   sizes = (sizes.array() > 1e-100).select(sizes, 1e-100);
   for (int64_t first = 0; first < shape_.size(); first += n) {

@@ -1,8 +1,9 @@
-// Where the rows say something about an action, and where its value would only be a guess.
+// Measures where the data support an action's value, and where that value is an extrapolation.
 //
-// With sparse features, the doubt is the share of a state's features that were never active with
-// the action. With dense ones, it is how far the state lies outside the smallest ellipsoid, shaped
-// by Σ x·xᵀ, that holds all the action's rows: regression's usual test for extrapolation.
+// With sparse features, the lack of support is the share of a state's features that were never
+// active with the action. With dense ones it uses the leverage h = xᵀ(Σ x·xᵀ)⁻¹x over the action's
+// samples, regression's usual test for extrapolation. It is max(0, 1 − 1.5·h_max / h), where h_max
+// is the largest leverage among those samples.
 #pragma once
 
 #include <vector>
@@ -13,17 +14,17 @@ namespace fastvfa {
 
 class Support {
  public:
-  // With no rows, everything is in doubt.
+  // The support of no data, in which every action is unsupported.
   explicit Support(const Shape& shape) : shape_(shape) { shape_.features = 0; }
   Support(const EncodedRows& rows, InterruptCheck& interrupts);
 
-  // It starts in the rows' numbering of the features. After this it needs the rows no longer.
+  // Converts from the renumbered features of `rows` to the original ones.
   void restore_numbering(const EncodedRows& rows);
 
-  // Writes one doubt, from 0 to 1, for each action.
+  // Writes each action's lack of support, from 0 to 1.
   void lack_of_support(const Terms& state, double* out) const;
 
-  // Marks the legal actions that are least in doubt.
+  // Flags the legal actions that have the best support.
   void allow(const Terms& state, Mask legal, uint8_t* out) const;
 
   void serialize(Archive& archive, const std::string& name, int most_features);
@@ -33,9 +34,8 @@ class Support {
   double leverage(const Terms& x) const;
 
   Shape shape_;
-  std::vector<uint8_t> seen_;  // for each weight, its rows, up to 255
-  std::vector<double> inverses_,
-      max_leverages_;  // for each column: (Σ x·xᵀ)⁻¹, and the largest leverage
+  std::vector<uint8_t> seen_;  // for each weight, its number of samples, up to 255
+  std::vector<double> inverses_, max_leverages_;  // per column: (Σ x·xᵀ)⁻¹ and h_max
 };
 
 }  // namespace fastvfa

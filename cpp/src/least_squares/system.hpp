@@ -1,4 +1,4 @@
-// A + ridge·I, ready to be solved against.
+// The matrix A + ridge·I, prepared for solving.
 #pragma once
 
 #include "fastvfa/base/interrupt_check.hpp"
@@ -10,7 +10,8 @@ class System {
  public:
   virtual ~System() = default;
 
-  // `solution` comes in as a guess. Weights that no row touches come out as zero.
+  // Solves the system, or its transpose, for `b`. On entry, `solution` is an initial guess. Weights
+  // that no transition touches come out as zero. Throws DivergenceError if iteration fails.
   virtual void solve(const Vector& b, Vector& solution, bool transposed,
                      InterruptCheck& interrupts) = 0;
 };

@@ -24,6 +24,7 @@ struct Shape {
   bool shared() const { return columns < actions; }
 };
 
+// A view of a feature vector, positioned within the vector of all the weights.
 struct Terms {
   int count = 0;
   const int32_t* indices = nullptr;  // null if dense
@@ -35,7 +36,7 @@ struct Terms {
             x.layout == Layout::binary ? nullptr : x.values};
   }
 
-  // From the terms of a state to those of one action in it.
+  // Given a state's features, returns those of one action in that state.
   Terms at(int action, const Shape& shape) const {
     const int64_t offset = static_cast<int64_t>(action) * shape.features;
     const bool shared = shape.shared();
@@ -78,7 +79,7 @@ struct Terms {
   Eigen::Map<const Vector> dense() const { return {values, count}; }
 };
 
-// A copy that outlives the row.
+// An owning copy of `Terms`.
 class KeptTerms {
  public:
   void assign(const Terms& terms) {
@@ -112,11 +113,11 @@ class KeptTerms {
   int64_t first_ = 0;
 };
 
-// One row of the equations.
+// One transition, as it enters the equations.
 struct Sample {
   Terms x, next;  // `next` is not read if the discount is zero
   double reward = 0, discount = 0, rho = 1;
-  bool continues = false;  // its state is the next one of the row before
+  bool continues = false;  // its state is the previous transition's next state
 };
 
 inline std::span<double> span_of(Vector& vector) {

@@ -9,7 +9,8 @@ class Adam {
  public:
   explicit Adam(const Mlp& mlp) : first_(mlp.zeros()), second_(mlp.zeros()) {}
 
-  // Descends along `factor · gradient`. Calls `after(place, new parameters)` for each piece.
+  // Takes a step against `factor · gradient`. Calls `after(offset, new parameters)` for each SIMD
+  // piece, so that the caller can use it while it is in the cache.
   template <class After>
   void step(Parameters& parameters, const Parameters& gradient, float factor, double learning_rate,
             After after) {

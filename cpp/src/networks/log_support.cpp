@@ -6,7 +6,7 @@
 namespace fastvfa {
 namespace {
 
-// An action is lacking where it is this much rarer than the most common one.
+// An action is unsupported where its probability is below this share of the likeliest action's.
 constexpr float kLeastShare = 0.02f;
 
 }  // namespace
@@ -20,7 +20,7 @@ std::span<const uint8_t> LogSupport::learn(const std::byte* rows,
   scores_.resize(actions.size() * n_actions_);
   lacking_.resize(scores_.size());
   classifier_->values_to_train(rows, actions.size(), scores_.data());
-  // Each score becomes the slope of the mean cross-entropy.
+  // Replace each logit by the gradient of the mean cross-entropy, (softmax − one-hot) / n.
   for (size_t i = 0; i < actions.size(); ++i) {
     const std::span row(&scores_[i * n_actions_], n_actions_);
     const float greatest = std::ranges::max(row);

@@ -1,4 +1,5 @@
-// A ReLU perceptron: the layout of its parameters, and its passes over any copy of them.
+// A multilayer perceptron with ReLU. It defines the parameters' layout and the forward and backward
+// passes, while the caller owns the parameters.
 #pragma once
 
 #include <Eigen/Core>
@@ -10,7 +11,7 @@
 
 namespace fastvfa {
 
-// Parameters, or something with an entry for each. The padding is zero, and stays so.
+// The parameters, or an array with the same layout, such as their gradient. Padding is always zero.
 using Parameters = Table<float>;
 
 inline Eigen::Map<Eigen::ArrayXf, Eigen::Aligned64> entries(Parameters& parameters) {
@@ -19,8 +20,8 @@ inline Eigen::Map<Eigen::ArrayXf, Eigen::Aligned64> entries(Parameters& paramete
 
 inline constexpr float kNegligibleFloat = 1e-20f;
 
-// What only decays would sink into denormals, which are slow, and stay there. Adding and removing a
-// small number rounds it to zero first.
+// Rounds tiny numbers to zero, by adding and subtracting a small constant. A quantity that only
+// decays would otherwise get stuck among the denormal numbers, which are slow.
 template <class Numbers>
 auto without_denormals(const Numbers& numbers) {
   return (numbers + kNegligibleFloat) - kNegligibleFloat;
@@ -38,16 +39,17 @@ class Mlp {
 
   void forward(const Parameters& parameters, const std::byte* rows, size_t count, float* out);
 
-  // The gradient of Σ slope·output over the rows of the last `forward`, both in output units.
+  // Backpropagates through the last `forward`. `gradients` holds ∂loss/∂output, and `gradient`
+  // receives ∂loss/∂parameter. Both take the output in units of the normaliser's output scale.
   void backward(const Parameters& parameters, const float* gradients, Parameters& gradient);
 
-  // The input's shift and factor and the output's unit, then each layer's (inputs, outputs) matrix
-  // and its bias.
+  // The flat weights are the normaliser's input shift, input factor and output scale, followed by
+  // each layer's inputs × outputs matrix and its bias.
   size_t n_weights() const { return normalizer_.n_weights() + n_parameters_; }
   void get_weights(const Parameters& parameters, std::span<double> out) const;
   void set_weights(std::span<const double> weights, Parameters& parameters);
 
-  // Without the padding.
+  // Writes or reads one copy of the parameters, without the padding.
   void serialize(Archive& archive, const std::string& name, Parameters& parameters) const;
 
  private:

@@ -11,7 +11,8 @@ namespace {
 // Rows of a batch go through the network in pieces of about this size.
 constexpr size_t kPieceBytes = 4 << 20, kMostPieceRows = 256;
 
-// The observation as it is, if the type that it is stored in can hold it.
+// Passes the observation through, with its labels one-hot coded. It checks that the network's input
+// type can hold each number.
 class RawObservation final : public Features {
  public:
   RawObservation(const std::vector<int64_t>& shape, bool bytes,

@@ -1,5 +1,5 @@
-// Keeps a network working with numbers near 1, from the data so far. Its inputs are
-// (x − shift)·factor, and its outputs count usual rewards.
+// Keeps a network's inputs and outputs near 1, from running statistics. The inputs become (x −
+// shift)·factor, and the outputs are multiplied by the mean size of the nonzero rewards.
 #pragma once
 
 #include <Eigen/Core>
@@ -29,7 +29,8 @@ class Normalizer {
     squares_ = mean_;
   }
 
-  // Numbers are standardised one by one. Bytes, which are pixels or flags, share their greatest.
+  // Each float input is standardised by Welford's running mean and variance. Bytes, which are
+  // pixels or flags, are all divided by the largest one seen.
   void observe(const std::byte* row, double reward) {
     if (frozen_) return;
     reward_.observe(reward);
@@ -44,7 +45,8 @@ class Normalizer {
     squares_ += (x - mean_).square() * ((count_ - 1) / count_);
     mean_ += (x - mean_) * (1 / count_);
     shift_.head(numbers_) = mean_.cast<float>();
-    // A number that has never moved has no scale, and one that barely has only rounding noise.
+    // An input that has never varied is scaled by its mean instead. The floor on the variance
+    // avoids amplifying rounding noise.
     const auto variance = (squares_ * (1 / count_)).max(1e-12 * mean_.square());
     factor_.head(numbers_) =
         (squares_ > 1e-40).select(variance.rsqrt(), 1 / mean_.abs().max(1)).cast<float>();
@@ -63,7 +65,7 @@ class Normalizer {
     *std::ranges::copy(factor_, std::ranges::copy(shift_, out).out).out = output();
   }
 
-  // Assigned weights mean something only at the scale that they came with, so it stays.
+  // Assigned weights are valid only with the normalisation that came with them, so this freezes it.
   void set_weights(const double* weights) {
     shift_ = Eigen::ArrayXd::Map(weights, size_).cast<float>();
     factor_ = Eigen::ArrayXd::Map(weights + size_, size_).cast<float>();

@@ -5,7 +5,7 @@
 namespace fastvfa {
 namespace {
 
-// A number in proportion to an action's probability, leaving ε aside. It is 1 for the best.
+// An action's unnormalised probability, leaving ε aside. It is 1 for the best action.
 double weight_of(int action, const ActionValues<>& q, double temperature) {
   if (!q.is_legal(action)) return 0;
   if (q.values[action] == q.greatest) return 1;
@@ -24,7 +24,7 @@ double total_weight(const ActionValues<>& q, double temperature) {
 [[gnu::noinline]] std::pair<int, bool> first_greatest(std::span<const double> values) {
   const int64_t size = std::ssize(values);
   const double greatest = Eigen::ArrayXd::Map(values.data(), size).maxCoeff();
-  // Sums vectorise, where a search would not. With no tie, the sum of the places is the place.
+  // Sums vectorise, unlike a search. With no tie, the matching indices sum to the answer.
   int64_t ties = 0, place = 0;
   for (int64_t at = 0; at < size; ++at) {
     const int64_t equal = values[at] == greatest;
@@ -35,7 +35,7 @@ double total_weight(const ActionValues<>& q, double temperature) {
   return {static_cast<int>(place), ties > 1};
 }
 
-// One of the legal actions that are worth `least` or more.
+// Draws uniformly among the legal actions whose value is at least `least`.
 [[gnu::noinline]] int Policy::draw(std::span<const double> values, Mask mask, double least,
                                    Random& random) {
   const auto eligible = [&](int at) { return values[at] >= least && (!mask || mask[at]); };

@@ -36,7 +36,7 @@ void AgentReplay::add(const Transition& e, const std::byte* obs, const std::byte
 void AgentReplay::make_room_for_log(int64_t size) {
   const int64_t capacity = buffer_.options().capacity, oldest = buffer_.next_slot();
   if (log_size_ + size <= capacity) return;
-  // Growing by half at least keeps the cost of copying in proportion to the log.
+  // Growing by at least half keeps the total cost of copying linear in the log's length.
   buffer_ = buffer_.copied(std::max(log_size_ + size, capacity + capacity / 2),
                            [](int64_t) { return true; });
   std::rotate(from_log_.begin(), from_log_.begin() + oldest, from_log_.end());

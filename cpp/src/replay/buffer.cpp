@@ -6,10 +6,11 @@
 namespace fastvfa {
 namespace {
 
-// A larger observation is stored once. A smaller one is quicker to read from the row itself.
+// Observations of more bytes than this go in the frame pool, which stores each only once. Smaller
+// ones are quicker to read from the transition's own row.
 constexpr size_t kLargestInline = 128;
 
-// Rows are asked for this far ahead of their use.
+// Sampling prefetches this many transitions ahead.
 constexpr size_t kLookAhead = 24;
 
 size_t round_up_to_words(size_t bytes) { return (bytes + 3) / 4 * 4; }
@@ -152,8 +153,8 @@ void ReplayBuffer::make_masks(size_t width) {
   }
   if (priorities_) priorities_->add(slot_);
 
-  // Returns grow as rows arrive, so sampling never walks a window. A window's later rows are
-  // younger than its first, and so outlast it.
+  // n-step returns are extended as transitions arrive, so sampling never has to sum rewards. A
+  // return ends in a newer transition than its own, which is therefore overwritten later.
   const bool terminated = rows.terminated[at];
   const Return own{static_cast<float>(rows.reward[at]),
                    terminated ? 0 : static_cast<float>(rows.discount),
@@ -172,7 +173,8 @@ void ReplayBuffer::make_masks(size_t width) {
   if (terminated || rows.truncated[at]) stream.window.clear();
 }
 
-// A frame is shared only after its bytes are compared, so any rows come back as they were given.
+// Frames are shared only after their bytes are compared, so observations that are not true frame
+// stacks still come back unchanged.
 void ReplayBuffer::store_frames(const std::byte* obs, const std::byte* next_obs,
                                 const Stream& stream) {
   const size_t stack = options_.frame_stack, bytes = frames_->frame_bytes();
@@ -209,7 +211,7 @@ void ReplayBuffer::store_frames(const std::byte* obs, const std::byte* next_obs,
 
 [[gnu::noinline]] void ReplayBuffer::sample(const ReplayBatch& batch, double beta) {
   require(size() > 0, "the buffer is empty; add a transition before sampling");
-  const ReplayBatch out = batch;  // a copy, which stores through its pointers cannot change
+  const ReplayBatch out = batch;  // a local copy, which stores through its pointers cannot alias
   const std::span indices(out.indices, out.rows);
   if (priorities_) {
     priorities_->draw(indices, out.weights, beta, random_);
@@ -220,7 +222,7 @@ void ReplayBuffer::store_frames(const std::byte* obs, const std::byte* next_obs,
     std::fill_n(out.weights, out.rows, 1.0f);
   }
 
-  // What a row points to is asked for once the row itself has had time to arrive.
+  // Prefetch in two stages: first a transition's row, and once that has arrived, what it points to.
   const size_t bytes = options_.obs_bytes, action_bytes = options_.action_bytes;
   const bool points_away = frames_ || masks_ || options_.n_step > 1;
   for (size_t ahead = 0; ahead < out.rows + kLookAhead; ++ahead) {
@@ -250,7 +252,7 @@ void ReplayBuffer::prefetch_rest(int64_t slot) const {
   if (masks_) prefetch(&masks_[last * mask_width_]);
   if (last != slot) prefetch_bytes(next_obs_of(last), stored_bytes_);
   if (!frames_) return;
-  // The processor follows a long frame by itself.
+  // The hardware prefetcher takes over after the start of a long frame.
   for (const FramePool::Id id :
        ids_at(obs_of(slot), (last == slot ? 2 : 1) * options_.frame_stack)) {
     prefetch_bytes(frames_->frame(id), std::min<size_t>(frames_->frame_bytes(), 256));

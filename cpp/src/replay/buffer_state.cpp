@@ -13,7 +13,7 @@ ReplayBuffer ReplayBuffer::copied(int64_t capacity,
   ReplayBuffer copy(options, random_);
   if (masks_) copy.make_masks(mask_width_);
 
-  // Newest first, since a return ends in a row that is no older than its own.
+  // Go newest first, so that the end of a transition's return is decided before the transition is.
   const auto slot_by_age = [&](int64_t age) { return (added_ - 1 - age) % options_.capacity; };
   std::vector<int64_t> ranks(size(), -1);
   for (int64_t age = 0; age < size(); ++age) {
@@ -70,7 +70,7 @@ void ReplayBuffer::serialize(Archive& archive) {
   if (frames_) frames_->serialize(archive);
   if (priorities_) priorities_->serialize(archive, size());
 
-  // For each stream, its latest row and then its window, padded with −1.
+  // For each stream, the numbers of its latest transition and of its window, padded with −1.
   const size_t stride = options_.n_step;
   std::vector<int64_t> numbers(streams_.size() * stride, -1);
   for (size_t at = 0; const Stream& stream : streams_) {

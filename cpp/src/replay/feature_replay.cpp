@@ -5,13 +5,13 @@
 namespace fastvfa {
 namespace {
 
-// A row is this, then its values, then its indices.
+// A stored feature vector is this header, then the values, then the indices.
 struct PackedHeader {
   int32_t count;
   Layout layout;
 };
 
-// The caller's own sparse rows have no set length, so room starts at this and doubles.
+// Sparse input has no fixed length, so a row starts with this many entries and grows.
 constexpr size_t kLeastSparseRoom = 32;
 
 }  // namespace
@@ -70,7 +70,7 @@ void FeatureReplay::unpack(const std::vector<std::byte>& row, FeatureBuffer& x) 
 
 void FeatureReplay::add(const Transition& e) {
   const FeatureVector& next = e.next_x ? *e.next_x : e.x;
-  // The buffer starts again, with longer rows.
+  // If a vector does not fit, the buffer is emptied and restarts with longer rows.
   if (const size_t most = std::max(e.x.count, next.count); most > room_) start(2 * most);
   pack(e.x, row_);
   pack(next, next_row_);

@@ -14,7 +14,7 @@ class FeatureReplay {
 
   void add(const Transition& e);
 
-  // A row at random, with no `next_value`. It lasts until the next call.
+  // Draws a transition uniformly, with no `next_value`. It is valid until the next call.
   Transition draw();
 
   void clear();

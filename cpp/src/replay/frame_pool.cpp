@@ -10,7 +10,8 @@ namespace {
 
 constexpr size_t kChunkBytes = 64 << 20;
 
-// Each episode's first frames, and rows that do not follow each other, need more than one a row.
+// How far the pool may exceed the memory limit. That limit was checked for one frame per
+// transition, but episode starts and transitions that are out of order need more.
 constexpr double kRoomToGrow = 1.5;
 
 }  // namespace
@@ -53,7 +54,7 @@ void FramePool::serialize(Archive& archive) {
     free_.clear();
     ref_counts_.clear();
   }
-  // A chunk at a time, so that a false count allocates no more than the file holds.
+  // Load a chunk at a time, so that a corrupt count cannot allocate more than the file holds.
   for (size_t first = 0; first < count; first += per_chunk()) {
     const size_t frames = std::min(per_chunk(), count - first);
     if (archive.loading()) reserve(frames);

@@ -15,7 +15,8 @@ constexpr double kNoMass = std::numeric_limits<double>::infinity();
 
 size_t whole_nodes(size_t count) { return (count + kChildren - 1) / kChildren * kChildren; }
 
-// Over whole packets, so that a result does not depend on its place in the array.
+// Raises each value to a power. Padding to whole SIMD vectors makes a result independent of its
+// position in the array.
 void raise_to(Table<double>& values, double exponent) {
   values.resize(whole_nodes(values.size()), 1);
   Eigen::Map<Eigen::ArrayXd, Eigen::Aligned64> all(values.data(), values.size());
@@ -23,7 +24,7 @@ void raise_to(Table<double>& values, double exponent) {
   if (exponent != 0 && exponent != 1) all = (exponent * all.log()).exp() * all.sign();
 }
 
-// The child that `target` falls in. It becomes the offset into that child.
+// Returns the child whose range of mass contains `target`, and makes `target` relative to it.
 [[gnu::always_inline]] inline int descend(const double* children, double& target) {
   double before[kChildren + 1] = {0};
   int child = 0;
@@ -89,7 +90,7 @@ void Priorities::update(std::span<const int64_t> indices, const double* prioriti
     greatest_ = std::max(greatest_, scratch_[i]);
   }
   for (size_t level = 1; level < sums_.size(); ++level) {
-    // Near the root there are fewer nodes than rows to update.
+    // Near the root there are fewer nodes than updated leaves, so refresh every node instead.
     const size_t nodes = sums_[level - 1].size() / kChildren;
     for (size_t i = 0; i < std::min(nodes, indices.size()); ++i) {
       refresh(level, nodes <= indices.size() ? i : indices[i] >> (kChildBits * level));
@@ -105,7 +106,7 @@ void Priorities::draw(std::span<int64_t> indices, float* weights, double beta, R
   for (double& target : scratch_) target = random.uniform() * total;
   std::ranges::fill(indices, 0);
 
-  // All rows go down a level together, so their cache misses overlap.
+  // All the samples descend one level together, so that their cache misses overlap.
   for (size_t level = sums_.size() - 1; level-- > 0;) {
     const double *sums = sums_[level].data(), *below = sums_[level - (level > 0)].data();
     for (size_t i = 0; i < indices.size(); ++i) {

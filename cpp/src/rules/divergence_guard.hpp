@@ -1,4 +1,4 @@
-// Raises DivergenceError when a TD error dwarfs everything that the learner was given.
+// Throws DivergenceError when a TD error is far larger than any reward or assigned value.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@ namespace fastvfa {
 
 class DivergenceGuard {
  public:
-  // Whether the weights can be anything but zero.
+  // Whether any nonzero reward or weight has been seen. Until then, the weights are all zero.
   bool has_seen_values() const { return largest_value_ > 0 || largest_assigned_ > 0; }
 
   void observe_reward(double reward) {
@@ -34,7 +34,8 @@ class DivergenceGuard {
   }
 
  private:
-  // What assigned weights are worth depends on the features that meet them.
+  // Weights that the caller assigned can also explain a large error. The value that they give grows
+  // with the norm of the features.
   [[gnu::noinline]] void check_against_assigned(double error, const FeatureVector& x,
                                                 int64_t step) {
     observe_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));

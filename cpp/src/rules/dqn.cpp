@@ -8,7 +8,8 @@ namespace {
 
 using Copy = QNetwork::Copy;
 
-// β of the importance weights, which correct more as the values settle.
+// The exponent β of prioritised replay's importance weights. It rises to 1, since bias matters most
+// near convergence (Schaul and others 2016).
 constexpr Schedule kBeta{0.4, 1, 100'000, Schedule::Shape::harmonic};
 
 void require_count(int64_t count, int64_t least, const char* name) {
@@ -83,7 +84,8 @@ void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out,
       });
 }
 
-// It explores with the online network, whose choices change often, and answers with the average.
+// Exploration uses the online network, whose greedy action changes often. Everything else uses the
+// averaged network, which is steadier.
 void Dqn::preferences(std::span<const DecisionState> states, bool exploring, double* out) {
   settle_now();
   if (exploring && seen_ < options_.learning_starts && updates_ == 0 && !assigned_) {
@@ -107,7 +109,7 @@ double Dqn::learn(const Transition& e) {
   if (!from_log) settle_now();
   input_.write(e.x, row_.data());
   input_.write(e.next_x ? *e.next_x : e.x, next_row_.data());
-  // Another policy's later rewards say little about this one's.
+  // An n-step return over another policy's actions is a biased target for this one.
   const bool cut = e.source != Source::own && !options_.n_step_on_logs;
   replay_.add(e, row_.data(), next_row_.data(), cut);
   network_->observe(row_.data(), e.reward);
@@ -130,8 +132,8 @@ double Dqn::learn(const Transition& e) {
 // How many updates the latest transition calls for.
 int64_t Dqn::updates_due(int n_streams) {
   const int64_t period = options_.train_freq ? *options_.train_freq * n_streams : 1;
-  // A buffer that a file left out must fill again, or a few transitions would undo what was
-  // learned.
+  // An agent that was saved without its buffer must refill it first. Training on only a few
+  // transitions would undo what it had learned.
   const int64_t enough = std::min(options_.learning_starts, buffer().options().capacity);
   if (seen_ <= options_.learning_starts || buffer().size() < enough || seen_ % period != 0)
     return 0;
@@ -144,7 +146,8 @@ double Dqn::transitions_per_update() const {
          static_cast<double>(std::max<int64_t>(options_.gradient_steps, 1));
 }
 
-// The target network and the schedules move as they would if transitions were arriving.
+// Trains from the buffer. The target network and the schedules advance as they would if new
+// transitions were arriving.
 void Dqn::replay(int64_t updates, double first_step, InterruptCheck& interrupts) {
   const double each = transitions_per_update();
   const double interval = static_cast<double>(options_.target_update_interval) / each;
@@ -155,7 +158,8 @@ void Dqn::replay(int64_t updates, double first_step, InterruptCheck& interrupts)
   }
 }
 
-// If Ctrl-C or divergence stops it, the rest are dropped, so that the values can be read.
+// If Ctrl-C or divergence stops this, the remaining updates are dropped, so that the values can
+// still be read.
 void Dqn::settle(InterruptCheck& interrupts) {
   const int64_t pending = std::exchange(pending_updates_, 0);
   replay(pending,
@@ -176,7 +180,7 @@ void Dqn::update(int64_t step) {
   compute_td_errors();
   compute_gradients();
   if (support_) apply_conservative_penalty();
-  // The average spans the last tenth of the updates until that is `averaging` of them.
+  // The average covers about the last tenth of the updates, and at most `averaging` of them.
   const double span = std::min(options_.averaging, 1 + static_cast<double>(averaged_) / 10);
   network_->descend(batch_.gradients.data(), options_.learning_rate.at(step), 1 / span);
   ++updates_;
@@ -201,6 +205,8 @@ void Dqn::sample(int64_t step) {
                   kBeta.at(step));
 }
 
+// δ = r + γ·q_target(s′, a*) − q(s, a), where a* is greedy under the target network, or for Double
+// DQN (van Hasselt, Guez and Silver 2016) under the online one.
 void Dqn::compute_td_errors() {
   Minibatch& b = batch_;
   const size_t rows = b.action.size(), width = n_actions();
@@ -229,7 +235,8 @@ void Dqn::compute_td_errors() {
   }
 }
 
-// Of the mean of weight × loss, where the loss is δ²/2, or for Huber's grows like |δ| past 1.
+// The gradient of the importance-weighted mean loss with respect to each value. The loss is δ²/2,
+// and Huber's grows linearly past |δ| = 1.
 void Dqn::compute_gradients() {
   Minibatch& b = batch_;
   const size_t rows = b.action.size(), width = n_actions();
@@ -242,8 +249,9 @@ void Dqn::compute_gradients() {
   }
 }
 
-// A network only guesses at an action that has no rows, and a log cannot correct a high guess. So
-// such an action is held a usual reward below the logged one. Others are left as they are.
+// A log cannot correct an overestimate of an action that it never takes. So each such action a adds
+// the loss max(q(s, a) − q(s, logged action) + m, 0)² / 2, where the margin m is the mean size of
+// the nonzero rewards. The gradient flows only to q(s, a).
 void Dqn::apply_conservative_penalty() {
   Minibatch& b = batch_;
   const size_t rows = b.action.size(), width = n_actions();

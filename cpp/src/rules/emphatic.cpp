@@ -1,4 +1,8 @@
 // Emphatic TD(λ) with unit interest (Sutton, Mahmood and White 2016).
+//
+//   F ← ρ₋γF + 1,  M = λ + (1 − λ)F,  z ← ρ(γλz + Mx),  w += αδz
+//
+// F is the follow-on trace, M is the emphasis, and ρ₋ is the previous importance ratio.
 #include "fastvfa/rules/rules.hpp"
 #include "rules/linear_rule.hpp"
 #include "rules/td_step.hpp"
@@ -39,7 +43,7 @@ class Emphatic final : public LinearRule<Store> {
   }
 
  private:
-  double carried_follow_on_ = 0;  // ργF of the last row
+  double carried_follow_on_ = 0;  // ργF of the last transition
 };
 
 }  // namespace

@@ -10,10 +10,10 @@
 namespace fastvfa {
 namespace {
 
-// An episode that outgrows either is cut, as if truncated, so that memory stays bounded.
+// An episode whose queue passes either limit is treated as truncated, so that memory stays bounded.
 constexpr size_t kMostWaitingTransitions = 100'000, kMostWaitingBytes = 1 << 30;
 
-// A reward that counts for less than this in a return need not be waited for.
+// An update need not wait for rewards whose weight in its return is below this.
 constexpr double kNegligibleWeight = 1e-4;
 
 template <class Store>
@@ -46,7 +46,7 @@ class ForwardView final : public LinearRule<Store> {
     last_step_ = 0;
     if (std::cmp_less(states_.size(), horizon_)) return std::numeric_limits<double>::quiet_NaN();
 
-    double weight = 1;  // of the newest reward, in the oldest row's return
+    double weight = 1;  // the newest reward's weight in the oldest return
     for (size_t at = 0; e.may_be_revised && at + 1 < states_.size(); ++at) {
       weight *= field(at, kDiscount) * lam_after(at);
     }
@@ -111,6 +111,7 @@ class ForwardView final : public LinearRule<Store> {
   }
 
  private:
+  // The numbers that `rows_` holds for each queued transition.
   enum Field {
     kReward,
     kDiscount,
@@ -125,17 +126,18 @@ class ForwardView final : public LinearRule<Store> {
 
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 
-  // An importance ratio scales how much of its row's return the row before takes.
+  // The λ of this transition's return, scaled by the next transition's importance ratio.
   double lam_after(size_t row) {
     return row + 1 < states_.size() ? this->lam_ * field(row + 1, kRho) : 0;
   }
 
-  // How much the next reward will count in the oldest row's return.
+  // The weight that the next reward will have in the oldest queued return.
   double next_reward_weight() {
     return states_.size() == 0 ? 1 : field(states_.size() - 1, kRewardWeight);
   }
 
-  // In a long episode, later rows then bootstrap from what the earlier ones taught.
+  // Updates the states whose returns later rewards can barely change. The rest of a long episode
+  // then bootstraps from what those updates taught.
   [[gnu::noinline]] void update_completed_returns() {
     size_t completed = states_.size();
     for (double weight = 1; completed > 0; --completed) {
@@ -148,8 +150,9 @@ class ForwardView final : public LinearRule<Store> {
     }
   }
 
-  // The visits to a state that share one return count as one, or the last episode would outweigh
-  // the rest. The store's trace, which moves no weight here, counts them.
+  // Estimates how many recent visits to this state share one return. The step size is divided by
+  // that number, or the latest episode would outweigh all the others. The store's eligibility trace
+  // does the counting, and moves no weight here.
   double visits_sharing_return(const Transition& e) {
     Store& store = this->store_;
     store.decay(std::exchange(this->decay_, e.discount * this->lam_));
@@ -203,9 +206,10 @@ class ForwardView final : public LinearRule<Store> {
   FeatureQueue states_;
   Queue<double> rows_;
   std::vector<double> returns_;
-  bool has_log_ = false;  // among the waiting rows
+  bool has_log_ = false;  // some of the queued transitions came from a log
 
-  // The state that was last updated, and what a unit of the newest target moved it by.
+  // For `revise`: the features and action that were last updated, and the step size with which the
+  // newest target entered that update.
   FeatureBuffer x_;
   int action_ = 0;
   double last_step_ = 0;

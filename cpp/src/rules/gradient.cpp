@@ -3,8 +3,8 @@
 //   h += β(δz − (h·x)x − κh)
 //   w += α(δz − γ(1 − λ)(h·z)x′), where GTD2 has (h·x)x in place of δz
 //
-// h·z and κh span every weight. Carrying h·z and z·z from row to row, and keeping the shrinkage of
-// h as one factor, leaves only the active features to touch.
+// The terms h·z and κh involve every weight. To touch only the active features, h·z and z·z are
+// updated recursively, and the shrinkage of h is kept as one scalar factor.
 #include "fastvfa/rules/rules.hpp"
 #include "rules/linear_rule.hpp"
 
@@ -34,7 +34,8 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     h_.decay(decay);
     const double alpha = this->step_size(e, decay);
     const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
-    // A derived step follows the size of the caller's features, so the pull on h must too.
+    // A relative step size shrinks as the features grow, so κ is scaled by their mean square to
+    // keep the regularisation equally strong.
     const bool sized = this->step_sizer_.is_relative() && !this->features()->traits().unit;
     const double unit = sized ? this->step_sizer_.mean_norm() / std::max(e.x.count, 1) : 1;
     const double shrink = 1 - std::min(beta * options_.regularization * unit, 1.0);

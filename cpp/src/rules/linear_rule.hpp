@@ -1,4 +1,4 @@
-// What the rules that take steps of size α share, so that each is little more than its `learn`.
+// Base classes for the rules that have a step size α. A subclass adds little more than `learn`.
 #pragma once
 
 #include <utility>
@@ -25,7 +25,7 @@ class SteppedRule : public Rule, public SteppedLearning {
   void set_alpha(const StepSize& alpha) final {
     const bool was_per_visit = step_sizer_.per_visit();
     step_sizer_.set(alpha, *this);
-    // The trace holds a step size per visit, so it does not outlive one.
+    // A per-visit step size is folded into the trace, so switching to or from one must clear it.
     if (step_sizer_.per_visit() != was_per_visit) end_episode();
   }
 
@@ -44,7 +44,7 @@ class SteppedRule : public Rule, public SteppedLearning {
   }
 
  protected:
-  // What this row scales the trace by. After a choice that was not greedy, Watkins cuts it.
+  // The factor γλρ that decays the trace. Watkins's Q(λ) cuts the trace after a non-greedy action.
   double decay_for(const Transition& e) const {
     return traits_.target == Target::greatest && !e.was_greedy ? 0 : decay_ * e.rho;
   }
@@ -52,12 +52,12 @@ class SteppedRule : public Rule, public SteppedLearning {
   static double target_of(const Transition& e) { return e.reward + e.discount * e.next_value; }
 
   double lam_;
-  double decay_ = 0;  // γλ of the last row, applied when the next one arrives
+  double decay_ = 0;  // γλ of the last transition, applied when the next one arrives
   StepSizer step_sizer_;
   DivergenceGuard guard_;
 };
 
-// With linear weights and their trace in a store.
+// A rule with linear weights, which `Store` keeps together with their eligibility trace.
 template <class Store>
 class LinearRule : public SteppedRule {
  public:
@@ -88,7 +88,7 @@ class LinearRule : public SteppedRule {
   }
 
   void reset() override {
-    // A new learner is usually fitted at once, and its weights are already zero.
+    // Skip clearing a large table whose weights are still all zero, as a new learner's are.
     if (guard_.has_seen_values()) store_.reset();
     store_.decay(0);
     SteppedRule::reset();
@@ -106,7 +106,7 @@ class LinearRule : public SteppedRule {
   }
 
  protected:
-  // `gain` is how much more than x·x a step moves the value.
+  // The α for this transition. A step of size 1 moves the value by gain·x·x times the TD error.
   [[gnu::always_inline]] double step_size(const Transition& e, double decay,
                                           bool accumulates = true, double gain = 1) {
     return step_sizer_.size(e, decay, accumulates,

@@ -10,14 +10,15 @@
 namespace fastvfa {
 namespace {
 
-// Some of the columns of the weights, and of the result.
+// A range of columns of the weight matrix and of the result.
 struct Columns {
   const double* weights;
   double* out;
   size_t stride;
 };
 
-// kRows rows of one length, whose sums do not wait for each other.
+// Sums the active weights of kRows observations of equal length. Their additions are independent,
+// so the processor can overlap them.
 template <int kColumns, int kRows, bool kWeighted>
 [[gnu::always_inline]] inline void gather_rows(const FeatureRows& rows, size_t first, size_t start,
                                                size_t length, const Columns& columns) {
@@ -54,7 +55,8 @@ template <int kColumns, bool kWeighted>
   }
 }
 
-// The columns from `first` on, in the widest groups that fit. The last may overlap the one before.
+// Covers the columns from `first` on, in the widest SIMD groups that fit. The last group may
+// overlap the one before.
 template <bool kWeighted, int kColumns = 32>
 void gather(const FeatureRows& rows, const Columns& all, size_t first = 0) {
   constexpr size_t kLeastLeft = kColumns == 2 ? 1 : kColumns / 2 + 1;
@@ -102,8 +104,8 @@ void LinearValues::of_rows(const Observations& rows, RowRange range, double* out
     return;
   }
 
-  // The caller's own NaN or infinity reaches the values. So the rows go in unchecked, and are read
-  // a second time only if their values are suspect.
+  // When the features are the observations, a NaN or infinity in them shows up in the values. So
+  // skip the check on the input, and go back to it only if the values look wrong.
   const auto check_if_suspect = [&](RowRange some) {
     if (is_usable(Eigen::VectorXd::Map(out_for(some.first), some.count * n_values_).norm())) return;
     InterruptCheck untimed;
@@ -131,7 +133,7 @@ void LinearValues::of_rows(const Observations& rows, RowRange range, double* out
                  });
 }
 
-// For a table that lies column by column, as a data frame does.
+// The values for a column-major table, such as a data frame.
 void LinearValues::by_columns(const Numbers& table, RowRange range, double* out) const {
   const auto x =
       Eigen::MatrixXd::Map(static_cast<const double*>(table.data) + range.first, range.count,
@@ -146,7 +148,7 @@ void LinearValues::by_columns(const Numbers& table, RowRange range, double* out)
 void LinearValues::of_block(const FeatureRows& rows, double* out) const {
   if (rows.layout == Layout::binary) return gather<false>(rows, {weights_, out, width_});
   if (rows.layout == Layout::weighted) return gather<true>(rows, {weights_, out, width_});
-  // Actions with features of their own count as rows.
+  // With features for each action, every action's vector is treated as a row.
   const size_t count = rows.entries() / n_features_;
   method_ == Method::dot ? by_dots(rows.values, count, out) : by_product(rows.values, count, out);
 }
@@ -155,8 +157,8 @@ void LinearValues::by_dots(const double* rows, size_t count, double* out) const 
   const auto x = Eigen::MatrixXd::Map(rows, n_features_, count);
   auto values = Eigen::MatrixXd::Map(out, width_, count);
   const auto weights = Eigen::MatrixXd::Map(weights_, n_features_, width_);
-  // Eigen's product reads eight rows side by side, which pays only if they are short or long.
-  // It also rounds a row by its place, which would break a tie between actions.
+  // Eigen's matrix-vector product reads eight rows side by side, which is quicker only for short or
+  // long rows. Its rounding also depends on a row's position, so it could break a tie of actions.
   const bool together = (n_features_ < 24 || n_features_ >= 1024) && !map_.traits().per_action;
   for (size_t column = 0; column < width_; ++column) {
     if (together) values.row(column).transpose().noalias() = x.transpose() * weights.col(column);

@@ -1,4 +1,4 @@
-// Features times weights, for many rows at once.
+// The product of features and weights, for a batch of observations.
 #pragma once
 
 #include "fastvfa/rules/rule.hpp"
@@ -26,7 +26,7 @@ class LinearValues {
   size_t n_features_, n_values_, width_;
   Method method_;
   Block memory_;
-  double* weights_;  // feature by feature: padded for a product, and transposed for dots
+  double* weights_;  // features × columns, padded for `product` and transposed for `dot`
 };
 
 }  // namespace fastvfa

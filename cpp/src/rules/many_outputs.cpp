@@ -1,4 +1,4 @@
-// Many predictions from one stream, each with its own reward and γ (Sutton and others 2011).
+// Many predictions from one stream, each with its own reward and γ (Horde, Sutton and others 2011).
 #include <numeric>
 #include <variant>
 
@@ -10,7 +10,8 @@
 namespace fastvfa {
 namespace {
 
-// Outputs whose traces fade at a like pace, so that it pays to keep them together.
+// Outputs whose traces decay at similar rates, and so share a store. With `kShared`, the rates are
+// equal and the outputs share one trace.
 template <bool kShared>
 struct OutputGroup {
   using Store = WideStore<kShared>;
@@ -22,6 +23,7 @@ struct OutputGroup {
         gammas(of(all_gammas.data(), all_gammas[outputs[0]])),
         store(n_features, static_cast<int>(prior.size())) {}
 
+  // Picks this group's entries from an array over all outputs. `put` does the reverse.
   Outputs of(const double* all, double padding = 0) const {
     Outputs own = Outputs::Constant(prior.size(), padding);
     for (size_t k = 0; k < outputs.size(); ++k) own[k] = all[outputs[k]];
@@ -38,7 +40,7 @@ struct OutputGroup {
     for (size_t k = 0; k < outputs.size(); ++k) all[outputs[k]] = own[k];
   }
 
-  // A discount that is negative stands for each output's own γ.
+  // A negative `discount` means that each output uses its own γ.
   Outputs discounts(double discount) const {
     return discount < 0 ? gammas : Outputs(Outputs::Constant(gammas.size(), discount));
   }
@@ -142,8 +144,9 @@ class ManyTd final : public SteppedRule, public OutputErrors {
   }
 
  private:
-  // A group opens spans as often as its shortest trace needs, and keeps them up as long as its
-  // longest lasts. So within one, the rates of decay differ by a factor of 30 at most.
+  // A group's store starts a new span as often as its fastest-decaying trace needs, and maintains
+  // old spans for as long as its slowest one lasts. To bound that work, the values of log(γλ)
+  // within a group differ by a factor of 30 at most.
   void form_groups(const std::vector<double>& gammas) {
     std::vector<int> order(gammas.size());
     std::iota(order.begin(), order.end(), 0);

@@ -43,13 +43,14 @@ class NeuralTd final : public SteppedRule {
   }
 
   double learn(const Transition& e) override {
-    // Each state counts towards the units before it is valued, so no input can be far out of scale.
+    // Each observation updates the normaliser before it is valued, so no input is far out of scale.
     if (!std::exchange(in_episode_, true)) observe(e.x, 0);
     observe(e.next_x ? *e.next_x : e.x, e.reward);
     double value, next_value = 0;
     if (e.next_x) values(*e.next_x, &next_value);
     values(e.x, &value);
-    // A new network's values are near its unit, however small the rewards.
+    // A new network's values are of the order of its output scale, however small the rewards are.
+    // Tell the guard, so that it does not mistake them for divergence.
     const float unit = mlp_.normalizer().output();
     guard_.observe_reward(unit);
     const double error = guard_.checked(e.reward + e.discount * next_value - value, e),

@@ -1,7 +1,8 @@
 // Linear PGQ (O'Donoghue and others 2017): an actor-critic, mixed with Q-learning from replay.
 //
-// The weights give q̃ itself. With π = softmax(q̃/τ) and v = Σπq̃, that is the paper's
-// q̃ = v + τ(log π + H). An error moves the policy along τ∇log π, and every action alike for v.
+// The weights give q̃ itself. With π = softmax(q̃/τ), v = Σπq̃ and the entropy H, that is the
+// paper's q̃ = v + τ(log π + H). A TD error moves the preferences along τ∇log π for the actor, and
+// moves every action's value equally for the critic.
 #include "fastvfa/base/running_magnitude.hpp"
 #include "fastvfa/policies/policy.hpp"
 #include "fastvfa/rules/rules.hpp"
@@ -33,7 +34,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     Store& store = this->store_;
     if (mix_.eta > 0) replay_.add(e);
     reward_magnitude_.observe(e.reward);
-    // Random actions that are added to a softmax are off its policy, as the replayed ones are.
+    // ε-random actions on top of a softmax count as off-policy, so ε is left out of π.
     policy_ = e.exploration->at(e.step);
     if (e.exploration->rule_sets_temperature) policy_.temperature = temperature();
     if (policy_.temperature > 0) policy_.epsilon = 0;
@@ -74,17 +75,18 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
   }
 
  private:
-  // Leaves the values in `values_`, and the policy in `shares_`.
+  // Returns v = Σπq̃. It leaves q̃ in `values_`, and π in `shares_`.
   double soft_value(const FeatureVector& x, Mask mask) {
     this->store_.values(x, values_.data());
     policy_.probabilities({values_, mask}, shares_.data());
     return std::inner_product(values_.begin(), values_.end(), shares_.begin(), 0.0);
   }
 
-  // Leaves in `shares_` how much of a step each action takes.
+  // Returns the TD error, and leaves each action's share of the update in `shares_`.
   double error_of(const Transition& e, double next_value) {
     soft_value(e.x, nullptr);
-    // Shared weights cannot move the actions alike, so they follow the slope of v.
+    // When the actions share their weights, their values cannot all be moved equally. The critic
+    // then follows the gradient of v, and the shares sum to a step on the taken action alone.
     const bool shared = this->columns() < this->n_actions();
     for (double& share : shares_) share = shared ? 0 : 1 - share;
     shares_[e.action] += 1;

@@ -9,7 +9,7 @@
 namespace fastvfa {
 namespace {
 
-// `value`, or zero if `drop`. Endings are too rare to predict, and this has no branch.
+// Returns `value`, or zero if `drop`. It avoids a branch, which episode ends would mispredict.
 template <class T>
 [[gnu::always_inline]] inline T unless(uint8_t drop, T value) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
@@ -23,6 +23,7 @@ template <class T>
                        unless(terminated, r.next_value[at]), later);
 }
 
+// Throws an error that names the input which made a return NaN or infinite.
 template <class T>
 [[noreturn]] void refuse_non_finite(const Rollout<T>& r) {
   for (size_t at = 0; at < r.steps * r.streams; ++at) {
@@ -55,7 +56,8 @@ void lambda_returns(const Rollout<T>& rollout, double gamma, double lam, T* __re
       }
     }
   }
-  // Zero times NaN or infinity is NaN, so either reaches the first step, past every ending.
+  // Zero times NaN or infinity is NaN, so a bad number reaches the first step even across episode
+  // ends. Checking that step is enough.
   for (size_t at = 0; at < r.streams; ++at) {
     if (!std::isfinite(out[at])) refuse_non_finite(r);
   }

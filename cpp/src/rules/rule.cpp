@@ -25,7 +25,7 @@ void Rule::values_of_rows(const Observations& rows, RowRange range, double* out,
                           InterruptCheck& interrupts) {
   const size_t width = n_values();
   const auto out_for = [&](size_t row) { return out + (row - range.first) * width; };
-  // A copy of the weights pays once the rows read each of them a few times.
+  // Copying the weights into a plain matrix pays off once each is read a few times.
   const size_t read = range.count * std::max(features_->traits().capacity, rows.mean_width());
   if (read >= 4 * size_t(features_->n_features()) && 16.0 * n_weights() < memory_limit()) {
     LinearValues(*this).of_rows(rows, range, out, interrupts);

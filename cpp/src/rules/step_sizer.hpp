@@ -28,8 +28,9 @@ class StepSizer {
   double mean_norm() const { return state_.mean_norm; }
   bool per_visit() const { return alpha_.kind == StepSize::Kind::per_visit; }
 
-  // `decay` is what the trace has just been scaled by, and `accumulates` says that a state's visits
-  // add up in it. `squared_norm()` is how far a step of 1 moves this state's value.
+  // Returns α for this transition. `decay` is the factor that the trace has just been scaled by,
+  // and `accumulates` says whether a state's visits add up in it. `squared_norm()` returns how far
+  // a step of size 1 moves this state's value, per unit of TD error.
   template <class Norm>
   [[gnu::always_inline]] double size(const Transition& e, double decay, bool accumulates,
                                      Norm squared_norm) {
@@ -37,8 +38,8 @@ class StepSizer {
     if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
     const double scheduled = schedule.at(per_visit() ? sign_changes(e) / 2 : e.step);
 
-    // The scale is a slow mean, so that an outlier neither stalls learning nor biases it. The cap
-    // looks at the features that are still in the trace.
+    // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning.
+    // The cap that prevents overshoot uses the largest x·x that is still in the trace.
     const double given = squared_norm(), norm = std::max(given, least_norm_);
     State& s = state_;
     if (given == 0 && s.norms == 0) return 0;  // there is no scale yet, and no trace to step along
@@ -49,15 +50,15 @@ class StepSizer {
     return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
 
-  // A derived step size, held to the whole error of features with this norm.
+  // Caps a relative step size at 1 / x·x, the step that would remove the whole TD error.
   template <class Norm>
   double capped(double alpha, Norm squared_norm) const {
     if (!is_relative()) return alpha;
     return std::min(alpha, 1 / std::max(squared_norm(), least_norm_));
   }
 
-  // Errors of one sign mean that the value is still on its way, so they do not shrink its step
-  // (Kesten 1958).
+  // Kesten's (1958) rule: a weight's schedule advances only when its TD error changes sign. Errors
+  // of one sign mean that the value is still converging, so its step size should not shrink.
   void track_error_sign(double error, const Transition& e) {
     if (sign_changes_.empty()) return;
     int32_t& count = sign_changes(e);
@@ -66,7 +67,7 @@ class StepSizer {
     count = (count + 2) ^ 1;
   }
 
-  // The part that belongs to the open episode's trace.
+  // The state that belongs to the open episode's trace, and is set aside with it.
   struct TraceState {
     double visits, recent_norm;
   };
@@ -95,8 +96,8 @@ class StepSizer {
   }
 
  private:
-  // A state that lingers piles visits into its trace, and one step then moves its value by
-  // α·visits·‖x‖² times the error. Past 2 that diverges.
+  // Repeated visits to a state accumulate in its trace, and one step then moves its value by
+  // α·visits·‖x‖² times the TD error. That factor must stay below 2, or learning diverges.
   static constexpr double kLargestOvershoot = 1.5;
   static constexpr double kNormWindow = 1000;
 
@@ -105,7 +106,7 @@ class StepSizer {
     double norms = 0, mean_norm = 0, recent_norm = 0;
   };
 
-  // Twice the number of times that this weight's error has changed sign, plus its last sign.
+  // Twice the number of sign changes in this weight's TD error, plus 1 if the last was negative.
   int32_t& sign_changes(const Transition& e) {
     return sign_changes_[e.x.indices[0] * columns_ + e.action];
   }

@@ -1,7 +1,7 @@
-// SwiftTD (Javed, Sharifnassab and Sutton 2024) and Swift-Sarsa (Javed and Sutton 2025): true
-// online TD(λ), with a step size for each weight that follows its own gradient, under a bound on
-// how far one step may move a value. h is the slope of a weight in its log step size; p and z̄ are
-// its traces.
+// SwiftTD (Javed, Sharifnassab and Sutton 2024) and Swift-Sarsa (Javed and Sutton 2025). This is
+// true online TD(λ) with a step size for each weight, adapted by meta-gradient descent, and a bound
+// on how far one step may move a value. h is the derivative of a weight with respect to its log
+// step size. p and z̄ are the auxiliary traces that the meta-gradient needs.
 #include <array>
 #include <numeric>
 #include <utility>
@@ -53,14 +53,15 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     const double error = guard_.checked(e.reward + e.discount * e.next_value - value, e);
     const double shift = fresh ? 0 : value - e.prior_value;
     check_trace(std::abs(overlap));
-    // Importance ratios swell old traces too, so the bound allows for the most that they have.
+    // Importance ratios also inflate the older part of the trace, so the bound allows for the
+    // largest inflation so far.
     visits_ = decay_ * visits_ + 1;
     weighted_visits_ = e.rho * (decay_ * weighted_visits_ + 1);
     trace_inflation_ = std::max(trace_inflation_, weighted_visits_ / visits_);
     squared_error_magnitude_.observe(error * error);
     add_to_traces(e.rho, overlap, trace_inflation_ * rate, shift);
     decay_ = e.discount * options_.lam;
-    // Step sizes are not linear in the error, so they wait until it is final.
+    // The step sizes are not linear in the TD error, so their update waits for any revision.
     pending_error_ = e.may_be_revised ? error : 0;
     step<true>(error + shift, error - pending_error_);
     for (const Active& active : active_) store_.entry(active.slot)[kH] += active.h_change;
@@ -148,7 +149,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   }
 
  private:
-  // The default meta step, in units of the usual squared error, and the most that it moves ln α.
+  // The default meta step size, relative to the mean squared TD error, and the most that one such
+  // step may change ln α.
   static constexpr double kMetaStep = 1e-3, kLargestExponent = 0.1;
 
   struct Active {
@@ -165,7 +167,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     double value, overlap, rate;  // w·x, z·x and Σαx²
   };
 
-  // Calls `visit(place among the weights, value of the feature)`.
+  // Calls `visit(index of the weight, value of the feature)`.
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
     const int width = columns(), n = features()->n_features();
@@ -181,7 +183,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   void decay_traces(double decay) {
     scale_ *= decay;
     if (scale_ == 0) store_.retire_all();
-    // From the last, so that an entry that moves into a freed slot has been looked at.
+    // Retiring moves the last entry into the freed slot. Going backwards, that entry has already
+    // been checked.
     for (; !fading_.empty(); fading_.pop_back()) {
       const int first = fading_.back() * SwiftStore::kLanes;
       for (int slot = std::min(first + SwiftStore::kLanes, store_.size()); slot-- > first;) {
@@ -196,7 +199,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     scale_ = 1;
   }
 
-  // Lists the weights that the row touches, each once.
+  // Lists in `active_` the weights that the transition touches, merging repeated indices.
   Sums gather(const Transition& e) {
     if (initial_alpha_ == 0) choose_initial_alpha(e);
     active_.clear();
@@ -220,7 +223,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     return sums;
   }
 
-  // From the first row that has any features.
+  // The default initial step size is bound / (2x·x), for the first x that is not zero.
   void choose_initial_alpha(const Transition& e) {
     double norm = 0, active = 0;
     for_each(e.x, e.action, [&](int32_t, double x) {
@@ -255,7 +258,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     }
   }
 
-  // The weights move by `amount`·z, and the step sizes by the TD error.
+  // Moves the weights by `amount`·z, and takes a meta-gradient step on the step sizes for `error`.
   template <bool kNewTransition>
   void step(double amount, double error) {
     const double meta_step =
@@ -285,7 +288,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   SwiftStore store_;
   DivergenceGuard guard_;
   double decay_ = 0, scale_ = 1, initial_alpha_ = 0, pending_error_ = 0;
-  double unit_ = 1;  // the usual x² of an active feature
+  double unit_ = 1;  // x² of a typical active feature, from the first transition
   double visits_ = 0, weighted_visits_ = 0, trace_inflation_ = 1;
   RunningMagnitude squared_error_magnitude_;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible

@@ -27,7 +27,8 @@ class Td final : public LinearRule<Store> {
     return error;
   }
 
-  // A step is linear in its target, so a late correction gives what the right target would have.
+  // The update is linear in its target, so a late correction gives the weights that the right
+  // target would have given.
   void revise(double correction) override { this->store_.step(last_step_ * correction); }
 
   void serialize(Archive& archive) override {

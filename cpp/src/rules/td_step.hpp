@@ -1,4 +1,5 @@
-// The TD step, written once for every trace and store. A `Number` is a double, or a row of outputs.
+// The TD(λ) update, for every kind of trace and store. A `Number` is a double, or an array with an
+// entry for each output.
 #pragma once
 
 #include "fastvfa/td/td.hpp"
@@ -8,17 +9,18 @@ namespace fastvfa {
 
 struct TdStep {
   Trace trace = Trace::accumulating;
-  bool traced = true;  // or the trace would be cleared before it was used
+  bool traced = true;  // false if the trace would be cleared before its next use, as at λ = 0
   bool fresh = false;  // the trace has just been cleared
   double alpha = 0;
   bool alpha_in_trace = false;
   double emphasis = 1;
 
-  // What a unit of TD error moves the weights by, along z.
+  // The step along z, per unit of TD error.
   double along_trace() const { return alpha_in_trace || trace == Trace::dutch ? 1 : alpha; }
 
-  // The trace is already decayed. `prior` is the value before the last step. Returns the TD error,
-  // which `check` sees before any weight moves.
+  // Updates the trace and the weights, and returns the TD error. The caller has already decayed the
+  // trace. `prior` is this state's value before the last update. `check` is called on the error
+  // before any weight moves.
   template <class Store, class Number, class Check>
   [[gnu::always_inline]] Number take(Store& store, const Transition& e, const Number& target,
                                      const Number& prior, Check check) const {
@@ -30,7 +32,8 @@ struct TdStep {
       return error;
     }
     if (trace == Trace::dutch) {
-      // α lives inside this trace, which keeps it exact under a schedule.
+      // True online TD(λ) (van Seijen and others 2016). α is kept inside the dutch trace, so that
+      // the update stays exact when α follows a schedule.
       const auto [value, overlap] = store.products(e.x, e.action);
       const Number error = target - value, shift = (fresh ? 0.0 : 1.0) * (value - prior);
       check(error);

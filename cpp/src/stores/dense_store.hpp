@@ -54,7 +54,7 @@ class DenseStore {
     if (scale_ > kScaleRange && scale_ < 1 / kScaleRange) return;
     trace_ *= scale_;
     scale_ = 1;
-    // The trace of a feature that stays at zero would sink into slow denormals.
+    // The trace of an inactive feature would decay into denormal numbers, which are slow.
     trace_ = (trace_.array().abs() < 1e-200).select(0.0, trace_);
     check_trace(trace_.cwiseAbs().maxCoeff());
   }
@@ -110,7 +110,7 @@ class DenseStore {
   }
 
   int n_actions_;
-  bool shared_;  // the actions have features of their own, and one column of weights
+  bool shared_;  // each action has its own features, and all share one column of weights
   Eigen::MatrixXd weights_, trace_;
   double scale_ = 1;  // the true trace is scale_ · trace_
 };

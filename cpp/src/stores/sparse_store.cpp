@@ -7,11 +7,11 @@
 namespace fastvfa {
 namespace {
 
-constexpr int kBlock = 64;  // one bit each in a word
+constexpr int kBlock = 64;  // so that a block's flags fit one 64-bit word
 constexpr int kLanes = 4;
 using Lanes = Eigen::Array<double, kLanes, 1>;
 
-// A trace this far below another is smaller than the rounding error of w = u + ẑ·S.
+// A trace entry this much smaller than the largest is below the rounding error of w = u + ẑ·S.
 constexpr double kNegligibleTrace = 1e-11;
 
 }  // namespace
@@ -24,7 +24,7 @@ SparseStore::SparseStore(const Rule& owner)
   live_ = std::make_unique_for_overwrite<uint32_t[]>(cells_.size() + 1);
 }
 
-// All actions sum in the same order, so that equal weights give a tie.
+// Every action's sum is taken in the same order, so that equal weights give an exact tie.
 [[gnu::noinline]] void SparseStore::many_values(const FeatureVector& x, double* out) const {
   constexpr int kGroup = 16;
   if (columns_ < kGroup) {
@@ -47,6 +47,7 @@ SparseStore::SparseStore(const Rule& owner)
   }
 }
 
+// Applies c and S to every live cell and resets them, and drops negligible traces.
 [[gnu::noinline]] void SparseStore::fold() {
   const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
   Cell* cells = cells_.data();
@@ -59,7 +60,7 @@ SparseStore::SparseStore(const Rule& owner)
       cell = Cell(cell[0] + cell[1] * factors[0], -0.0);
     }
   }
-  // Youngest first, while they are still in the cache.
+  // Start with the newest cells, which are still in the cache.
   while (block > first) {
     const int64_t size = std::min<int64_t>(kBlock, block - first);
     block -= size;
@@ -112,7 +113,7 @@ SparseStore::Trace SparseStore::take_trace() {
   Trace trace;
   trace.reserve(n_live_);
   double largest = 0;
-  // Youngest first, as in `fold`.
+  // Newest first, as in `fold`.
   while (n_live_ > 0) {
     const uint32_t at = live_[--n_live_];
     Cell& cell = cell_at(cells_.data(), at);

@@ -1,9 +1,9 @@
-// Weights and their trace for sparse features, at a cost that does not depend on λ.
+// Weights and their eligibility trace for sparse features. A step's cost does not depend on λ.
 //
-// A weight's cell holds u and ẑ. With two shared scalars, the product of the decays c and the sum
-// of the steps S, the trace is z = c·ẑ and the weight is w = u + ẑ·S. Decaying every trace and
-// stepping every weight are then one scalar operation each. `fold` pushes c and S back into the
-// cells before they cost precision.
+// Both are updated lazily. Each weight has a cell that holds two numbers, u and ẑ. Two scalars are
+// shared: c (`scale_`), the product of the decays, and S (`sum_`), the sum of each step times c.
+// The trace is z = c·ẑ and the weight is w = u + ẑ·S, so decaying every trace or stepping every
+// weight changes only one scalar. `fold` applies c and S to the cells before precision is lost.
 #pragma once
 
 #include <Eigen/Core>
@@ -20,7 +20,8 @@ class SparseStore {
  public:
   explicit SparseStore(const Rule& owner);
 
-  // Writes them, and calls `use` on them. For a few actions, it then knows how many as it compiles.
+  // Writes the action values to `out`, and calls `use` on them. For up to three actions, the
+  // inlined `use` sees their number as a compile-time constant.
   template <class Use>
   [[gnu::always_inline]] void with_values(const FeatureVector& x, double* out, Use use) const {
     if (columns_ == 1) return use(few_values<1>(x, 0, out));
@@ -67,7 +68,7 @@ class SparseStore {
   // w += amount·x
   void add_weights(const FeatureVector& x, int action, double amount) {
     Cell* cells = cells_.data();
-    // Taking away +0 leaves the sign of a zero ẑ as it is.
+    // Subtracting +0 preserves ẑ = −0, which marks an unlisted cell. Adding +0 would not.
     for_each(x, action, [&](uint64_t at, double value) {
       cell_at(cells, at) -= -amount * value * constant<1, 0>() + 0.0;
     });
@@ -81,17 +82,17 @@ class SparseStore {
     if (n_live_ == 0) return;
     scale_ *= factor;
     if (factor > 1) least_scale_ = std::max(least_scale_, kScaleRange * scale_);
-    // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
+    // Age counts too: without decay, c stays in range, but u and ẑ·S still grow and cancel.
     if (!(scale_ > least_scale_ && scale_ < 1 / kScaleRange) || ++age_ > n_live_ + 1024) fold();
   }
 
-  // Cells, each with its z.
+  // The offset and the z of each cell that has a trace.
   using Trace = std::vector<std::pair<uint32_t, double>>;
 
-  // Leaves no trace.
+  // Returns the trace, and clears it in the store.
   Trace take_trace();
 
-  // In place of any other. Returns w·z.
+  // Replaces the trace, and returns w·z.
   double put_trace(const Trace& trace);
 
   void get_weights(std::span<double> out) const;
@@ -103,17 +104,18 @@ class SparseStore {
  private:
   static constexpr size_t kCellsInCache = (512 << 10) / 16;
 
-  // Always moved as one packet: a load that spans two earlier stores would stall.
+  // (u, ẑ). It is always read and written as one SIMD vector, because a load that spans two earlier
+  // scalar stores would stall.
   using Cell = Eigen::Array2d;
 
-  // Loaded whole, where Eigen's constructors would write it a lane at a time.
+  // A constant cell that is loaded at once. Eigen's constructors would write each half separately.
   template <int kBase, int kTrace>
   [[gnu::always_inline]] static Eigen::Map<const Eigen::Array2d, Eigen::Aligned16> constant() {
     alignas(16) static constexpr double kLanes[] = {kBase, kTrace};
     return Eigen::Map<const Cell, Eigen::Aligned16>(kLanes);
   }
 
-  // Split in two, or each addition would wait for the one before.
+  // A sum in two alternating halves, so that each addition need not wait for the one before.
   struct Sum {
     Cell even = constant<0, 0>(), odd = even;
 
@@ -134,7 +136,7 @@ class SparseStore {
     return (cell * (constant<1, 0>() + sum_ * constant<0, 1>())).sum();
   }
 
-  // Cells are found by their offset in doubles, which an address scales at no cost.
+  // Cells are addressed by their offset in doubles, since an address mode can scale by 8 for free.
   static Cell& cell_at(const Cell* cells, uint64_t offset) {
     return *reinterpret_cast<Cell*>(const_cast<double*>(cells->data()) + offset);
   }
@@ -160,7 +162,8 @@ class SparseStore {
     }
   }
 
-  // `change` gives what to add to ẑ, and never −0.
+  // Adds `change(ẑ, value)` to each active ẑ, and adjusts u so that w stays the same. Returns w·x.
+  // `change` must never return −0.
   template <class Change>
   [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
     const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
@@ -184,7 +187,7 @@ class SparseStore {
   template <int kActions>
   [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
                                                             double* out) const {
-    // Named, since an array of them would stay in memory.
+    // These are separate variables because the compiler would not keep an array in registers.
     Sum a, b, c, d;
     const Cell* cells = cells_.data() + first;
     for_each(x, 0, [&](uint64_t at, double value) {
@@ -206,7 +209,7 @@ class SparseStore {
   int columns_;
   bool distinct_;
   Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
-  std::unique_ptr<uint32_t[]> live_;  // room for every cell; only the used part is ever touched
+  std::unique_ptr<uint32_t[]> live_;  // the offsets of the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;
   double scale_ = 1, sum_ = 0;
   double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak

@@ -15,7 +15,7 @@ struct Products {
   double weights, trace;  // w·x and z·x
 };
 
-// Of a number, or the greatest of a row of them.
+// The absolute value of a number, or the largest one in an array.
 inline double size_of(double number) { return std::abs(number); }
 
 template <class Row>
@@ -23,7 +23,7 @@ double size_of(const Eigen::ArrayBase<Row>& numbers) {
   return numbers.abs().maxCoeff();
 }
 
-// Past this, the next step could overflow.
+// Throws DivergenceError if the trace is so large that the next step could overflow.
 inline void check_trace(double size) {
   if (size <= kLargestNumber * kLargestNumber) return;
   throw DivergenceError(

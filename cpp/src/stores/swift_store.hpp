@@ -1,4 +1,5 @@
-// SwiftTD's weights. Every live one changes at each step, so those are packed for whole packets.
+// SwiftTD's weights. A weight is "live" while it has a trace. Every live weight changes at each
+// step, so they are packed together in blocks for SIMD.
 #pragma once
 
 #include <Eigen/Core>
@@ -9,7 +10,7 @@
 
 namespace fastvfa {
 
-// In the paper's letters. z, p and z̄ are held divided by a scale that they share.
+// A live weight's fields, named as in the paper. z, p and z̄ are stored divided by a shared scale.
 struct SwiftFields {
   enum Field { kWeight, kAlpha, kH, kOldH, kZ, kP, kBarZ, kNegligible, kFields };
 };
@@ -60,12 +61,12 @@ class SwiftStore : public SwiftFields {
     return *sources[cell.slot < 0];
   }
 
-  // Zero until the weight is first used.
+  // The weight's step size, or zero if it has never been used.
   double alpha(size_t place) const {
     return cells_[place].slot < 0 ? cells_[place].alpha : entry(cells_[place].slot)[kAlpha];
   }
 
-  // Makes the weight live if it is not.
+  // Returns the weight's slot among the live entries, making it live if it is not.
   int slot_of(int32_t place, double initial_alpha) {
     Cell& cell = cells_[place];
     if (cell.slot >= 0) return cell.slot;
@@ -79,7 +80,7 @@ class SwiftStore : public SwiftFields {
     return cell.slot;
   }
 
-  // The last entry takes its slot.
+  // Writes a live entry back to its cell, and moves the last entry into its slot.
   void retire(int slot) {
     const Entry gone = entry(slot), last = entry(size() - 1);
     cells_[places_.back()].slot = slot;
@@ -136,7 +137,7 @@ class SwiftStore : public SwiftFields {
     int32_t slot = -1;
   };
 
-  // A lane that is not in use computes nothing odd, and never looks negligible.
+  // The fields of an unused SIMD lane. They cause no division by zero, and never look negligible.
   static constexpr double kIdle[kFields] = {0, 1, 0, 0, 0, 0, 0, -1};
 
   void add_block() {
@@ -146,7 +147,7 @@ class SwiftStore : public SwiftFields {
 
   Table<Cell> cells_;
   Table<Block> blocks_;
-  std::vector<int32_t> places_;  // of each live entry, among the weights
+  std::vector<int32_t> places_;  // the index of each live entry's weight
 };
 
 }  // namespace fastvfa

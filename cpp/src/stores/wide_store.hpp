@@ -1,8 +1,10 @@
-// SparseStore's lazy weights for a row of outputs, on any features: w = u + ẑ·S and z = c·ẑ.
+// Lazy weights and traces as in SparseStore, w = u + ẑ·S and z = c·ẑ, for many outputs at once.
+// Each feature has a row of weights, with one for each output.
 //
-// Rows are too long to fold. When c has fallen too far, the span of steps that it covered is closed
-// and a new one opens. A feature stays in the span that last touched it, whose own S and c take in
-// the later ones: w = u + ẑ(Sₑ + cₑS) and z = cₑ·c·ẑ. Outputs with one γ share ẑ and c.
+// Folding c and S into such long rows would be slow, so time is divided into spans instead. When c
+// becomes too small, the current span is closed and a new one opens. Each feature belongs to the
+// span e in which it was last active. That span's own Sₑ and cₑ absorb those of later closed spans,
+// so w = u + ẑ(Sₑ + cₑS) and z = cₑ·c·ẑ. With `kShared`, all outputs have one γ and share ẑ and c.
 #pragma once
 
 #include <Eigen/Core>
@@ -14,7 +16,7 @@
 
 namespace fastvfa {
 
-// Has a limit on its length so that it needs no allocation. The length is whole cache lines.
+// One number for each output, padded to whole cache lines. The limit of 128 avoids heap allocation.
 using Outputs = Eigen::Array<double, Eigen::Dynamic, 1, 0, 128>;
 inline constexpr int kOutputsInLine = 8;
 
@@ -45,7 +47,8 @@ class WideStore {
     }
   }
 
-  // The rows are asked for a line at a time during the next write, so the wait overlaps with it.
+  // Notes the features that come next. Their rows are prefetched a cache line at a time during the
+  // next write, so that the memory latency overlaps with that work.
   void prefetch(const FeatureVector& x) const {
     if (x.layout == Layout::dense || bases_.size() < kNumbersInCache) return;
     upcoming_.assign(x.indices, x.indices + x.count);
@@ -119,7 +122,7 @@ class WideStore {
     if (!traced_) return;
     scale_ *= factor;
     peak_ = std::max(peak_, size_of(scale_));
-    // With no decay, c never leaves its range, but u and ẑ·S still drift apart.
+    // Age counts too: without decay, c stays in range, but u and ẑ·S still grow and cancel.
     if (!(std::max(size_of(1 / scale_), 1.0) * peak_ < 1 / kScaleRange) || ++age_ > 1024)
       close_span();
   }
@@ -133,7 +136,7 @@ class WideStore {
     return out;
   }
 
-  // Clears the feature's trace.
+  // Sets one feature's weights, and clears its trace.
   void set_weights(int feature, const Outputs& weights) {
     const Row row = row_of(feature);
     std::ranges::copy(weights, row.bases);
@@ -191,7 +194,7 @@ class WideStore {
   struct Row {
     double *bases, *traces;
     const double *span_sum, *span_scale;
-    double only_trace;  // a copy, which a store to `bases` cannot be feared to change
+    double only_trace;  // a copy, so that the compiler need not reload it after each store
 
     Line base(int at) const {
       if constexpr (kShared) return line(bases, at) + only_trace * line(span_sum, at);
@@ -217,7 +220,7 @@ class WideStore {
     return size_t(i < std::ssize(upcoming_) ? upcoming_[i] : x.index(i)) * width_;
   }
 
-  // Several rows at a time pass over the sums once, and wait for memory together.
+  // Adding several rows at once makes fewer passes over the sums, and overlaps their cache misses.
   template <int kRows>
   [[gnu::always_inline]] void add_rows(const FeatureVector& x, int first, Products& sums) const {
     Row rows[kRows];
@@ -303,12 +306,12 @@ class WideStore {
   Table<int32_t> span_of_;
   mutable std::vector<int32_t> upcoming_;
 
-  std::vector<double> spans_;  // Sₑ and then cₑ of each
+  std::vector<double> spans_;  // Sₑ and then cₑ, for each span
   std::vector<int32_t> members_, fading_, emptied_, free_;
   int32_t open_ = 0;
   bool traced_ = false;
 
-  // Of the open span. Precision is lost as c falls from its peak.
+  // S and c of the open span, and c's peak. Precision is lost as c falls from its peak.
   Outputs sum_;
   TraceNumber scale_;
   double peak_ = 1;
