@@ -13,7 +13,7 @@ py::handle numpy_real_types, numpy_asarray, mask_key;
 
 bool is_whole(double number) { return number == std::floor(number) && std::abs(number) < 9e18; }
 
-// Refuses, by its place, the first entry that fails the test.
+// Throws for the first entry that fails the test, and names its row.
 template <class Test>
 void require_each(const py::array& array, const char* name, const char* expected, Test test) {
   const Array<double> numbers(array);

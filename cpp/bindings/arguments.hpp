@@ -1,4 +1,4 @@
-// The one reader of numbers and arrays. Its errors name the argument, what came and what was due.
+// Reads numbers and arrays from Python. An error names the argument and what was expected.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -14,7 +14,7 @@
 
 namespace fastvfa::bindings {
 
-// Copied if it is not contiguous, aligned and of this type.
+// An array that is copied on conversion unless it is already contiguous, aligned and of this type.
 template <class T>
 using Array = py::array_t<T, int{py::array::c_style} | py::array::forcecast |
                                  py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
@@ -31,10 +31,10 @@ inline double read_number(py::handle value, const char* name) {
                                          : read_other_number(value, name);
 }
 
-// Takes 1e6, but not 1.5.
+// Accepts a whole number of any type, such as 1e6, and throws for 1.5.
 int64_t read_integer(py::handle value, const char* name);
 
-// False when left out.
+// Reads a bool. An argument that was left out is false.
 inline bool read_flag(py::handle value, const char* name) {
   if (!value || value.ptr() == Py_False) return false;
   if (value.ptr() == Py_True) return true;
@@ -43,17 +43,17 @@ inline bool read_flag(py::handle value, const char* name) {
   return number == 1;
 }
 
-// The array as it came, of any real type and layout.
+// Reads an array of any real type, keeping its type and layout.
 py::array read_real_array(py::handle value, const char* name);
 
 Array<int64_t> read_integers(py::handle value, const char* name);
 Array<bool> read_flags(py::handle value, const char* name);
 
-// A flag for each row. One flag stands for all, and one that is left out is false.
+// Reads a flag for each row. A single flag applies to all rows, and a missing one is false.
 Mask read_row_flags(py::handle value, const std::vector<py::ssize_t>& shape, const char* name,
                     py::object& owner);
 
-// The bytes last as long as `value` and `owner`.
+// Returns null if no mask was given. The result is valid while `value` and `owner` live.
 Mask read_mask(py::handle value, int n_actions, const char* name, py::object& owner);
 
 // The "action_mask" entry of a dict, as PettingZoo's observations and Gymnasium's infos have it,
@@ -63,7 +63,7 @@ py::object action_mask_in(py::handle value);
 // The same, or for a list of such dicts, a list of their entries.
 py::object action_masks_in(py::handle value);
 
-// Aligned, and in this machine's byte order.
+// Whether the array is aligned and in native byte order.
 inline bool is_native(const py::array& array) {
   const char order = array.dtype().byteorder();
   return (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) &&

@@ -7,8 +7,8 @@
 namespace fastvfa::bindings {
 namespace {
 
-// A floating-point number is infinite or NaN if every bit of its exponent is set. Only then does
-// adding one to the exponent carry into the sign.
+// Tests the bits directly, which vectorises. A float is infinite or NaN if every bit of its
+// exponent is set, and only then does adding one to the exponent carry into the sign bit.
 template <class Bits>
 bool all_finite(const std::byte* numbers, size_t bytes, Bits exponent) {
   Bits found = 0;
@@ -68,7 +68,7 @@ const std::byte* Column::read(py::handle value, Leading leading, Mask valid, con
   return data;
 }
 
-// Null for a form that only `convert` takes.
+// The fast path for common forms. Returns null if the value needs `convert`.
 const std::byte* Column::read_quickly(py::handle value, Leading leading) {
   const auto shape = std::span(shape_).subspan(1);
   if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) {
@@ -133,7 +133,7 @@ py::array Column::convert(py::handle value, Leading leading, const char* name) c
 
   if (array.dtype().equal(dtype_)) return array.attr("copy")("C");
 
-  // What a cast loses is found by comparing, or by the check for finite numbers.
+  // Silence NumPy's warnings: a lossy cast is caught below or by the check for finite numbers.
   const py::module_ numpy = py::module_::import("numpy");
   const py::object quiet = numpy.attr("errstate")("all"_a = "ignore")(numpy.attr("array"));
   const py::array converted = quiet(array, dtype_, "order"_a = "C");

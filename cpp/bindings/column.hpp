@@ -1,11 +1,11 @@
-// Reads arrays into the type that a buffer stores, refusing what that type would change.
+// Reads arrays into the type that a replay buffer stores, and throws if that type cannot hold them.
 #pragma once
 
 #include "arguments.hpp"
 
 namespace fastvfa::bindings {
 
-// The axes in front of one entry's own: none, or steps, environments or both.
+// The batch axes that precede an entry's own shape: none, steps, environments or both.
 using Leading = std::span<const py::ssize_t>;
 
 // A new, unfilled array. Quicker than pybind11's constructor, which builds two vectors.
@@ -17,8 +17,8 @@ class Column {
 
   size_t bytes() const { return bytes_; }
 
-  // The bytes last as long as `value` and `owner`, and until the next read. Entries that are not
-  // `valid` may hold NaN.
+  // Returns the entries' bytes, which are valid while `value` and `owner` live, until the next
+  // read. Entries that are not `valid` may hold NaN.
   const std::byte* read(py::handle value, Leading leading, Mask valid, const char* name,
                         py::object& owner);
 
@@ -31,7 +31,7 @@ class Column {
   py::array convert(py::handle value, Leading leading, const char* name) const;
   bool is_finite(const std::byte* entries, size_t count) const;
 
-  std::vector<py::ssize_t> shape_;  // after a first axis, which is for `empty` to fill in
+  std::vector<py::ssize_t> shape_;  // an entry's shape, after a first axis that `empty` fills in
   py::dtype dtype_;
   size_t item_bytes_, bytes_;
   char kind_;

@@ -47,7 +47,7 @@ Arguments Signature::match(PyObject* const* values, py::ssize_t positional,
 
 py::object documented(py::handle method, const std::string& docstring) {
   require(Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type), "expected a method of the extension");
-  // A method refers to its definition for as long as the process lasts.
+  // These are never freed, because CPython keeps a pointer to the definition.
   auto* definition =
       new PyMethodDef(*reinterpret_cast<PyMethodDescrObject*>(method.ptr())->d_method);
   definition->ml_doc = (new std::string(definition->ml_doc + ("\n--\n\n" + docstring)))->c_str();

@@ -13,10 +13,10 @@
 
 namespace fastvfa::bindings {
 
-// In the order of the signature; null where the caller gave none.
+// A call's arguments in the order of the signature, with null for those that were left out.
 using Arguments = std::array<py::handle, 10>;
 
-// For structured bindings.
+// The first `kCount` arguments, for use in a structured binding.
 template <size_t kCount>
 std::array<py::handle, kCount> first(const Arguments& arguments) {
   std::array<py::handle, kCount> some;
@@ -26,10 +26,11 @@ std::array<py::handle, kCount> first(const Arguments& arguments) {
 
 class Signature {
  public:
-  // It is written as in CPython's own docstrings: "name($self, a, b=1, *, c=None)".
+  // Parses a signature in the form of CPython's docstrings: "name($self, a, b=1, *, c=None)".
   explicit Signature(const char* text);
 
   const char* name() const { return name_.c_str(); }
+  // Matches a vectorcall's arguments to the parameters, or raises TypeError.
   Arguments match(PyObject* const* values, py::ssize_t positional, PyObject* keywords) const;
 
  private:
@@ -44,9 +45,9 @@ py::object documented(py::handle method, const std::string& docstring);
 // Raises the exception being handled as its Python counterpart.
 void restore_as_python_error();
 
-// Binds `py::object Function(Self&, const Arguments&)` as `attribute`. A `Self` that can be busy
-// is marked busy for the call. If it lists the method among its `detours`, its Python method
-// `_<name>_through_overrides` is called instead.
+// Binds `py::object Function(Self&, const Arguments&)` as `attribute`. If `Self` has a `busy` flag,
+// it is set during the call. If its `detours` list this method, a Python subclass has overridden
+// something that the method uses, so `_<name>_through_overrides` is called instead.
 template <auto Function, class Bound>
 void def_fast(Bound& bound, const char* attribute, const char* text) {
   static const Signature signature(text);

@@ -20,8 +20,8 @@ py::array_t<T> new_rows(size_t rows, size_t width, bool single, bool zeroed) {
   return py::module_::import("numpy").attr(zeroed ? "zeros" : "empty")(shape, py::dtype::of<T>());
 }
 
-// Reads one observation or a batch, and calls `one` or `many`. The map is immutable, so threads may
-// share it: each call has a reader of its own unless it keeps the GIL throughout.
+// Reads one observation or a batch, and calls `one` or `many`. Threads may share a map, so its
+// reader and buffer are used only on the path that holds the GIL throughout.
 template <class One, class Many>
 py::object encode(FeaturesObject& self, py::handle value, One one, Many many) {
   if (!self.reading) {

@@ -9,7 +9,7 @@
 namespace fastvfa::bindings {
 namespace {
 
-// Calls `use(transitions, pacer)` without the GIL.
+// Calls `use(transitions, interrupts)` without the GIL.
 template <class Use>
 void with_transitions(LearnerObject& self, py::handle data, bool with_actions, Use use) {
   const BusyGuard guard(self.busy);

@@ -1,4 +1,4 @@
-// The least-squares rules, and what only they can be asked.
+// The least-squares rules, and the queries that only they support.
 #include "fastvfa/least_squares/least_squares.hpp"
 
 #include <pybind11/native_enum.h>
@@ -36,8 +36,8 @@ py::array_t<double> lack_of_support(LearnerObject& self, py::handle obs, bool al
   return out;
 }
 
-// The action values of each observation, summed as those of a single one are. With masks, they are
-// the rule's preferences among the legal actions.
+// The action values of each observation, rounded exactly as for a single observation. With masks,
+// they are the rule's preferences among the legal actions.
 py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
                                       const std::optional<Array<bool>>& masks) {
   const BusyGuard guard(self.busy);
@@ -55,7 +55,7 @@ py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
   return out;
 }
 
-// The weights u for which u·x is how much a row's error moves Σ amounts·q(obs).
+// Returns u, such that u·x is the influence of a transition's TD error on Σ amounts·q(obs).
 py::array_t<double> influence(LearnerObject& self, py::handle obs, const Array<double>& amounts) {
   const BusyGuard guard(self.busy);
   const Batch batch = read_batch(obs, self.learner.input(), "obs", true);

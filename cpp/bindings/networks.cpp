@@ -60,7 +60,7 @@ class PythonNetwork final : public QNetwork {
     head_.attr(method)();
   }
 
-  // A copy, which the network may keep or change.
+  // Copies the input into an array that the Python network may keep or change.
   py::array give(const std::byte* rows, size_t count) {
     py::array array = row_.empty(static_cast<py::ssize_t>(count));
     std::memcpy(array.mutable_data(), rows, count * row_.bytes());

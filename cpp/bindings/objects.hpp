@@ -1,4 +1,4 @@
-// What the Python objects hold: a core object, and what reading its arguments needs.
+// The C++ side of each Python object: a core object, and the readers for its arguments.
 #pragma once
 
 #include <pybind11/stl.h>
@@ -24,7 +24,7 @@ struct FeaturesObject {
   bool reading = false;
 };
 
-// Actions as the caller numbers them.
+// Converts between the caller's action numbers, which start at `first`, and indices from zero.
 struct ActionRange {
   int64_t first;
   int count;
@@ -55,7 +55,7 @@ struct LearnerObject {
 
   void serialize(Archive& archive) { learner.serialize(archive); }
 
-  // Labelled observations are read by the names of the table that it learned from.
+  // Puts an observation with named columns, such as a data frame, in the training order.
   py::object in_order(py::handle obs) const {
     if (reorder.is_none() || py::isinstance<py::array>(obs)) {
       return py::reinterpret_borrow<py::object>(obs);
@@ -67,20 +67,20 @@ struct LearnerObject {
     return greedy ? Mode::greedy : source == Source::own ? Mode::exploring : Mode::usual;
   }
 
-  // The rule's optional interface, which the Python class knows that it has.
+  // The rule as one of its optional interfaces. The Python class must know that it has it.
   template <class Interface>
   Interface& rule_as() {
     return dynamic_cast<Interface&>(learner.rule());
   }
 
-  // Does any solving that is due, where Ctrl-C can stop it.
+  // Runs any deferred learning without the GIL, so that Ctrl-C can stop it.
   void settle() {
     DeferredLearning* rule = learner.deferred();
     if (!rule || rule->settled()) return;
     run_released([&](InterruptCheck& interrupts) { rule->settle(interrupts); });
   }
 
-  // The same before an episode, but only after a log: in a stream, a solver acts on older weights.
+  // The same, but only after a log. Online, a batch rule acts on an earlier solution.
   void settle_log() {
     if (learner.last_source() == Source::log) settle();
   }
@@ -94,7 +94,7 @@ struct LearnerObject {
   // The methods that are passed back to Python, because they must call a subclass's overrides.
   std::vector<std::string> detours;
 
-  // What `update` counts its transition as. While it is `own`, `act` explores as `step` would.
+  // The source of `update`'s transitions. While it is `own`, `act` explores as `step` would.
   Source source = Source::given;
   bool busy = false;
 };
@@ -133,7 +133,8 @@ struct NativeObject {
   bool busy = false;
 };
 
-// pybind11 would hand over raw memory for an object whose __init__ has not run.
+// Raises TypeError for an object whose __init__ has not run. pybind11's own caster would hand over
+// its uninitialised memory.
 template <class T>
 struct InitializedCaster : py::detail::type_caster_base<T> {
   bool load(py::handle source, bool convert) {

@@ -32,7 +32,7 @@ std::optional<Numbers> in_place(const py::array& array) {
   return type ? std::optional(Numbers{array.data(), *type}) : std::nullopt;
 }
 
-// The same for a batch in any order, such as a data frame's or a slice of columns.
+// The same for a matrix with any strides, such as a data frame or a slice of columns.
 std::optional<Numbers> strided(const py::array& array) {
   const auto type = type_of(array);
   if (!type || is_plain(array) || !is_native(array) || array.ndim() != 2) return {};
@@ -46,7 +46,7 @@ bool is_sequence(py::handle value) {
   return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
 }
 
-// Keeps the array, converted to `Wide` if it must be, for as long as the batch.
+// Makes the batch own the array, converting it to `Wide` if the core cannot read it in place.
 template <class Wide>
 Numbers keep(py::array array, Batch& batch) {
   if (!in_place(array)) array = array.attr("astype")(py::dtype::of<Wide>(), "order"_a = "C");
@@ -109,7 +109,7 @@ Batch read_arrays(py::handle value, const InputSpec& input, const char* name, bo
   batch.rows.rows = batch.single || shape.empty() ? 1 : shape[0];
   batch.rows.width = std::accumulate(row.begin(), row.end(), size_t{1}, std::multiplies<>());
   if (sized && !std::ranges::equal(row, input.shape)) {
-    // A lone number may come with or without its axis, where that cannot mislead.
+    // An observation of one number may have shape () or (1,), where that is not ambiguous.
     const bool lone = input.size() == 1 && batch.rows.width == 1 && row.size() <= 1 &&
                       (batch.single || always_rows || input.shape.empty());
     require(lone, name, " has shape ", shape_text(shape), "; expected ",
@@ -238,7 +238,8 @@ Batch ObservationReader::read_any(py::handle value, const char* name, bool alway
 Observation ObservationReader::read(py::handle value, const char* name) {
   if (const auto obs = read_quickly(value)) return *obs;
   const Batch batch = read_batch(value, input_, name);
-  // A sparse matrix's row, and a state kept in an array of one, can only come as a batch of one.
+  // Accept a batch of one where a single observation can look like that: a row of a sparse matrix,
+  // or a scalar state in an array of length 1.
   require(batch.single ||
               (batch.rows.rows == 1 && (!batch.rows.offsets.empty() || input_.shape.empty())),
           name, " is a batch of ", batch.rows.rows, "; expected one observation",

@@ -13,7 +13,7 @@ namespace fastvfa::bindings {
 struct Batch {
   Observations rows;
   bool single = false;             // it came with no leading axis
-  std::vector<py::object> owners;  // of the memory that `rows` points to
+  std::vector<py::object> owners;  // keep alive the memory that `rows` points to
 };
 
 // With `always_rows`, the first axis counts observations whatever the shape.
@@ -23,14 +23,14 @@ Batch read_batch(py::handle value, const InputSpec& input, const char* name,
 // A batch as an array, with each tuple or dict in a list of them flattened to a row.
 py::array read_rows(py::handle value, const char* name);
 
-// Reads one observation, with no allocation for the usual forms. It lasts until the next read.
+// Reads one observation, usually with no allocation. A result is valid until the next read.
 class ObservationReader {
  public:
   explicit ObservationReader(InputSpec input) : input_(std::move(input)), size_(input_.size()) {}
 
   const InputSpec& input() const { return input_; }
 
-  // Nothing if it is a batch, or in a form that only `read_batch` takes.
+  // The fast path. Returns nothing for a batch, or for a form that only `read_batch` takes.
   std::optional<Observation> read_quickly(py::handle value);
 
   Observation read(py::handle value, const char* name);

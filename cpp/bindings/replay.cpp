@@ -58,7 +58,8 @@ T* data_of(const py::array& array) {
   return static_cast<T*>(const_cast<void*>(array.data()));
 }
 
-// Fills the slots itself: the class's __init__ would be slow, and could hand over the GIL.
+// Creates the Python batch and fills its slots directly. The class's __init__ would be slow, and
+// could release the GIL.
 py::object new_batch(const ReplayObject& self, std::initializer_list<py::handle> fields) {
   auto* type = reinterpret_cast<PyTypeObject*>(self.batch_class.ptr());
   const auto batch = py::reinterpret_steal<py::object>(type->tp_alloc(type, 0));
@@ -107,7 +108,7 @@ py::object sample_by_priority(ReplayObject& self, const Arguments& arguments) {
 py::object update_priorities(ReplayObject& self, const Arguments& arguments) {
   const Array<int64_t> indices = read_integers(arguments[0], "indices");
   const Array<double> priorities(read_real_array(arguments[1], "priorities"));
-  // A column of errors, (n, 1), is what a network gives.
+  // Priorities of shape (n, 1) are accepted, since a network's errors often have that shape.
   require(indices.ndim() <= 1 && priorities.size() == indices.size(), "indices has shape ",
           shape_text(shape_of(indices)), " and priorities ", shape_text(shape_of(priorities)),
           "; expected (n,) for both");

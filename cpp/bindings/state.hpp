@@ -18,7 +18,7 @@ inline py::dict to_dict(Archive& archive) {
   return state;
 }
 
-// The archive views the arrays, and `owners` keeps them.
+// The archive only views the arrays, so `owners` keeps them alive.
 inline Archive to_archive(const py::dict& state, std::vector<py::object>& owners) {
   Archive::Named<Archive::View> arrays;
   for (const auto& item : state) {

@@ -30,7 +30,7 @@ inline void check_signals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
-// Calls `work(pacer)`, which Ctrl-C can interrupt at any tick.
+// Releases the GIL and calls `work(interrupts)`, which Ctrl-C can stop at any tick.
 template <class Work>
 void run_released(Work work) {
   InterruptCheck interrupts(check_signals);

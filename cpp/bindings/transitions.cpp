@@ -47,7 +47,7 @@ const int32_t* TransitionsReader::action_column(py::handle data, const char* nam
                                                 const ActionRange& actions) {
   const int64_t* given = column<int64_t>(data, name);
   if (!given) return nullptr;
-  // No action follows a termination, so any number may stand there.
+  // No action follows a termination, so `next_action` is not checked there.
   const bool is_next = view_.action != nullptr;
   py::array_t<int32_t> indices(view_.rows());
   int32_t* out = indices.mutable_data();

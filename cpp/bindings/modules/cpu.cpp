@@ -1,4 +1,4 @@
-// Tells which instruction levels were built and run on this processor, before any is loaded.
+// Reports which instruction levels were built and can run on this processor, before any is loaded.
 #include <pybind11/pybind11.h>
 
 #if defined(_M_X64)
