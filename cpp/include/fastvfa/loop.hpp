@@ -68,7 +68,7 @@ class Loop {
   void count(Event& event, const Budget& budget, Progress& progress);
 
   std::vector<int> actions_{kNoAction}, responses_;
-  std::vector<Tally> sign_changes_{1};
+  std::vector<Tally> tallies_{1};
   size_t unanswered_ = 0;  // a budget can run out before the last events of a step
   int64_t left_in_round_ = 0, episode_token_ = 0;
   bool interrupted_ = false;

@@ -21,34 +21,33 @@ struct OneEnv {
 // Abandons every episode. Only the first `episodes` environments count in the next round.
 void Loop::restart(int size, int64_t episodes) {
   actions_.assign(size, kNoAction);
-  sign_changes_.assign(size, {});
+  tallies_.assign(size, {});
   left_in_round_ = std::min<int64_t>(size, episodes);
-  for (int env = 0; env < size; ++env) sign_changes_[env].counts = env < left_in_round_;
+  for (int env = 0; env < size; ++env) tallies_[env].counts = env < left_in_round_;
   unanswered_ = 0;
 }
 
 [[gnu::always_inline]] inline void Loop::count(Event& event, const Budget& budget,
                                                Progress& progress) {
-  Tally& sign_changes = sign_changes_[event.env];
+  Tally& tally = tallies_[event.env];
   if (event.starts) {
-    sign_changes.total = 0;
-    sign_changes.length = 0;
+    tally.total = 0;
+    tally.length = 0;
     return;
   }
-  if (!sign_changes.counts) return;
-  sign_changes.total += event.outcome->reward;
+  if (!tally.counts) return;
+  tally.total += event.outcome->reward;
   ++progress.steps;
-  if (++sign_changes.length >= budget.episode_length && !event.outcome->ends_episode())
-      [[unlikely]] {
-    sign_changes.cut_short = *event.outcome;
-    sign_changes.cut_short.truncated = true;
-    event.outcome = &sign_changes.cut_short;
+  if (++tally.length >= budget.episode_length && !event.outcome->ends_episode()) [[unlikely]] {
+    tally.cut_short = *event.outcome;
+    tally.cut_short.truncated = true;
+    event.outcome = &tally.cut_short;
     ++progress.cut_short;
   }
   if (!event.outcome->ends_episode()) return;
-  progress.returns.push_back(sign_changes.total);
-  progress.episodes.push_back({event.env, sign_changes.length, progress.steps});
-  sign_changes.counts = !budget.in_rounds;
+  progress.returns.push_back(tally.total);
+  progress.episodes.push_back({event.env, tally.length, progress.steps});
+  tally.counts = !budget.in_rounds;
   --left_in_round_;
 }
 
@@ -106,8 +105,8 @@ void Loop::serialize(Archive& archive) {
   int action = interrupted_ || actions_.size() > 1 ? kNoAction : actions_[0];
   archive.bounded("action", action, kNoAction, std::numeric_limits<int>::max());
   if (archive.loading()) actions_[0] = action;
-  archive.scalar("return", sign_changes_[0].total);
-  archive.count("length", sign_changes_[0].length);
+  archive.scalar("return", tallies_[0].total);
+  archive.count("length", tallies_[0].length);
   archive.count("token", episode_token_);
 }
 
