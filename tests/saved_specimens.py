@@ -86,6 +86,10 @@ def specimens():
         *(fv.Anneal(1, 0.1, 10), fv.Decay(1, 0.1, 10)),
     ):
         yield type(thing).__name__, thing
+    if file_format.VERSION > 1:
+        yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
+        policy = fv.Softmax(fv.Decay(1, 0.1, 50))
+        yield "ExpectedSarsa-softmax", trained(fv.ExpectedSarsa, "CartPole-v1", exploration=policy)
     yield "FiniteMDP-listed", under_way(fv.FiniteMDP.from_env("FrozenLake-v1"))
 
 
@@ -96,6 +100,8 @@ def outputs(name, thing):
         return {"now": thing(inputs.get(name, POINTS))}
     if isinstance(thing, fv.Anneal | fv.Decay):
         return {"now": [thing(step) for step in (0, 3, 10, 50)]}
+    if name in ("EpsilonGreedy", "Softmax"):
+        return {"now": getattr(thing, "epsilon" if name == "EpsilonGreedy" else "temperature")}
     if isinstance(thing, fv.ValueRegression):
         now = thing.predict(POINTS)
         return {"now": now, "later": thing.partial_fit(ROWS.obs, ROWS.reward).predict(POINTS)}

@@ -36,7 +36,7 @@ NUMBERS += [HUGE, 2**62, 2**63 - 1, -(2**63), 2**64, 10**400]
 VALUES = [*NUMBERS, None, True, 1j, "", "text", b"ab", [], (), {}, [[]], [None], [[1], [1, 2]]]
 VALUES += [{"a": 1}, LOOP, Ellipsis, id, slice(None, None, -1), [HUGE], [2**32] * 2, ([0], [])]
 VALUES += [np.zeros((0, 2)), np.zeros((3, 0)), np.zeros((1,) * 32)]
-VALUES += [fv.Anneal(1e308, -1e308, 2), fv.Decay(1e30, 0, 1), fv.Bias()]
+VALUES += [fv.Anneal(1e308, -1e308, 2), fv.Decay(1e30, 0, 1), fv.Bias(), fv.Softmax(1e-30)]
 
 
 def poisoned(array, value):
@@ -176,6 +176,8 @@ def others(kind, good, rng):
         yield env, {"env_or_id": "FrozenLake-v1"}
     elif kind in (fv.Anneal, fv.Decay):
         yield kind(1, 0.1, 10), {"step": 3}
+    elif kind in (fv.EpsilonGreedy, fv.Softmax):
+        yield kind(fv.Anneal(1, 0.1, 10)), {}
     elif kind is fv.Transitions:
         table = {"source": "log.csv", "obs": ["x"], "reward": "r", "action": "a"}
         table |= {"ends": "terminated", "terminated": None, "truncated": None, "next_obs": None}
@@ -185,7 +187,7 @@ def others(kind, good, rng):
     elif name == "FeatureObservation":
         yield kind(env, features), {"env": env, "observation": OBS}
     else:
-        more = {"agent": fv.Sarsa(features, N_ACTIONS, seed=0), "episodes": 2}
+        more = {"agent": fv.Sarsa(features, N_ACTIONS, seed=0), "episodes": 2, "num_envs": 2}
         more |= {"gamma": 0.9, "lam": 0.5}
         more |= {n: getattr(data, n) for n in ("reward", "terminated", "truncated")}
         more |= {"next_value": data.reward, "id": "CartPole-v1", "n": 5, "rewarded": [1]}

@@ -1,15 +1,19 @@
 """Gymnasium's vector environments, in each of their ways of resetting."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import fastvfa as fv
 import reference
+from seeds import assert_most_seeds_reach
 from test_contract import build, exported
+from test_interruptions import compiled
 from toy_envs import Corridor
 
 each_mode = pytest.mark.parametrize("mode", AutoresetMode)
@@ -168,10 +172,13 @@ def test_nested_observations_and_offset_actions(mode):
 @pytest.mark.once
 @pytest.mark.long
 def test_gymnasiums_own_batched_cartpole_is_solved():
-    envs = gymnasium.make_vec("CartPole-v1", 16)
-    agent = fv.Sarsa.for_env(envs, seed=0)
-    agent.learn(envs, 400_000)
-    assert fv.evaluate(agent, envs, episodes=48, seed=0).mean > 475
+    def score(seed):
+        envs = gymnasium.make_vec("CartPole-v1", 16)
+        agent = fv.Sarsa.for_env(envs, seed=seed)
+        agent.learn(envs, 400_000)
+        return fv.evaluate(agent, envs, episodes=48, seed=seed).mean
+
+    assert_most_seeds_reach(475, score)
 
 
 def test_a_callback_sees_each_episode_and_an_error_leaves_the_agent_usable():
@@ -191,3 +198,102 @@ def test_info_in_a_list_is_refused_rather_than_losing_its_masks():
         fv.collect(
             gymnasium.wrappers.vector.DictInfoToList(counters(AutoresetMode.NEXT_STEP)), steps=9
         )
+
+
+@pytest.mark.parametrize("trace", ["accumulating", "replacing"])
+def test_learning_a_window_at_a_time_keeps_each_trace(trace):
+    """With more than eight environments, the steps of each wait and are learned together."""
+
+    class Long(Counter):
+        observation_space = spaces.Discrete(1_200)
+
+    given = [(100 * index, 40 + 5 * index, index % 2 == 0) for index in range(12)]
+    together, apart = (
+        fv.Sarsa(fv.OneHot(1_200), 3, alpha=0.05, lam=0.95, trace=trace) for _ in range(2)
+    )
+    envs = SyncVectorEnv(
+        [lambda one=one: Long(*one) for one in given], autoreset_mode=AutoresetMode.SAME_STEP
+    )
+    histories = [together.learn(envs, steps) for steps in (7, 1_000, 12 * 150 - 1_007)]
+    for one in given:
+        apart.learn(Long(*one), 150)
+    assert together.steps == apart.steps
+    assert_allclose(together.weights, apart.weights, atol=1e-10)
+    assert histories[1].steps[0] == 39 * 12 + 1
+
+
+def test_a_network_values_all_the_environments_in_one_call():
+    torch, sizes = pytest.importorskip("torch"), []
+    agent = fv.DQN(4, 2, network=torch.nn.Linear(4, 2), learning_starts=10_000, seed=0)
+    register = torch.nn.modules.module.register_module_forward_pre_hook
+    with register(lambda module, inputs: sizes.append(len(inputs[0]))):
+        agent.learn(gymnasium.make_vec("CartPole-v1", 64), 6_400)
+    assert len(sizes) < 120
+    assert np.median(sizes) > 50
+
+
+NATIVE = {
+    "by id": lambda: "CartPole-v1",
+    "masked": lambda: fv.FiniteMDP.from_env(
+        "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3"
+    ),
+    "compiled": lambda: compiled(list),
+}
+
+
+@pytest.mark.parametrize("source", NATIVE.values(), ids=NATIVE)
+def test_a_native_vector_is_the_same_as_gymnasiums_vector_of_its_parts(source):
+    def one():
+        return fv.envs.make(given) if isinstance(given := source(), str) else given
+
+    native, plain = fv.envs.make_vec(source(), 10), SyncVectorEnv([one] * 10)
+    assert (native.observation_space, native.action_space) == (
+        plain.observation_space,
+        plain.action_space,
+    )
+    assert_equal(native.reset(seed=3), plain.reset(seed=3))
+    for _ in range(250):
+        actions = np.zeros(10, int) + native.single_action_space.start
+        assert_equal(native.step(actions), plain.step(actions))
+
+    features = fv.Sarsa.for_env(one(), seed=0).features
+    agents = [fv.Sarsa.for_env(envs, features=features, seed=0) for envs in (native, plain)]
+    for agent, envs in zip(agents, (native, plain), strict=True):
+        agent.learn(envs, 123)
+        agent.learn(envs, 177)
+    assert_array_equal(agents[0].weights, agents[1].weights)
+
+
+def test_copies_in_a_native_vector_draw_their_own_numbers_and_leave_the_original_alone():
+    car = fv.envs.MountainCar()
+    car.reset(seed=0)
+    before, envs = car.state, fv.envs.make_vec(car, 4)
+    assert len(np.unique(envs.reset()[0][:, 0])) == 4
+    twin = copy.deepcopy(envs)
+    assert_equal(twin.step([0, 1, 2, 0]), envs.step([0, 1, 2, 0]))
+    assert_array_equal(car.state, before)
+
+
+def test_learning_starts_afresh_after_a_user_has_stepped_a_native_vector():
+    envs = fv.envs.make_vec("MountainCar-v0", 2, max_episode_steps=10)
+    agent = fv.Sarsa.for_env(envs, seed=0)
+    agent.learn(envs, 11)
+    envs.step([0, 0])
+    assert agent.learn(envs, 20).lengths.tolist() == [10, 10]
+
+
+def test_other_environments_are_made_into_gymnasiums_own_vector():
+    envs = fv.envs.make_vec("FrozenLake-v1", 3, is_slippery=False)
+    assert isinstance(envs, SyncVectorEnv)
+    envs.reset(seed=0)
+    assert envs.step([2, 1, 0])[0].tolist() == [1, 4, 0]
+
+
+def test_a_sweep_in_many_environments_gives_what_one_call_of_learn_gives():
+    def make():
+        return fv.envs.make_vec("CartPole-v1", 16)
+
+    pytest.importorskip("joblib")
+    result = fv.sweep(fv.Sarsa, make, grid={"lam": [0.9]}, seeds=1, steps=20_000, n_jobs=1)
+    history = fv.Sarsa.for_env(envs := make(), lam=0.9, seed=0).learn(envs, 20_000)
+    assert result.scores[0, 0] == history.returns.mean()

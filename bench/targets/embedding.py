@@ -49,8 +49,17 @@ def toy_text():
 @case(
     "`learn` on Gymnasium's batched CartPole, 64 at once",
     "the environments alone",
+    0.5,
     env="CartPole-v1",
     count=64,
+    mode=None,
+)
+@case(
+    "`learn` on Gymnasium's batched CartPole, 16 at once",
+    "the environments alone",
+    0.5,
+    env="CartPole-v1",
+    count=16,
     mode=None,
 )
 def vector(env, count, mode):
@@ -67,6 +76,17 @@ def vector(env, count, mode):
         agent.learn(envs, 1_000 * count, progress=False)
 
     return Work(1_000 * count, learn), Work(1_000 * count, alone)
+
+
+@case("Sarsa on `make_vec` of 64 native CartPoles", "one of them", kind=fv.Sarsa, count=64)
+@case("Sarsa on `make_vec` of 4 native CartPoles", "one of them", kind=fv.Sarsa, count=4)
+@case("DQN on `make_vec` of 64 native CartPoles", "one of them", kind=fv.DQN, count=64)
+def native_vector(kind, count):
+    def on(env):
+        steps, agent = 5_000 if kind is fv.DQN else 100_000, kind.for_env(env, seed=0)
+        return Work(steps, lambda: agent.learn(env, steps, progress=False))
+
+    return on(fv.envs.make_vec("CartPole-v1", count)), on("CartPole-v1")
 
 
 @case(

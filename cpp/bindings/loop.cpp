@@ -142,7 +142,9 @@ struct LoopObject {
     const BusyGuard guard(busy);
     Runner runner(envs, agent.learner.input());
     if (const int size = runner.envs().size(); size > 1 && !streams) {
-      streams = std::make_unique<Streams>(agent.learner, size);
+      // A few Python environments take so long to step that a window would save little.
+      const bool may_wait = size > 8 || py::isinstance<NativeObject>(envs);
+      streams = std::make_unique<Streams>(agent.learner, size, may_wait);
     }
     Actor& own = streams ? static_cast<Actor&>(*streams) : agent.learner;
     Progress progress;

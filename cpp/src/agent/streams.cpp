@@ -5,15 +5,12 @@
 namespace fastvfa {
 namespace {
 
-// With up to this many environments, every step is learned at once, in the order that they came.
-constexpr int kFewEnvs = 8;
 constexpr size_t kWindow = 32;
 
 }  // namespace
 
-Streams::Streams(Learner& learner, int n_envs)
-    : learner_(learner),
-      window_(learner.rule().traits().has_trace && n_envs > kFewEnvs ? kWindow : 1) {
+Streams::Streams(Learner& learner, int n_envs, bool may_wait)
+    : learner_(learner), window_(learner.rule().traits().has_trace && may_wait ? kWindow : 1) {
   for (int env = 0; env < n_envs; ++env) {
     lanes_.push_back({Stream(learner.n_actions())});
     // One step can bring two events, and entries must not move while it is being answered.

@@ -89,9 +89,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, info
 
     def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Take an action in every environment, or reset it if its episode has ended."""
-        if not self._calls:
-            raise ValueError("step() needs open episodes; call reset() first")
+        """Take an action in every environment, or reset it if it is not in an episode."""
         return self._step_all(actions, resets=False)
 
     def _seed(self, seed: int | None) -> None:

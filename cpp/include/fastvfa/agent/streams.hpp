@@ -13,8 +13,8 @@ namespace fastvfa {
 
 class Streams final : public Actor {
  public:
-  // The learner must outlive every call.
-  Streams(Learner& learner, int n_envs);
+  // The learner must outlive every call. Without `may_wait`, each step is learned as it comes.
+  Streams(Learner& learner, int n_envs, bool may_wait = true);
 
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
