@@ -224,7 +224,7 @@ def test_learning_a_window_at_a_time_keeps_each_trace(trace):
 
 def test_a_network_values_all_the_environments_in_one_call():
     torch, sizes = pytest.importorskip("torch"), []
-    agent = fv.DQN(4, 2, network=torch.nn.Linear(4, 2), learning_starts=10_000, seed=0)
+    agent = fv.DQN(4, 2, network=torch.nn.Linear(4, 2), learning_starts=0, train_freq=999, seed=0)
     register = torch.nn.modules.module.register_module_forward_pre_hook
     with register(lambda module, inputs: sizes.append(len(inputs[0]))):
         agent.learn(gymnasium.make_vec("CartPole-v1", 64), 6_400)
