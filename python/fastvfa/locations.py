@@ -6,10 +6,23 @@ from fastvfa import _core
 
 
 def get_include() -> str:
-    """The folder of the core's headers, and of Eigen's."""
+    """Return the folder of the installed C++ headers.
+
+    Returns
+    -------
+    str
+        The path to give a compiler. It holds the core's headers and Eigen's.
+    """
     return str(Path(_core.__file__).parent / "include")
 
 
 def get_cmake_dir() -> str:
-    """The `fastvfa_DIR` with which `find_package(fastvfa)` gives the target `fastvfa::core`."""
+    """Return the folder of the installed CMake package.
+
+    Returns
+    -------
+    str
+        The value of ``fastvfa_DIR`` with which ``find_package(fastvfa)`` gives the target
+        ``fastvfa::core``.
+    """
     return str(Path(_core.__file__).parent / "lib" / "cmake" / "fastvfa")

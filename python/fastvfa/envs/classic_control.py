@@ -1,4 +1,4 @@
-"""Twins of Gymnasium's classic control tasks. The same seed gives the same episode."""
+"""Native versions of Gymnasium's classic control tasks, with the same episodes for a seed."""
 
 import math
 
@@ -10,7 +10,27 @@ from fastvfa.envs.native import NativeEnv
 
 
 class MountainCar(NativeEnv):
-    """MountainCar-v0: rock an underpowered car up a hill."""
+    """Rock an underpowered car up a hill: Gymnasium's ``MountainCar-v0``, in C++.
+
+    The observation is the position and the velocity. The actions push left (0), not at all (1) and
+    right (2). Every step pays −1, and the episode terminates at the top of the right-hand hill.
+    The same seed gives Gymnasium's episode, to rounding.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 200
+        The step at which an episode is truncated. None sets no limit.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.MountainCar()
+    >>> obs, info = env.reset(seed=0)
+    >>> env.state = [0.49, 0.07]  # just below the goal, at full speed
+    >>> obs, reward, terminated, truncated, info = env.step(2)
+    >>> reward, terminated
+    (-1.0, True)
+    """
 
     def __init__(self, *, max_episode_steps: int | None = 200) -> None:
         space = Box(np.array([-1.2, -0.07], np.float32), np.array([0.6, 0.07], np.float32))
@@ -18,7 +38,27 @@ class MountainCar(NativeEnv):
 
 
 class CartPole(NativeEnv):
-    """CartPole-v1: balance a pole on a cart."""
+    """Balance a pole on a cart: Gymnasium's ``CartPole-v1``, in C++.
+
+    The observation is the cart's position and velocity, then the pole's angle and angular velocity.
+    The actions push left (0) and right (1). Every step pays 1, and the episode terminates when the
+    pole leans more than 12° or the cart is more than 2.4 from the middle. The same seed gives
+    Gymnasium's episode, to rounding.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 500
+        The step at which an episode is truncated. None sets no limit.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.CartPole()
+    >>> obs, info = env.reset(seed=0)
+    >>> obs, reward, terminated, truncated, info = env.step(1)
+    >>> obs.shape, reward, terminated
+    ((4,), 1.0, False)
+    """
 
     def __init__(self, *, max_episode_steps: int | None = 500) -> None:
         space = _around_zero(4.8, math.inf, math.radians(24), math.inf)
@@ -26,7 +66,26 @@ class CartPole(NativeEnv):
 
 
 class Acrobot(NativeEnv):
-    """Acrobot-v1: swing a two-link pendulum above a line."""
+    """Swing a two-link pendulum above a line: Gymnasium's ``Acrobot-v1``, in C++.
+
+    The observation is the cosine and sine of each joint's angle, then the two angular velocities.
+    The actions 0, 1 and 2 apply a torque of −1, 0 and 1 between the links. Every step pays −1,
+    except the one that lifts the tip above the line, which pays 0 and terminates the episode. The
+    same seed gives Gymnasium's episode, to rounding.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 500
+        The step at which an episode is truncated. None sets no limit.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.Acrobot()
+    >>> obs, info = env.reset(seed=0)
+    >>> obs.shape, env.state.shape
+    ((6,), (4,))
+    """
 
     def __init__(self, *, max_episode_steps: int | None = 500) -> None:
         space = _around_zero(1, 1, 1, 1, 4 * math.pi, 9 * math.pi)

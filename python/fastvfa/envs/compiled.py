@@ -15,17 +15,79 @@ from fastvfa.envs.native import NativeEnv
 
 _DOUBLES = POINTER(c_double)
 
-#: `uniform(rng)` draws from [0, 1) inside `reset` or `step`, from numba or from ctypes.
 uniform = CFUNCTYPE(c_double, c_void_p)(_core.DRAW_UNIFORM)
+uniform.__doc__ = """Draw a random number inside the `reset` or `step` of a `CompiledEnv`.
+
+This is a ctypes function, which numba can also call. It draws from the environment's own
+generator, so episodes follow the environment's seed.
+
+Parameters
+----------
+rng : pointer
+    The last argument that `reset` or `step` was given. Any other value may crash the process.
+
+Returns
+-------
+float
+    A number drawn uniformly from [0, 1).
+"""
 
 
 class CompiledEnv(NativeEnv):
-    """`reset` and `step` are numba `cfunc`s, or ctypes or cffi functions, of these C types:
+    """Your own environment, as two C functions that run inside the native loop.
+
+    The functions have these types::
 
         void reset(double* state, double* obs, void* rng)
         int32_t step(double* state, double* obs, int64_t action, double* reward, void* rng)
 
-    Both write `state` and `obs`. `step` also writes `reward[0]`, and returns 1 on termination.
+    Both write `state` and all of ``obs``, and draw random numbers with ``uniform(rng)``. Declared
+    types are checked, but nothing can check that the code stays inside its arrays. The environment
+    can be copied with ``copy.deepcopy``, but not saved or pickled.
+
+    Parameters
+    ----------
+    reset : numba cfunc, ctypes function or cffi function pointer
+        Starts an episode. `state` is all zeros when it is called.
+    step : numba cfunc, ctypes function or cffi function pointer
+        Takes an action. It also writes ``reward[0]``, and returns 1 on termination or else 0.
+    state_size : int
+        The number of doubles in `state`.
+    observation_space : Box, Discrete, MultiDiscrete or MultiBinary
+        The Gymnasium space of the observations, whose size is the number of doubles in ``obs``.
+        Observations are rounded to float32 if that is its type.
+    action_space : gymnasium.spaces.Discrete
+        The actions that `step` may be given.
+    max_episode_steps : int or None, default None
+        The step at which an episode is truncated. None sets no limit.
+
+    Attributes
+    ----------
+    RESET, STEP : str
+        The two signatures, for ``numba.cfunc``.
+    ResetFunction, StepFunction : type
+        The two signatures, as ctypes prototypes.
+
+    Examples
+    --------
+    This wraps Python functions with ctypes. For speed, decorate them with
+    ``numba.cfunc(CompiledEnv.RESET)`` and ``numba.cfunc(CompiledEnv.STEP)`` instead.
+
+    >>> import fastvfa as fv
+    >>> from gymnasium.spaces import Discrete
+    >>> @fv.envs.CompiledEnv.ResetFunction
+    ... def reset(state, obs, rng):
+    ...     obs[0] = state[0] = 0
+    >>> @fv.envs.CompiledEnv.StepFunction
+    ... def step(state, obs, action, reward, rng):
+    ...     obs[0] = state[0] = state[0] + action
+    ...     reward[0] = -1.0
+    ...     return state[0] == 3
+    >>> env = fv.envs.CompiledEnv(
+    ...     reset, step, state_size=1, observation_space=Discrete(4), action_space=Discrete(2)
+    ... )
+    >>> fv.evaluate(lambda obs: 1, env, episodes=1).mean
+    -3.0
     """
 
     #: The signatures, for `numba.cfunc`.
@@ -66,7 +128,7 @@ class CompiledEnv(NativeEnv):
             observation_space.dtype == np.float32,
         )
         super().__init__(dynamics, observation_space, action_space, max_episode_steps)
-        # Keeping the functions also keeps their machine code.
+        # Holding references to the functions keeps their machine code from being freed.
         self._settings |= {
             "reset": reset,
             "step": step,
@@ -89,12 +151,12 @@ class CompiledEnv(NativeEnv):
 
 
 def _address(function: Any, name: str, prototype: Any, signature: str) -> int:
-    """Refuses a function whose declared types differ: calling it would corrupt memory."""
+    """Return a function's address. Refuse one of the wrong types, which would corrupt memory."""
     function = getattr(function, "ctypes", function)  # a numba cfunc
     due = [_ctypes_kind(part) for part in (prototype._restype_, *prototype._argtypes_)]
     if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         address = ctypes.cast(function, c_void_p).value or 0
-        # A function straight from a library declares nothing.
+        # A function loaded from a library has no declared types, so it has to be trusted.
         parts = function.argtypes is not None and (function.restype, *function.argtypes)
         found = [_ctypes_kind(part) for part in parts] if parts else due
     elif type(function).__module__ == "_cffi_backend":
@@ -104,7 +166,7 @@ def _address(function: Any, name: str, prototype: Any, signature: str) -> int:
             f"{name} must be a numba cfunc, or a ctypes or cffi function, got "
             f"{type(function).__name__}"
         )
-    # What reset returns is not read.
+    # The result of reset is ignored, so it may have any return type.
     if found[1:] != due[1:] or due[0] not in ("void", found[0]):
         raise TypeError(
             f"{name} has the types {found[0]}({', '.join(found[1:])}); expected {signature}"

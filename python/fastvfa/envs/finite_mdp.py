@@ -14,12 +14,47 @@ from fastvfa.saving import Setting
 
 
 class FiniteMDP(NativeEnv):
-    """States 0 … S-1 and actions 0 … A-1, with `transitions[s, a, s']` the chance of reaching s'.
+    """A finite Markov decision process, given by its tables and stepped in C++.
 
-    `rewards` has shape (S, A) or (S, A, S). `start` is a state, or a probability for each.
-    Entering one of the `terminal` states ends the episode; their own rows are never read.
-    `masks` (S, A) marks the legal actions. `observations` has a row for each state, which is then
-    seen in place of its number.
+    The states are 0 to S − 1 and the actions 0 to A − 1. It is a ``gymnasium.Env``.
+
+    Parameters
+    ----------
+    transitions : array-like of shape (S, A, S)
+        ``transitions[s, a, t]`` is the probability that action a leads from state s to state t.
+        The rows of terminal states and illegal actions may be all zeros.
+    rewards : array-like of shape (S, A) or (S, A, S)
+        The reward for each state and action, or for each next state as well.
+    start : int or array-like of shape (S,), default 0
+        The first state of an episode, or a probability for each. It must not be terminal.
+    terminal : array-like, default ()
+        The states that end an episode when they are entered, as numbers or as a flag for each.
+    masks : array-like of shape (S, A) or None, default None
+        The legal actions of each state, which are reported as ``info["action_mask"]``. None makes
+        them all legal.
+    observations : array-like of shape (S, ...) or None, default None
+        An array for each state, which is observed in place of its number.
+    max_episode_steps : int or None, default None
+        The step at which an episode is truncated. None sets no limit.
+
+    Attributes
+    ----------
+    transitions, rewards : ndarray
+        Read-only copies of the tables.
+
+    Examples
+    --------
+    Action 1 moves one state to the right, and reaching state 2 pays 1.
+
+    >>> import fastvfa as fv
+    >>> transitions = [[[1, 0, 0], [0, 1, 0]], [[1, 0, 0], [0, 0, 1]], [[0, 0, 0], [0, 0, 0]]]
+    >>> mdp = fv.FiniteMDP(transitions, rewards=[[0, 0], [0, 1], [0, 0]], terminal=[2])
+    >>> mdp.reset()
+    (0, {})
+    >>> mdp.step(1)
+    (1, 0.0, False, False, {})
+    >>> mdp.step(1)
+    (2, 1.0, True, False, {})
     """
 
     transitions = Setting[Floats]()
@@ -63,7 +98,7 @@ class FiniteMDP(NativeEnv):
                 )
             space = Box(observations.min(axis=0), observations.max(axis=0), dtype=np.float64)
 
-        # Rows that are never read may be left empty: they stay where they are.
+        # Terminal states and illegal actions may have rows of zeros, which become self-loops.
         chances = transitions.copy()
         unread = ends[:, None] | (False if masks is None else ~masks)
         idle_state, idle_action = np.nonzero(unread & ~chances.any(axis=2))
@@ -88,16 +123,44 @@ class FiniteMDP(NativeEnv):
 
     @staticmethod
     def from_env(env_or_id: "str | gymnasium.Env[Any, Any]") -> "FiniteMDP":
-        """The native twin of a toy-text environment, from its table `P`, masks and time limit."""
-        from fastvfa.envs.toy_text import read_table  # which needs the registry, and so this module
+        """Make a native copy of one of Gymnasium's toy-text environments.
+
+        It reads the table ``P``, the start distribution, the action masks and the time limit. The
+        copy's episodes have the same distribution as the original's, but not the same draws.
+
+        Parameters
+        ----------
+        env_or_id : str or gymnasium.Env
+            An environment with ``P`` and ``initial_state_distrib``, or its id.
+
+        Returns
+        -------
+        FiniteMDP
+            The copy. Its `rewards` are the expected ones, of shape (S, A).
+
+        Raises
+        ------
+        ValueError
+            If there is no table, or a wrapper or an override may make the environment differ
+            from its table.
+
+        Examples
+        --------
+        >>> import fastvfa as fv
+        >>> fv.FiniteMDP.from_env("FrozenLake-v1").transitions.shape
+        (16, 4, 16)
+        """
+        from fastvfa.envs.toy_text import read_table  # imported late, to avoid a circular import
 
         return ListedMDP(**read_table(env_or_id))
 
 
 class ListedMDP(FiniteMDP):
-    """An MDP as its outcomes, so that two ways to one state may differ in reward or in ending.
+    """An MDP given as a list of outcomes.
 
-    Each of `outcomes` is (state, action, next state, terminated), in order of the first two.
+    Unlike a table, a list lets two outcomes with the same next state differ in their reward or in
+    whether they terminate. Each of `outcomes` is (state, action, next state, terminated), and they
+    are sorted by state and action.
     """
 
     def __init__(
@@ -168,7 +231,7 @@ def _check_shape(table: Any, name: str, *shapes: tuple[int, ...]) -> None:
 
 
 def _states(value: ArrayLike, n_states: int, name: str) -> Any:
-    """A flag for each state, from state numbers or from flags."""
+    """Return a flag for each state, given either state numbers or such flags."""
     given = _core.read_real_array(value, name)
     if given.dtype == bool:
         _check_shape(given, name, (n_states,))

@@ -1,4 +1,4 @@
-"""The Gymnasium face of an environment that runs in C++."""
+"""The Gymnasium interface of an environment that runs in C++."""
 
 from typing import Any
 
@@ -46,6 +46,22 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode.
+
+        Parameters
+        ----------
+        seed : int or None, default None
+            A new seed for the environment's random generator. None continues its sequence.
+        options : dict or None, default None
+            Must be empty. To start from a state of your choice, assign to `state` afterwards.
+
+        Returns
+        -------
+        obs : ndarray or int
+            The first observation.
+        info : dict
+            Holds ``"action_mask"`` if the environment has masks, and is otherwise empty.
+        """
         if options:
             raise ValueError(f"options must be empty, got {options}; assign to `state` instead")
         super().reset(seed=seed)
@@ -55,6 +71,26 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take an action in the open episode.
+
+        Parameters
+        ----------
+        action : int
+            A member of `action_space`.
+
+        Returns
+        -------
+        obs : ndarray or int
+            The next observation.
+        reward : float
+            The reward.
+        terminated : bool
+            Whether a terminal state was reached.
+        truncated : bool
+            Whether the episode has lasted `max_episode_steps`.
+        info : dict
+            As for `reset`.
+        """
         return self._present(*self._native.step(action))
 
     def _present(
@@ -76,7 +112,7 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
 
 
 def runs_in_core(env: Any, base: Any) -> bool:
-    """Whether `env` is of this native class, with no `step` or `reset` of its own in Python."""
+    """Tell whether `env` is of this native class, and overrides neither `step` nor `reset`."""
     return isinstance(env, base) and all(
         getattr(type(env), name) is getattr(base, name) and name not in vars(env)
         for name in ("step", "reset")

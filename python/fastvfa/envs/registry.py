@@ -23,7 +23,7 @@ NATIVE: dict[str, Callable[..., NativeEnv]] = {
     "NoisyPendulum-v0": NoisyPendulum,
 }
 
-# Gymnasium's own registrations, which are what the twins of these ids reproduce.
+# Gymnasium's stock registrations. A native environment stands in for an id only while it has these.
 _CLASSIC = "gymnasium.envs.classic_control"
 TWINS = {
     "MountainCar-v0": (f"{_CLASSIC}.mountain_car:MountainCarEnv", 200, "{}", ()),
@@ -42,12 +42,36 @@ def registration(id: str) -> tuple[Any, ...] | None:
 
 
 def has_native_twin(id: str) -> bool:
-    """Whether we have this id, and the user has not registered it as something else."""
+    """Tell whether this id has a native environment, and is not registered as something else."""
     return id in NATIVE and registration(id) in (None, TWINS.get(id))
 
 
 def make(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
-    """The native environment with this id if there is one, or else Gymnasium's."""
+    """Make the native environment with this id if there is one, or else Gymnasium's.
+
+    The native ids are ``MountainCar-v0``, ``CartPole-v1``, ``Acrobot-v1``, ``RandomWalk19-v0``,
+    ``Baird-v0``, ``BoyanChain-v0``, ``ChainWalk4-v0``, ``ChainWalk20-v0`` and ``NoisyPendulum-v0``.
+    If you have registered one of them with Gymnasium as something else, you get that instead.
+
+    Parameters
+    ----------
+    id : str
+        The environment's id.
+    **settings
+        Passed to the native environment's constructor, or to ``gymnasium.make``. Native
+        environments take `max_episode_steps`, and do not render.
+
+    Returns
+    -------
+    gymnasium.Env
+        A new environment.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.envs.make("CartPole-v1", max_episode_steps=100)
+    CartPole(max_episode_steps=100)
+    """
     if has_native_twin(instance_of(id, str, "id", "an environment id")):
         return NATIVE[id](**settings)
     return make_gymnasium(id, **settings)

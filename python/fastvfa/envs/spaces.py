@@ -1,4 +1,4 @@
-"""An observation space as the row of numbers that the core reads."""
+"""Flattening an observation space into the vector of numbers that the core reads."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +12,13 @@ from fastvfa._arguments import Floats
 
 @dataclass(frozen=True)
 class FlatSpace:
-    """The arrays have an entry for each number of an observation, in order."""
+    """A flattened observation space. Each array has an entry for each number of an observation."""
 
     shape: tuple[int, ...]
     dtype: DTypeLike
     low: Floats
     high: Floats
-    categorical: NDArray[np.bool_]  # a label, where a neighbouring value is no more alike
+    categorical: NDArray[np.bool_]  # True for labels, whose order means nothing
 
 
 def flat_space(space: spaces.Space[Any]) -> FlatSpace:
@@ -50,14 +50,14 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
     shape = space.shape or ()
     low, high = (np.full(shape, bound, np.float64).ravel() for bound in bounds)
     is_box = isinstance(space, spaces.Box)
-    # Environments often give more precision than their Box declares, and a record must keep it.
+    # A Box is recorded as float64, since environments often give more precision than they declare.
     return FlatSpace(
         shape, np.float64 if is_box else np.int64, low, high, np.full(low.size, not is_box)
     )
 
 
 def flat_rows(space: spaces.Space[Any], batch: Any) -> NDArray[Any]:
-    """A row for each observation, where a Tuple's or a Dict's batch has a column for each part."""
+    """Flatten a batch of Tuple or Dict observations, given part by part, into one 2-d array."""
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         return np.asarray(batch)
     parts = [flat_rows(space[key], batch[key]) for key in _keys(space)]
@@ -65,5 +65,5 @@ def flat_rows(space: spaces.Space[Any], batch: Any) -> NDArray[Any]:
 
 
 def _keys(space: Any) -> list[Any]:
-    """In the order that the core reads the parts."""
+    """Return the keys of a Tuple or Dict space, in the order in which the core reads its parts."""
     return sorted(space.spaces) if isinstance(space, spaces.Dict) else [*range(len(space))]

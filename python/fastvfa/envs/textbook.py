@@ -13,7 +13,33 @@ from fastvfa.envs.native import NativeEnv
 
 
 def boyan_chain(*, max_episode_steps: int | None = None) -> FiniteMDP:
-    """From state 12 down to 0, seen as four hat features at 12, 8, 4 and 0 (Boyan 2002)."""
+    """Make Boyan's chain, a prediction task whose values four features represent exactly.
+
+    An episode runs from state 12 down to state 0, with one action. Each step moves down by one or
+    two states with equal probability and pays −3, except that state 1 leads to 0 and pays −2. The
+    value of state s is −2s. The observation is four features that interpolate linearly between the
+    states 12, 8, 4 and 0.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default None
+        The step at which an episode is truncated. None sets no limit.
+
+    Returns
+    -------
+    FiniteMDP
+        The environment, for use with ``DenseInput(4)``.
+
+    References
+    ----------
+    Boyan (2002). Technical update: least-squares temporal difference learning. Machine Learning 49.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.envs.boyan_chain().reset()[0].tolist()
+    [1.0, 0.0, 0.0, 0.0]
+    """
     states = np.arange(13)
     transitions = (np.eye(13, k=-1) + np.eye(13, k=-2)) / 2
     transitions[1, 0] = 1
@@ -30,7 +56,34 @@ def boyan_chain(*, max_episode_steps: int | None = None) -> FiniteMDP:
 
 
 def random_walk(n: int = 19, *, max_episode_steps: int | None = None) -> FiniteMDP:
-    """States 1 to n between two terminal ones, which pay −1 and 1 (Sutton and Barto, §7.1)."""
+    """Make the random walk, a prediction task on a row of states.
+
+    An episode starts in the middle of the states 1 to `n`, and its one action moves left or right
+    with equal probability. Reaching state 0 pays −1, reaching state ``n + 1`` pays 1, and both
+    terminate it.
+
+    Parameters
+    ----------
+    n : int, default 19
+        The number of states that are not terminal.
+    max_episode_steps : int or None, default None
+        The step at which an episode is truncated. None sets no limit.
+
+    Returns
+    -------
+    FiniteMDP
+        The environment, for use with ``OneHot(n + 2)``.
+
+    References
+    ----------
+    Sutton and Barto (2018). Reinforcement Learning: An Introduction, 2nd edition, §7.1.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.envs.random_walk(5).reset()
+    (3, {})
+    """
     size = _read_states(n, 1) + 2
     transitions, rewards = (np.eye(size, k=-1) + np.eye(size, k=1)) / 2, np.zeros((size, size))
     transitions[[0, -1]] = 0
@@ -45,9 +98,33 @@ def random_walk(n: int = 19, *, max_episode_steps: int | None = None) -> FiniteM
 
 
 def baird(*, max_episode_steps: int | None = None) -> FiniteMDP:
-    """Seven states seen as eight features, with no reward (Sutton and Barto, §11.2).
+    """Make Baird's counterexample, on which off-policy TD with linear features diverges.
 
-    The dashed action (0) leads to one of the first six, and the solid one (1) to the seventh.
+    It has seven states, observed as eight features, and no rewards or terminal states. The dashed
+    action (0) leads to one of the first six states at random, and the solid action (1) to the
+    seventh. An episode starts in any state with equal probability.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default None
+        The step at which an episode is truncated. None sets no limit.
+
+    Returns
+    -------
+    FiniteMDP
+        The environment, for use with ``DenseInput(8)``.
+
+    References
+    ----------
+    Sutton and Barto (2018). Reinforcement Learning: An Introduction, 2nd edition, §11.2.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.baird()
+    >>> obs, info = env.reset()
+    >>> env.step(1)[0].tolist()
+    [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 2.0]
     """
     transitions = np.zeros((7, 2, 7))
     transitions[:, 0, :6], transitions[:, 1, 6] = 1 / 6, 1
@@ -62,10 +139,35 @@ def baird(*, max_episode_steps: int | None = None) -> FiniteMDP:
 
 
 def chain_walk(n: int, *, rewarded: ArrayLike, max_episode_steps: int | None = 50) -> FiniteMDP:
-    """A row of states, where left (0) and right (1) go the other way one time in ten.
+    """Make the chain walk, a control task on a row of states.
 
-    A step from one of the `rewarded` states pays 1 (Lagoudakis and Parr 2003, §9.1). The paper's
-    chain never ends; the time limit and the uniform start spread the samples over it.
+    The actions move left (0) and right (1), but go the other way one time in ten. A move past
+    either end stays there. The paper's chain never ends; here the time limit and a uniformly random
+    start spread the samples over it.
+
+    Parameters
+    ----------
+    n : int
+        The number of states, at least 2. They are numbered from 0.
+    rewarded : array-like of int
+        The states from which any step pays 1. Other steps pay 0.
+    max_episode_steps : int or None, default 50
+        The step at which an episode is truncated. None sets no limit.
+
+    Returns
+    -------
+    FiniteMDP
+        The environment.
+
+    References
+    ----------
+    Lagoudakis and Parr (2003). Least-squares policy iteration. JMLR 4, §9.1.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.envs.chain_walk(4, rewarded=[1, 2]).transitions[1, 1].tolist()
+    [0.1, 0.0, 0.9, 0.0]
     """
     n = _read_states(n, 2)
     states = np.arange(n)
@@ -84,9 +186,27 @@ def _read_states(n: object, least: int) -> int:
 
 
 class NoisyPendulum(NativeEnv):
-    """Balance a pendulum with pushes of −50, 0 and 50 ± 10 N (Lagoudakis and Parr 2003, §9.2).
+    """Balance an inverted pendulum on a cart, with noisy pushes.
 
-    The observation is the angle and its speed. Falling past the horizontal pays −1.
+    The observation is the angle from upright and the angular velocity. The actions 0, 1 and 2 push
+    with −50, 0 and 50 N, plus uniform noise of up to ±10 N. Falling past the horizontal pays −1 and
+    terminates the episode, and every other step pays 0.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 3000
+        The step at which an episode is truncated. None sets no limit.
+
+    References
+    ----------
+    Lagoudakis and Parr (2003). Least-squares policy iteration. JMLR 4, §9.2.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.NoisyPendulum()
+    >>> fv.evaluate(lambda obs: 2, env, episodes=3, seed=0).returns.tolist()
+    [-1.0, -1.0, -1.0]
     """
 
     def __init__(self, *, max_episode_steps: int | None = 3000) -> None:

@@ -10,12 +10,12 @@ from gymnasium.spaces import Discrete
 from fastvfa._arguments import floats, instance_of, integers
 from fastvfa.envs.registry import make_gymnasium
 
-# Any other wrapper may change what the table says.
+# These wrappers leave the dynamics alone. Any other could make them differ from the table.
 NEUTRAL = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics
 
 
 def read_table(env_or_id: str | gymnasium.Env[Any, Any]) -> dict[str, Any]:
-    """The arguments of a `ListedMDP`."""
+    """Return the keyword arguments of a `ListedMDP` that behaves as this environment does."""
     env: Any = make_gymnasium(env_or_id) if isinstance(env_or_id, str) else env_or_id
     name = type(
         instance_of(env, gymnasium.Env, "env", "a gymnasium.Env or its id").unwrapped

@@ -80,7 +80,22 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode in every environment."""
+        """Start an episode in every environment.
+
+        Parameters
+        ----------
+        seed : int or None, default None
+            Copy i is seeded with ``seed + i``. None continues each copy's random sequence.
+        options : dict or None, default None
+            Must be empty.
+
+        Returns
+        -------
+        obs : ndarray of shape (num_envs, ...)
+            The first observations.
+        info : dict
+            Holds ``"action_mask"`` if the environment has masks, and is otherwise empty.
+        """
         if options:
             raise ValueError(f"options must be empty, got {options}")
         if seed is not None:
@@ -89,7 +104,22 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, info
 
     def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Take an action in every environment, or reset it if its episode has ended."""
+        """Take an action in every environment, or reset it if its episode has ended.
+
+        Parameters
+        ----------
+        actions : array-like of shape (num_envs,)
+            An action for each copy. That of a copy which is reset is ignored.
+
+        Returns
+        -------
+        obs : ndarray of shape (num_envs, ...)
+            The next observations.
+        reward, terminated, truncated : ndarray of shape (num_envs,)
+            The outcome of each copy's step.
+        info : dict
+            As for `reset`.
+        """
         if not self._calls:
             raise ValueError("step() needs open episodes; call reset() first")
         return self._step_all(actions, resets=False)

@@ -13,11 +13,12 @@ from fastvfa.features.binary import OneHot, TileCoder
 # Up to this many combinations of integers get a table of their own.
 LARGEST_TABLE = 2**18
 
-# A policy that has learned goes about this much farther than the random one that was sampled.
+# A dimension's reach is this many times its range under a random policy, which is about how much
+# farther a trained policy goes.
 REACH = 2.5
 TILES_IN_REACH = 8
 
-# A hashed grid costs nothing where it is not visited, so it extends far beyond that reach.
+# Tiles along each dimension. Unvisited hashed tiles are free, so the grid far exceeds the reach.
 TILES = 2**16
 
 # The most hashed weights for each grid, shared out among the actions.
@@ -30,7 +31,7 @@ MOST_DIMENSIONS = 512
 
 
 def table_for(low: Floats, high: Floats) -> OneHot | None:
-    """A table over the integers from `low` to `high`, if there are few enough."""
+    """Return a table over the integers from `low` to `high`, or None if it would be too large."""
     counts = high - low + 1
     if low.size > 1 and math.prod(counts.ravel().tolist()) > LARGEST_TABLE:
         return None
@@ -40,11 +41,11 @@ def table_for(low: Floats, high: Floats) -> OneHot | None:
 def tiles_for(
     sample: Floats, low: Floats, high: Floats, categorical: NDArray[np.bool_], n_actions: int
 ) -> Features:
-    """A fine and a coarse hashed grid, scaled to the sample. `low` and `high` may be infinite."""
+    """Return fine and coarse hashed grids, scaled to the sample. The bounds may be infinite."""
     first, last = np.quantile(sample, [0.001, 0.999], axis=0)
     seen = np.where(last > first, last - first, np.ptp(sample, axis=0))
     declared = high - low
-    # A dimension that never moved has only its bounds, or failing them its size, to give a scale.
+    # A dimension that was constant takes its scale from its bounds, or else from its magnitude.
     guess = np.where(
         (declared > 0) & (declared < 1e30), declared, TILES_IN_REACH * np.maximum(np.abs(first), 1)
     )
@@ -60,7 +61,7 @@ def tiles_for(
     grids = []
     for across in reaches:
         half = across / TILES_IN_REACH * TILES / 2
-        # One unit to a tile, from a whole number, keeps every label apart in every tiling.
+        # A categorical dimension gets tiles one unit wide, so no two labels ever share a tile.
         tiles = np.where(categorical, np.maximum(declared, 1), TILES)
         lows = np.where(categorical, low, middle - half)
         highs = np.where(categorical, low + tiles, middle + half)
@@ -69,7 +70,7 @@ def tiles_for(
 
 
 def _finer_reaches(reach: Floats, quartile: Floats) -> list[Floats]:
-    """More grids for skewed values, most of which would otherwise share one tile."""
+    """Return the reaches of extra grids for skewed values, which would mostly share one tile."""
     # A normal sample's reach is 23 times the gap from its median to a quartile.
     crowding = reach / np.where(quartile > 0, 23 * quartile, reach)
     crowding = np.where(crowding > 8, crowding, 1)
@@ -84,7 +85,7 @@ def _groups(dimensions: int) -> list[list[int]] | None:
     if math.comb(dimensions, 3) <= MOST_GROUPS:
         triples = [list(triple) for triple in itertools.combinations(everything, 3)]
     else:
-        # Deals the dimensions out evenly, in shuffled rounds.
+        # Each round shuffles the dimensions and splits them up, so all are used equally often.
         rounds = math.ceil(3 * MOST_GROUPS / dimensions)
         shuffle = np.random.default_rng(0).permutation
         hands = [np.array_split(shuffle(dimensions), dimensions // 3) for _ in range(rounds)]

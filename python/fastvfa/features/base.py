@@ -1,5 +1,6 @@
 """What every feature map has, and how maps combine."""
 
+from inspect import cleandoc
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,9 +11,81 @@ from fastvfa.saving import Saveable, Setting
 
 
 class Features(Saveable, _core.Features):
-    """A stateless map. Call it on one observation or a batch for the dense vector or rows."""
+    """The base class of the feature maps, which turn an observation into a vector x(s).
 
-    __call__ = _core.Features.features
+    A map is stateless, so learners and threads can share one. Calling it is the same as calling
+    `features`. Each subclass shows its constructor's arguments as read-only attributes. Use it for
+    ``isinstance`` and annotations; to bring features of your own, use `DenseInput`, `SparseInput`
+    or `ActionInput`.
+
+    Parameters
+    ----------
+    native : object
+        The compiled map, which each subclass builds.
+    **settings
+        The subclass's arguments, from which the map is rebuilt on loading.
+
+    Attributes
+    ----------
+    n_features : int
+        The length of the feature vector.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> table = fv.OneHot(3)
+    >>> isinstance(table, fv.Features), table.n_features
+    (True, 3)
+    >>> table(1)
+    array([0., 1., 0.])
+    >>> table.indices([2, 0]).tolist()
+    [[2], [0]]
+    """
+
+    features = _core.documented(
+        _core.Features.features,
+        cleandoc(
+            """Compute the dense feature vector of one observation, or of each in a batch.
+
+            Parameters
+            ----------
+            obs : array-like, tuple or dict
+                One observation, or a batch with a leading axis. Tuples and dicts are flattened in
+                order, dicts by sorted key, and a batch of them is a list.
+
+            Returns
+            -------
+            ndarray of shape (n_features,) or (n, n_features)
+                The features, as float64.
+            """
+        ),
+    )
+    indices = _core.documented(
+        _core.Features.indices,
+        cleandoc(
+            """Find the active features of a binary map, without building the dense vector.
+
+            The binary maps are `TileCoder`, `OneHot`, `Bias`, `SparseInput` when it is given no
+            values, and a `Concat` of those.
+
+            Parameters
+            ----------
+            obs : array-like, tuple or dict
+                One observation or a batch, as for `features`.
+
+            Returns
+            -------
+            ndarray of shape (n_active,) or (n, n_active)
+                The indices of the active features, as int32.
+
+            Raises
+            ------
+            TypeError
+                If the map is not binary.
+            """
+        ),
+    )
+    __call__ = features
 
     def __init__(self, native: _core.FeatureMap, **settings: Any) -> None:
         _core.Features.__init__(self, native)
@@ -20,14 +93,44 @@ class Features(Saveable, _core.Features):
 
 
 class Bias(Features):
-    """A constant 1, whatever the observation."""
+    """A single feature that is always 1.
+
+    Join it to another map with `Concat` to give a linear learner an intercept.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.Concat(fv.DenseInput(2), fv.Bias())([3.0, 4.0])
+    array([3., 4., 1.])
+    """
 
     def __init__(self) -> None:
         super().__init__(_core.bias())
 
 
 class Concat(Features):
-    """Several maps of the same observation, side by side. `parts` lists them, in order."""
+    """Several feature maps of the same observation, side by side.
+
+    Parameters
+    ----------
+    *features : Features
+        One or more maps, each of which sees the whole observation. At most one may be a
+        `SparseInput`, and none an `ActionInput`.
+
+    Attributes
+    ----------
+    parts : list of Features
+        The maps, in the order of their features.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> both = fv.Concat(fv.OneHot(3), fv.Bias())
+    >>> both(1)
+    array([0., 1., 0., 1.])
+    >>> both.parts
+    [OneHot(n=3, start=0), Bias()]
+    """
 
     parts = Setting[list[Features]]()
 
@@ -47,7 +150,7 @@ def read_features(value: object, name: str = "features") -> Features:
 
 
 def read_bounds(low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
-    """Both bounds in the observation's shape; one of them may be a single number."""
+    """Return both bounds in the observation's shape. One of them may be a single number."""
     lows, highs = floats(low, "low"), floats(high, "high")
     shape = lows.shape or highs.shape
     bounds = spread(lows, shape, "low"), spread(highs, shape, "high")

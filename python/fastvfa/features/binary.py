@@ -12,12 +12,42 @@ from fastvfa.saving import Setting
 
 
 class TileCoder(Features):
-    """Overlapping grids, each with one active tile (Sutton and Barto 2018, §9.5.4).
+    """Tile coding: overlapping grids, each with one active tile.
 
-    `tiles` is one number or one per dimension. `wrap` lists the periodic dimensions; the others
-    are clipped to their bounds. `groups` lists subsets of the dimensions, each tiled apart.
-    `size` hashes the tiles into that many features. Tiling t is shifted by t·(1, 3, 5, …)/tilings
-    of a tile.
+    Each grid is called a tiling. Tiling t is shifted by t·(1, 3, 5, …)/tilings of a tile, so
+    nearby observations share most of their active features and distant ones share none.
+
+    Parameters
+    ----------
+    low, high : float or array-like
+        The bounds of each dimension. They give the observation its shape, and one of them may be a
+        single number. Values outside them are clipped, except along a dimension in `wrap`.
+    tiles : int or array-like of int, default 8
+        The number of tiles from `low` to `high`, for all dimensions or for each. A dimension that
+        is not in `wrap` takes ``tiles + 1`` cells, to cover the shift.
+    tilings : int, default 16
+        The number of grids in each group. A power of two spreads their shifts most evenly.
+    wrap : iterable of int, default ()
+        The numbers of the periodic dimensions, such as angles, for which `high` is `low` again.
+    groups : iterable of iterables of int or None, default None
+        Subsets of the dimensions, each tiled separately with all the tilings. None tiles all the
+        dimensions together.
+    size : int or None, default None
+        Hash the tiles into this many features, at least one for each tiling of each group. None
+        gives every tile a feature of its own.
+
+    References
+    ----------
+    Sutton and Barto (2018). Reinforcement Learning: An Introduction, 2nd edition, §9.5.4.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> tiles = fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=8, tilings=16)
+    >>> tiles.n_features == 16 * 9 * 9
+    True
+    >>> tiles.indices([-0.5, 0.0]).shape
+    (16,)
     """
 
     low = Setting[Floats]()
@@ -59,9 +89,25 @@ class TileCoder(Features):
 
 
 class OneHot(Features):
-    """Table lookup on an integer state from `start` to `start + n - 1`.
+    """A table: one feature for each integer state.
 
-    With a list for `n`, the state is that many integers and each combination has a feature.
+    A linear learner on these features is the tabular form of its method.
+
+    Parameters
+    ----------
+    n : int or array-like of int
+        The number of states. With a list, a state is that many integers and each combination has
+        a feature; the last integer changes fastest.
+    start : int or array-like of int, default 0
+        The first state, so that the last is ``start + n - 1``. Any other value is refused.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.OneHot(3, start=1)(3)
+    array([0., 0., 1.])
+    >>> fv.OneHot([2, 3]).indices([1, 0]).tolist()
+    [3]
     """
 
     n = Setting[int | list[int]]()
@@ -76,7 +122,7 @@ class OneHot(Features):
 def _dimensions(value: Any, name: str) -> list[int]:
     if not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of dimensions, got {value!r}")
-    # Flags, one per dimension, would silently read as dimensions 0 and 1.
+    # Booleans are refused, since a flag for each dimension would be read as dimensions 0 and 1.
     dimensions = _core.read_real_array(list(value), name)
     if dimensions.dtype == bool or dimensions.ndim != 1:
         raise TypeError(f"{name} must list dimensions by number, got {value!r}")

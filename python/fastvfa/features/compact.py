@@ -1,4 +1,4 @@
-"""Choosing features for a log: as many as its rows can fill, and few enough to solve directly."""
+"""Choosing features for a log: few enough to estimate from its data, and to solve directly."""
 
 import itertools
 import math
@@ -16,10 +16,32 @@ MOST_TILES = 10
 
 
 def features_for(data: Transitions, *, n_actions: int | None = None) -> Features:
-    """A table if the observations are a few integers, or else tiles over their ranges.
+    """Choose a feature map of a size that suits least squares on these transitions.
 
-    Each action has weights of its own, so the more there are the fewer the features. By default
-    `n_actions` counts those in `data`; 1 suits a predictor.
+    It aims for one weight for every 8 transitions and at most 3,000, shared among the actions.
+    Integer observations with few enough combinations get a table. Any others get tiles over their
+    range, less far outliers: over all dimensions together if that leaves at least 3 tiles across,
+    or else over pairs of dimensions, or else over each alone.
+
+    Parameters
+    ----------
+    data : Transitions
+        At least one transition, with observations in a plain array.
+    n_actions : int or None, default None
+        The number of actions that share the weights. None counts the different actions in `data`.
+        Pass 1 for a predictor, which then gets finer features.
+
+    Returns
+    -------
+    OneHot or TileCoder
+        The feature map.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> data = fv.collect("MountainCar-v0", steps=1_000, seed=0)
+    >>> type(fv.features_for(data)).__name__
+    'TileCoder'
     """
     obs = instance_of(data, Transitions, "data", "a Transitions").obs
     if not isinstance(obs, np.ndarray) or not len(obs):
@@ -32,7 +54,10 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
 
 
 def compact_features(sample: Floats, whole: bool, rows: int, n_actions: int) -> Features:
-    """`sample` includes the extremes, and `whole` says that every value is an integer."""
+    """Choose a table or tiles for a learner that will see `rows` transitions.
+
+    `sample` must include the extreme observations. `whole` says that every value is an integer.
+    """
     low, high = sample.min(axis=0), sample.max(axis=0)
     cells = math.prod(np.ravel(high - low + 1).tolist())
     if whole and cells * n_actions <= max(min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT), 64):
@@ -41,7 +66,7 @@ def compact_features(sample: Floats, whole: bool, rows: int, n_actions: int) -> 
 
 
 def usual_range(sample: Floats) -> tuple[Floats, Floats]:
-    """The range of the sample, less any far outliers."""
+    """Return the bounds of the sample, leaving out any far outliers."""
     first, last = np.quantile(sample, [0.002, 0.998], axis=0)
     margin = np.where(last > first, (last - first) / 4, np.inf)
     return _opened(
@@ -51,7 +76,7 @@ def usual_range(sample: Floats) -> tuple[Floats, Floats]:
 
 
 def compact_tiles(low: Floats, high: Floats, rows: int, n_actions: int) -> TileCoder:
-    """Tiles all dimensions together if the rows allow it, or else pairs, or else each alone."""
+    """Tile all dimensions together if there is enough data, or else pairs, or else each alone."""
     budget = min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT) / n_actions
     dimensions = np.size(low)
     for size, tilings in itertools.product((dimensions, min(dimensions, 2), 1), (8, 4)):
@@ -63,5 +88,5 @@ def compact_tiles(low: Floats, high: Floats, rows: int, n_actions: int) -> TileC
 
 
 def _opened(low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """A constant dimension still needs a range."""
+    """Raise the upper bound of each constant dimension, since tiles need a positive range."""
     return low, np.where(high > low, high, low + np.maximum(np.abs(low), 1))

@@ -13,9 +13,29 @@ from fastvfa.saving import Setting
 
 
 class Fourier(Features):
-    """cos(π c·s) for every c in {0, …, order}^d (Konidaris, Osentoski and Thomas 2011).
+    """The Fourier cosine basis.
 
-    s is the observation clipped and scaled to [0, 1]. The last entry of c changes fastest.
+    The features are cos(π c·s) for every c in {0, …, order}ᵈ, where s is the observation of d
+    dimensions scaled to [0, 1]. The last entry of c changes fastest.
+
+    Parameters
+    ----------
+    low, high : float or array-like
+        The bounds of each dimension. They give the observation its shape, and one of them may be a
+        single number. Values outside them are clipped.
+    order : int, default 3
+        The highest frequency along each dimension. There are (order + 1)ᵈ features.
+
+    References
+    ----------
+    Konidaris, Osentoski and Thomas (2011). Value function approximation in reinforcement learning
+    using the Fourier basis. AAAI.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.Fourier([0.0], [3.0], order=3)([1.0]).round(6).tolist()
+    [1.0, 0.5, -0.5, -1.0]
     """
 
     low = Setting[Floats]()
@@ -29,9 +49,24 @@ class Fourier(Features):
 
 
 class Polynomial(Features):
-    """Every monomial of total degree up to `degree`: 1, a, b, a², ab, b², …
+    """Every monomial of the observation, up to a total degree.
 
-    The variables are the observation clipped and scaled to [-1, 1].
+    The observation is first scaled to [−1, 1]. For two variables a and b, the features are
+    1, a, b, a², ab, b², …
+
+    Parameters
+    ----------
+    low, high : float or array-like
+        The bounds of each dimension. They give the observation its shape, and one of them may be a
+        single number. Values outside them are clipped.
+    degree : int, default 2
+        The highest total degree.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.Polynomial([-1, -1], [1, 1], degree=2)([0.5, -1.0]).round(6).tolist()
+    [1.0, 0.5, -1.0, 0.25, -0.5, 1.0]
     """
 
     low = Setting[Floats]()
@@ -45,9 +80,23 @@ class Polynomial(Features):
 
 
 class RBF(Features):
-    """exp(-‖(obs - center) / width‖² / 2) for each row of `centers`.
+    """Gaussian radial basis functions.
 
-    `width` is one number or one per dimension.
+    Each center c gives the feature exp(−‖(obs − c) / width‖² / 2). Observations are not clipped,
+    and the features are not normalised. `RBF.grid` places the centers for you.
+
+    Parameters
+    ----------
+    centers : array-like of shape (n_features, ...)
+        A center for each feature, in the observation's shape.
+    width : float or array-like, default 1.0
+        The standard deviation of the Gaussians, for all dimensions or for each.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.RBF([[0.0], [1.0]], width=1.0)([0.0]).round(3).tolist()
+    [1.0, 0.607]
     """
 
     centers = Setting[Floats]()
@@ -69,7 +118,29 @@ class RBF(Features):
         per_dim: ArrayLike = 5,
         width: ArrayLike | None = None,
     ) -> Self:
-        """Centers on a grid from corner to corner, by default as wide as its spacing."""
+        """Make radial basis functions whose centers lie on a regular grid.
+
+        Parameters
+        ----------
+        low, high : float or array-like
+            Opposite corners of the grid, both of which are centers.
+        per_dim : int or array-like of int, default 5
+            The number of centers along all dimensions or along each, at least 2.
+        width : float or array-like or None, default None
+            As for `RBF`. None uses the spacing of the grid along each dimension.
+
+        Returns
+        -------
+        RBF
+            The feature map.
+
+        Examples
+        --------
+        >>> import fastvfa as fv
+        >>> basis = fv.RBF.grid([0, 0], [1, 4], per_dim=3)
+        >>> basis.n_features, basis.width.tolist()
+        (9, [0.5, 2.0])
+        """
         low, high = read_bounds(low, high)
         counts = spread(integers(per_dim, "per_dim"), low.shape, "per_dim")
         if counts.min() < 2:

@@ -17,16 +17,37 @@ matplotlib = import_extra("matplotlib", "plot")
 
 Runs = History | Sequence[History]
 
-# More lines than colours cannot be told apart.
+# Matplotlib's default cycle has ten colours, so further lines could not be told apart.
 MOST_LINES = 10
 MAP_PIXELS = 200
 
 
 def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = None) -> Any:
-    """The return against steps, with a 95% band wherever there are several runs.
+    """Plot the return of training episodes against steps.
 
-    `runs` is a history, a list of them, a mapping from a label to either, or a sweep's result, of
-    which the ten best points are drawn.
+    The steps are divided into 100 intervals, and each shows the mean return of the episodes that
+    ended in it. A line of several runs is their mean, with Student's 95% interval as a band.
+
+    Parameters
+    ----------
+    runs : History, sequence of History, mapping or SweepResult
+        One run; several runs of the same settings; a mapping from a label to either, with a line
+        for each; or the result of a sweep, of which the ten best points are drawn.
+    ax : matplotlib.axes.Axes or None, default None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> agents = [fv.Sarsa.for_env("ChainWalk4-v0", seed=seed) for seed in range(3)]
+    >>> runs = [agent.learn("ChainWalk4-v0", 1_000) for agent in agents]
+    >>> fv.plot.learning_curves({"Sarsa": runs}).get_ylabel()
+    'return'
     """
     if isinstance(runs, SweepResult):
         best = np.sort(np.argsort(-runs.scores.mean(axis=1), kind="stable")[:MOST_LINES])
@@ -42,7 +63,34 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
 
 
 def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = None) -> Any:
-    """The score against one setting, by default the first, with a line for each mix of the rest."""
+    """Plot a sweep's score against one of its settings.
+
+    There is a line for each combination of the other settings, with Student's 95% interval over the
+    seeds as a band. A point that diverged on any seed is left out. The axis is logarithmic if the
+    values are positive and span a factor of 20 or more.
+
+    Parameters
+    ----------
+    result : SweepResult
+        What `fastvfa.sweep` returned.
+    setting : str or None, default None
+        The name of the setting along the horizontal axis. None takes the first in the grid.
+    ax : matplotlib.axes.Axes or None, default None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> grid = {"alpha": [0.01, 0.1], "lam": [0, 0.9]}
+    >>> result = fv.sweep(fv.Sarsa, "ChainWalk4-v0", grid=grid, seeds=2, steps=500, n_jobs=1)
+    >>> len(fv.plot.sensitivity(result, "alpha").lines)
+    2
+    """
     points = instance_of(result, SweepResult, "result", "what sweep returns").points
     setting = one_of(
         next(iter(points[0]), None) if setting is None else setting, points[0], "setting"
@@ -71,10 +119,35 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
 def value_map(
     learner: Any, low: ArrayLike, high: ArrayLike, *, dims: tuple[int, int] = (0, 1), ax: Any = None
 ) -> Any:
-    """The value over two dimensions, of an agent's greedy action. The rest stay at their middle."""
+    """Plot a learner's values over two dimensions of the observation.
+
+    Parameters
+    ----------
+    learner : Predictor or Agent
+        A predictor with one output, or an agent, for which the greedy action's value is drawn.
+    low, high : array-like of shape (n_dimensions,)
+        Finite bounds of every dimension. Those that are not drawn are held midway between them.
+    dims : tuple of two int, default (0, 1)
+        The dimensions along the horizontal and the vertical axis.
+    ax : matplotlib.axes.Axes or None, default None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. A colour bar is added beside them.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> predictor = fv.TD(fv.DenseInput(2))
+    >>> predictor.weights = [1.0, -1.0]
+    >>> fv.plot.value_map(predictor, [0, 0], [1, 1]).get_xlabel()
+    'obs[0]'
+    """
     states, extent = _plane(low, high, dims)
     if isinstance(learner, Agent):
-        # Not the greatest value, which may be that of an action that its log does not support.
+        # The greedy action may not have the greatest value, if the agent's log does not support it.
         chances = chances_in(learner, states, None, learner._actions)
         values = (chances * learner.q_values(states)).sum(axis=1)
     else:
@@ -89,7 +162,34 @@ def value_map(
 def policy_map(
     agent: Agent, low: ArrayLike, high: ArrayLike, *, dims: tuple[int, int] = (0, 1), ax: Any = None
 ) -> Any:
-    """The greedy action over two of the dimensions. It is left white where all actions tie."""
+    """Plot an agent's greedy action over two dimensions of the observation.
+
+    The map is left blank where all the actions tie, as they may where the agent has never been.
+
+    Parameters
+    ----------
+    agent : Agent
+        The agent.
+    low, high : array-like of shape (n_dimensions,)
+        Finite bounds of every dimension. Those that are not drawn are held midway between them.
+    dims : tuple of two int, default (0, 1)
+        The dimensions along the horizontal and the vertical axis.
+    ax : matplotlib.axes.Axes or None, default None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. A colour bar of the actions is added beside them.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> agent = fv.Sarsa(fv.DenseInput(2), 2)
+    >>> agent.weights = [[1.0, 0.0], [0.0, 1.0]]
+    >>> fv.plot.policy_map(agent, [0, 0], [1, 1]).get_ylabel()
+    'obs[1]'
+    """
     states, extent = _plane(low, high, dims)
     actions = instance_of(agent, Agent, "agent", "an agent such as Sarsa")._actions
     chances = chances_in(agent, states, None, actions)
@@ -130,7 +230,7 @@ def _curves(runs: Runs) -> tuple[Floats, Floats]:
 
 
 def _draw_lines(ax: Any, lines: list[tuple[str, Floats, Floats]], **style: Any) -> None:
-    """Each has a label, its x, and a row of y for each run."""
+    """Draw each line's mean and band. A line is a label, its x, and a row of y for each run."""
     drawn = []
     for _, x, runs in lines:
         mean, low, high = mean_interval(runs, 0)

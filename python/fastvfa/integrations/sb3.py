@@ -50,7 +50,12 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     Examples
     --------
-    >>> buffer = ReplayBuffer(10, spaces.Discrete(3), spaces.Discrete(2), n_steps=2, gamma=0.5)
+    Pass the class to a model as ``replay_buffer_class=fv.sb3.ReplayBuffer``. On its own:
+
+    >>> import fastvfa as fv
+    >>> import numpy as np
+    >>> from gymnasium.spaces import Discrete
+    >>> buffer = fv.sb3.ReplayBuffer(10, Discrete(3), Discrete(2), n_steps=2, gamma=0.5, seed=0)
     >>> zero, one = np.array([0]), np.array([1])
     >>> buffer.add(zero, one, zero, np.array([4.0]), np.array([False]), [{}])
     >>> buffer.add(one, zero, zero, np.array([2.0]), np.array([True]), [{}])
@@ -77,7 +82,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
             raise ValueError("observation_space is a Dict; flatten it, or use DictReplayBuffer")
         if n_steps != 1 and gamma is None:
             raise ValueError("n_steps needs the model's gamma too, in replay_buffer_kwargs")
-        # Not the parent's own __init__, which allocates the arrays that this replaces.
+        # The parent's __init__ is skipped, since it allocates the arrays that this class replaces.
         size = max(buffer_size // n_envs, 1)
         buffers.BaseBuffer.__init__(self, size, observation_space, action_space, device, n_envs)
         self.optimize_memory_usage = optimize_memory_usage
@@ -107,7 +112,10 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     @property
     def dones(self) -> dict[int, bool]:  # type: ignore[override]
-        """A model that resets early marks the last row here. `add` sees that by itself."""
+        """A throwaway mapping, in which a model that resets early marks its last transition.
+
+        The mark is not needed, since `add` notices a reset by itself.
+        """
         return {}
 
     def add(
@@ -146,7 +154,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         self.full |= self.pos == 0
 
     def _end_episodes_that_were_reset(self, obs: NDArray[Any], steps: StepRewards) -> None:
-        """A model does not say when it resets its environments, but their observations jump."""
+        """End each episode whose observation jumped, since a model does not report its resets."""
         if self._last_obs is None:
             return
         # The ring compares the stored bytes, by which NaN equals itself and −0.0 is not 0.0.
@@ -158,7 +166,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
                     steps.end_episode(env)
 
     def sample(self, batch_size: int, env: Any = None) -> ReplayBufferSamples:
-        """Draw transitions evenly, with replacement.
+        """Draw transitions uniformly, with replacement.
 
         Parameters
         ----------
@@ -176,7 +184,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         if self._steps:
             rewards, counts = self._steps.windows(batch.indices)
             powers = self._ring.gamma ** np.arange(self._ring.n_step + 1, dtype=np.float32)
-            # The ring's own sums will not do, since clipping a sum is not clipping each reward.
+            # The ring's sums cannot be used, since each reward must be clipped before it is added.
             rewards = self._normalize_reward(rewards, env) * powers[:-1]
             within = np.arange(self._ring.n_step) < counts[:, None]
             reward = (rewards * within).sum(axis=1, keepdims=True)

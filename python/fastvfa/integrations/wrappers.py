@@ -15,9 +15,27 @@ from fastvfa.features.base import Features, read_features
 class FeatureObservation(
     gymnasium.ObservationWrapper[Any, Any, Any], gymnasium.utils.RecordConstructorArgs
 ):
-    """Replaces each observation with its features, as float32.
+    """A Gymnasium wrapper that replaces each observation with its features.
 
-    With `indices=True`, binary features come as the indices of the active ones instead.
+    It lets an agent from another library learn on a fastvfa feature map.
+
+    Parameters
+    ----------
+    env : gymnasium.Env
+        The environment to wrap.
+    features : Features
+        A feature map of its observations.
+    indices : bool, default False
+        False gives the dense vector as float32, in a ``Box`` space. True gives the indices of a
+        binary map's active features as int32, in a ``MultiDiscrete`` space.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> tiles = fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tilings=4)
+    >>> env = fv.wrappers.FeatureObservation(fv.envs.MountainCar(), tiles, indices=True)
+    >>> env.reset(seed=0)[0].shape
+    (4,)
     """
 
     def __init__(
@@ -39,6 +57,18 @@ class FeatureObservation(
             self.observation_space = spaces.Box(-largest, largest, example.shape, np.float32)
 
     def observation(self, observation: Any) -> NDArray[Any]:
+        """Encode one observation of the wrapped environment.
+
+        Parameters
+        ----------
+        observation : array-like, tuple or dict
+            The observation.
+
+        Returns
+        -------
+        ndarray
+            Its features, or the indices of the active ones.
+        """
         if self.indices:
             return self.features.indices(observation)
         return self.features(observation).astype(np.float32)

@@ -6,9 +6,27 @@ from fastvfa._arguments import Floats, Integers
 
 
 class History:
-    """The episodes that ended during one call to `learn`, in order.
+    """The episodes that ended during one call to an agent's `learn`, in order.
 
-    `total_steps` and `seconds` cover the call so far, its unfinished episode included.
+    `learn` returns one, and passes it to its callback while it grows. ``len(history)`` is the
+    number of episodes.
+
+    Attributes
+    ----------
+    total_steps : int
+        The transitions of the call so far, including those of unfinished episodes.
+    seconds : float
+        The time that the call has taken so far.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.MountainCar(max_episode_steps=10)
+    >>> history = fv.Sarsa.for_env(env, seed=0).learn(env, 25)
+    >>> len(history), history.total_steps
+    (2, 25)
+    >>> history.returns.tolist(), history.steps.tolist()
+    ([-10.0, -10.0], [10, 20])
     """
 
     def __init__(self) -> None:
@@ -34,6 +52,7 @@ class History:
 
     @property
     def steps_per_second(self) -> float:
+        """The speed of the call: `total_steps` over `seconds`, or 0 before any time has passed."""
         return self.total_steps / self.seconds if self.seconds else 0.0
 
     def __len__(self) -> int:

@@ -20,13 +20,37 @@ from fastvfa.interaction.session import EnvOrId, EnvSession
 #: An agent, or a function from an observation to an action.
 Policy: TypeAlias = _core.Learner | Callable[[Any], Any]
 
-# A greedy policy can walk in circles for ever where no time limit stops it.
+# Evaluation stops an episode here by default, since a greedy policy may otherwise loop for ever.
 LONGEST_UNLIMITED_EPISODE = 10_000
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Undiscounted returns of greedy episodes. `cut_short` of them were stopped at `max_steps`."""
+    """The returns of the episodes that `evaluate` played.
+
+    Attributes
+    ----------
+    mean : float
+        The mean of `returns`.
+    std : float
+        The standard deviation of `returns`, with no correction for the sample's size. It is the
+        spread of single episodes, and not the standard error of `mean`.
+    returns : ndarray of shape (episodes,)
+        The undiscounted return of each episode.
+    lengths : ndarray of shape (episodes,)
+        The number of steps in each episode.
+    cut_short : int
+        How many episodes were stopped at `max_steps`.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> result = fv.evaluate(lambda obs: 1, "MountainCar-v0", episodes=2, max_steps=5)
+    >>> result
+    Evaluation(mean=-5.0, std=0.0)
+    >>> result.lengths.tolist(), result.cut_short
+    ([5, 5], 2)
+    """
 
     mean: float
     std: float
@@ -43,10 +67,42 @@ def evaluate(
     seed: int | None = None,
     max_steps: int | None = None,
 ) -> Evaluation:
-    """Play `episodes` greedily. The agent, its generator included, is left untouched.
+    """Score an agent's greedy policy, or a function, by playing episodes.
 
-    Episodes stop after `max_steps`: by default the environment's time limit or 10,000, whichever
-    is larger.
+    The agent does not learn, and its random generator is left as it was. A vector environment
+    plays in rounds of one episode for each copy, so that short episodes are not favoured.
+
+    Parameters
+    ----------
+    agent : Agent or callable
+        An agent, which acts greedily, or a function from one observation to an action.
+    env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
+        An environment with discrete actions, or its id.
+    episodes : int, default 100
+        The number of episodes.
+    seed : int or None, default None
+        The seed of the environment, and of the agent's choice between tied actions.
+    max_steps : int or None, default None
+        The step at which an episode is stopped and scored. None uses the environment's time limit
+        or 10,000, whichever is larger.
+
+    Returns
+    -------
+    Evaluation
+        The undiscounted returns, with their mean and standard deviation.
+
+    Warns
+    -----
+    UserWarning
+        If `max_steps` is None and an episode had to be stopped.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> def push_with_the_motion(obs):
+    ...     return 2 if obs[1] >= 0 else 0
+    >>> fv.evaluate(push_with_the_motion, "MountainCar-v0", episodes=5, seed=0).mean > -200
+    True
     """
     if not (_is_agent(agent) or (callable(agent) and not isinstance(agent, type))):
         raise TypeError(
@@ -84,11 +140,32 @@ def collect(
     policy: Policy | None = None,
     seed: int | None = None,
 ) -> Transitions:
-    """Record `steps` transitions. A last episode that is still open is marked truncated.
+    """Record transitions from an environment, without learning.
 
-    `policy` is an agent, which acts ε-greedily and is left untouched; a function from an
-    observation to an action; or None for random legal actions. A vector environment's rows come
-    one sub-environment after another.
+    Parameters
+    ----------
+    env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
+        An environment with discrete actions, or its id.
+    steps : int
+        The number of transitions, over all copies of a vector environment.
+    policy : Agent, callable or None, default None
+        An agent, which follows its own exploration policy and is left unchanged; a function from
+        one observation to an action; or None for uniformly random legal actions.
+    seed : int or None, default None
+        The seed of the environment, and of the agent's or the random choices.
+
+    Returns
+    -------
+    Transitions
+        The transitions in order, with a vector environment's one copy after another. An episode
+        that is still open at the end is marked as truncated.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> data = fv.collect("MountainCar-v0", steps=3, policy=lambda obs: 2, seed=0)
+    >>> data.action.tolist(), data.truncated.tolist()
+    ([2, 2, 2], [False, False, True])
     """
     if not (policy is None or _is_agent(policy) or callable(policy)):
         raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
@@ -146,7 +223,7 @@ def _play(
     shape = flat_space(session.observation_space).shape if agent is None else ()
     seed = read_seed(seed)
     session.start(seed)
-    # On the environment's own random stream, the actions would follow its noise.
+    # Actions get their own random stream, or they would correlate with the environment's noise.
     generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
     with playing_actor(policy, not record, generator) as actor:
         envs = session.for_loop(seed, in_python=actor is not None)

@@ -35,9 +35,9 @@ def check_not_an_input(
     kind : str
         What the message calls an input.
     """
-    # Resolved as `replacing` will, which also takes a path such as missing/../input.
     if output is None:
         return
+    # Resolve the path as `replacing` does, so that one such as missing/../input is caught too.
     target = Path(output).resolve()
     for path in inputs:
         both_exist = target.exists() and os.path.exists(path)
@@ -66,7 +66,7 @@ def replacing(
     scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
     inputs = [os.stat(source) for source in made_from]
     try:
-        # Private from the start, since whoever opens the empty file can read what follows.
+        # Restrict it from the start: anyone who opened the empty file could read what is written.
         scratch.touch(_mode_within(0o666, inputs, group=None), exist_ok=False)
         created = scratch.stat()
         if target.exists():
@@ -82,7 +82,7 @@ def replacing(
 
 
 def _mode_within(mode: int, inputs: list[os.stat_result], group: int | None) -> int:
-    """`mode`, less what `inputs` deny to anyone but their owner. `group` is the new file's."""
+    """Remove from `mode` what any input denies to non-owners. `group` is the new file's group."""
     for source in inputs:
         mode &= source.st_mode | ~(stat.S_IRWXG | stat.S_IRWXO)
         if group not in (None, source.st_gid):

@@ -15,12 +15,12 @@ from fastvfa.saving.atomic import replacing
 VERSION = 2
 MANIFEST = "manifest.json"
 
-# The ZIP's comment, and so the end of the file: this, then a digest.
+# The file ends with the ZIP's comment, which is this prefix followed by a digest.
 SEAL = b"fastvfa sha256:"
 DIGEST_SIZE = 64
 
-# The digest takes this much from the start of each member, which holds its headers. The rest is
-# under the member's own CRC-32, so a second pass over it would only be slow.
+# The digest covers this many bytes from the start of each member, which include its headers. The
+# member's own CRC-32 covers the rest, so hashing that too would only cost time.
 SEALED_START = 1024
 
 # An array this small goes in the manifest, since a member costs far more to read.
@@ -70,7 +70,7 @@ def check_version(version: object) -> None:
 
 
 def digest(file: IO[bytes], archive: zipfile.ZipFile) -> bytes:
-    """Hash all that no CRC-32 covers, and leave the file at the digest's own place."""
+    """Hash every byte that no CRC-32 covers, and leave the file positioned at the digest."""
     end, hashed = file.seek(-DIGEST_SIZE, os.SEEK_END), hashlib.sha256()
     spans = [(member.header_offset, SEALED_START) for member in archive.infolist()]
     last = archive.infolist()[-1]
@@ -98,7 +98,7 @@ def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[NDArray[Any]]]:
     manifest = json.loads(archive.read(MANIFEST))
     check_version(manifest["version"])
     entries = manifest["arrays"]
-    # By name, so that naming one member many times cannot multiply the memory.
+    # Each member is read once, so a manifest that names it many times cannot exhaust the memory.
     members = {
         name: _read_array(archive, name) for name in {e for e in entries if isinstance(e, str)}
     }
@@ -120,14 +120,14 @@ def _from_inline(dtype: str, shape: list[int], values: list[float]) -> NDArray[A
 
 
 def _write_array(member: IO[bytes], array: NDArray[Any]) -> None:
-    """As `numpy.save` would, without its copy of each piece."""
+    """Write an array in the format of `numpy.save`, without the copies that it makes."""
     np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
     member.write(array.reshape(-1).view(np.uint8).data)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     with archive.open(name) as member:
-        # NumPy allocates what the header claims before it reads.
+        # Check the size first, since NumPy allocates whatever the header claims before it reads.
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
         if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:

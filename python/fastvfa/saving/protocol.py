@@ -52,20 +52,20 @@ class Saveable:
         file_format.write(path, _encode(self, arrays, data), arrays)
 
     def _state(self, data: bool | None = True) -> State:
-        """All that the settings do not give. `data` is as for `save`."""
+        """Return everything that the settings alone do not determine. `data` is as for `save`."""
         return {}
 
     def _file_settings(self) -> dict[str, Any]:
         return self._settings
 
     def _restore(self, state: State) -> None:
-        """Take back what `_state` gave, on a newly built object."""
+        """Restore the result of `_state`, on a newly built object."""
 
     def _build(self, settings: dict[str, Any]) -> None:
         self._public_class.__init__(self, **settings)
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...], State]:
-        # Attributes that a user's code added; ours are the ones that our classes annotate.
+        # Our classes annotate all their attributes, so any others were added by the user's code.
         ours = {n for c in self._public_class.__mro__ for n in inspect.get_annotations(c)}
         added = {name: value for name, value in vars(self).items() if name not in ours}
         state = {"state": self._state(), "added": added, "version": file_format.VERSION}
@@ -101,10 +101,40 @@ class Setting(Generic[T]):
 
 
 def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = None) -> Any:
-    """Open what `save` wrote. No code from the file is run.
+    """Load an object from a file that its `save` method wrote.
 
-    A DQN on your own PyTorch module needs a `network` built as that was, and fills in its tensors.
-    `device` moves a PyTorch one.
+    No code from the file is run. An object of your own subclass comes back as the fastvfa class
+    that it extends.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+    network : torch.nn.Module or None, default None
+        For a `DQN` that was trained on your own PyTorch module: a module built the same way, whose
+        tensors are filled in from the file.
+    device : str, torch.device or None, default None
+        For a `DQN` on PyTorch: the device to move it to. None leaves a given `network` where it is.
+
+    Returns
+    -------
+    object
+        The learner, feature map, buffer, schedule, exploration policy or environment.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a fastvfa file, or is of a newer format.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "table.vfa")
+    ...     fv.OneHot(5).save(path)
+    ...     fv.load(path)
+    OneHot(n=5, start=0)
     """
     tree, arrays = file_format.read(path)
     given = {name: x for name, x in (("network", network), ("device", device)) if x is not None}
@@ -118,12 +148,12 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
 
 
 def unsaved_function(*_: object) -> Never:
-    """Stands in for a function that a saved object had, since a file holds no code."""
+    """Raise an error in place of a function that a loaded object had, since files hold no code."""
     raise ValueError("this object had a function, which its file could not hold; assign it again")
 
 
 def _construct(cls: type[Saveable], settings: dict[str, Any], version: int = 1) -> Any:
-    """Pickles call this by name, and those of format 1 pass no version."""
+    """Build an object from its settings. Pickles call this by name; format 1 passes no version."""
     built = cls.__new__(cls)
     built._build(migrate_settings(version, cls._public_class.__name__, dict(settings)))
     return built

@@ -37,12 +37,51 @@ def sweep(
     episodes: int = 10,
     progress: bool | None = None,
 ) -> SweepResult:
-    """Train on every combination in `grid`, with each seed from 0 to `seeds` − 1.
+    """Train an agent on every combination of settings, with several seeds each.
 
-    `env` is an id, or a function that makes an environment. `settings` are the fixed ones.
-    Runs go to threads for a native environment and to processes for any other, or to the backend
-    of `joblib.parallel_config`; the results are the same. With `out`, finished runs are kept in
-    that folder and not made again. `episodes` greedy ones give each run's `final`.
+    Each run makes an agent with ``agent_class.for_env``, trains it, and then scores its greedy
+    policy. Runs go to threads for a native environment, and to processes for any other or for a
+    PyTorch network, unless ``joblib.parallel_config`` names a backend. The results do not depend on
+    that choice. This needs the extra ``sweep``.
+
+    Parameters
+    ----------
+    agent_class : type
+        A subclass of `Agent`, such as `Sarsa`.
+    env : str or callable
+        An environment's id, or a function that returns a new environment on each call.
+    grid : mapping from str to iterable
+        The values to try for each setting. Every value is checked before any run starts.
+    seeds : int
+        The number of runs of each combination, which get the seeds 0 to ``seeds - 1``.
+    steps : int
+        The number of training steps in each run.
+    settings : mapping or None, default None
+        The settings that all runs share, such as ``features``.
+    n_jobs : int, default -1
+        The number of workers, as in joblib: -1 uses every core.
+    out : str, path-like or None, default None
+        A folder that keeps each finished run. A later sweep repeats one kept run of each
+        combination, and reuses the others if that comes out the same.
+    episodes : int, default 10
+        The number of greedy episodes that give each run's `final` return.
+    progress : bool or None, default None
+        Whether to show a progress bar. None shows one on a terminal.
+
+    Returns
+    -------
+    SweepResult
+        The scores and learning curves. A run that diverges is recorded there, and raises no error.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> grid = {"alpha": [0.01, 0.1], "lam": [0, 0.9]}
+    >>> result = fv.sweep(fv.Sarsa, "ChainWalk4-v0", grid=grid, seeds=3, steps=500, n_jobs=1)
+    >>> result.scores.shape
+    (4, 3)
+    >>> result.points[1]
+    {'alpha': 0.01, 'lam': 0.9}
     """
     if not (isinstance(agent_class, type) and issubclass(agent_class, Agent)):
         raise TypeError(f"agent_class must be a class such as Sarsa, got {agent_class!r}")
@@ -111,14 +150,14 @@ def _points(grid: Mapping[str, Any], fixed: dict[str, Any], seeds: int) -> list[
 
 
 def _check(job: Job, points: list[dict[str, Any]]) -> bool:
-    """Refuses a bad setting before any run starts. Returns whether the runs leave Python."""
+    """Refuse a bad setting before any run starts. Return whether the runs stay entirely in C++."""
     with job.open_env() as env, job.open_env() as other:
         if other is env and not isinstance(env, str):
             raise ValueError(
                 "env returned the same environment twice; expected a new one each time"
             )
         first = job.agent(env, points[0], 0)
-        # A value is tried once, on the features that are already chosen.
+        # Each value is tried once. The first agent's features are reused, to save choosing again.
         chosen = {"features": first.features, **points[0]}
         tried: set[tuple[str, int]] = set()
         for point in points:
@@ -140,8 +179,8 @@ def _finished(
     options = {
         "n_jobs": _core.read_integer(n_jobs, "n_jobs"),
         "prefer": "threads" if native else "processes",
-        # joblib keeps its processes for as long as these two stay the same. Those of an earlier
-        # sweep would run the user's modules as they were when it imported them.
+        # joblib reuses its processes while these two stay the same, so each sweep changes them. An
+        # earlier sweep's processes would still run the old version of any module the user edited.
         "initializer": str,
         "initargs": (job.token,),
     }

@@ -28,7 +28,7 @@ CURVE_POINTS = 100
 
 
 class Brake:
-    """Stops the runs on this process's threads, which joblib would leave going."""
+    """Stops the runs on this process's threads when a sweep ends, which joblib does not do."""
 
     def __init__(self) -> None:
         self.applied, self._running, self._changed = False, 0, threading.Condition()
@@ -63,7 +63,7 @@ class Run:
     """The outcome of one run."""
 
     scores: Floats  # the mean return in training, the final greedy return, then the curve
-    checksum: int  # of those and the weights, which differ even where every return is the same
+    checksum: int  # covers the scores and also the weights, since different runs may score alike
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,9 @@ def curve_steps(steps: int) -> Floats:
 
 
 def curve(history: History, marks: Floats) -> Floats:
-    """The mean return of the episodes that ended by each mark and after the one before.
+    """Return the mean return of the episodes that ended between each mark and the one before.
 
-    Where none did, it is that of the last mark that had any, or NaN.
+    A mark at which no episode ended repeats the previous value, or is NaN if there is none.
     """
     bins = np.searchsorted(marks, history.steps)
     counts = np.bincount(bins, minlength=len(marks))

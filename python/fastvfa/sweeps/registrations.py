@@ -26,7 +26,7 @@ class Registrations:
     def _specs(self) -> dict[str, bytes]:
         dumps, specs = import_extra("cloudpickle", "sweep").dumps, {}
         for id, spec in gymnasium.registry.items():
-            # An id that cannot travel matters only to a sweep that uses it, which then fails.
+            # A spec that cannot be pickled is left empty, so only a sweep that uses it fails.
             with suppress(Exception):
                 specs[id] = b""
                 specs[id] = dumps(_self_contained(spec))
@@ -37,7 +37,7 @@ class Registrations:
 
 
 def _self_contained(spec: EnvSpec) -> EnvSpec:
-    """A worker cannot import the user's script, so a class that is named there travels itself."""
+    """Replace an entry point in the user's script, which a worker cannot import, by its object."""
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
         creator: Any = load_env_creator(spec.entry_point)
         return dataclasses.replace(spec, entry_point=creator)
@@ -50,7 +50,7 @@ def _install(specs: dict[str, bytes]) -> Registrations:
             continue
         try:
             gymnasium.registry[id] = pickle.loads(specs[id])
-        except Exception:  # so that it is never made as something else
+        except Exception:  # Remove the id, so that the worker cannot make a different environment.
             gymnasium.registry.pop(id, None)
     _installed.clear()
     _installed.update(specs)

@@ -11,11 +11,34 @@ from fastvfa._arguments import Floats, import_extra
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SweepResult:
-    """Arrays have a row for each of `points` and a column for each seed.
+    """The scores and learning curves of every run of a `sweep`.
 
-    `scores` is the mean return during training, and `final` the greedy return after it. Both are
-    −inf where the run diverged, and a score is NaN if no episode ended. `curves` has a third axis,
-    for the mean return up to each of `curve_steps`.
+    A point is one combination of the settings in the grid.
+
+    Attributes
+    ----------
+    points : list of dict
+        The settings of each point. The last setting in the grid changes fastest.
+    scores : ndarray of shape (n_points, n_seeds)
+        The mean return of the episodes during training. It is NaN if no episode ended, and −inf if
+        the run diverged.
+    final : ndarray of shape (n_points, n_seeds)
+        The mean greedy return after training, or −inf if the run diverged.
+    curves : ndarray of shape (n_points, n_seeds, 100)
+        The mean return of the episodes that ended in each hundredth of the steps. Where none did,
+        it repeats the previous value. It is NaN before the first, and for a run that diverged.
+    curve_steps : ndarray of shape (100,)
+        The step at which each hundredth ends.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> grid = {"epsilon": [0.1, 1.0]}
+    >>> result = fv.sweep(fv.Sarsa, "ChainWalk4-v0", grid=grid, seeds=3, steps=5_000, n_jobs=1)
+    >>> result.best
+    {'epsilon': 0.1}
+    >>> [(row["epsilon"], row["diverged"]) for row in result.to_table()]
+    [(0.1, 0), (1.0, 0)]
     """
 
     points: list[dict[str, Any]]
@@ -26,17 +49,30 @@ class SweepResult:
 
     @property
     def diverged(self) -> NDArray[np.bool_]:
+        """Which runs raised `DivergenceError`, as booleans of shape (n_points, n_seeds)."""
         return np.isneginf(self.scores)
 
     @property
     def best(self) -> dict[str, Any]:
-        """The point with the best mean score. One that diverged on any seed comes last."""
+        """The settings with the best mean score, among those that diverged on the fewest seeds.
+
+        If any run ended no episode during training, `final` decides in place of `scores`.
+        """
         ended = ~np.isnan(self.scores).any()
         means = (self.scores if ended else self.final).mean(axis=1)
         return dict(self.points[np.lexsort((-means, self.diverged.sum(axis=1)))[0]])
 
     def to_table(self) -> list[dict[str, Any]]:
-        """A row for each point, with 95% intervals over the seeds. `pandas.DataFrame` takes it."""
+        """Summarise each point over its seeds.
+
+        Returns
+        -------
+        list of dict
+            A row for each point, in a form that ``pandas.DataFrame`` takes. It has the point's
+            settings; the counts ``seeds`` and ``diverged``; the means ``score`` and ``final``; and
+            their Student's 95% intervals, as ``score_low``, ``score_high``, ``final_low`` and
+            ``final_high``. With one seed the intervals are NaN.
+        """
         columns = {"seeds": [self.scores.shape[1]] * len(self.points)}
         columns["diverged"] = self.diverged.sum(axis=1).tolist()
         for name, values in (("score", self.scores), ("final", self.final)):
@@ -53,7 +89,7 @@ class SweepResult:
 
 
 def mean_interval(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
-    """The mean, and Student's 95% interval for it, which is NaN for a single value."""
+    """Return the mean and the ends of Student's 95% interval, which are NaN for a single value."""
     count = values.shape[axis]
     quantile = import_extra("scipy.special", "sweep").stdtrit(count - 1, 0.975)
     with np.errstate(invalid="ignore"):

@@ -36,7 +36,8 @@ class Store:
     def seed_to_repeat(self, point: int, seeds: int) -> int | None:
         """Choose a kept run to check the others by, or return None if the point has none.
 
-        It is the best of the latest series, which is the likeliest to have met the task's rewards.
+        It is the best run of the latest series. That run is the likeliest to have reached the
+        task's rewards, and so to reveal a change in them.
         """
         latest = "SELECT series FROM results WHERE point = ?1 AND seed < ?2 ORDER BY rowid DESC"
         query = (
@@ -70,7 +71,7 @@ class Store:
 
 
 def _label(value: Any) -> Any:
-    """Stand for a value in every process alike. Code is known only by its name."""
+    """Describe a value in a way that is the same in every process. Code is described by name."""
     if isinstance(value, Saveable):
         return type(value).__name__, [*map(_label, value._settings.values())]
     if isinstance(value, list | tuple):
