@@ -17,7 +17,9 @@ class Dueling(nn.Module):
 
     Examples
     --------
-    >>> Dueling()(torch.tensor([[1.0, 3.0, 10.0]]))
+    >>> import torch
+    >>> import fastvfa as fv
+    >>> fv.torch.Dueling()(torch.tensor([[1.0, 3.0, 10.0]]))
     tensor([[ 9., 11.]])
     """
 
@@ -99,7 +101,9 @@ class ConvNet(nn.Module):
 
     Examples
     --------
-    >>> ConvNet((10, 10, 4), 3, seed=0)(torch.zeros(5, 10, 10, 4)).shape
+    >>> import torch
+    >>> import fastvfa as fv
+    >>> fv.torch.ConvNet((10, 10, 4), 3, seed=0)(torch.zeros(5, 10, 10, 4)).shape
     torch.Size([5, 3])
     """
 
@@ -153,7 +157,7 @@ class ConvNet(nn.Module):
 
         Parameters
         ----------
-        images : torch.Tensor of shape (batch, *obs_shape)
+        images : torch.Tensor of shape (batch, ...)
             Unscaled pixels.
 
         Returns
