@@ -89,8 +89,12 @@ def test_a_log_of_a_good_policy_gives_a_good_policy():
     data = fv.collect(
         "CartPole-v1", steps=5_000, policy=lambda obs: int(obs @ [0.1, 0.2, 3, 1] > 0), seed=0
     )
-    agent = fv.DQN.for_env("CartPole-v1", seed=0).fit(data, updates=30_000)
-    assert fv.evaluate(agent, "CartPole-v1", episodes=20, seed=0).mean > 400
+
+    def score(seed):
+        agent = fv.DQN.for_env("CartPole-v1", seed=seed).fit(data, updates=30_000)
+        return fv.evaluate(agent, "CartPole-v1", episodes=20, seed=0).mean
+
+    assert_most_seeds_reach(400, score)
 
 
 @pytest.mark.once
