@@ -1,4 +1,4 @@
-"""What every agent has: a policy, and a way to learn in an environment."""
+"""The base class of the learners of action values, which also choose actions."""
 
 from typing import Any, ClassVar, Self
 
@@ -14,17 +14,65 @@ from fastvfa.interaction.probe import features_for_env
 from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.interaction.training import Callback, Training
 from fastvfa.learners import defaults, overrides
+from fastvfa.learners._docstrings import documented, with_shared_text
 from fastvfa.learners.base import Learner
 from fastvfa.policies import EpsilonGreedy, Exploration
 from fastvfa.saving import Setting, State
 from fastvfa.schedules import Scheduled, read_scheduled
 
 
+@with_shared_text
 class Agent(Learner):
-    """Learns the value of each action, q(s, a), and acts ε-greedily on it.
+    """The base class of the learners of action values, q(s, a).
 
-    Actions run from `action_start`, which if it is None is taken from the first environment that
-    the agent learns in, and is 0 until then.
+    An agent estimates the expected discounted sum of the rewards that follow each action, and
+    chooses actions by those values, ε-greedily unless it is given another `exploration`. It learns
+    in an environment by `learn`, in your own loop by `begin` and `step`, from single transitions by
+    `update`, or from a log by `fit` and `partial_fit`. Make one of its subclasses, such as `Sarsa`
+    or `DQN`. Their parameters can be read as attributes of the same names.
+
+    The linear subclasses write their rules with x for the features of the observation s, placed at
+    the weights of the action a that was taken, so that q(s, a) = w·x. The reward is r, and the next
+    observation and action are s′ and a′. Every value after a termination is 0.
+
+    Parameters
+    ----------
+    rule : object
+        The compiled learning rule, which a subclass makes.
+    gamma : float
+        The discount γ, from 0 to 1.
+    epsilon : float, Anneal, Decay or None
+        The probability of a random legal action.
+    exploration : EpsilonGreedy, Softmax or None
+        The policy to explore by, in place of `epsilon`.
+    action_start : int or None
+        The number of the first action.
+    seed : int or None
+        The seed of the agent's generator.
+
+    Attributes
+    ----------
+    {agent_attributes}
+    env_id : str or None
+        The id of the environment that it was made for or last learned in, if that has one.
+    obs_names : list of str or None
+        The names of the observation's columns, if it learned from a table that had them.
+    action_names : list of str or None
+        The names of the actions, likewise.
+
+    Examples
+    --------
+    Your own loop, over episodes of one step in which only action 1 pays:
+
+    >>> import fastvfa as fv
+    >>> agent = fv.Sarsa(fv.OneHot(1), 2, alpha=0.5, epsilon=0.5, seed=0)
+    >>> for episode in range(200):
+    ...     action = agent.begin(0)
+    ...     agent.step(None, float(action == 1), terminated=True)
+    >>> agent.q_values(0).round(2).tolist()
+    [0.0, 1.0]
+    >>> agent.probabilities(0).tolist()
+    [0.25, 0.75]
     """
 
     _uses_actions = True
@@ -32,12 +80,132 @@ class Agent(Learner):
     n_actions = Setting[int]()
     action_start = Setting[int | None]()
 
-    q_values = _core.Learner._q_values
-    act = _core.Learner._act
-    probabilities = _core.Learner._probabilities
-    begin = _core.Learner._agent_begin
-    step = _core.Learner._agent_step
-    update = _core.Learner._agent_update
+    q_values = documented(
+        _core.Learner._q_values,
+        """Return the value of each action, without learning.
+
+        No mask applies to these values, so choose with `act`.
+
+        Parameters
+        ----------
+        {obs_or_batch}
+
+        Returns
+        -------
+        ndarray of shape (n_actions,) or (n, n_actions)
+            The values, in order from the action `action_start`.
+        """,
+    )
+
+    act = documented(
+        _core.Learner._act,
+        """Choose an action for an observation, or for each in a batch, without learning.
+
+        The action is drawn from the agent's policy, and ties between the best actions are broken at
+        random. An agent that has learned only from logs is greedy, unless you chose how it
+        explores.
+
+        Parameters
+        ----------
+        {obs_or_batch}
+        {greedy}
+        {masks}
+
+        Returns
+        -------
+        int or ndarray of int of shape (n,)
+            The action, or an action for each observation.
+        """,
+    )
+
+    probabilities = documented(
+        _core.Learner._probabilities,
+        """Return each action's probability under the policy that `act` follows.
+
+        Tied best actions share their probability equally. If a subclass overrides `q_values`, the
+        result follows those values. It cannot follow an overridden `act`.
+
+        Parameters
+        ----------
+        {obs_or_batch}
+        {masks}
+        {greedy}
+
+        Returns
+        -------
+        ndarray of shape (n_actions,) or (n, n_actions)
+            The probabilities, in order from the action `action_start`. An illegal action's is 0.
+        """,
+    )
+
+    begin = documented(
+        _core.Learner._agent_begin,
+        """Start an episode, and return the first action to take.
+
+        This ends any episode that is still open. Pass the action's outcome to `step`.
+
+        Parameters
+        ----------
+        {obs}
+        {mask}
+
+        Returns
+        -------
+        int
+            The action, drawn from the policy that the agent explores by.
+        """,
+    )
+
+    step = documented(
+        _core.Learner._agent_step,
+        """Learn from the outcome of the last action, and return the next action to take.
+
+        The episode must have been started by `begin`.
+
+        Parameters
+        ----------
+        {next_obs}
+        {reward}
+        {episode_ends}
+        {mask}
+
+        Returns
+        -------
+        int or None
+            The action to take in `next_obs`, or None if the episode has ended.
+        """,
+    )
+
+    update = documented(
+        _core.Learner._agent_update,
+        """Learn from one transition, whoever chose its action.
+
+        A transition that does not start where the last one ended starts a new episode, which clears
+        the trace.
+
+        Parameters
+        ----------
+        {obs}
+        {action}
+        {reward}
+        {next_obs}
+        {episode_ends}
+        next_action : int, optional
+            The action that was taken in `next_obs`. Without it, Sarsa bootstraps from the mean
+            under its policy, and corrects the update when the next transition shows the action.
+        next_mask : array_like of bool of shape (n_actions,), optional
+            Which actions are legal in `next_obs`. The target uses only those. None means its
+            "action_mask" entry if it is a dict that has one, and otherwise every action.
+        {discount}
+
+        Returns
+        -------
+        float or None
+            The TD error δ. `NStepSarsa` gives the error of the action n steps back, and None until
+            there is one. `MonteCarloControl`, `LambdaReturnSarsa`, `DQN` and the least-squares
+            agents learn later, and give None.
+        """,
+    )
 
     _act_through_overrides = overrides.act
     _probabilities_through_overrides = overrides.probabilities
@@ -75,10 +243,25 @@ class Agent(Learner):
     def for_env(
         cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any
     ) -> Self:
-        """An agent for this environment, with features chosen from its observations.
+        """Make an agent that fits an environment's observations and actions.
 
-        To find the scale of Box observations, this takes some random steps in the environment.
-        Passing `features` skips that.
+        A linear agent gets a table for a small discrete space, and tile coding otherwise. To find
+        the scale of the tiles, this takes 5,000 random steps in the environment. `DQN` takes none,
+        and sets its `obs_dtype`, `labels` and `frame_stack` from the environment.
+
+        Parameters
+        ----------
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv or str
+            The environment, or its id. Its actions must be discrete.
+        features : Features, optional
+            The feature map to use. None means to choose one.
+        **settings
+            Any of the class's keyword parameters.
+
+        Returns
+        -------
+        Agent
+            A new agent of this class, which has not learned yet.
         """
         check_settings(cls, settings)
         with EnvSession(env_or_id) as session:
@@ -94,14 +277,18 @@ class Agent(Learner):
     def _input_for(
         cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
     ) -> Any:
-        """The constructor's first argument. May add to the settings."""
+        """Return the constructor's first argument. An override may also add to `settings`."""
         if features is not None:
             return features
         return features_for_env(session, read_seed(settings.get("seed")), cls._compact_features)
 
     @property
     def epsilon(self) -> Scheduled | None:
-        """The chance of a random action: a number or a schedule. It is 0 under `Softmax`."""
+        """The probability of a random legal action, as a number or a schedule.
+
+        It is 0 under `Softmax`, and None for the default of `LSPI` and `FittedQ`. Assigning it
+        replaces any `exploration`.
+        """
         given = self._settings["exploration"]
         own: Scheduled | None = self._settings["epsilon"]
         return own if given is None else given.epsilon if isinstance(given, EpsilonGreedy) else 0.0
@@ -112,7 +299,10 @@ class Agent(Learner):
 
     @property
     def exploration(self) -> Exploration | None:
-        """The policy that it was given to explore by, or None if `epsilon` decides."""
+        """The `EpsilonGreedy` or `Softmax` that it was given, or None if `epsilon` sets the policy.
+
+        Assigning it replaces the agent's `epsilon`. Assigning None restores the default `epsilon`.
+        """
         given: Exploration | None = self._settings["exploration"]
         return given
 
@@ -134,23 +324,48 @@ class Agent(Learner):
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
         """Return the policy of an agent that was given no `exploration`."""
-        # The default explores in order to learn, which is of no use to an agent that a log taught.
+        # The default explores only in order to learn. So it is greedy in an agent that has learned
+        # from nothing but logs.
         is_default = epsilon == self._default_epsilon
         greedy = _core.Greedy.after_logs_only if is_default else _core.Greedy.never
         return _core.Exploration(read_scheduled(epsilon, "epsilon")[1], None, greedy, False)
 
+    @with_shared_text
     def fit(self, data: Transitions) -> Self:
-        """Start from scratch and learn from each row. An unmarked last row is a truncation."""
+        """Forget what was learned, and learn from a log of transitions.
+
+        If the last transition does not end its episode, it is taken as a truncation.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+        """
         self._learn_rows(data, from_scratch=True)
         return self
 
+    @with_shared_text
     def partial_fit(self, data: Transitions) -> Self:
-        """Learn from each row. An episode that is still open carries on into the next call."""
+        """Learn from more transitions, keeping what was learned before.
+
+        An episode that is still open at the end carries on into the next call.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+        """
         self._learn_rows(data, from_scratch=False)
         return self
 
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Return which of the legal actions it would consider, for each of a batch."""
+        """Return which of the legal actions it may choose, for each observation of a batch."""
         return legal
 
     def learn(
@@ -161,10 +376,26 @@ class Agent(Learner):
         callback: Callback | None = None,
         progress: bool | None = None,
     ) -> History:
-        """Act and learn for `steps`, carrying on the open episode if it is in this environment.
+        """Act in an environment, and learn from what happens.
 
-        `callback(history)` runs after each episode and every 10,000 steps; returning True stops
-        the run. `progress=None` shows a bar only on a terminal.
+        If the last call left an episode open in the same environment, this call carries it on.
+
+        Parameters
+        ----------
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv or str
+            The environment, or its id.
+        steps : int
+            The number of transitions to take, over all of a vector environment's sub-environments.
+        callback : callable, optional
+            Called as ``callback(history)`` after each episode and every 10,000 steps. Returning
+            True stops the run.
+        progress : bool, optional
+            Whether to show a progress bar. None shows one only on a terminal.
+
+        Returns
+        -------
+        History
+            The returns and lengths of the episodes that ended during this call.
         """
         steps = at_least(steps, 0, "steps")
         if callback is not None and not callable(callback):

@@ -1,4 +1,4 @@
-"""What predictors and agents share."""
+"""The base class of predictors and agents."""
 
 from functools import partial
 from typing import Any, ClassVar, TypeAlias, cast
@@ -15,15 +15,21 @@ from fastvfa.features.base import read_features
 from fastvfa.learners import overrides
 from fastvfa.saving import Saveable, Setting, State
 
-#: Of the observation's columns, and of the actions.
+#: The names of the observation's columns, and the names of the actions.
 Names: TypeAlias = tuple[list[str] | None, list[str] | None]
 
-#: The `lam` of a method that takes whole returns, for which it is no setting.
-ALWAYS_ONE: Any = property(lambda self: 1.0)
+
+def _always_one(self: object) -> float:
+    """The value of λ, which is 1 for this method."""
+    return 1.0
+
+
+#: The `lam` attribute of a method that learns from whole returns, and so has no such parameter.
+ALWAYS_ONE: Any = property(_always_one)
 
 
 class Learner(Saveable, _core.Learner):
-    """Weights on features, and the rule that moves them."""
+    """A set of weights, and the rule that learns them."""
 
     _uses_actions: ClassVar[bool] = False
     _takes_rho: ClassVar[bool] = False
@@ -31,11 +37,11 @@ class Learner(Saveable, _core.Learner):
     _weights_shape: tuple[int, ...]
     _obs_names: list[str] | None
 
-    # The observation and action that `step` continues from, where it has to call overrides. It has
-    # no annotation, so that a pickle keeps it with the subclass's own attributes.
+    # The observation and action that `step` continues from when it has to call a subclass's
+    # methods. It has no annotation, so that a pickle keeps it with the subclass's own attributes.
     _last_choice = cast(Any, None)
 
-    #: The actions of the table that it learned from, if they had names.
+    #: The names of the actions in the table that it learned from, or None if they had none.
     action_names: list[str] | None
 
     features = Setting[Features]()
@@ -67,14 +73,18 @@ class Learner(Saveable, _core.Learner):
         self._keep(features=features)
 
     def _overrides(self) -> set[str]:
-        """Find which of our methods the user has replaced, and have the others call those."""
+        """Return the methods that the user has replaced, and make the other methods call them."""
         replaced = overrides.replaced_methods(self)
         self._detours = overrides.methods_that_call(replaced)
         return replaced
 
     @property
     def obs_names(self) -> list[str] | None:
-        """The columns of the table that it learned from. A data frame is read by these names."""
+        """The names of the observation's columns, or None.
+
+        They come from the table that it learned from, and can be assigned. When it has names, a
+        data frame of observations is read by name instead of by position.
+        """
         return self._obs_names and list(self._obs_names)
 
     @obs_names.setter
@@ -86,7 +96,11 @@ class Learner(Saveable, _core.Learner):
 
     @property
     def weights(self) -> Floats:
-        """A read-only copy of the weights. Assigning to this clears the trace."""
+        """A read-only copy of the weights.
+
+        To change them, assign a whole array of the same shape, as in
+        ``learner.weights = learner.weights + 1``. That also clears the trace.
+        """
         return read_only(self._get_weights()).reshape(self._weights_shape)
 
     @weights.setter
@@ -112,7 +126,7 @@ class Learner(Saveable, _core.Learner):
         try:
             self._feed(data, from_scratch)
         except (KeyboardInterrupt, _core.DivergenceError):
-            if self.steps != steps:  # what it has learned so far is under the new names
+            if self.steps != steps:  # it has learned from part of the data, so keep its names
                 self.obs_names, self.action_names = names
             raise
         self.obs_names, self.action_names = names
@@ -128,7 +142,10 @@ class Learner(Saveable, _core.Learner):
         self._fit(data, self._uses_actions, from_scratch, source)
 
     def _fit_and_solve(self, data: Transitions, names: Names) -> None:
-        """Rows can turn out to have no solution only once they have replaced the earlier ones."""
+        """Fit and solve, and restore the earlier state if the new transitions have no solution.
+
+        That shows only after they have replaced the earlier ones, so it cannot be checked first.
+        """
         old_names = self.obs_names, self.action_names
         earlier = self._get_state() if self.steps else None
         self._feed_named(names, data, True)
@@ -142,7 +159,7 @@ class Learner(Saveable, _core.Learner):
             raise
 
     def _check_solvable(self, data: Transitions) -> None:
-        """The default ridge would pass off an endless sum of rewards as a huge, definite value."""
+        """Refuse infinite values, which the default ridge would turn into huge finite ones."""
         has_default_ridge = self._solves and cast(Any, self).ridge is None
         if has_default_ridge and data.discount is None and data.reward.any():
             self._check_values_end(bool(data.terminated.any()))
@@ -154,7 +171,7 @@ class Learner(Saveable, _core.Learner):
             )
 
     def _names_with(self, other: "Transitions | Learner") -> Names:
-        """The names that both share. Different ones would silently mix up their numbers."""
+        """Return the names shared with `other`. Different ones would mix up the columns."""
         for name in ("obs_names", "action_names")[: 1 + self._uses_actions]:
             own, theirs = getattr(self, name), getattr(other, name)
             if own and theirs and own != theirs:

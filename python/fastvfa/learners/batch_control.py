@@ -1,4 +1,4 @@
-"""Action values and policies from logged rows, by least squares."""
+"""Action values and policies from logged transitions, by least squares."""
 
 import copy
 import warnings
@@ -17,6 +17,7 @@ from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, Tile
 from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
@@ -38,12 +39,58 @@ from fastvfa.saving.protocol import unsaved_function
 from fastvfa.schedules import Scheduled
 
 
+@with_shared_text
 class LSTDQ(Mergeable, Agent):
-    """The action values of a given policy, from anyone's rows (Lagoudakis and Parr 2003).
+    """Least-squares evaluation of a policy's action values, from any policy's log.
 
-    `policy` is an agent, taken as greedy, or a function from an observation to an action or to
-    each action's chance. With None it is the logged policy: each row's `next_action`, or else the
-    action of the row that follows. A truncated row then shows none, and is left out.
+    With q(s, a) = w·x, and x′ for the mean features of the next action under the policy to
+    evaluate, it sums over the transitions::
+
+        A = Σ x(x − γx′)ᵀ
+        b = Σ xr
+
+    It solves (A + ridge·I)w = b at the end of `fit`, or when the weights are next needed. Its `act`
+    chooses by the values that it has learned, and does not call `policy`.
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    policy : Agent or callable, optional
+        The policy to evaluate. An agent is copied, and taken as greedy. A function maps an
+        observation to an action, or to each action's probability. None means the logged policy,
+        whose next action is a transition's ``next_action``, or else the action of the transition
+        that follows. The log must then be in time order, and a truncated transition, which shows no
+        next action, is left out.
+    {gamma}
+    {ridge}
+    {solver}
+    epsilon : float, Anneal or Decay, default 0.0
+        The probability of a random legal action when the agent itself acts. It can be assigned
+        later.
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+
+    References
+    ----------
+    {lspi_paper}
+
+    Examples
+    --------
+    In the only state, action 1 pays 1 and action 0 pays nothing. Always taking action 1 is worth
+    1/(1 − γ) = 2, and taking action 0 first is worth γ times that.
+
+    >>> import fastvfa as fv
+    >>> learner = fv.LSTDQ(fv.OneHot(1), 2, policy=lambda obs: 1, gamma=0.5)
+    >>> learner.update(0, 0, 0.0, 0)
+    >>> learner.update(0, 1, 1.0, 0)
+    >>> learner.q_values(0).round(3).tolist()
+    [1.0, 2.0]
     """
 
     _takes_rho = True
@@ -53,8 +100,8 @@ class LSTDQ(Mergeable, Agent):
     ridge = Setting[float | None]()
     solver = Setting[str]()
 
-    # Some of the states that a function was asked about, for `merge` to compare functions on. It
-    # has no annotation, so that pickles keep it and files do not.
+    # A sample of the states in which a policy function was called. `merge` compares two functions
+    # in these. It has no annotation, so that pickles keep it and files do not.
     _asked_about = tuple[Any, ...]()
 
     def __init__(
@@ -81,7 +128,11 @@ class LSTDQ(Mergeable, Agent):
 
     @property
     def policy(self) -> Policy | None:
-        """The policy that it evaluates. A file holds no code, so assign a function after `load`."""
+        """The policy that it evaluates: an agent, a function, or None for the logged policy.
+
+        It can be assigned, and then applies to later transitions. A saved file holds no code, so
+        assign a function again after `load` to go on learning.
+        """
         policy: Policy | None = self._settings["policy"]
         return policy
 
@@ -121,7 +172,8 @@ class LSTDQ(Mergeable, Agent):
             )
 
     def _file_settings(self) -> dict[str, Any]:
-        # Saved as the class of ours that it extends, such an agent would be another policy.
+        # A user's subclass is saved as the class of ours that it extends. Without its own `act` or
+        # `q_values` it would be another policy, so it is left out, as a function is.
         if isinstance(self.policy, Agent) and self.policy._overrides() & {"act", "q_values"}:
             return self._settings | {"policy": unsaved_function}
         return self._settings
@@ -129,6 +181,7 @@ class LSTDQ(Mergeable, Agent):
     def _bootstraps(self, data: Transitions) -> bool:
         return bool(np.any(self.gamma if data.discount is None else data.discount))
 
+    @with_shared_text
     def update(
         self,
         obs: Any,
@@ -139,7 +192,19 @@ class LSTDQ(Mergeable, Agent):
         truncated: bool = False,
         **options: Any,
     ) -> None:
-        """Learn from one transition. With a policy, that and not `next_action` decides."""
+        """Add one transition to the sums.
+
+        Parameters
+        ----------
+        {obs}
+        {action}
+        {reward}
+        {next_obs}
+        {episode_ends}
+        **options
+            The keywords ``next_action``, ``next_mask`` and ``discount`` of `Agent.update`. If there
+            is a `policy`, it chooses the next action, and ``next_action`` is ignored.
+        """
         if self.policy is None or _core.read_flag(terminated, "terminated"):
             super().update(obs, action, reward, next_obs, terminated, truncated, **options)
             return
@@ -156,13 +221,48 @@ class LSTDQ(Mergeable, Agent):
         one = Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
         self._feed_core(one, False, self._source)
 
+    @with_shared_text
     def begin(self, obs: Any, mask: Any = None) -> int:
-        """Start an episode, and return the action to take."""
+        """Start an episode in which the agent evaluates its own behaviour.
+
+        Parameters
+        ----------
+        {obs}
+        {mask}
+
+        Returns
+        -------
+        int
+            The first action to take. Pass its outcome to `step`.
+
+        Raises
+        ------
+        ValueError
+            If the agent has a `policy`. It then learns only by `fit`, `partial_fit` and `update`.
+        """
         self._require_own_policy("begin")
         return super().begin(obs, mask)
 
     def learn(self, *arguments: Any, **options: Any) -> History:
-        """Act and learn, evaluating its own behaviour."""
+        """Act in an environment, and evaluate the agent's own behaviour.
+
+        Parameters
+        ----------
+        *arguments
+            The ``env_or_id`` and ``steps`` of `Agent.learn`.
+        **options
+            The keywords of `Agent.learn`, such as ``callback`` and ``progress``.
+
+        Returns
+        -------
+        History
+            The returns and lengths of the episodes that ended during this call.
+
+        Raises
+        ------
+        ValueError
+            If the agent has a `policy`. It then learns only by `fit`, `partial_fit` and `update`.
+        """
         self._require_own_policy("learn")
         return super().learn(*arguments, **options)
 
@@ -192,7 +292,10 @@ def _takes_indices(features: Features) -> bool:
 
 
 def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
-    """Far outside this, a map clips or fades, and cannot tell a state from those that it knows."""
+    """Return the bounds within which the map tells observations apart, if it has any.
+
+    Far outside them it clips or fades, so a new state would look like a logged one.
+    """
     if isinstance(features, RBF):
         low, high, margin = (
             features.centers.min(axis=0),
@@ -212,9 +315,11 @@ def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
 
 
 class _Improving(Iterating, Agent):
-    """Never chooses, or bootstraps from, an action that its rows do not support in that state.
+    """The base of `LSPI` and `FittedQ`, which improve a policy on their stored transitions.
 
-    With `epsilon=None` it explores in `learn`, `begin` and `step`, and is greedy elsewhere.
+    Neither chooses, or bootstraps from, an action that the transitions do not support in that
+    state. With `epsilon=None` they explore in `learn`, `begin` and `step`, and are greedy
+    elsewhere.
     """
 
     _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Rule]]
@@ -251,7 +356,7 @@ class _Improving(Iterating, Agent):
 
     @staticmethod
     def _usual_limits(gamma: float) -> tuple[int, float]:
-        """The default `max_iterations` and `tolerance`."""
+        """Return the default `max_iterations` and `tolerance`."""
         raise NotImplementedError
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
@@ -260,12 +365,27 @@ class _Improving(Iterating, Agent):
         return _core.Exploration(defaults.BATCH_EPSILON._native, None, _core.Greedy.always, False)
 
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        if self._source is _core.Source.own:  # it has to try an action to support it
+        if self._source is _core.Source.own:  # an action gains support only by being tried
             return legal
         return _core.values_one_by_one(self, obs, legal) > np.finfo(float).min
 
+    @with_shared_text
     def supported(self, obs: Any) -> NDArray[np.bool_]:
-        """For each action, whether the rows show it near this observation, or each of a batch."""
+        """Return which actions the stored transitions support in an observation.
+
+        On sparse features, an action is supported if every active feature was seen with it. On
+        dense features, the observation's leverage must be within 1.5 times the largest among that
+        action's own transitions. No action is supported well outside the features' bounds.
+
+        Parameters
+        ----------
+        {obs_or_batch}
+
+        Returns
+        -------
+        ndarray of bool of shape (n_actions,) or (n, n_actions)
+            Whether each action is supported.
+        """
         obs = in_order(obs, self.obs_names) if self.obs_names else obs
         supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
         if (box := _visible_box(self.features)) is not None:
@@ -276,15 +396,57 @@ class _Improving(Iterating, Agent):
 
     @property
     def unsupported(self) -> Floats:
-        """For each action, the share of the logged states near which it was never taken."""
+        """For each action, the share of the logged states that do not support it."""
         return _core.last_solve(self)[2]
 
 
+@with_shared_text
 class LSPI(_Improving):
-    """LSTD-Q and greedy improvement in turn (Lagoudakis and Parr 2003).
+    """Least-squares policy iteration, which learns a policy from a log.
 
-    If it stops on a cycle or at `max_iterations` (20), it keeps the iterate with the least
+    Starting from the logged actions, it evaluates a policy π as `LSTDQ` does and then improves it.
+    With x′ for the features of π's action in s′::
+
+        w = (Σ x(x − γx′)ᵀ + ridge·I)⁻¹ Σ xr
+        π(s) ← argmax q(s, ·)
+
+    If the policies cycle, or it reaches `max_iterations`, it keeps the weights with the least
     Bellman error.
+
+    It keeps every transition, and solves at the end of `fit` or when its values are next needed. It
+    chooses, and bootstraps from, only the actions that are `supported` in a state, unless no legal
+    action is.
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {ridge}
+    max_iterations : int, optional
+        The most policies to evaluate. None means 20.
+    tolerance : float, optional
+        It has converged when the policy stays the same, or when no next state's value changes by
+        more than this fraction of the largest. None means 1e-5.
+    {solver}
+    {batch_epsilon}
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+    {solve_attributes}
+    {unsupported}
+
+    References
+    ----------
+    {lspi_paper}
+
+    Examples
+    --------
+    {batch_control_example}
     """
 
     _make = _core.lspi
@@ -294,11 +456,52 @@ class LSPI(_Improving):
         return 20, 1e-5
 
 
+@with_shared_text
 class FittedQ(_Improving):
-    """Regresses on r + γ·max q′, over and over (Ernst, Geurts and Wehenkel 2005).
+    """Fitted Q-iteration, which learns a policy from a log by repeated regression.
 
-    Each iteration looks one step further ahead, so the default `max_iterations` and `tolerance`
-    follow the horizon, 1 / (1 − γ).
+    Each iteration looks one step further ahead. With q(s, a) = w·x::
+
+        y = r + γ max q(s′, ·)
+        w ← (Σ xxᵀ + ridge·I)⁻¹ Σ xy
+
+    The targets y are held within the range of returns that the logged rewards allow.
+
+    It keeps every transition, and solves at the end of `fit` or when its values are next needed. It
+    chooses, and bootstraps from, only the actions that are `supported` in a state, unless no legal
+    action is.
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {ridge}
+    max_iterations : int, optional
+        The most regressions to run. None means 20·h, for the horizon h = 1/(1 − γ). The horizon is
+        kept within 100 to 10⁷, and is 1,000 at γ = 1.
+    tolerance : float, optional
+        It has converged when no next state's value changes by more than this fraction of the
+        largest. None means 0.001/h, which leaves the values within about 0.1% of their limit.
+    {solver}
+    {batch_epsilon}
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+    {solve_attributes}
+    {unsupported}
+
+    References
+    ----------
+    Ernst, Geurts and Wehenkel (2005). Tree-based batch mode reinforcement learning.
+
+    Examples
+    --------
+    {batch_control_example}
     """
 
     _make = _core.fitted_q
@@ -306,11 +509,26 @@ class FittedQ(_Improving):
     @staticmethod
     def _usual_limits(gamma: float) -> tuple[int, float]:
         horizon = min(max(1 / (1 - gamma), 100), 1e7) if gamma < 1 else 1000
-        # An iteration that moves the values by ε leaves them ε·horizon from their limit.
+        # If an iteration changes the values by ε, they are about ε·horizon from their limit.
         return 20 * round(horizon), 1e-3 / round(horizon)
 
+    @with_shared_text
     def fit(self, data: Transitions) -> Self:
-        """Start from scratch and iterate on these rows."""
+        """Forget what was learned, and iterate on a log of transitions.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+
+        Warns
+        -----
+        UserWarning
+            If the values have not converged, although `max_iterations` is at least its default.
+        """
         super().fit(data)
         if not self.converged and self.max_iterations >= self._usual_limits(self.gamma)[0]:
             warnings.warn(

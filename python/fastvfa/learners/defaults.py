@@ -1,4 +1,4 @@
-"""The one set of defaults. None depends on the environment's name or the length of a run."""
+"""The learners' defaults. None of them depends on the environment's name or the length of a run."""
 
 from typing import Any
 
@@ -8,15 +8,18 @@ from fastvfa.schedules import Decay
 
 GAMMA = 0.99
 EPSILON = Decay(0.2, 0.01, 100_000)
-# Least squares is off-policy and chooses only actions that it has tried, so it starts at random.
+# LSPI and FittedQ are off-policy, and choose only among the actions that they have tried. So they
+# start by acting at random.
 BATCH_EPSILON = Decay(1, 0.05, 5_000)
 FIRST_FRACTION = 0.3
-# Returns do not move as the values do, so a table of them may fall almost as a plain mean does.
+# A Monte Carlo target does not depend on the current values. So on a table, the step size can fall
+# almost as fast as the 1/n of a plain mean.
 AVERAGING_STEP = _core.StepSize(Decay(1, 1e-6, 2)._native, _core.StepKind.per_visit)
 NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core.StepKind.relative)
 
 
 def control_lambda(lam: float | None, features: Features) -> float:
+    """Return an agent's λ: the given one, or else the default for these features."""
     if lam is not None:
         return _core.read_number(lam, "lam")
     # A table represents the values exactly, so a long trace adds noise and removes no bias.
@@ -26,11 +29,17 @@ def control_lambda(lam: float | None, features: Features) -> float:
 def step_size(
     features: Features, control: bool, per_visit: bool, start: float = FIRST_FRACTION
 ) -> _core.StepSize:
-    """What `alpha=None` means: a falling fraction of the step that would remove the whole error."""
+    """Return the step size for `alpha=None`: a falling fraction of 1/‖x‖².
+
+    `control` is true for an agent. `per_visit` says whether the rule can keep a separate step size
+    for each entry of a table. `start` is the first fraction, and a smaller one falls more slowly.
+    """
     if per_visit and isinstance(features, OneHot):
         return _core.StepSize(Decay(0.3, 1e-4, 60)._native, _core.StepKind.per_visit)
-    visits = 200 if isinstance(features, OneHot) else 20  # a table shares nothing between states
-    # An agent's targets move with its policy; a predictor can settle sooner, the smaller it is.
+    # A table does not generalise between states, so each of its weights needs more visits.
+    visits = 200 if isinstance(features, OneHot) else 20
+    # An agent's targets keep changing with its policy, so its step size falls slowly. A predictor's
+    # can fall sooner, in proportion to its number of features.
     halfway = 100_000 if control else min(max(visits * features.n_features, 1_000), 100_000)
     schedule = Decay(start, 0.002 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
     return _core.StepSize(schedule._native, _core.StepKind.relative)

@@ -22,6 +22,7 @@ from fastvfa.data import Transitions
 from fastvfa.features import Features
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.network_input import Labels, OnNetwork, input_for
 from fastvfa.policies import Exploration
@@ -35,18 +36,119 @@ if TYPE_CHECKING:
 
 LEARNING_RATE = Decay(1e-3, 1e-4, 50_000)
 EPSILON = Decay(1.0, 0.01, 2_000)
+# The default `n_step` for transitions whose actions the agent chose itself.
 OWN_N_STEP = 5
 
-# One pass over a small log would stop long before the values settle.
+# One update for each transition of a small log would stop long before the values converge.
 LEAST_FIT_UPDATES = 100_000
 
 
+@with_shared_text
 class DQN(OnNetwork, Agent):
-    """Q-learning from replay, towards a target network that is fixed for a while (Mnih 2015).
+    """Deep Q-learning, from a replay buffer and towards a target network.
 
-    `obs_shape` may be a feature map, whose features are then the input. `network` is None for the
-    native perceptron, a `torch.nn.Module` from a float32 batch to its values, or "conv".
-    Settings that Stable-Baselines3 also has mean the same here.
+    Each update draws a batch of transitions, and takes a step of Adam on the mean loss of δ. With
+    q⁻ for the target network, which is a periodic copy of the trained network q::
+
+        a′ = argmax q(sₙ, ·)   or argmax q⁻(sₙ, ·) without `double`
+        δ = r₁ + γr₂ + … + γⁿ⁻¹rₙ + γⁿq⁻(sₙ, a′) − q(s, a)
+
+    The trained network does the exploring, in `learn`, `begin` and `step`. A running average of it,
+    which is steadier, gives `q_values`, `act` and `weights`. Parameters that Stable-Baselines3 also
+    has count the same things here.
+
+    Parameters
+    ----------
+    {obs_shape}
+    {n_actions}
+    {hidden}
+    network : torch.nn.Module or "conv", optional
+        A module that maps a float32 batch of unscaled observations to a row of action values for
+        each, or "conv" for a convolutional network on images. Both need PyTorch. None means the
+        native multilayer perceptron, which does not.
+    {gamma}
+    epsilon : float, Anneal or Decay, default Decay(1, 0.01, 2_000)
+        The probability of a random legal action. With the default, an agent that has learned only
+        from logs is greedy. It can be assigned later.
+    {exploration}
+    learning_rate : float, Anneal or Decay, default Decay(1e-3, 1e-4, 50_000)
+        Adam's step size. A schedule counts transitions over the agent's whole life.
+    batch_size : int, default 64
+        The number of transitions in an update.
+    buffer_size : int, default 100_000
+        The number of recent transitions that are kept for replay. For a log that is given to `fit`
+        or `partial_fit`, the buffer grows as needed.
+    learning_starts : int, default 1_000
+        The number of transitions before the first update. Until then the agent explores at random,
+        unless its `weights` were assigned.
+    train_freq : int, optional
+        It trains each time that every environment has taken this many steps. None means after each
+        transition, however many environments there are.
+    gradient_steps : int, default 1
+        The number of updates each time that it trains. With -1, it makes one for each of the
+        transitions since the last time.
+    target_update_interval : int, default 500
+        The number of transitions between copies to the target network.
+    double : bool, default True
+        Whether the trained network chooses the action that the target network values, as in Double
+        DQN.
+    dueling : bool, default False
+        Whether the native or "conv" network ends in a state value plus advantages. End a module of
+        your own with `fastvfa.torch.Dueling` instead.
+    n_step : int, optional
+        The number n of rewards in a target. None means 5 where the agent chose the actions, and 1
+        for `update`, `fit` and `partial_fit`, where another policy's later rewards would bias the
+        values.
+    prioritized : bool, default False
+        Whether to replay transitions with large errors more often. The priorities have the exponent
+        0.6, and the importance weights ``Decay(0.4, 1, 100_000)``.
+    loss : {{"squared", "huber"}}, default "squared"
+        The loss δ²/2, or Huber's, which grows linearly once the error passes 1. Huber's underrates
+        rare large errors.
+    max_grad_norm : float, optional
+        The norm to which a larger gradient is scaled down. None means no limit.
+    averaging : int, default 2_000
+        About how many updates the running average of the network spans, or a tenth of the updates
+        so far if that is fewer. With 1 there is no averaging.
+    {normalize}
+    {obs_dtype}
+    {labels}
+    frame_stack : int, default 1
+        The number of consecutive frames along an observation's first axis. The buffer then stores
+        each frame once. This does not stack the frames for you.
+    device : str or torch.device, optional
+        Where to move a PyTorch network. "auto" takes a GPU if there is one, and None leaves the
+        module where it is. The native network runs on the CPU.
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {network_attributes}
+    updates : int
+        The number of gradient steps that it has taken.
+
+    References
+    ----------
+    Mnih and others (2015). Human-level control through deep reinforcement learning.
+
+    van Hasselt, Guez and Silver (2016). Deep reinforcement learning with double Q-learning.
+
+    Wang, Schaul, Hessel, van Hasselt, Lanctot and de Freitas (2016). Dueling network architectures
+    for deep reinforcement learning.
+
+    Schaul, Quan, Antonoglou and Silver (2016). Prioritized experience replay.
+
+    Examples
+    --------
+    In a chain of four states, the middle two pay. The best policy goes right (1) in the left half,
+    and left (0) in the right half.
+
+    >>> import fastvfa as fv
+    >>> agent = fv.DQN.for_env("ChainWalk4-v0", hidden=(32,), gamma=0.5, seed=0)
+    >>> history = agent.learn("ChainWalk4-v0", 5_000)
+    >>> agent.act([0, 1, 2, 3], greedy=True).tolist()
+    [1, 1, 0, 0]
     """
 
     _head: "TorchHead | None"
@@ -175,39 +277,90 @@ class DQN(OnNetwork, Agent):
 
     @property
     def network(self) -> "torch.nn.Module | None":
-        """The module that gives the values, or None for the native network."""
+        """The PyTorch module that gives the values, or None for the native network."""
         return self._head.module if self._head else None
 
     @property
     def device(self) -> str:
-        """Where the network runs, such as "cpu" or "cuda:0"."""
+        """The device on which the network runs, such as "cpu" or "cuda:0"."""
         return str(self._head.device) if self._head else "cpu"
 
     @property
     def updates(self) -> int:
-        """How many gradient steps it has taken."""
+        """The number of gradient steps that it has taken."""
         return _core.dqn_updates(self)
 
+    @with_shared_text
     def train(self, updates: int) -> Self:
-        """Take more gradient steps on what the buffer holds."""
+        """Take more gradient steps on the transitions that the buffer holds.
+
+        Parameters
+        ----------
+        updates : int
+            The number of gradient steps. Unless it is 0, the buffer must not be empty.
+
+        Returns
+        -------
+        {returns_self}
+        """
         _core.dqn_train(self, at_least(updates, 0, "updates"))
         return self
 
+    @with_shared_text
     def fit(self, data: Transitions, *, updates: int = LEAST_FIT_UPDATES) -> Self:
-        """Start from scratch, store the log, and train on it for at least `updates` steps."""
+        """Forget what was learned, store a log of transitions, and train on it.
+
+        Every update draws from the whole log. An action that the log almost never takes in a state
+        is held below the value of the logged action, because the network could only guess at it.
+
+        Parameters
+        ----------
+        {data}
+        updates : int, default 100_000
+            The least number of gradient steps. It takes more if `train_freq` and `gradient_steps`
+            call for more on so many transitions.
+
+        Returns
+        -------
+        {returns_self}
+        """
         updates = at_least(updates, 0, "updates")
         super().fit(data)
         return self.train(max(updates - self.updates, 0) if len(data) else 0)
 
+    @with_shared_text
     def partial_fit(self, data: Transitions) -> Self:
-        """Add to the log. The native network trains on it when its values are next needed."""
+        """Add transitions to the stored log, and train on the whole of it.
+
+        It takes the gradient steps that `train_freq` and `gradient_steps` call for on the new
+        transitions. The native network takes them when its values are next needed, and a PyTorch
+        module before the call returns. The log keeps growing, so use `update` for an endless
+        stream.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+        """
         super().partial_fit(data)
-        if self._head:  # the caller holds the module, and may read it without asking us
+        if self._head:  # the caller can read the module directly, so training cannot wait
             self._settle()
         return self
 
     def to_torch(self) -> "torch.nn.Module":
-        """A new module that maps a float32 batch of inputs to the agent's `q_values`."""
+        """Export the network as a new PyTorch module.
+
+        This needs PyTorch, and works for the native network too.
+
+        Returns
+        -------
+        torch.nn.Module
+            A module that maps a float32 batch of the network's inputs to the agent's `q_values`.
+            With a feature map or `labels`, those inputs are the encoded observations.
+        """
         import_extra("torch", "torch")
         from fastvfa.learners.torch_head.modules import perceptron
 
@@ -222,7 +375,7 @@ class DQN(OnNetwork, Agent):
         if self._head and settings["network"] != "conv":
             from fastvfa.learners.torch_head.pickling import PortableModule
 
-            # The copy of the module is already where the module is now.
+            # The copy of the module is already on the module's device, so it need not be moved.
             settings = settings | {"network": PortableModule(self._head.module), "device": None}
         return construct, (kind, settings, version), state
 

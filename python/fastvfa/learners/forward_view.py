@@ -1,4 +1,4 @@
-"""The forward view: each state moves towards a return, once the steps in it have passed."""
+"""Forward-view methods, which move a state's value towards a return once its rewards are known."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastvfa import _core
 from fastvfa.features import Features, OneHot
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import ALWAYS_ONE
 from fastvfa.learners.predictor import Predictor
@@ -17,6 +18,7 @@ from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
 
+@with_shared_text
 def lambda_returns(
     reward: ArrayLike,
     next_value: ArrayLike,
@@ -26,10 +28,50 @@ def lambda_returns(
     gamma: float,
     lam: float,
 ) -> NDArray[np.floating[Any]]:
-    """G = r + γ((1 − λ)v′ + λG′), for arrays of shape (T,) or (T, envs).
+    """Compute the λ-return of each step of a rollout.
 
-    A truncated row and the last row bootstrap from their `next_value`, and a terminated row from
-    zero. The result is float32 if `reward` and `next_value` both are, and otherwise float64.
+    The returns are computed backwards in time, with v′ for `next_value` and G′ for the return of
+    the next step::
+
+        G = r + γ((1 − λ)v′ + λG′)
+
+    A terminated step has G = r. A truncated step and the last step have G = r + γv′. Subtracting
+    each step's own value from its return gives the generalised advantage estimate.
+
+    Parameters
+    ----------
+    reward : array_like of shape (T,) or (T, n_envs)
+        The reward of each step.
+    next_value : array_like, in the shape of reward
+        The value of the observation that followed each step. It is ignored where the step
+        terminated.
+    terminated : array_like of bool, in the shape of reward
+        Whether each step reached a terminal state.
+    truncated : array_like of bool, in the shape of reward
+        Whether the episode was cut short after each step.
+    gamma : float
+        The discount γ, from 0 to 1.
+    lam : float
+        The weight λ, from 0 for one-step targets to 1 for Monte Carlo returns.
+
+    Returns
+    -------
+    ndarray
+        The returns, in the shape of `reward`. They are float32 if `reward` and `next_value` both
+        are, and otherwise float64.
+
+    References
+    ----------
+    {sutton_barto}
+
+    Schulman, Moritz, Levine, Jordan and Abbeel (2016). High-dimensional continuous control using
+    generalized advantage estimation.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> fv.lambda_returns([1, 2], [0, 8], [False, False], [False, True], gamma=0.5, lam=1).tolist()
+    [4.0, 6.0]
     """
     return _core.lambda_returns(reward, next_value, terminated, truncated, gamma, lam)
 
@@ -47,8 +89,41 @@ def _averaging_step_size(learner: Any) -> _core.StepSize:
     return defaults.AVERAGING_STEP if is_table else defaults.td_step_size(learner)
 
 
+@with_shared_text
 class MonteCarlo(Predictor):
-    """At the episode's end, w += α(G − v)x for every visit (Sutton and Barto, §9.3)."""
+    """Every-visit Monte Carlo, which moves each state's value towards its return.
+
+    When an episode ends, every state in it is updated. With v = w·x::
+
+        G = r₁ + γr₂ + γ²r₃ + …
+        w ← w + α(G − v)x
+
+    A truncated episode bootstraps from the value of its last observation. The method converges to
+    the least squared error, but its targets are the noisiest.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    alpha : float, Anneal or Decay, optional
+        The step size α, used exactly as given. It can be assigned later. None means the default of
+        `TD`, except on `OneHot`. There it is ``Decay(1, 0.000001, 2)``, counted in the sign changes
+        of each state's own error, which is almost a plain mean.
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 9.3.
+
+    Examples
+    --------
+    {predictor_example}
+    """
 
     alpha = StepSizeSetting(_averaging_step_size)
     lam = ALWAYS_ONE
@@ -65,8 +140,37 @@ class MonteCarlo(Predictor):
         super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
 
 
+@with_shared_text
 class NStepTD(Predictor):
-    """Moves a state towards `n` rewards and the value after them (Sutton and Barto, §9.4)."""
+    """Semi-gradient n-step TD, which bootstraps after n rewards.
+
+    A state is updated n steps after its visit, or when the episode ends. With v = w·x::
+
+        G = r₁ + γr₂ + … + γⁿ⁻¹rₙ + γⁿv(sₙ)
+        w ← w + α(G − v)x
+
+    Parameters
+    ----------
+    {features}
+    n : int, default 4
+        The number of rewards in a return, from 1 to 10,000.
+    {gamma}
+    {predictor_alpha}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 9.4.
+
+    Examples
+    --------
+    {predictor_example}
+    """
 
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
@@ -86,8 +190,38 @@ class NStepTD(Predictor):
         super().__init__(_forward_rule(self, 1, alpha, self.n), gamma, seed)
 
 
+@with_shared_text
 class LambdaReturn(Predictor):
-    """`MonteCarlo` towards the λ-return: the offline algorithm (Sutton and Barto, §12.1)."""
+    """The offline λ-return algorithm for state values.
+
+    When an episode ends, every state in it is updated. With v = w·x, and G′ for the return of the
+    next state::
+
+        G = r + γ((1 − λ)v(s′) + λG′)
+        w ← w + α(G − v)x
+
+    Parameters
+    ----------
+    {features}
+    lam : float, default 0.9
+        The weight λ, from 0 for one-step targets to 1 for Monte Carlo returns.
+    {gamma}
+    {predictor_alpha}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 12.1.
+
+    Examples
+    --------
+    {predictor_example}
+    """
 
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = Setting[float]()
@@ -106,8 +240,42 @@ class LambdaReturn(Predictor):
         super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
 
 
+@with_shared_text
 class MonteCarloControl(Agent):
-    """`MonteCarlo` on the values of actions, under its own ε-greedy policy."""
+    """On-policy, every-visit Monte Carlo control.
+
+    When an episode ends, every action in it is updated. With q(s, a) = w·x::
+
+        G = r₁ + γr₂ + γ²r₃ + …
+        w ← w + α(G − q(s, a))x
+
+    Only a truncated episode bootstraps. So the method needs episodes that reach the goal by chance,
+    and it stalls on Mountain Car.
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {agent_alpha}
+    {epsilon}
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 5.4.
+
+    Examples
+    --------
+    {agent_example}
+    """
 
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
@@ -129,8 +297,41 @@ class MonteCarloControl(Agent):
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
+@with_shared_text
 class NStepSarsa(Agent):
-    """`NStepTD` on the values of actions (Sutton and Barto, §10.2)."""
+    """Semi-gradient n-step Sarsa, which bootstraps after n rewards.
+
+    An action is updated n steps after it was taken, or when the episode ends. With q(s, a) = w·x::
+
+        G = r₁ + γr₂ + … + γⁿ⁻¹rₙ + γⁿq(sₙ, aₙ)
+        w ← w + α(G − q(s, a))x
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    n : int, default 8
+        The number of rewards in a return, from 1 to 10,000.
+    {gamma}
+    {agent_alpha}
+    {epsilon}
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 10.2.
+
+    Examples
+    --------
+    {agent_example}
+    """
 
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
@@ -155,8 +356,41 @@ class NStepSarsa(Agent):
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
+@with_shared_text
 class LambdaReturnSarsa(Agent):
-    """`LambdaReturn` on the values of actions (Sutton and Barto, §12.7)."""
+    """The offline λ-return algorithm for action values.
+
+    When an episode ends, every action in it is updated. With q(s, a) = w·x, and G′ for the return
+    of the next action::
+
+        G = r + γ((1 − λ)q(s′, a′) + λG′)
+        w ← w + α(G − q(s, a))x
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {agent_lam}
+    {gamma}
+    {agent_alpha}
+    {epsilon}
+    {exploration}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+
+    References
+    ----------
+    {sutton_barto}
+    Section 12.7.
+
+    Examples
+    --------
+    {agent_example}
+    """
 
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = Setting[float]()

@@ -8,6 +8,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
 from fastvfa.features import Features
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner
 from fastvfa.learners.predictor import Predictor
@@ -18,13 +19,14 @@ from fastvfa.schedules import Scheduled, read_scheduled
 
 
 def _gradient_step_size(learner: Any) -> _core.StepSize:
-    # The two sets of weights chase each other, and with importance ratios a full step overshoots.
+    # Each set of weights learns from the other, and with importance ratios the usual first step
+    # overshoots. So a predictor, which takes those ratios, starts with a smaller one.
     start = defaults.FIRST_FRACTION if learner._uses_actions else 0.1
     return defaults.step_size(learner.features, learner._uses_actions, False, start)
 
 
 class _Gradient(Learner):
-    """Learns secondary weights h with the step size `beta`, which by default is `alpha`."""
+    """The base of the gradient-TD methods, which also learn secondary weights h."""
 
     _gtd2: ClassVar[bool] = False
     alpha = StepSizeSetting(_gradient_step_size)
@@ -49,7 +51,11 @@ class _Gradient(Learner):
 
     @property
     def secondary_weights(self) -> Floats:
-        """A read-only copy of h, where h·x estimates the TD error. Assigning clears the trace."""
+        """A read-only copy of the secondary weights h, in the shape of `weights`.
+
+        The product h·x estimates the expected TD error. Assigning a whole array sets them, and
+        clears the trace.
+        """
         return read_only(_core.get_secondary(self)).reshape(self._weights_shape)
 
     @secondary_weights.setter
@@ -57,8 +63,41 @@ class _Gradient(Learner):
         _core.set_secondary(self, weights, self._weights_shape)
 
 
+@with_shared_text
 class TDC(_Gradient, Predictor):
-    """w += α(δz − γ(1 − λ)(h·z)x′) and h += β(δz − (h·x)x) (Sutton and others 2009; Maei 2011)."""
+    """TD with gradient correction, which converges off-policy too.
+
+    It descends the mean squared projected Bellman error. With the TD error δ and the importance
+    ratio ρ::
+
+        z ← ρ(γλz + x)
+        w ← w + α(δz − γ(1 − λ)(h·z)x′)
+        h ← h + β(δz − (h·x)x)
+
+    With λ = 0 and γ near 1 it needs far more transitions than `TD`, so raise λ or use `TDRC`.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {gradient_alpha}
+    {beta}
+    {lam}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+    {secondary_weights}
+
+    References
+    ----------
+    {gradient_td_papers}
+
+    Examples
+    --------
+    {off_policy_example}
+    """
 
     def __init__(
         self,
@@ -74,14 +113,92 @@ class TDC(_Gradient, Predictor):
         super().__init__(self._make_rule(1, alpha, beta, lam), gamma, seed)
 
 
+@with_shared_text
 class GTD2(TDC):
-    """w += α((h·x)x − γ(1 − λ)(h·z)x′), with TDC's h (Sutton and others 2009)."""
+    """Gradient TD in its second form, which converges off-policy too.
+
+    It descends the same error as `TDC`, usually more slowly. With the TD error δ and the importance
+    ratio ρ::
+
+        z ← ρ(γλz + x)
+        w ← w + α((h·x)x − γ(1 − λ)(h·z)x′)
+        h ← h + β(δz − (h·x)x)
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {gradient_alpha}
+    {beta}
+    {lam}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+    {secondary_weights}
+
+    References
+    ----------
+    {gradient_td_papers}
+
+    Examples
+    --------
+    {off_policy_example}
+    """
 
     _gtd2 = True
 
 
+@with_shared_text
 class TDRC(_Gradient, Predictor):
-    """TDC whose h also decays, by β·regularization a step (Ghiassian and others 2020)."""
+    """TD with regularised corrections, the first choice for off-policy prediction.
+
+    It is `TDC` with the secondary weights pulled towards zero, which lets it learn far sooner. With
+    the TD error δ, the importance ratio ρ, and κ for `regularization`::
+
+        z ← ρ(γλz + x)
+        w ← w + α(δz − γ(1 − λ)(h·z)x′)
+        h ← h + β(δz − (h·x)x − κh)
+
+    The pull weakens the correction, so where `TD` diverges strongly this method can too. A smaller
+    κ then restores convergence.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {gradient_alpha}
+    {beta}
+    {lam}
+    regularization : float, default 1.0
+        The strength κ of the pull on h. At 0 the method is `TDC`, and a large value makes it behave
+        like `TD`.
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+    {secondary_weights}
+
+    References
+    ----------
+    Ghiassian, Patterson, Garg, Gupta, White and White (2020). Gradient temporal-difference learning
+    with regularized corrections.
+
+    Examples
+    --------
+    The behaviour takes two actions equally often, and only the first pays. The policy to evaluate
+    always takes the first, so its value is 1/(1 − γ).
+
+    >>> import fastvfa as fv
+    >>> predictor = fv.TDRC(fv.OneHot(1), gamma=0.5)
+    >>> for _ in range(1_000):
+    ...     error = predictor.update(0, 1.0, 0, rho=2)
+    ...     error = predictor.update(0, 0.0, 0, rho=0)
+    >>> round(predictor.predict(0), 2)
+    2.0
+    """
 
     regularization = Setting[float]()
 
@@ -101,8 +218,44 @@ class TDRC(_Gradient, Predictor):
         super().__init__(self._make_rule(1, alpha, beta, lam, self.regularization), gamma, seed)
 
 
+@with_shared_text
 class GreedyGQ(_Gradient, Agent):
-    """TDC towards the best action, with Watkins's cut of the trace (Maei and others 2010)."""
+    """Greedy-GQ(λ), which is Q-learning with the gradient correction of `TDC`.
+
+    With q(s, a) = w·x, and x′ for the features of the best legal action in s′::
+
+        δ = r + γ max q(s′, ·) − q(s, a)
+        z ← γλz + x   if a was greedy, and otherwise z ← x
+        w ← w + α(δz − γ(1 − λ)(h·z)x′)
+        h ← h + β(δz − (h·x)x)
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {shared_agent_alpha}
+    {beta}
+    {epsilon}
+    {exploration}
+    {agent_lam}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+    {secondary_weights}
+
+    References
+    ----------
+    Maei, Szepesvári, Bhatnagar and Sutton (2010). Toward off-policy learning control with function
+    approximation.
+
+    Examples
+    --------
+    {agent_example}
+    """
 
     def __init__(
         self,
@@ -123,8 +276,42 @@ class GreedyGQ(_Gradient, Agent):
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
+@with_shared_text
 class EmphaticTD(Predictor):
-    """TD(λ) that weights a state by λ + (1 − λ)F, where F = ργF + 1 (Sutton and others 2016)."""
+    """Emphatic TD(λ), which reweights its updates to stay stable off-policy.
+
+    Every state has an interest of 1. With the TD error δ, the importance ratio ρ, and ρ₀ for the
+    ratio of the previous transition::
+
+        F ← ρ₀γF + 1
+        M = λ + (1 − λ)F
+        z ← ρ(γλz + Mx)
+        w ← w + αδz
+
+    The follow-on trace F can have infinite variance when the ratios are large, as it does on
+    Baird's counterexample.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {shared_predictor_alpha}
+    {lam}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    Sutton, Mahmood and White (2016). An emphatic approach to the problem of off-policy
+    temporal-difference learning.
+
+    Examples
+    --------
+    {predictor_example}
+    """
 
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()
@@ -145,8 +332,48 @@ class EmphaticTD(Predictor):
         )
 
 
+@with_shared_text
 class ATD(Predictor):
-    """w += (Â⁺/(t + 1) + αI)δz, where Â is LSTD's matrix at low `rank` (Pan and others 2017)."""
+    """Accelerated TD(λ), which preconditions TD's update with a low-rank matrix.
+
+    The matrix Â is a low-rank running mean of z(x − γx′)ᵀ, and Â⁺ is its pseudo-inverse. With the
+    TD error δ and the importance ratio ρ, transition number t makes the update::
+
+        z ← ρ(γλz + x)
+        w ← w + (Â⁺/(t + 1) + αI)δz
+
+    A step costs about n·rank² for n features. On overlapping features the method needs fewer
+    transitions than `TD`, but not on a table.
+
+    Parameters
+    ----------
+    {features}
+    rank : int, default 50
+        The rank of Â, up to 2,000. Singular values under 1% of the largest are not inverted. At 0
+        the update is that of `TD`.
+    {gamma}
+    {shared_predictor_alpha}
+    {lam}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    Pan, White and White (2017). Accelerated gradient temporal difference learning.
+
+    Examples
+    --------
+    The true weights of Boyan's chain are −24, −16, −8 and 0.
+
+    >>> import fastvfa as fv
+    >>> data = fv.collect("BoyanChain-v0", steps=20_000, seed=0)
+    >>> predictor = fv.ATD(fv.DenseInput(4), rank=4, gamma=1).fit(data)
+    >>> print(abs(predictor.weights - [-24, -16, -8, 0]).max() < 1.5)
+    True
+    """
 
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()

@@ -1,4 +1,4 @@
-"""Prediction by least squares: solving (A + ridge·I)w = b, with A and b summed over the rows."""
+"""Prediction by least squares, which solves (A + ridge·I)w = b for sums A and b over a log."""
 
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ from fastvfa import _core
 from fastvfa._arguments import instance_of, one_of
 from fastvfa.features.base import Features
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.base import ALWAYS_ONE, Learner
 from fastvfa.learners.predictor import Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
@@ -15,12 +16,26 @@ from fastvfa.saving.protocol import unsaved_function
 
 
 class Mergeable(Learner):
-    """Sums from several workers add up."""
+    """A learner that keeps sums over its transitions, so that two of them can be added up."""
 
     _solves = True
 
+    @with_shared_text
     def merge(self, other: Self) -> Self:
-        """Add the rows that `other` has learned from, which must have the same settings."""
+        """Add the transitions that another learner has learned from.
+
+        This lets several workers each sum a part of a log. It ends any episode that is still open.
+
+        Parameters
+        ----------
+        other : object
+            A learner of the same class, which is left as it is. Its parameters must be the same,
+            apart from `seed`, `epsilon` and `exploration`.
+
+        Returns
+        -------
+        {returns_self}
+        """
         kind = self._public_class
         instance_of(other, kind, "other", f"another {kind.__name__}")
         for name, own in self._settings.items():
@@ -40,7 +55,7 @@ class Mergeable(Learner):
 
 
 class Iterating(Learner):
-    """Goes over its rows until the values stop moving, and says how that ended."""
+    """A learner that iterates over its transitions until the values stop changing."""
 
     _solves = True
     ridge = Setting[float | None]()
@@ -62,23 +77,59 @@ class Iterating(Learner):
 
     @property
     def stop_reason(self) -> str:
-        """How the solve ended: "converged", "cycle" or "max_iterations"."""
+        """Why the solve stopped: "converged", "cycle" or "max_iterations".
+
+        Reading this solves first, if there are new transitions. Only `LSPI` can cycle.
+        """
         return _core.last_solve(self)[0]
 
     @property
     def converged(self) -> bool:
+        """Whether `stop_reason` is "converged"."""
         return self.stop_reason == "converged"
 
     @property
     def iterations(self) -> int:
+        """The number of iterations that the solve took."""
         return _core.last_solve(self)[1]
 
 
+@with_shared_text
 class LSTD(Mergeable, Predictor):
-    """LSTD(λ): A = Σ z(x − γx′)ᵀ and b = Σ z·r, where z is TD(λ)'s trace (Boyan 2002).
+    """Least-squares TD(λ), which solves for the weights that TD(λ) converges to.
 
-    It solves when its weights are next needed. `ridge=None` scales a small ridge to the features.
-    With `n_outputs`, rewards and predictions are vectors.
+    It has no step size. With the importance ratio ρ, it sums over the transitions::
+
+        z ← ρ(γλz + x)
+        A = Σ z(x − γx′)ᵀ
+        b = Σ zr
+
+    It solves (A + ridge·I)w = b at the end of `fit`, or when the weights are next needed. For a
+    prediction after every transition, use `RecursiveLSTD`.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {lam}
+    {ridge}
+    {solver}
+    {n_outputs}
+    {seed}
+
+    Attributes
+    ----------
+    {outputs_attributes}
+
+    References
+    ----------
+    Bradtke and Barto (1996). Linear least-squares algorithms for temporal difference learning.
+
+    {boyan_paper}
+
+    Examples
+    --------
+    {least_squares_example}
     """
 
     lam = Setting[float]()
@@ -105,10 +156,36 @@ class LSTD(Mergeable, Predictor):
         super().__init__(rule, gamma, seed, outputs)
 
 
+@with_shared_text
 class LSMC(LSTD):
-    """Least-squares Monte Carlo: regression on the returns. It is LSTD(1).
+    """Least-squares Monte Carlo, which is linear regression on the returns.
 
-    A truncated episode bootstraps its tail.
+    It is `LSTD` with λ = 1. With G for the discounted return that followed each visit, it solves::
+
+        (Σ xxᵀ + ridge·I)w = Σ xG
+
+    A truncated episode bootstraps from the value of its last observation.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {ridge}
+    {solver}
+    {n_outputs}
+    {seed}
+
+    Attributes
+    ----------
+    {outputs_attributes}
+
+    References
+    ----------
+    {boyan_paper}
+
+    Examples
+    --------
+    {least_squares_example}
     """
 
     def __init__(
@@ -129,8 +206,41 @@ class LSMC(LSTD):
     lam = ALWAYS_ONE
 
 
+@with_shared_text
 class RecursiveLSTD(Predictor):
-    """LSTD(λ) by Sherman–Morrison, exact after every row at O(n²) a row (Xu, He and Hu 2002)."""
+    """Recursive least-squares TD(λ), which has LSTD's solution after every transition.
+
+    It keeps the inverse C of A + ridge·I up to date by the Sherman–Morrison formula. For n features
+    that costs O(n²) a transition, where a new solve would cost O(n³). With the TD error δ and the
+    importance ratio ρ::
+
+        z ← ρ(γλz + x)
+        k = Cz / (1 + (x − γx′)ᵀCz)
+        w ← w + kδ
+        C ← C − k(x − γx′)ᵀC
+
+    The inverse has to exist from the start, so `ridge` cannot be 0.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {lam}
+    {ridge}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+
+    References
+    ----------
+    Xu, He and Hu (2002). Efficient reinforcement learning using recursive least-squares methods.
+
+    Examples
+    --------
+    {least_squares_example}
+    """
 
     _solves = True
     lam = Setting[float]()

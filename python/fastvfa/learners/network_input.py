@@ -1,4 +1,4 @@
-"""What a network is fed: an observation's own numbers, or its features."""
+"""The input of a network, which is either the observation itself or its features."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -30,7 +30,7 @@ class OnNetwork(Learner):
 
     @property
     def features(self) -> Features | None:  # type: ignore[override]
-        """The feature map in front of the network, if there is one."""
+        """The feature map in front of the network, or None if the network takes observations."""
         return self.obs_shape if isinstance(self.obs_shape, Features) else None
 
     def _read_input(
@@ -56,11 +56,11 @@ class OnNetwork(Learner):
 
 
 def input_for(session: EnvSession) -> tuple[Shape, dict[str, Any]]:
-    """`obs_shape`, and the settings that go with it."""
+    """Return the `obs_shape` for an environment, and the other settings that describe its input."""
     space, env = session.observation_space, session.env
     flat = flat_space(space)
     counts = flat.high - flat.low + 1
-    # A label with two values is already as good as one-hot.
+    # A category with two values needs no one-hot encoding, since one input tells them apart.
     named = np.flatnonzero(flat.categorical & (counts > 2))
     labels = np.column_stack([named, flat.low[named], counts[named]])
     small = flat.categorical.all() and flat.low.min() >= 0 and flat.high.max() <= 255

@@ -9,6 +9,7 @@ from fastvfa import _core
 from fastvfa._arguments import Shape, read_seed, read_shape
 from fastvfa.features import Features
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.network_input import Labels, OnNetwork
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.step_size import StepSizeSetting, td_options
@@ -16,10 +17,53 @@ from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
 
+@with_shared_text
 class NeuralTD(OnNetwork, Predictor):
-    """Semi-gradient TD(λ) on DQN's perceptron: z = ρ(γλz + ∇v), w += αδz (Tesauro 1992).
+    """Semi-gradient TD(λ) on a multilayer perceptron.
 
-    With `normalize`, v and δ are counted in usual rewards.
+    The network is the native one of `DQN`, with one output, and needs no PyTorch. With the
+    importance ratio ρ, each transition makes the update::
+
+        δ = r + γv(s′) − v(s)
+        z ← ρ(γλz + ∇v(s))
+        w ← w + αδz
+
+    With `normalize`, v and δ are measured in units of the running magnitude of the rewards. The
+    method has no guarantee of convergence.
+
+    Parameters
+    ----------
+    {obs_shape}
+    {hidden}
+    {lam}
+    {gamma}
+    alpha : float, Anneal or Decay, optional
+        The step size α. It can be assigned later. None means the fraction
+        ``Decay(0.3, 0.0001, 20_000)`` of 1/‖∇v‖², and less with a long trace.
+    {normalize}
+    {obs_dtype}
+    {labels}
+    {seed}
+
+    Attributes
+    ----------
+    {network_attributes}
+
+    References
+    ----------
+    Tesauro (1992). Practical issues in temporal difference learning.
+
+    Examples
+    --------
+    Each episode has two steps, and a reward of 1 at its end.
+
+    >>> import fastvfa as fv
+    >>> predictor = fv.NeuralTD(2, gamma=0.5, seed=0)
+    >>> for episode in range(1_000):
+    ...     error = predictor.update([1, 0], 0.0, [0, 1])
+    ...     error = predictor.update([0, 1], 1.0, None, terminated=True)
+    >>> predictor.predict([[1, 0], [0, 1]]).round(1).tolist()
+    [0.5, 1.0]
     """
 
     alpha = StepSizeSetting(lambda self: defaults.NETWORK_STEP)

@@ -109,7 +109,7 @@ def fit(learner: Any, data: Transitions, from_scratch: bool) -> None:
             ends = bool(data.terminated[at]), bool(data.truncated[at])
             options = {name: column[at] for name, column in _given(**columns).items()}
             if data.terminated[at]:
-                options.pop("next_action", None)  # any number may stand there
+                options.pop("next_action", None)  # after a termination, it may be any number
             learner.update(obs, *action, data.reward[at], next_obs, *ends, **options)
     if from_scratch:
         learner._end_episode()
@@ -117,7 +117,7 @@ def fit(learner: Any, data: Transitions, from_scratch: bool) -> None:
 
 @contextmanager
 def _counted_as(learner: Any, source: _core.Source) -> Iterator[None]:
-    """Tell the core what the calls are for, since they reach it through the user's code."""
+    """Tell the core where the transitions come from while they pass through the user's code."""
     before, learner._source = learner._source, source
     try:
         yield
@@ -126,5 +126,5 @@ def _counted_as(learner: Any, source: _core.Source) -> Iterator[None]:
 
 
 def _given(**options: Any) -> dict[str, Any]:
-    """An override need not accept the keywords that its task never uses."""
+    """Drop the options that are None, so that an override need accept only those it uses."""
     return {name: value for name, value in options.items() if value is not None}

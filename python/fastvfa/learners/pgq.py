@@ -6,6 +6,7 @@ from fastvfa import _core
 from fastvfa._arguments import generator_words, read_seed
 from fastvfa.features import Features
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.policies import Exploration
@@ -13,10 +14,60 @@ from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled, read_scheduled
 
 
+@with_shared_text
 class PGQ(Agent):
-    """An actor-critic with weight 1 − `eta`, and Q-learning from replay (O'Donoghue 2017).
+    """An actor-critic that is combined with Q-learning from replay.
 
-    Its policy is π = softmax(q/τ) and its critic v = Σπq, so that q = v + τ(log π + H).
+    One set of weights gives q(s, a) = w·x, and from it the policy π = softmax(q/τ) and the critic v
+    = Σπq. Then q = v + τ(log π + H) as in the paper, where H is the policy's entropy. Each
+    transition makes an actor-critic update::
+
+        δ = r + γv(s′) − q(s, a)
+        z ← γλz + g
+        w ← w + α(1 − η)δz
+
+    The direction g is τ∇log π(a|s) for the actor, plus the features at every action's weights for
+    the critic. On an `ActionInput` it is x. Then each of B replayed transitions makes a Q-learning
+    update::
+
+        w ← w + (αη/B)(r + γ max q(s′, ·) − q(s, a))g
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {shared_agent_alpha}
+    temperature : float, optional
+        The temperature τ, in the units of the values. None means a tenth of the mean size of the
+        rewards that are not zero.
+    eta : float, default 0.5
+        The weight η of Q-learning, from 0 to 1. The actor-critic has the rest.
+    {agent_lam}
+    batch_size : int, default 4
+        The number B of transitions that are replayed at each step.
+    buffer_size : int, default 10_000
+        The number of recent transitions that are kept for replay.
+    epsilon : float, Anneal or Decay, default 0.0
+        The probability of a random legal action in place of the softmax's choice. The critic leaves
+        these actions out. It can be assigned later.
+    exploration : EpsilonGreedy or Softmax, optional
+        The policy π to act and learn by, in place of `temperature` and `epsilon`, which must then
+        keep their defaults. It can be assigned later.
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+
+    References
+    ----------
+    O'Donoghue, Munos, Kavukcuoglu and Mnih (2017). Combining policy gradient and Q-learning.
+
+    Examples
+    --------
+    {agent_example}
     """
 
     _default_epsilon = 0.0

@@ -1,30 +1,173 @@
-"""What every predictor has: the value of a state, and ways to learn it."""
+"""The base class of the learners of state values."""
 
 from typing import Self
 
 from fastvfa import _core
 from fastvfa.data import Transitions
+from fastvfa.learners._docstrings import documented, with_shared_text
 from fastvfa.learners.base import Learner
 
 MOST_OUTPUTS = 1_000_000
 
 
+@with_shared_text
 class Predictor(Learner):
-    """Learns the value of each state, v(s)."""
+    """The base class of the learners of state values, v(s).
+
+    A predictor estimates the expected discounted sum of the rewards that follow an observation. It
+    learns from a log by `fit` and `partial_fit`, from single transitions by `update`, or along an
+    episode by `begin` and `step`. Make one of its subclasses, such as `TD` or `LSTD`. Their
+    parameters can be read as attributes of the same names.
+
+    The subclasses write their rules with x and x′ for the features of an observation and of the
+    next, r for the reward, and ρ for the importance ratio, which is 1 unless you give it. The value
+    is v = w·x, and the TD error is δ = r + γv′ − v, where v′ is 0 after a termination.
+
+    Parameters
+    ----------
+    rule : object
+        The compiled learning rule, which a subclass makes.
+    gamma : float
+        The discount γ, from 0 to 1.
+    seed : int or None
+        The seed of the learner's generator.
+    n_columns : int, optional
+        The number of columns of `weights`. None makes them a vector.
+
+    Attributes
+    ----------
+    {outputs_attributes}
+    obs_names : list of str or None
+        The names of the observation's columns, if it learned from a table that had them.
+
+    Examples
+    --------
+    An episode of two steps, with a reward of 1 at its end:
+
+    >>> import fastvfa as fv
+    >>> predictor = fv.TD(fv.OneHot(2), gamma=0.5, alpha=1, lam=1)
+    >>> predictor.begin(0)
+    0.0
+    >>> predictor.step(1, 0.0)
+    0.0
+    >>> predictor.step(None, 1.0, terminated=True)
+    0.0
+    >>> predictor.predict([0, 1]).tolist()
+    [0.5, 1.0]
+    """
 
     _takes_rho = True
-    predict = _core.Learner._predict
-    begin = _core.Learner._predictor_begin
-    step = _core.Learner._predictor_step
-    update = _core.Learner._predictor_update
 
+    predict = documented(
+        _core.Learner._predict,
+        """Return the value of an observation, or of each in a batch, without learning.
+
+        Parameters
+        ----------
+        {obs_or_batch}
+
+        Returns
+        -------
+        float or ndarray
+            A number, or an array of shape (n,) for a batch. With `n_outputs`, the result has a last
+            axis of that length.
+        """,
+    )
+
+    begin = documented(
+        _core.Learner._predictor_begin,
+        """Start an episode, which `step` then continues.
+
+        This ends any episode that is still open.
+
+        Parameters
+        ----------
+        {obs}
+
+        Returns
+        -------
+        float or ndarray of shape (n_outputs,)
+            The prediction for `obs`.
+        """,
+    )
+
+    step = documented(
+        _core.Learner._predictor_step,
+        """Learn from the next transition of the episode that `begin` started.
+
+        After a termination or a truncation, call `begin` again.
+
+        Parameters
+        ----------
+        {next_obs}
+        {rewards}
+        {episode_ends}
+
+        Returns
+        -------
+        float or ndarray of shape (n_outputs,)
+            The prediction for `next_obs` after learning, or zero if `next_obs` is None.
+        """,
+    )
+
+    update = documented(
+        _core.Learner._predictor_update,
+        """Learn from one transition.
+
+        A transition that does not start where the last one ended starts a new episode, which clears
+        the trace.
+
+        Parameters
+        ----------
+        {obs}
+        {rewards}
+        {next_obs}
+        {episode_ends}
+        rho : float, default 1
+            The importance ratio ρ: the probability of the action under the policy to evaluate,
+            divided by its probability under the policy that took it.
+        {discount}
+
+        Returns
+        -------
+        float, ndarray of shape (n_outputs,) or None
+            The TD error δ. `NStepTD` gives the error of the state n steps back, and None until
+            there is one. `MonteCarlo`, `LambdaReturn`, `LSTD` and `LSMC` learn later, and give
+            None.
+        """,
+    )
+
+    @with_shared_text
     def fit(self, data: Transitions) -> Self:
-        """Start from scratch and learn from each row. An unmarked last row is a truncation."""
+        """Forget what was learned, and learn from a log of transitions.
+
+        If the last transition does not end its episode, it is taken as a truncation.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+        """
         self._learn_rows(data, from_scratch=True)
         return self
 
+    @with_shared_text
     def partial_fit(self, data: Transitions) -> Self:
-        """Learn from each row. An episode that is still open carries on into the next call."""
+        """Learn from more transitions, keeping what was learned before.
+
+        An episode that is still open at the end carries on into the next call.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {returns_self}
+        """
         self._learn_rows(data, from_scratch=False)
         return self
 

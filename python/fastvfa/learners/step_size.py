@@ -9,9 +9,10 @@ from fastvfa.schedules import Scheduled, read_scheduled
 
 
 class StepSizeSetting(Setting[Scheduled | None]):
-    """The attribute `alpha`. `default(learner)` gives the step size that None stands for."""
+    """The step size α: a number, a schedule, or None for the default. It can be assigned."""
 
     def __init__(self, default: Callable[[Any], _core.StepSize]) -> None:
+        """`default(learner)` returns the step size that None stands for."""
         self._default = default
 
     def read(self, learner: Any, alpha: object) -> tuple[Scheduled | None, _core.StepSize]:

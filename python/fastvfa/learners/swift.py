@@ -6,6 +6,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
 from fastvfa.features.base import Features
 from fastvfa.learners import defaults
+from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner
 from fastvfa.learners.predictor import Predictor
@@ -20,6 +21,8 @@ MIN_ALPHA = 1e-10
 
 
 class _Swift(Learner):
+    """The settings and the rule that `SwiftTD` and `SwiftSarsa` share."""
+
     alpha = Setting[float | None]()
     lam = Setting[float]()
     meta_step = Setting[float | None]()
@@ -39,16 +42,53 @@ class _Swift(Learner):
 
     @property
     def step_sizes(self) -> Floats:
-        """The step size of each weight, as a read-only copy."""
+        """A read-only copy of each weight's step size, in the shape of `weights`."""
         return read_only(_core.step_sizes(self)).reshape(self._weights_shape)
 
 
+@with_shared_text
 class SwiftTD(_Swift, Predictor):
-    """Each step size starts at `alpha` and follows its own gradient (Javed and others 2024).
+    """True online TD(λ) with a step size for each weight, which it also learns.
 
-    A step that would remove more than `bound` of the error is cut to that, and its step sizes
-    shrink by `decay`. A trace is dropped below `cutoff` of its last increment. Left as None,
-    `alpha` suits the size of the features and `meta_step` that of the errors.
+    Step sizes grow on the features that predict the reward, so the method suits a stream in which
+    few of the features matter. Its update is that of `TrueOnlineTD`, where each weight i has::
+
+        αᵢ ← αᵢ·exp(θδpᵢ/αᵢ)
+        zᵢ ← γλzᵢ + min(1, η/Σαx²)·αᵢxᵢ(1 − γλ z·x)
+
+    Here pᵢ is a trace of the gradient of the prediction with respect to ln αᵢ. The step sizes
+    follow no falling schedule, so the method keeps tracking instead of converging.
+
+    Parameters
+    ----------
+    {features}
+    {gamma}
+    {swift_alpha}
+    lam : float, default 0.9
+        The trace's decay λ, from 0 to 1.
+    {swift_settings}
+    {seed}
+
+    Attributes
+    ----------
+    {predictor_attributes}
+    {step_sizes}
+
+    References
+    ----------
+    Javed, Sharifnassab and Sutton (2024). SwiftTD: A fast and robust algorithm for temporal
+    difference learning.
+
+    Examples
+    --------
+    A reward of 1 at every step is worth 1/(1 − γ).
+
+    >>> import fastvfa as fv
+    >>> predictor = fv.SwiftTD(fv.OneHot(1), gamma=0.9)
+    >>> for _ in range(2_000):
+    ...     error = predictor.update(0, 1.0, 0)
+    >>> round(predictor.predict(0), 2)
+    10.0
     """
 
     def __init__(
@@ -79,8 +119,40 @@ class SwiftTD(_Swift, Predictor):
         super().__init__(rule, gamma, seed)
 
 
+@with_shared_text
 class SwiftSarsa(_Swift, Agent):
-    """`SwiftTD` on the values of actions (Javed and Sutton 2025)."""
+    """True online Sarsa(λ) with a step size for each weight, which it also learns.
+
+    It makes the update of `SwiftTD` on the action values q(s, a) = w·x, with the error::
+
+        δ = r + γq(s′, a′) − q(s, a)
+
+    Parameters
+    ----------
+    {agent_features}
+    {n_actions}
+    {gamma}
+    {swift_alpha}
+    {epsilon}
+    {exploration}
+    {agent_lam}
+    {swift_settings}
+    {action_start}
+    {seed}
+
+    Attributes
+    ----------
+    {agent_attributes}
+    {step_sizes}
+
+    References
+    ----------
+    Javed and Sutton (2025). Swift-Sarsa: Fast and robust linear control.
+
+    Examples
+    --------
+    {agent_example}
+    """
 
     def __init__(
         self,

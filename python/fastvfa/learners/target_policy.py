@@ -1,4 +1,4 @@
-"""A policy to evaluate, in any form, as the chance of each action in each row."""
+"""Turning a policy to evaluate, in any of its forms, into the probability of each action."""
 
 import itertools
 from collections.abc import Callable
@@ -25,7 +25,11 @@ def chances_in(
     actions: range,
     names: list[str] | None = None,
 ) -> Floats:
-    """An agent is taken as greedy, with its ties shared. A function gives an action or chances."""
+    """Return each action's probability in each of a batch of observations.
+
+    An agent is taken as greedy, and its tied actions share their probability. A function may return
+    an action or a probability for each.
+    """
     if not isinstance(policy, Agent):
         return read_chances(
             numbered([policy(one) for one in each_row(obs)], names), actions, "the policy's actions"
@@ -42,7 +46,7 @@ def chances_in(
 
 
 def numbered(choices: Any, names: list[str] | None) -> Any:
-    """Actions by number, if they were given by name. Unknown names get the next numbers."""
+    """Return the actions as numbers, if they are names. Unknown names get the next free numbers."""
     if not names or not len(choices) or not isinstance(choices[0], str):
         return choices
     numbers = {name.casefold(): number for number, name in enumerate(names)}
@@ -50,7 +54,7 @@ def numbered(choices: Any, names: list[str] | None) -> Any:
 
 
 def read_chances(choices: Any, actions: range, name: str) -> Floats:
-    """From an action for each row, or a row of probabilities for each."""
+    """Return probabilities, given an action or a row of probabilities for each observation."""
     given = floats(choices, name)
     if given.ndim == 2 and given.shape[1] == len(actions):
         bad = ~((given >= 0).all(axis=1) & np.isclose(given.sum(axis=1), 1))
@@ -68,7 +72,10 @@ def read_chances(choices: Any, actions: range, name: str) -> Floats:
 
 
 def next_chances(policy: Policy, data: Transitions, actions: range) -> Floats:
-    """In each row's next state. After a termination, where nothing is read, the first action."""
+    """Return each action's probability in each transition's next observation.
+
+    After a termination the next action is never used, so the first action stands in for it.
+    """
     if isinstance(policy, Agent):
         policy._names_with(data)
     chances = np.zeros((len(data), len(actions)))
@@ -82,7 +89,7 @@ def next_chances(policy: Policy, data: Transitions, actions: range) -> Floats:
 
 
 def with_next_actions(data: Transitions, chances: Floats, actions: range) -> Transitions:
-    """A copy of each row for each next action that it may take, weighted by that chance."""
+    """Repeat each transition for each possible next action, weighted by its probability."""
     rows, choices = np.nonzero(chances)
     chosen = data if np.array_equal(rows, np.arange(len(data))) else data[rows]
     weights = chances[rows, choices] * (1 if chosen.rho is None else chosen.rho)
@@ -98,10 +105,10 @@ def sample_next_states(data: Transitions) -> list[Any]:
 def same_function(
     first: Callable[[Any], Any], second: Callable[[Any], Any], states: list[Any]
 ) -> bool:
-    """Whether two functions are one policy, judged by their answers in these states.
+    """Return whether two functions are the same policy, judged by their results in these states.
 
-    A function that came back from another process is never the same object, and its code would
-    not show what its helpers do.
+    Comparing identity would not do, since a function that came back from another process is a new
+    object. Nor would comparing code, which does not show what the functions that it calls do.
     """
     if first == second or not states:
         return first == second
