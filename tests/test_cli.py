@@ -1,14 +1,17 @@
+import ast
 import json
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 import fastvfa as fv
 from fastvfa import _isa
 from fastvfa.cli import main
+from fastvfa.cli.options import read_value
 
 
 def run(capsys, line):
@@ -38,6 +41,45 @@ def test_eval_scores_what_train_saved(capsys, tmp_path):
     )
     assert agent.epsilon == fv.Anneal(0.5, 0, 100)
     assert json.loads(run(capsys, f"eval {path} --json")[1]).items() <= json.loads(out).items()
+
+
+def test_a_setting_may_nest_calls_of_our_classes_but_runs_no_other_code(monkeypatch):
+    monkeypatch.setattr(fv, "Softmax", lambda temperature: [temperature], raising=False)
+    for text in ("Softmax(Decay(1, 0.1, 5000))", "Softmax(temperature=Decay(1, 0.1, 5000))"):
+        assert read_value(text) == [fv.Decay(1, 0.1, 5000)]
+    assert read_value("Softmax(load('x'))") == ["load('x')"]
+    assert read_value("load(Decay(1, 0, 5))") == "load(Decay(1, 0, 5))"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(fv.__file__).parent.glob("cli/*.py")), ids=lambda path: path.name
+)
+def test_the_command_line_uses_only_public_names(path):
+    plumbing = {"fastvfa.signals", "fastvfa.saving.atomic", "fastvfa.progress"}
+    public = {"": fv.__all__, "envs": fv.envs.__all__, "plot": fv.plot.__all__}
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        names = []
+        if isinstance(node, ast.Import):
+            assert not any(alias.name.startswith("fastvfa.") for alias in node.names)
+            assert all(alias.asname == "fv" for alias in node.names if alias.name == "fastvfa")
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            names = [alias.name for alias in node.names]
+            if node.module == "fastvfa":
+                assert set(names) <= {*fv.__all__, "__version__"}
+            elif node.module.startswith("fastvfa."):
+                assert node.module in plumbing or node.module.startswith("fastvfa.cli")
+        elif isinstance(node, ast.Attribute):
+            names = [node.attr]
+            package, _, module = ast.unparse(node.value).partition(".")
+            if package == "fv" and module in public:
+                assert node.attr in {*public[module], *public, "__version__"}
+        elif isinstance(node, ast.keyword):
+            names = [node.arg or ""]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("attr"):
+            names = [ast.unparse(node.args[1]).strip("'")]
+        private = [name for name in names if name[:1] == "_" and not name.endswith("_")]
+        assert not private, f"line {node.lineno}"
 
 
 def test_info_names_the_level_in_use(capsys):

@@ -7,6 +7,7 @@ import pytest
 
 import fastvfa as fv
 from fastvfa.cli import fit, main
+from fastvfa.offline import fitting
 
 pytestmark = pytest.mark.once
 
@@ -44,6 +45,11 @@ def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
     assert "95% interval" in run(f"{FIT} --action force")[1]
 
 
+def test_the_report_names_options_rather_than_keywords(run):
+    out = run(f"{FIT} --action push --set max_iterations=1")[1]
+    assert "try --set max_iterations=N, or fewer columns in --obs\n" in out
+
+
 def test_a_cost_is_minus_a_reward(run):
     pd.read_csv("log.csv").eval("cost = -reward").to_csv("log.csv", index=False)
     assert run(f"{FIT} --action push --cost cost --threads 2") == run(f"{FIT} --action push")
@@ -73,7 +79,7 @@ def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
 
 @pytest.mark.parametrize("method", fit.METHODS)
 def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch, method):
-    monkeypatch.setattr(fit, "CHUNK_ROWS", 777)
+    monkeypatch.setattr(fitting, "CHUNK_ROWS", 777)
     ridge = "--set ridge=1" * hasattr(fit.METHODS[method], "ridge")
     assert (
         run(
@@ -106,6 +112,8 @@ def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch
         ("fit log.csv --obs angle --episode run --ends truncated --gamma 1", "lower gamma"),
         (f"{FIT} --method lspi", "needs --action"),
         (f"{FIT} --features wavelets", "expected one of tiles"),
+        (f"{FIT} --features table", "--features table needs"),
+        ("fit log/action=/obs=1.csv --obs a", "no file matches log/action=/obs=1.csv"),
         (f"{FIT} --action angle", "expected discrete actions"),
         ("predict table.vfa log.csv", "--obs"),
         ("predict table.vfa log.csv --obs run", "log.csv, row "),

@@ -3,8 +3,10 @@
 import importlib
 from types import ModuleType
 
-from fastvfa import envs, wrappers
+from fastvfa import _core, envs, wrappers
 from fastvfa._core import DivergenceError
+from fastvfa._isa import AVAILABLE as AVAILABLE_LEVELS
+from fastvfa._isa import LEVEL as INSTRUCTION_LEVEL
 from fastvfa.data import Transitions
 from fastvfa.envs import FiniteMDP
 from fastvfa.features import (
@@ -44,7 +46,7 @@ from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include
-from fastvfa.offline import ValueEstimate, estimate_value
+from fastvfa.offline import TableFit, ValueEstimate, estimate_value, fit_table, predict_table
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
@@ -53,10 +55,16 @@ from fastvfa.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
+#: The version of Eigen that the core was compiled with.
+EIGEN_VERSION = _core.eigen_version()
+
 __all__ = [
     "ATD",
+    "AVAILABLE_LEVELS",
     "DQN",
+    "EIGEN_VERSION",
     "GTD2",
+    "INSTRUCTION_LEVEL",
     "LSMC",
     "LSPI",
     "LSTD",
@@ -103,6 +111,7 @@ __all__ = [
     "SweepResult",
     "SwiftSarsa",
     "SwiftTD",
+    "TableFit",
     "TileCoder",
     "Transitions",
     "TrueOnlineSarsa",
@@ -114,11 +123,13 @@ __all__ = [
     "estimate_value",
     "evaluate",
     "features_for",
+    "fit_table",
     "get_cmake_dir",
     "get_include",
     "get_num_threads",
     "lambda_returns",
     "load",
+    "predict_table",
     "set_num_threads",
     "sweep",
     "wrappers",

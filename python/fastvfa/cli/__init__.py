@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import signal
 import sys
 import warnings
@@ -12,6 +11,7 @@ from typing import NoReturn
 
 from fastvfa import DivergenceError, __version__, set_num_threads
 from fastvfa.cli import control, fit, info, predict, sweep
+from fastvfa.cli.options import with_option_names
 from fastvfa.signals import Terminated, cleanup_on_termination
 
 MISTAKE = 2
@@ -26,17 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="fastvfa", description="Value-function approximation, fast and exact.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add_command in (
-        control.add_train,
-        control.add_eval,
-        fit.add_fit,
-        predict.add_predict,
-        sweep.add_sweep,
-        info.add_info,
-    ):
-        add_command(commands.add_parser)
+    for module in (control, fit, predict, sweep, info):
+        module.add_commands(commands.add_parser)
 
-    # Held back, so that a mistake stays one line.
+    # Warnings are shown only after success, so that an error is the only line printed.
     with warnings.catch_warnings(record=True) as caught, cleanup_on_termination():
         try:
             options = parser.parse_args(arguments)
@@ -61,5 +54,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, what: object) -> None:
-    text = re.sub(r'\bends="(\w+)"', r"--ends \1", " ".join(str(what).split()))
+    text = with_option_names(" ".join(str(what).split()))
     print(f"fastvfa: {kind}: {text}", file=sys.stderr)

@@ -18,7 +18,6 @@ from fastvfa.cli.options import (
     read_settings,
     report,
 )
-from fastvfa.envs.registry import make_gymnasium
 from fastvfa.saving.atomic import check_not_an_input, check_writable
 from fastvfa.signals import signals_postponed
 
@@ -41,7 +40,7 @@ def add_agent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent", type=named(AGENTS), help=f"{', '.join(AGENTS)}; default: sarsa")
 
 
-def add_train(add_parser: AddParser) -> None:
+def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("train", help="train an agent in an environment, then score it")
     parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
     add_agent(parser)
@@ -53,8 +52,6 @@ def add_train(add_parser: AddParser) -> None:
     _add_scoring(parser)
     parser.set_defaults(run=_train)
 
-
-def add_eval(add_parser: AddParser) -> None:
     parser = add_parser("eval", help="score a saved agent")
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("env", metavar="ENV", nargs="?", help="default: the one it learned in")
@@ -80,9 +77,7 @@ def _load_agent(path: str) -> fv.Agent:
 def _agent_to_train(options: argparse.Namespace) -> fv.Agent:
     if options.resume is None:
         kind: type[fv.Agent] = options.agent or fv.Sarsa
-        return kind.for_env(
-            options.env, **{"seed": options.seed} | read_settings(options.set, kind)
-        )
+        return kind.for_env(options.env, **{"seed": options.seed} | read_settings(options.set))
     agent = _load_agent(options.resume)
     if options.set or options.agent not in (None, type(agent)):
         raise ValueError(
@@ -130,11 +125,7 @@ def _train(options: argparse.Namespace) -> None:
         f"{type(agent).__name__} on {options.env}: {history.total_steps:,} steps in "
         f"{history.seconds:.2f} s, {history.steps_per_second:,.0f} steps per second"
     )
-    report(
-        options,
-        result,
-        [speed_line, score_line, *([f"Saved {options.out}"] if options.out else [])],
-    )
+    report(options, result, [speed_line, score_line])
 
 
 def _eval(options: argparse.Namespace) -> None:
@@ -148,8 +139,8 @@ def _eval(options: argparse.Namespace) -> None:
 
 
 def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[dict[str, Any], str]:
-    """Scores in Gymnasium's own environment, wherever it has one."""
-    make = make_gymnasium if env_id in gymnasium.registry else fv.envs.make
+    """Return the score as a dict and as a line, from Gymnasium's environment if it has one."""
+    make = fv.envs.make_gymnasium if env_id in gymnasium.registry else fv.envs.make
     with make(env_id) as env:
         played = fv.evaluate(agent, env, episodes=options.episodes, seed=options.seed)
         threshold = env.spec.reward_threshold if env.spec else None

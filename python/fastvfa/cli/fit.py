@@ -1,10 +1,8 @@
 """`fastvfa fit`."""
 
 import argparse
-import dataclasses
-from collections.abc import Iterator
-from contextlib import ExitStack
-from functools import partial
+import inspect
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -21,14 +19,8 @@ from fastvfa.cli.options import (
     read_settings,
     read_value,
     report,
+    with_option_names,
 )
-from fastvfa.cli.trust import describe_solve, describe_values
-from fastvfa.data.tables import Columns, Log, open_log
-from fastvfa.data.tables.sources import check_not_a_source, matching_files
-from fastvfa.features.compact import compact_features, usual_range
-from fastvfa.learners import defaults
-from fastvfa.progress import stages
-from fastvfa.saving.atomic import check_writable, replacing
 
 METHODS: dict[str, Any] = {
     "lstd": fv.LSTD,
@@ -50,11 +42,18 @@ METHODS: dict[str, Any] = {
     "swift-td": fv.SwiftTD,
     "neural-td": fv.NeuralTD,
 }
-CHUNK_ROWS = 250_000
-ESTIMATE_ROWS = 2_000_000  # the estimate of the value keeps its rows, so it takes no more
+#: The features that are laid over the range of each column.
+RANGED: dict[str, Any] = {
+    "tiles": fv.TileCoder,
+    "fourier": fv.Fourier,
+    "polynomial": fv.Polynomial,
+    "rbf": fv.RBF.grid,
+}
+FEATURES = [*RANGED, "table", "linear"]
+KEYWORDS = inspect.signature(fv.fit_table).parameters
 
 
-def add_fit(add_parser: AddParser) -> None:
+def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("fit", help="learn values or a policy from a table of logged transitions")
     parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, or a quoted glob")
     parser.add_argument("--obs", type=column_names, required=True, metavar="A,B,C")
@@ -76,9 +75,8 @@ def add_fit(add_parser: AddParser) -> None:
         type=named(METHODS),
         help=f"{', '.join(METHODS)}; default: lspi with --action, else lstd",
     )
-    parser.add_argument(
-        "--gamma", type=float, default=defaults.GAMMA, metavar="G", help="default: %(default)s"
-    )
+    gamma = KEYWORDS["gamma"].default
+    parser.add_argument("--gamma", type=float, default=gamma, metavar="G", help=f"default: {gamma}")
     parser.add_argument(
         "--features",
         help="such as 'tiles(tiles=10)', 'fourier(order=3)', polynomial, rbf, table or linear; "
@@ -97,86 +95,39 @@ def add_fit(add_parser: AddParser) -> None:
 
 
 def _fit(options: argparse.Namespace) -> None:
-    method: Any = options.method or (fv.LSPI if options.action else fv.LSTD)
-    is_agent = issubclass(method, fv.Agent)
-    if is_agent and not options.action:
-        raise ValueError(f"{method.__name__} learns the values of actions, so it needs --action")
-    settings = {"gamma": options.gamma, "seed": 0, **read_settings(options.set, method)}
-    if options.out is not None:
-        check_writable(options.out)
-    check_not_a_source(options.out, options.table)
-    roles = ("action", "episode", "time", "next_obs", "terminated", "truncated")
-    columns = Columns.named(
-        options.obs, options.cost or options.reward, *map(vars(options).get, roles)
-    )
-    reading = {name: getattr(options, name) for name in ("decimal", "encoding", "time_format")}
-
-    with stages() as show, ExitStack() as stack:
-        show(f"reading {options.table}")
-        log = stack.enter_context(
-            open_log(options.table, columns, options.ends, _renumber=True, **reading)
-        )
-
-        def chunks(rows: int) -> Iterator[fv.Transitions]:
-            for chunk in log.chunks(rows):
-                yield dataclasses.replace(chunk, reward=-chunk.reward) if options.cost else chunk
-
-        features = _features(options.features, log, len(log.actions) if is_agent else 1)
-        if is_agent:
-            settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
-        plain = method is fv.NeuralTD and options.features is None
-        model = method(len(options.obs) if plain else features, **settings)
-        model._check_values_end(log.terminations > 0)  # no one chunk can tell
-        for chunk in chunks(CHUNK_ROWS):
-            show(f"fitting: {model.steps:,} of {log.rows:,} rows")
-            model.partial_fit(chunk)
-        show("solving")
-        model._settle()
-        show("estimating values")
-        if options.out is not None:
-            with replacing(options.out, made_from=matching_files(options.table)) as scratch:
-                model.save(scratch, data=options.save_data)
-        result = {
-            "method": method.__name__,
-            "rows": log.rows,
-            "episodes": log.episodes,
-            "features": None if plain else repr(features),
-            "n_features": len(options.obs) if plain else features.n_features,
-            "gamma": np.asarray(model.gamma).tolist(),
-            "out": options.out,
-        }
-        lines = [
-            f"{method.__name__} on {log.rows:,} transitions from {log.episodes:,} episodes, with "
-            f"{result['n_features']:,} features"
-        ]
-        improves = hasattr(model, "unsupported")
-        if improves:
-            describe_solve(model, log.action_names or log.actions, result, lines)
-        if not np.ndim(model.gamma):
-            untrained = method(features, **settings) if improves else None
-            describe_values(model, untrained, features, next(chunks(ESTIMATE_ROWS)), result, lines)
-    report(options, result, lines + ([f"Saved {options.out}"] if options.out else []))
-
-
-def _features(text: str | None, log: Log, n_actions: int) -> fv.Features:
-    sample, whole = log.sample(100_000)
-    if text is None:
-        return compact_features(sample, whole, log.rows, n_actions)
-    box, low, high = usual_range(sample), sample.min(axis=0), sample.max(axis=0)
-    if text == "table" and not whole:
-        raise ValueError("--features table needs observations that are all integers")
-    kinds: dict[str, Any] = {
-        "tiles": partial(fv.TileCoder, *box),
-        "fourier": partial(fv.Fourier, *box),
-        "polynomial": partial(fv.Polynomial, *box),
-        "rbf": partial(fv.RBF.grid, *box),
-        "table": lambda: fv.OneHot(high - low + 1, start=low),
-        "linear": lambda: fv.Concat(fv.DenseInput(len(low)), fv.Bias()),
+    arguments = {name: value for name, value in vars(options).items() if name in KEYWORDS}
+    arguments |= {"settings": read_settings(options.set), "features": _features(options.features)}
+    fit = fv.fit_table(**arguments)
+    model = fit.model
+    result = {
+        "method": type(model).__name__,
+        "rows": fit.rows,
+        "episodes": fit.episodes,
+        "features": None if fit.features is None else repr(fit.features),
+        "n_features": len(options.obs) if fit.features is None else fit.features.n_features,
+        "gamma": np.asarray(model.gamma).tolist(),
+        "out": options.out,
     }
-    features = kinds[text]() if text in kinds else read_value(text, kinds)
-    if not isinstance(features, fv.Features):
-        raise ValueError(
-            f"--features is {text!r}; expected one of {', '.join(kinds)}, with any settings in "
-            "brackets"
-        )
+    if fit.unsupported is not None:
+        result |= {key: getattr(model, key) for key in ("converged", "stop_reason", "iterations")}
+    for key in ("unsupported", "logged", "learned", "agreement", "beats_logged"):
+        if (found := getattr(fit, key)) is not None:
+            result[key] = asdict(found) if isinstance(found, fv.ValueEstimate) else found
+    report(options, result, [with_option_names(fit.report)])
+
+
+def _features(text: str | None) -> Any:
+    """Read --features, as the argument of `fit_table`."""
+    if text is None:
+        return None
+
+    def find(name: str) -> Any:
+        if name not in RANGED:
+            return lambda: name
+        return lambda *values, **named: lambda low, high: RANGED[name](low, high, *values, **named)
+
+    features = read_value(f"{text}()" if text in FEATURES else text, FEATURES, find)
+    if not (callable(features) or features in FEATURES):
+        expected = f"one of {', '.join(FEATURES)}, with any settings in brackets"
+        raise ValueError(f"--features is {text!r}; expected {expected}")
     return features

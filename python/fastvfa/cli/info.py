@@ -7,13 +7,11 @@ import gymnasium
 import numpy as np
 
 import fastvfa as fv
-from fastvfa import _core, _isa
 from fastvfa.cli.control import AGENTS
 from fastvfa.cli.options import AddParser, add_json, report
-from fastvfa.envs.registry import NATIVE
 
 
-def add_info(add_parser: AddParser) -> None:
+def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("info", help="show the versions and the instruction level in use")
     add_json(parser)
     parser.set_defaults(run=_info)
@@ -22,14 +20,14 @@ def add_info(add_parser: AddParser) -> None:
 def _info(options: argparse.Namespace) -> None:
     facts = {
         "fastvfa": fv.__version__,
-        "instruction_level": _isa.LEVEL,
-        "available_levels": list(_isa.AVAILABLE),
-        "eigen": _core.eigen_version(),
+        "instruction_level": fv.INSTRUCTION_LEVEL,
+        "available_levels": list(fv.AVAILABLE_LEVELS),
+        "eigen": fv.EIGEN_VERSION,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "gymnasium": gymnasium.__version__,
         "agents": list(AGENTS),
-        "native_environments": list(NATIVE),
+        "native_environments": list(fv.envs.NATIVE_IDS),
     }
     lines = [
         f"{name.replace('_', ' ') + ':':21}{', '.join(fact) if isinstance(fact, list) else fact}"

@@ -3,20 +3,35 @@
 import argparse
 import ast
 import json
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from fastvfa import Anneal, Decay
-from fastvfa._arguments import check_settings, import_extra, one_of
+import fastvfa as fv
 from fastvfa.saving.atomic import check_writable, replacing
 
 AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
 T = TypeVar("T")
 
-SCHEDULES = {"Anneal": Anneal, "Decay": Decay}
+#: The classes of `fastvfa` that the value of a setting may call.
+SETTING_CLASSES = ("Anneal", "Decay", "EpsilonGreedy", "Softmax")
+
+#: Where the library's messages name a keyword, and the option to show in its place. The patterns
+#: are narrow so that they leave alone a path such as log/action=1/part.csv.
+OPTION_NAMES = {
+    r'\b(ends|features)="(\w+)"': r"--\1 \2",
+    r"\b(max_iterations=N) in settings=": r"--set \1",
+    r"(?m) (obs|action)=$": r" --\1",
+}
+
+
+def with_option_names(message: str) -> str:
+    for keyword, option in OPTION_NAMES.items():
+        message = re.sub(keyword, option, message)
+    return message
 
 
 def count(text: str) -> int:
@@ -56,30 +71,37 @@ def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
     )
 
 
-def read_settings(assignments: list[str], learner: type) -> dict[str, Any]:
+def read_settings(assignments: list[str]) -> dict[str, Any]:
     settings = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ValueError(f"--set got {assignment!r}; expected NAME=VALUE")
-        settings[name] = read_value(text, SCHEDULES)
-    check_settings(learner, settings)
+        settings[name] = read_value(text)
     return settings
 
 
-def read_value(text: str, callables: Mapping[str, Callable[..., Any]]) -> Any:
-    """A Python literal, one of the callables applied to literals, or else the text itself."""
+def read_value(
+    text: str,
+    names: Collection[str] = SETTING_CLASSES,
+    find: Callable[[str], Any] = lambda name: getattr(fv, name),
+) -> Any:
+    """Read a Python literal, or a call of one of `names`. Any other text is returned as it is.
+
+    `find` gives the function for a name. A call's arguments are read in the same way, so calls may
+    be nested, and no other code is run.
+    """
     if text.lower() in ("true", "false", "none"):
         text = text.capitalize()
     try:
         node = ast.parse(text, mode="eval").body
-        if not (isinstance(node, ast.Call) and ast.unparse(node.func) in callables):
+        if not (isinstance(node, ast.Call) and ast.unparse(node.func) in names):
             return ast.literal_eval(node)
-        values = [ast.literal_eval(argument) for argument in node.args]
-        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords}
     except (SyntaxError, ValueError):
         return text
-    return callables[ast.unparse(node.func)](*values, **keywords)
+    values = [read_value(ast.unparse(argument), names, find) for argument in node.args]
+    keywords = {str(k.arg): read_value(ast.unparse(k.value), names, find) for k in node.keywords}
+    return find(ast.unparse(node.func))(*values, **keywords)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -87,13 +109,8 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--threads",
-        type=count,
-        default=1,
-        metavar="N",
-        help="for large batches; the result is the same",
-    )
+    purpose = "for large batches; the result is the same"
+    parser.add_argument("--threads", type=count, default=1, metavar="N", help=purpose)
 
 
 def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
@@ -106,17 +123,25 @@ def plotting(path: str | None, count: int) -> Iterator[list[Any]]:
     if path is None:
         yield []
         return
-    kind = one_of(Path(path).suffix[1:].lower(), ("png", "svg", "pdf"), "the suffix of --plot")
+    if (kind := Path(path).suffix[1:].lower()) not in ("png", "svg", "pdf"):
+        raise ValueError(f"the suffix of --plot must be one of 'png', 'svg', 'pdf', got {kind!r}")
     check_writable(path)
-    import_extra("scipy", "plot")
-    figure = import_extra("matplotlib.figure", "plot").Figure((6 * count, 4), layout="constrained")
+    try:
+        import scipy  # noqa: F401 (the plots import it only once the work is done)
+        from matplotlib.figure import Figure
+    except ModuleNotFoundError as error:
+        advice = 'in a clone of fastvfa, run pip install ".[plot]"'
+        raise ModuleNotFoundError(f"this needs {error.name}; {advice}") from error
+    figure = Figure((6 * count, 4), layout="constrained")
     yield [figure.add_subplot(1, count, place + 1) for place in range(count)]
     with replacing(path) as scratch:
         figure.savefig(scratch, format=kind)
 
 
 def report(options: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> None:
-    text = json.dumps(result) if options.json else "\n".join(lines)
+    """Print the result as JSON, or else the lines and the name of any model that was saved."""
+    saved = [f"Saved {result['out']}"] if result.get("out") else []
+    text = json.dumps(result) if options.json else "\n".join(lines + saved)
     # The work is done by now, so a name that the terminal cannot show must not fail it.
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -10,7 +10,6 @@ from typing import Any
 import fastvfa as fv
 from fastvfa.cli.control import add_agent
 from fastvfa.cli.options import (
-    SCHEDULES,
     AddParser,
     add_json,
     add_plot,
@@ -24,7 +23,7 @@ from fastvfa.cli.options import (
 from fastvfa.saving.atomic import replacing
 
 
-def add_sweep(add_parser: AddParser) -> None:
+def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("sweep", help="train over a grid of settings and seeds, and compare them")
     parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
     parser.add_argument(
@@ -51,17 +50,16 @@ def add_sweep(add_parser: AddParser) -> None:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    kind = options.agent or fv.Sarsa
     if options.out is not None:
         Path(options.out).mkdir(parents=True, exist_ok=True)  # --plot may be inside it
     with plotting(options.plot, 2) as axes:
         result = fv.sweep(
-            kind,
+            options.agent or fv.Sarsa,
             options.env,
             grid=_read_grid(options.grid),
             seeds=options.seeds,
             steps=options.steps,
-            settings=read_settings(options.set, kind),
+            settings=read_settings(options.set),
             n_jobs=options.jobs,
             out=options.out,
         )
@@ -87,18 +85,18 @@ def _read_grid(assignments: list[str]) -> dict[str, list[Any]]:
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         try:
-            # Parsed, not split: a schedule has commas of its own.
+            # Parse the list rather than split it, since a schedule has commas of its own.
             listed = ast.parse(f"[{text}]", mode="eval").body
         except SyntaxError:
             listed = None
         if not equals or not isinstance(listed, ast.List) or name in grid:
             raise ValueError(f"--grid got {assignment!r}; expected NAME=V1,V2, once for each name")
-        grid[name] = [read_value(ast.unparse(item), SCHEDULES) for item in listed.elts]
+        grid[name] = [read_value(ast.unparse(item)) for item in listed.elts]
     return grid
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
+    """Return the value in a form that JSON can hold."""
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else repr(value)

@@ -1,6 +1,6 @@
 """Putting labelled observations in the order of the columns that a learner knows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,10 @@ from fastvfa._core import read_real_array
 
 
 def in_order(obs: Any, names: list[str]) -> Any:
-    """A data frame, one labelled row or a list of them, by its labels. Else `obs` itself."""
+    """Return the values under `names`, from a data frame, a labelled row or a list of such rows.
+
+    An observation without text labels is returned as it is.
+    """
     if labels := text_labels(obs):
         by_label = obs._asdict() if isinstance(obs, tuple) else obs  # type: ignore[attr-defined]
         found = {name: _label_for(name, labels) for name in names}
@@ -30,22 +33,31 @@ def check_distinct(found: Mapping[str, Any], table: str) -> None:
 
 
 def text_labels(obs: Any) -> list[Any]:
-    """Empty, if they are only numbers."""
+    """Return the labels of the columns or fields of `obs`, or nothing if none is text."""
     labels = [*obs] if isinstance(obs, Mapping) else []
-    # Of a named tuple, an Arrow table, a frame, or a row of pandas.
+    # These hold the labels of a named tuple, an Arrow table, a frame and a pandas row.
     for attribute in ("_fields", "column_names", "columns", "index"):
         if not labels and hasattr(type(obs), attribute):
             labels = [] if callable(found := getattr(obs, attribute)) else [*found]
     return labels if any(isinstance(label, str) for label in labels) else []
 
 
+def plain(name: str) -> str:
+    """Return a name without the differences that users do not mean: case and extra spaces."""
+    return " ".join(name.split()).casefold()
+
+
+def find_name(name: str, labels: Sequence[Any]) -> list[int]:
+    """Return the positions of the labels that equal `name`, or else of those whose `plain` does."""
+    exact = [at for at, label in enumerate(labels) if label == name]
+    return exact or [at for at, label in enumerate(labels) if plain(str(label)) == plain(name)]
+
+
 def _label_for(name: str, labels: list[Any]) -> Any:
-    found = [label for label in labels if label == name] or [
-        label for label in labels if str(label).strip().casefold() == name.strip().casefold()
-    ]
+    found = find_name(name, labels)
     if len(found) != 1:
         raise ValueError(
             f"obs has {len(found) or 'no'} columns named {name!r} among {labels}; the learner "
             "reads labelled observations by name, so rename them, or pass a plain array"
         )
-    return found[0]
+    return labels[found[0]]

@@ -1,4 +1,4 @@
-"""Transitions from a Minari data set."""
+"""The columns of transitions, from a Minari data set."""
 
 from typing import Any
 
@@ -6,29 +6,20 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fastvfa._arguments import import_extra
-from fastvfa.data.transitions import Transitions
+from fastvfa._arguments import import_extra, instance_of
 from fastvfa.envs.spaces import flat_rows
 
 
-def read_minari(dataset_or_id: Any) -> Transitions:
+def read_minari(dataset_or_id: Any) -> dict[str, Any]:
+    """Return the arguments of `Transitions` for all the episodes."""
     minari = import_extra("minari", "minari")
-    dataset = (
-        minari.load_dataset(dataset_or_id) if isinstance(dataset_or_id, str) else dataset_or_id
-    )
-    if not isinstance(dataset, minari.MinariDataset):
-        raise TypeError(
-            f"dataset_or_id must be a MinariDataset or its id, got {type(dataset).__name__}"
-        )
-    episodes = [
-        _columns(episode, dataset) for episode in dataset.iterate_episodes() if len(episode)
-    ]
+    is_id = isinstance(dataset_or_id, str)
+    dataset = minari.load_dataset(dataset_or_id) if is_id else dataset_or_id
+    instance_of(dataset, minari.MinariDataset, "dataset_or_id", "a MinariDataset or its id")
+    episodes = [_columns(one, dataset) for one in dataset.iterate_episodes() if len(one)]
     if not episodes:
         raise ValueError("the data set has no steps")
-    columns: dict[str, Any] = {
-        name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]
-    }
-    return Transitions(**columns)
+    return {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
 
 
 def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
@@ -47,6 +38,6 @@ def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
         "terminated": episode.terminations,
         "truncated": truncated,
     }
-    # Continuous actions are left out; a predictor does not need them.
-    discrete = isinstance(dataset.action_space, Discrete)
-    return {**columns, "action": episode.actions} if discrete else columns
+    if not isinstance(dataset.action_space, Discrete):
+        return columns  # a predictor needs no actions
+    return columns | {"action": episode.actions}

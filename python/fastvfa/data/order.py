@@ -9,7 +9,10 @@ from fastvfa.data.transitions import Transitions, take
 
 
 def require_time_order(data: Transitions, need: str) -> None:
-    """Refuses the first row that breaks an episode. `need` says why that matters."""
+    """Refuse data in which a transition does not start where the one before it ended.
+
+    `need` goes in the message, to say what needs time order, as in "an estimate needs".
+    """
     inside = np.flatnonzero(~data.starts)
     broken = inside[_differ(take(data.obs, inside), take(data.next_obs, inside - 1))]
     if len(broken):

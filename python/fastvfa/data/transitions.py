@@ -12,19 +12,65 @@ from numpy.typing import ArrayLike, NDArray
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats, integers
 from fastvfa.data.by_name import in_order, text_labels
+from fastvfa.data.minari import read_minari
+from fastvfa.data.tables.columns import Columns
+from fastvfa.data.tables.log import open_log
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Transitions:
-    """Rows of `obs, action, reward, next_obs, terminated, truncated`, in time order.
+    """Logged experience: a batch of transitions, in time order.
 
-    The columns are read-only copies. `obs` and `next_obs` are batches as the features take them;
-    `next_obs` is not read where `terminated` is set. `reward` may have a column for each output.
-    `rho` holds importance ratios, `discount` replaces `gamma` row by row, and `next_mask` marks the
-    legal actions in `next_obs`.
-    `obs_names` and `action_names` label the columns of `obs` and the actions 0, 1, …; a data
-    frame brings its own.
-    Indexing by a slice, or by an array of row numbers or flags, gives those rows.
+    This is what a learner's ``fit`` and ``partial_fit`` take, and what ``collect`` returns. Each
+    parameter becomes an attribute of the same name, as a read-only copy. ``len(data)`` counts the
+    transitions, and indexing by a slice, or by an array of positions or flags, selects some.
+    ``dataclasses.replace`` makes a copy with some columns changed.
+
+    Parameters
+    ----------
+    obs : array_like
+        The observation that each transition starts from, in any form of batch that the features
+        take: an array or data frame, a list of dicts or tuples, a SciPy sparse matrix, or
+        ``(indices, values)``. A dict is flattened in the sorted order of its keys.
+    reward : array_like of shape (n,) or (n, n_outputs)
+        The reward that followed, or one for each output of the learner.
+    next_obs : array_like
+        The observation that each transition leads to. It is not used where ``terminated`` is set.
+    action : array_like of int, shape (n,), optional
+        The action that was taken. Agents need it, and predictors do not.
+    terminated : array_like of bool, shape (n,), optional
+        Whether the episode ended there, so that no reward follows. By default none did.
+    truncated : array_like of bool, shape (n,), optional
+        Whether the episode was cut off there, as by a time limit. Its value still bootstraps from
+        ``next_obs``. By default none was.
+    rho : array_like of shape (n,), optional
+        Importance ratios: the target policy's probability of the action, divided by the logged
+        policy's. By default the transitions are not weighted.
+    discount : array_like of shape (n,), optional
+        A discount from 0 to 1 for each transition. By default the learner uses its ``gamma``.
+    next_action : array_like of int, shape (n,), optional
+        The action taken in ``next_obs``, for methods that bootstrap from it, such as Sarsa.
+    next_mask : array_like of bool, shape (n, n_actions), optional
+        Which actions are legal in ``next_obs``. Targets use only those. A mask may allow none only
+        where ``terminated`` is set. By default all are.
+    obs_names : sequence of str, optional
+        The names of the columns of ``obs``. By default a data frame gives its own.
+    action_names : sequence of str, optional
+        The names of the actions 0, 1, and so on. By default they have none.
+
+    See Also
+    --------
+    fastvfa.collect : Record transitions from an environment.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> data = fv.Transitions(obs=[0, 1], reward=[0, 1], next_obs=[1, 2], terminated=[False, True])
+    >>> len(data), data[1:].obs.tolist()
+    (2, [1])
+    >>> model = fv.LSTD(fv.OneHot(3), gamma=0.5, ridge=1e-9).fit(data)
+    >>> model.predict([0, 1]).round(2).tolist()
+    [0.5, 1.0]
     """
 
     obs: Any
@@ -39,7 +85,7 @@ class Transitions:
     next_mask: NDArray[np.bool_] | None
     obs_names: list[str] | None
     action_names: list[str] | None
-    _bound: float = field(init=False)  # no observation is larger, so `fit` need not look again
+    _bound: float = field(init=False)  # on the observations' size, so that `fit` can skip a scan
 
     def __init__(
         self,
@@ -88,11 +134,9 @@ class Transitions:
                 if not (name.endswith("obs") and math.isfinite(bound)):
                     _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
                 part.flags.writeable = False
-        object.__setattr__(self, "_bound", bound)
-        names = {"obs_names": obs_names, "action_names": action_names}
-        vars(self).update(
-            columns, **{k: None if v is None else [*map(str, v)] for k, v in names.items()}
-        )
+        for name, given in {"obs_names": obs_names, "action_names": action_names}.items():
+            columns[name] = None if given is None else [*map(str, given)]
+        vars(self).update(columns, _bound=bound)
 
     @classmethod
     def from_table(
@@ -113,37 +157,97 @@ class Transitions:
         encoding: str = "utf-8",
         time_format: str | None = None,
     ) -> "Transitions":
-        """Read a CSV or Parquet path or glob, or a pandas, Polars or Arrow table, by column names.
+        """Read transitions from the named columns of a file or a data frame.
 
-        A row's reward follows its own action. Without `next_obs`, the next row of the episode
-        supplies it; an episode's last row is then a transition only if it is terminated.
-        `ends="terminated"` or `"truncated"` says so of every last row. A table with no flags needs
-        it, unless its `next_obs` show it to be one unbroken stream.
+        A row holds an observation, the action taken there and the reward that followed. The rows
+        are grouped into episodes and sorted by time. This needs the ``tables`` extra.
+
+        Parameters
+        ----------
+        source : str, path-like or table
+            A CSV or Parquet file, a glob of them, or a pandas, Polars or Arrow table.
+        obs : str or sequence of str
+            The columns of the observation. One name, rather than a list, gives scalars.
+        reward : str, default "reward"
+            The column of the reward that followed this row's action. More is better.
+        action : str, optional
+            The column of the action. Integers are kept, and names are numbered in sorted order.
+        episode : str, optional
+            A column of episode ids. Without it and without ``time``, each file is an episode.
+        time : str, optional
+            A column of numbers or timestamps to sort each episode by. By default the rows keep
+            their order.
+        next_obs : str or sequence of str, optional
+            The columns of the next observation. By default the next row of the episode supplies
+            it, and an episode's last row is then a transition only if it is terminated.
+        terminated, truncated : str, optional
+            Columns of flags: 1 and 0, true and false, or yes and no. Either one ends an episode.
+        ends : {"terminated", "truncated"}, optional
+            How an episode ends if its last row has no flag set. A table without flag columns needs
+            this, unless its ``next_obs`` show it to be one unbroken stream, or it has no
+            ``next_obs`` and no reward in any episode's last row.
+        action_names : sequence of str, optional
+            Every action, in the order in which to number them. By default they are those found.
+        decimal : {".", ","}, optional
+            The decimal mark. By default it is found from the numbers.
+        encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
+            The encoding of a CSV file.
+        time_format : str, optional
+            A ``strptime`` format for ``time``, such as ``"%d/%m/%Y"``. By default the usual formats
+            are tried, and all that fit must give the same order.
+
+        Returns
+        -------
+        Transitions
+            The transitions, with ``obs_names`` set, and ``action_names`` if actions have names.
+
+        Raises
+        ------
+        ValueError
+            If a column is missing or a cell cannot be read. The message says where.
+
+        See Also
+        --------
+        fastvfa.fit_table : Learn from a table without holding it all in memory.
+
+        Examples
+        --------
+        >>> import fastvfa as fv, pandas as pd
+        >>> log = pd.DataFrame({"basket": [0, 3], "offer": ["coupon", "none"], "reward": [0, 12.5]})
+        >>> data = fv.Transitions.from_table(log, obs=["basket"], action="offer", ends="terminated")
+        >>> data.action_names, data.terminated.tolist()
+        (['coupon', 'none'], [False, True])
         """
-        from fastvfa.data.tables import Columns, open_log
-
-        columns = Columns.named(obs, reward, action, episode, time, next_obs, terminated, truncated)
-        with open_log(
-            source,
-            columns,
-            ends,
-            action_names=action_names,
-            decimal=decimal,
-            encoding=encoding,
-            time_format=time_format,
-        ) as log:
-            return log.whole()
+        columns = Columns(obs, reward, action, episode, time, next_obs, terminated, truncated)
+        with open_log(source, columns, ends, decimal, encoding, time_format, action_names) as log:
+            advice = "read a few files at a time for partial_fit, or use fit_table or `fastvfa fit`"
+            size = log.rows * 48 * (len(columns.obs) + 2)
+            _core.require_memory(size, f"the table's {log.rows} transitions", advice)
+            return Transitions(**log.fetch(0, log.rows))
 
     @classmethod
     def from_minari(cls, dataset_or_id: Any) -> "Transitions":
-        """Read a Minari data set, less any continuous actions. An id must be on this machine."""
-        from fastvfa.data.minari import read_minari
+        """Read the transitions of a Minari data set.
 
-        return read_minari(dataset_or_id)
+        Tuple and Dict observations are flattened. Actions are kept if they are Discrete, and are
+        otherwise left out, which still suits a predictor. This needs the
+        ``minari`` extra.
+
+        Parameters
+        ----------
+        dataset_or_id : minari.MinariDataset or str
+            The data set, or the id of one that is on this machine. Nothing is downloaded.
+
+        Returns
+        -------
+        Transitions
+            Every episode in turn. One that did not terminate ends in a truncation.
+        """
+        return Transitions(**read_minari(dataset_or_id))
 
     @property
     def starts(self) -> NDArray[np.bool_]:
-        """Which rows are the first of an episode."""
+        """For each transition, whether it is the first of its episode."""
         return np.concatenate([[True], self.terminated | self.truncated])[:-1]
 
     def __len__(self) -> int:
@@ -180,7 +284,7 @@ def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
 
 
 def _own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
-    """Both columns, sharing what memory they can, and a bound on their numbers."""
+    """Return copies of both, sharing memory where possible, and a bound on their magnitude."""
     if obs is next_obs:
         both = _copied(_observations(obs, "obs"))
         return both, both, _bound(both)
@@ -210,7 +314,10 @@ def _copied(column: Any) -> Any:
 
 
 def _as_stream(obs: Any, next_obs: Any) -> NDArray[Any] | None:
-    """In an unbroken stream each observation but the first is also a next one, so is kept once."""
+    """Return one array of n + 1 observations if each `next_obs` is the following `obs`.
+
+    Both columns can then be views of it, which halves their memory. Otherwise return None.
+    """
     if not (isinstance(obs, np.ndarray) and isinstance(next_obs, np.ndarray) and obs.ndim):
         return None
     if len(obs) < 2 or obs.dtype != next_obs.dtype or obs.shape != next_obs.shape:
@@ -228,7 +335,7 @@ def _as_stream(obs: Any, next_obs: Any) -> NDArray[Any] | None:
 
 
 def _bound(obs: Any) -> float:
-    """At least the size of every number, or else not finite."""
+    """Return an upper bound on every number's magnitude. It is finite only if they all are."""
     if not isinstance(obs, np.ndarray):
         return math.inf
     if obs.dtype.kind != "f":
@@ -242,6 +349,7 @@ def _parts(column: Any) -> tuple[Any, ...]:
 
 
 def take(column: Any, rows: Any) -> Any:
+    """Return these rows of a column, which may be a pair of sparse indices and values."""
     return tuple(part[rows] for part in column) if isinstance(column, tuple) else column[rows]
 
 

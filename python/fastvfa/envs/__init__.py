@@ -3,10 +3,14 @@
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
-from fastvfa.envs.registry import make
+from fastvfa.envs.registry import NATIVE, make, make_gymnasium
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 
+#: The ids of the environments that run in C++.
+NATIVE_IDS = tuple(NATIVE)
+
 __all__ = [
+    "NATIVE_IDS",
     "Acrobot",
     "CartPole",
     "CompiledEnv",
@@ -17,6 +21,7 @@ __all__ = [
     "boyan_chain",
     "chain_walk",
     "make",
+    "make_gymnasium",
     "random_walk",
     "uniform",
 ]

@@ -1,4 +1,4 @@
-"""Rows that reach as far as the log goes on doing what the policy would."""
+"""Multi-step transitions, which follow the log for as long as it does what the policy would."""
 
 import numpy as np
 
@@ -7,11 +7,12 @@ from fastvfa.data.transitions import Transitions, take
 
 
 def joined_runs(data: Transitions, after: Floats, actions: range) -> tuple[Transitions, Floats]:
-    """Each row with the rewards of its whole run, and the policy's chances where that stops.
+    """Return multi-step transitions, and the policy's probabilities in their next observations.
 
-    This is tree backup (Precup, Sutton and Singh 2000), which needs no logged probabilities. Every
-    bootstrap that it saves is one less chance for the features' error to enter. `data` must have
-    a discount column, and `after` is as `target_chances` gives it.
+    This is a sampled form of tree backup (Precup, Sutton and Singh 2000), which needs no logged
+    probabilities. Each transition is joined to a run of those that follow it. Bootstrapping less
+    often lets less of the features' approximation error into the estimate. `data` must have a
+    discount column, and `after` is as `target_chances` gives it.
     """
     rows = np.arange(len(data))
     next_action = np.roll(np.asarray(data.action), -1) - actions.start
@@ -24,7 +25,7 @@ def joined_runs(data: Transitions, after: Floats, actions: range) -> tuple[Trans
     after[stops] /= after[stops].sum(axis=1, keepdims=True)
 
     reward, discount, last = data.reward.copy(), np.array(data.discount), rows.copy()
-    while (growing := goes_on[last]).any():  # each pass doubles the reach
+    while (growing := goes_on[last]).any():  # each pass doubles the length of the runs
         rest = last[growing] + 1
         reward[growing] += discount[growing] * reward[rest]
         discount[growing] *= discount[rest]

@@ -1,4 +1,4 @@
-"""The policy to be valued, as its chances in each row of a log."""
+"""The policy to be valued, as its probability of each action in each logged transition."""
 
 from typing import Any
 
@@ -15,25 +15,23 @@ from fastvfa.learners.target_policy import chances_in, next_chances, numbered, r
 def target_chances(
     data: Transitions, features: Features, policy: Any
 ) -> tuple[Transitions, range, Floats, Floats]:
-    """The policy's chances in each row's state, and in its next one: all zero where unknown."""
+    """Return the data, the actions, and the policy's probabilities in `obs` and in `next_obs`.
+
+    A policy given as a column says nothing of the observation after a truncation, so its
+    probabilities there are all zero.
+    """
     if policy is None and not isinstance(features, ActionInput):
-        # The logged policy's values need no actions, so every row counts as the same one.
+        # The logged policy's values need no actions, so treat them all as one action.
         ones = np.ones((len(data), 1))
         return data._with(action=np.zeros(len(data), int), next_mask=None), range(1), ones, ones
     if data.action is None:
         raise ValueError("data has no action column, which evaluating a policy needs")
     if isinstance(policy, Agent):
-        masks = (
-            None
-            if data.next_mask is None
-            else np.roll(data.next_mask, 1, axis=0) | data.starts[:, None]
-        )
-        return (
-            data,
-            policy._actions,
-            chances_in(policy, data.obs, masks, policy._actions),
-            next_chances(policy, data, policy._actions),
-        )
+        # An observation's mask is the previous transition's, and is unknown at an episode's start.
+        actions, masks = policy._actions, data.next_mask
+        masks = None if masks is None else np.roll(masks, 1, axis=0) | data.starts[:, None]
+        here = chances_in(policy, data.obs, masks, actions)
+        return data, actions, here, next_chances(policy, data, actions)
 
     if callable(policy):
         going = np.flatnonzero(~data.terminated)
@@ -64,12 +62,10 @@ def _column(column: Any, data: Transitions) -> Any:
 
 
 def _action_range(data: Transitions, choices: Any) -> range:
-    """All that the log or the policy takes."""
+    """Return a range that holds every action that the log or the policy takes."""
     logged = np.asarray(data.action)
-    if np.ndim(choices) == 2:
+    if (per_action := choices if np.ndim(choices) == 2 else data.next_mask) is not None:
         first = min(logged.min(), 0)
-        return range(first, first + np.shape(choices)[1])
-    if data.next_mask is not None:
-        return range(min(logged.min(), 0), min(logged.min(), 0) + data.next_mask.shape[1])
+        return range(first, first + np.shape(per_action)[1])
     every = np.concatenate([logged, _core.read_integers(choices, "the policy's actions")])
     return range(min(every.min(), 0), every.max() + 1)

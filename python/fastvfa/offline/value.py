@@ -26,11 +26,34 @@ MOST_REFITS = 8
 
 @dataclass(frozen=True)
 class ValueEstimate:
-    """The discounted value of the log's start states, within the interval from `low` to `high`.
+    """A policy's estimated value, with an interval.
 
-    `logged_return` is the mean discounted return of the episodes as they were logged. `coverage`
-    is how far, from 0 to 1, the log shows the policy's actions in the logged states. `episodes`
-    counts those that the interval rests on.
+    ``estimate_value`` returns this.
+
+    Parameters
+    ----------
+    value : float
+        The policy's mean discounted value over the log's start states.
+    low, high : float
+        The ends of the interval around ``value``.
+    coverage : float
+        From 0 to 1: how far the log supports the policy's actions in the logged states.
+    logged_return : float
+        The mean discounted return of the episodes as they were logged.
+    episodes : int
+        How many episodes the interval rests on.
+
+    See Also
+    --------
+    estimate_value : Makes one.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> data = fv.collect("ChainWalk4-v0", steps=5_000, seed=0)
+    >>> found = fv.estimate_value(data, features=fv.OneHot(4), gamma=0.9, seed=0)
+    >>> found.low < found.value < found.high, round(found.value)
+    (True, 5)
     """
 
     value: float
@@ -43,10 +66,14 @@ class ValueEstimate:
 
 @dataclass(frozen=True)
 class _Goal:
-    """An episode's value is what it banked, plus for some `episodes` Σ amounts·q(obs)."""
+    """The quantity to estimate for each episode, which begins at the transition in `starts`.
+
+    It is the episode's `known` return plus, for those listed in `episodes`, the sum over actions of
+    `amounts` times q(`obs`, action).
+    """
 
     starts: Integers
-    banked: Floats
+    known: Floats
     episodes: Integers
     obs: Any
     amounts: Floats
@@ -55,12 +82,14 @@ class _Goal:
 @dataclass(frozen=True)
 class _Estimate:
     value: float
-    per_episode: Floats  # its own value, and its rows' effect on the others
-    overshoot: float  # how far values that no return could have might move it
-    lost: float  # the share of the policy's future that leaves the log
+    per_episode: Floats  # each episode's value, plus its first-order effect on the fitted q
+    overshoot: float  # how far clipping q to the range of possible returns could move the value
+    lost: float  # the share of the policy's discounted future that the log does not support
 
 
 class _AuditedLSTDQ(LSTDQ):
+    """An LSTD-Q that can also report its support and the influence of each transition."""
+
     _audited = True
 
 
@@ -74,18 +103,79 @@ def estimate_value(
     confidence: float = 0.95,
     ridge: float | None = None,
 ) -> ValueEstimate:
-    """Estimate a policy's value by multi-step LSTD-Q, which needs no logged probabilities.
+    """Estimate a policy's value from a log, with an interval.
 
-    `policy` is None for the logged one; an agent, taken as greedy; a function from an observation
-    to an action or to each action's chance; or a column with one of those for each row.
-    The interval covers the luck of the log, the actions that it lacks, and as much of the features'
-    error as the log shows. It does not cover causes of the logged actions that were not logged.
+    The method is LSTD-Q [1]_, which needs no logged probabilities. With any features but
+    ``OneHot``, its transitions are multi-step: they take the logged rewards for as long as the log
+    does what the policy would, as in tree backup [2]_. The logged policy is valued by its own
+    returns, with LSTD's value for the tail of each episode that was cut off.
+
+    Parameters
+    ----------
+    data : Transitions
+        At least 5 episodes, in time order and with each end marked.
+    features : Features
+        The features in which the values are approximated.
+    gamma : float, default 0.99
+        The discount, unless ``data`` has its own.
+    policy : Agent, callable or array_like, optional
+        The policy to value, by default the logged one. An agent is taken as greedy. A function maps
+        an observation to an action, or to each action's probability. An array holds one of those
+        for each transition; those that end in a truncation are then not used.
+    seed : int, optional
+        The seed of the resampling. It affects only the interval, which by default varies a little
+        from call to call.
+    confidence : float, default 0.95
+        The level of the interval, between 0 and 1.
+    ridge : float, optional
+        The regularisation of LSTD-Q. The default is that of ``LSTDQ``.
+
+    Returns
+    -------
+    ValueEstimate
+        The mean value of the log's start states, the interval and the coverage.
+
+    See Also
+    --------
+    LSTDQ : The action values of a policy, as a model.
+
+    Notes
+    -----
+    The interval is a bootstrap-t over episodes, of each episode's first-order effect on the
+    estimate. Three terms widen it:
+
+    - ``max(|v - v1| - m, 0)``, where ``v`` is the multi-step estimate, ``v1`` is the one-step one
+      and ``m`` is the bootstrap margin of their difference. With exact features they would differ
+      only by sampling error, so the excess is taken as approximation error.
+    - The effect of any fitted values that lie outside the range of possible returns.
+    - The worst and best possible returns, weighted by the share of the policy's future that the log
+      does not support.
+
+    It does not cover an approximation error that both estimates share, the optimism of valuing a
+    policy on the data that it learned from, or causes of the logged actions that were not logged.
+
+    References
+    ----------
+    .. [1] M. G. Lagoudakis and R. Parr, "Least-Squares Policy Iteration", JMLR 4, 2003.
+    .. [2] D. Precup, R. S. Sutton and S. Singh, "Eligibility Traces for Off-Policy Policy
+       Evaluation", ICML 2000.
+
+    Examples
+    --------
+    A log of random actions shows that walking towards the middle of this chain is better.
+
+    >>> import fastvfa as fv
+    >>> data = fv.collect("ChainWalk4-v0", steps=5_000, seed=0)
+    >>> found = fv.estimate_value(
+    ...     data, features=fv.OneHot(4), gamma=0.9, policy=lambda state: int(state < 2), seed=0
+    ... )
+    >>> found.logged_return < found.low < found.value < found.high
+    True
     """
     starts = np.flatnonzero(instance_of(data, Transitions, "data", "a Transitions").starts)
     if data.reward.ndim > 1:
-        raise ValueError(
-            f"data has {data.reward.shape[1]} rewards in each row; expected one reward"
-        )
+        count = data.reward.shape[1]
+        raise ValueError(f"data has {count} rewards in each row; expected one reward")
     confidence = _core.read_number(confidence, "confidence")
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, got {confidence}")
@@ -108,7 +198,7 @@ def estimate_value(
 
     returns, remaining = _discounted_returns(data.reward, discount, starts)
     if policy is None and len(actions) == 1 and data.rho is None:
-        # The logged policy banks its own rewards, and needs the model only where it was cut off.
+        # The logged policy's returns are known, so the model only values the truncated tails.
         last = np.r_[starts[1:], len(data)] - 1
         cut = np.flatnonzero(~data.terminated[last])
         goal = _Goal(starts, returns, cut, take(data.next_obs, last[cut]), remaining[cut, None])
@@ -117,44 +207,45 @@ def estimate_value(
         goal = _Goal(starts, np.zeros(len(starts)), every, take(data.obs, starts), here[starts])
 
     found = one_step = _estimate(model, data, after, goal, limits)
-    # A table has no error for runs to save, and a ratio weighs one row, not a run of them.
+    # Multi-step backups reduce approximation bias. Tabular features have none, and importance
+    # ratios are per step, so skip both cases.
     if not isinstance(features, OneHot) and data.rho is None:
         found = _estimate(model, *joined_runs(data, after, actions), goal, limits)
     value = found.value
     if abs(value) > 10 * max(best - worst, np.abs(returns).max()) > 0:
         raise ValueError("with gamma = 1, the policy's episodes seem never to end; lower gamma")
 
-    # With exact features the two would differ only by luck, so the rest is the features' error.
-    luck = _margins(found.per_episode - one_step.per_episode, confidence, rng).max()
-    bias = max(abs(value - one_step.value) - luck, 0) + found.overshoot
+    # With exact features the two would differ only by sampling error. Any excess counts as bias.
+    noise = _margins(found.per_episode - one_step.per_episode, confidence, rng).max()
+    bias = max(abs(value - one_step.value) - noise, 0) + found.overshoot
     margins = _margins(found.per_episode, confidence, rng) + bias
-    # Where the policy leaves the log, anything could happen.
+    # Where the log does not support the policy, its return could be the worst or the best.
     unknown = np.array([worst - max(value, 0), best - min(value, 0)])
     low, high = np.clip(value + margins * [-1, 1] + found.lost * unknown, *limits).tolist()
-    doubt = (here * _core.doubts(model, data.obs, True)).sum(axis=1)
-    return ValueEstimate(
-        value, low, high, float(1 - doubt.mean()), float(returns.mean()), len(starts)
-    )
+    coverage = float(1 - (here * _core.doubts(model, data.obs, True)).sum(axis=1).mean())
+    return ValueEstimate(value, low, high, coverage, float(returns.mean()), len(starts))
 
 
 def _estimate(
     model: LSTDQ, rows: Transitions, after: Floats, goal: _Goal, limits: tuple[float, float]
 ) -> _Estimate:
+    """Fit the model and estimate the goal. This overwrites the model's weights afterwards."""
     next_values, bound = _fit_within(model, rows, after, limits)
     discount, episodes = np.asarray(rows.discount), len(goal.starts)
     taken = np.arange(len(rows)), np.asarray(rows.action) - model._actions.start
-    values = goal.banked.copy()
+    values = goal.known.copy()
     values[goal.episodes] += (goal.amounts * _values(model, goal.obs)).sum(axis=1)
     values = np.clip(values, *limits)
     errors = rows.reward + discount * bound - _values(model, rows.obs)[taken]
-    # Errors on the rows that were fitted are smaller than new ones, the more so the more weights.
+    # Residuals understate the errors on new data, so correct for the degrees of freedom.
     errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(rows), 0.5))
     first_doubt = (goal.amounts * _core.doubts(model, goal.obs, True)).sum() / episodes
     next_doubt = _in_next_states(rows, after, lambda obs: _core.doubts(model, obs, True))
 
-    # How much each row's error moves the estimate: the policy's discounted visits, per logged one.
+    # A TD error moves the estimate by the policy's discounted visits per logged visit. That ratio
+    # is linear in the features too, so the model computes it from these weights.
     shares = _core.influence(model, goal.obs, goal.amounts / episodes)
-    model.weights = shares.reshape(model._weights_shape)
+    model.weights = shares.reshape(model.weights.shape)
     weight = after.sum(axis=1) * (1 if rows.rho is None else rows.rho)
     visits = weight * _values(model, rows.obs)[taken]
     onward = np.abs(visits) * discount
@@ -169,10 +260,11 @@ def _estimate(
 def _fit_within(
     model: LSTDQ, data: Transitions, after: Floats, limits: tuple[float, float]
 ) -> tuple[Floats, Floats]:
-    """Fits the model, and returns each row's next value as it has it, and as held within limits.
+    """Fit the model, and return each transition's next value, before and after clipping to limits.
 
-    Features overshoot, and bootstrapping multiplies that by up to 1 / (1 − γ). So a row whose next
-    value no return could have bootstraps from the nearest possible one instead.
+    Approximate values can lie outside the range of possible returns, and bootstrapping multiplies
+    that error by up to 1 / (1 − γ). So such a transition is refitted with the nearest limit as its
+    next value, until the set of clipped transitions stops changing.
     """
     discount = np.asarray(data.discount)
     held, bound = np.zeros(len(data), bool), np.zeros(len(data))
@@ -190,35 +282,34 @@ def _fit_within(
 def _in_next_states(
     data: Transitions, after: Floats, per_action: Callable[[Any], Floats]
 ) -> Floats:
-    """The policy's mean of something in each row's next state; zero after termination."""
+    """Return the policy's expectation of `per_action` in each `next_obs`, or 0 if terminated."""
     going, expected = np.flatnonzero(~data.terminated), np.zeros(len(data))
     expected[going] = (after[going] * per_action(take(data.next_obs, going))).sum(axis=1)
     return expected
 
 
 def _values(model: Agent, obs: Any) -> Floats:
+    """Return q for a batch of observations, with a column for each action."""
     return _core.preferences(model, obs, None, False)
 
 
 def _margins(per_episode: Floats, confidence: float, rng: np.random.Generator) -> Floats:
-    """How far below and above its mean the truth may lie: a bootstrap-t over episodes."""
+    """Return the margins below and above the mean, by a bootstrap-t over episodes."""
     centred = per_episode - per_episode.mean()
     error = centred.std(ddof=1) / np.sqrt(len(centred))
-    # Past this many episodes the resampled mean is all but normal, whatever their number.
+    # The mean of 5,000 draws is already nearly normal, so larger resamples would only cost time.
     drawn = rng.choice(centred, (RESAMPLES, min(len(centred), 5000)))
     spreads = np.maximum(drawn.std(axis=1, ddof=1), 0.1 * centred.std() + 1e-300)
     ratios = drawn.mean(axis=1) / spreads * np.sqrt(drawn.shape[1])
-    margins: Floats = error * np.abs(
-        np.quantile(ratios, [(1 + confidence) / 2, (1 - confidence) / 2])
-    )
-    return margins
+    quantiles: Floats = np.quantile(ratios, [(1 + confidence) / 2, (1 - confidence) / 2])
+    return float(error) * np.abs(quantiles)
 
 
 def _discounted_returns(
     reward: Floats, discount: Floats, starts: Integers
 ) -> tuple[Floats, Floats]:
     """For each episode: its return, and the discount on whatever follows it."""
-    # Sums of logarithms restart at each episode, where running products could not.
+    # One running product over all episodes would underflow, so sum logarithms instead.
     logs = np.r_[0, np.cumsum(np.log(np.maximum(discount, 1e-300)))]
     ends = np.r_[starts[1:], len(reward)]
     factors = np.exp(logs[:-1] - np.repeat(logs[starts], ends - starts))
@@ -226,7 +317,7 @@ def _discounted_returns(
 
 
 def _return_range(data: Transitions, gamma: float) -> tuple[float, float]:
-    """The least and the most that could follow a state; undiscounted, in the longest episode."""
+    """Return the worst and best possible returns; with γ = 1, those of the longest episode."""
     # A reward that ends the episode is paid only once.
     ongoing, final = (
         np.array([r.min(initial=0), r.max(initial=0)])

@@ -1,6 +1,5 @@
-"""Logs in tables, read through DuckDB: sources → cells → episodes → `Transitions`."""
+"""Reading and writing tables through DuckDB.
 
-from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.log import Log, open_log
-
-__all__ = ["Columns", "Log", "open_log"]
+`sources` opens files and frames, `cells` converts their cells, and `log` sorts the rows and pairs
+them into the columns of transitions. `predictions` and `outputs` write tables.
+"""

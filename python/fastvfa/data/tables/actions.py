@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fastvfa.data.by_name import plain
 from fastvfa.data.tables.database import Database
 from fastvfa.data.tables.sources import natural_order
 
@@ -26,17 +27,11 @@ def number_actions(
             f"column {column!r} has over {MOST_ACTIONS} different values; expected discrete actions"
         )
     meanings = {spelling: _meaning(spelling, value) for spelling, value in spellings.items()}
-    whole = [
-        int(m)
-        for m in meanings.values()
-        if isinstance(m, float) and m.is_integer() and abs(m) < 1e15
-    ]
+    numeric = [meaning for meaning in meanings.values() if isinstance(meaning, float)]
+    whole = [int(number) for number in numeric if number.is_integer() and abs(number) < 1e15]
     span = range(min(whole, default=0), max(whole, default=0) + 1)
-    if (
-        names is None
-        and len(whole) == len(spellings)
-        and not (renumber and len(span) > len(set(whole)))
-    ):
+    has_gaps = len(span) > len(set(whole))
+    if names is None and len(whole) == len(spellings) and not (renumber and has_gaps):
         numbers = dict(zip(spellings, whole, strict=True))
     else:
         if names is None:
@@ -49,24 +44,22 @@ def number_actions(
                 raise ValueError(
                     f"column {column!r} has the action {spelling!r}; expected one of {names}"
                 )
-        numbers, span = (
-            {spelling: places[meaning] for spelling, meaning in meanings.items()},
-            range(len(names)),
-        )
-    database.execute(
-        "CREATE TABLE actions AS SELECT unnest($1::VARCHAR[]) AS action, unnest($2::BIGINT[]) AS "
-        "number",
-        [list(numbers), list(numbers.values())],
-    )
+        numbers = {spelling: places[meaning] for spelling, meaning in meanings.items()}
+        span = range(len(names))
+    pairs = "SELECT unnest($1::VARCHAR[]) AS action, unnest($2::BIGINT[]) AS number"
+    database.execute(f"CREATE TABLE actions AS {pairs}", [list(numbers), list(numbers.values())])
     return None if names is None else list(names), span
 
 
 def _meaning(spelling: str, value: float | None) -> float | str:
-    """`value` is the number that the file's own decimal mark gives it."""
+    """Return what identifies an action: its number if it spells one, or else its plain name.
+
+    `value` is the spelling read with the file's own decimal mark, if that gave a number.
+    """
     try:
         number = float(spelling) if value is None else value
     except ValueError:
-        return " ".join(spelling.split()).casefold()
+        return plain(spelling)
     return number if number == number else spelling.casefold()
 
 

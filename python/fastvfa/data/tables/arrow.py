@@ -49,12 +49,8 @@ def readable(column: Array) -> Array:
         return _as_clock(column)
     if _is_plain(kind):
         return column
-    if (
-        types.is_null(kind)
-        or types.is_string_view(kind)
-        or types.is_decimal(kind)
-        or types.is_time(kind)
-    ):
+    as_text = (types.is_null, types.is_string_view, types.is_decimal, types.is_time)
+    if any(check(kind) for check in as_text):
         return column.cast(pa.large_string())
     if isinstance(kind, pa.BaseExtensionType) and kind.extension_name != "arrow.uuid":
         return readable(column.cast(kind.storage_type))

@@ -48,19 +48,20 @@ def converted(
     elif "action" in where:
         sql["action_value"] = "NULL::DOUBLE"
 
-    firsts = database.execute(
-        f"SELECT {', '.join(f'min(row) FILTER ({bad})' for bad in unreadable.values())} FROM raw"
-    ).fetchone()
-    for row, role in sorted(
-        (row, role) for row, role in zip(firsts, unreadable, strict=True) if row
-    ):
+    each = ", ".join(f"min(row) FILTER ({bad})" for bad in unreadable.values())
+    firsts = zip(database.execute(f"SELECT {each} FROM raw").fetchone(), unreadable, strict=True)
+    if failures := [(row, role) for row, role in firsts if row]:
+        row, role = min(failures)
         expected = "true or false" if role in columns.flags() else "a finite number"
         _refuse(database, source, row, where[role], f"expected {expected}")
     return sql
 
 
 def number_in(cell: str, mark: str) -> str:
-    """Digits may be grouped by the other mark, by spaces or by apostrophes."""
+    """Return SQL that reads a text as a number with this decimal mark, or else gives NULL.
+
+    Digits may be grouped by the other mark, by spaces or by apostrophes.
+    """
     group = ".,"[mark == "."]
     tidy = f"replace({cell}, chr(8722), '-')"
     grouped = literal(rf"[-+]?[1-9]\d{{0,2}}([{group} '’\x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?")
@@ -85,7 +86,10 @@ def _number_or_flag(cell: str, mark: str) -> str:
 
 
 class DecimalMarks:
-    """The mark that some cell proves to be the decimal one, in this file or an earlier one."""
+    """Decides whether the decimal mark is a point or a comma, for each file in turn.
+
+    Unless the user gave it, a cell such as 1,5 decides it, in this file or else an earlier one.
+    """
 
     def __init__(self, given: str | None) -> None:
         self._given = None if given is None else one_of(given, (".", ","), "decimal")
@@ -107,7 +111,7 @@ class DecimalMarks:
             if database.execute(f"FROM raw WHERE {' OR '.join(proofs)} LIMIT 1").fetchone():
                 self._proven = mark
                 return mark
-        # 1,234 proves nothing; nor does 1.234, in the semicolon files of decimal-comma countries.
+        # 1,234 is ambiguous. So is 1.234 in a file with semicolons, which suggest decimal commas.
         for cell in () if self._proven else cells:
             row = first_row(database, _could_group(cell, ".," if source.separator == ";" else ","))
             if row is not None:

@@ -2,48 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 
-@dataclass(frozen=True)
+@dataclass
 class Columns:
-    obs: list[str]
+    """The user's name for the column in each role. `obs` and `next_obs` become lists."""
+
+    obs: Sequence[str]
     reward: str | None = None
     action: str | None = None
     episode: str | None = None
     time: str | None = None
-    next_obs: list[str] | None = None
+    next_obs: Sequence[str] | None = None
     terminated: str | None = None
     truncated: str | None = None
-    scalar: bool = False  # `obs` was one name, not a list of one
 
-    @classmethod
-    def named(
-        cls,
-        obs: str | Sequence[str],
-        reward: str,
-        action: str | None,
-        episode: str | None,
-        time: str | None,
-        next_obs: str | Sequence[str] | None,
-        terminated: str | None,
-        truncated: str | None,
-    ) -> Self:
-        now, later = _names(obs, "obs"), None if next_obs is None else _names(next_obs, "next_obs")
-        if later is not None and len(later) != len(now):
-            raise ValueError(f"next_obs has {len(later)} columns; expected {len(now)}, as obs has")
-        _names([reward], "reward")
-        single = {
-            "action": action,
-            "episode": episode,
-            "time": time,
-            "terminated": terminated,
-            "truncated": truncated,
-        }
-        for role, name in single.items():
-            if name is not None:
-                _names([name], role)
-        return cls(now, reward, next_obs=later, scalar=isinstance(obs, str), **single)
+    def __post_init__(self) -> None:
+        self.scalar = isinstance(self.obs, str)  # one name, rather than a list of one
+        self.obs = read_names(self.obs, "obs")
+        if self.next_obs is not None:
+            self.next_obs = read_names(self.next_obs, "next_obs")
+            if len(self.next_obs) != len(self.obs):
+                expected = f"expected {len(self.obs)}, as obs has"
+                raise ValueError(f"next_obs has {len(self.next_obs)} columns; {expected}")
+        for role, name in (self.labels() | self.flags()).items():
+            read_names([name], role)
 
     def numbers(self) -> dict[str, str]:
         """The numeric columns, by the names that they have inside the database."""
@@ -64,10 +48,8 @@ class Columns:
         return {role: getattr(self, role) for role in roles if getattr(self, role) is not None}
 
 
-def _names(value: object, role: str) -> list[str]:
-    names: list[Any] = (
-        [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
-    )
+def read_names(value: Any, role: str) -> list[str]:
+    names = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(f"{role} must name columns of the table, got {value!r}")
     return names

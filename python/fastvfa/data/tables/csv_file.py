@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from fastvfa import _core
+from fastvfa.data.by_name import plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.cells import could_be_number, first_row
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
-from fastvfa.data.tables.source import File, all_empty, plain, rows_at_once, trimmed
+from fastvfa.data.tables.source import File, all_empty, rows_at_once, trimmed
 
 SEPARATORS = ",;\t|"
 LINES_BEFORE_HEADER = 100
@@ -34,7 +35,7 @@ class CsvFile(File):
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
         row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
-        # It would read the file's own name as a pattern again, and before 2.0 it misses .GZ.
+        # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
         self._file = (
             f"{literal(glob.escape(os.path.abspath(path)))}, auto_detect = false, header = false, "
             f"encoding = {literal(encoding)}, hive_partitioning = false, parallel = false, "
@@ -67,7 +68,7 @@ class CsvFile(File):
         # more cells short is wrong, so its exact width does not matter.
         last = [*enumerate([*self._cells, "spare"], 1)][:-4:-1]
         widths = " ".join(f"WHEN {cell} IS NOT NULL THEN {width}" for width, cell in last)
-        # The cells of a row are kept only if one holds a line with enough separators to be a row.
+        # A row is suspect if one of its cells holds a line with enough separators to be a row.
         separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
         selected = [
@@ -90,10 +91,10 @@ class CsvFile(File):
         self._check_widths(database)
 
     def _check_quotes(self, database: Database, joined: str, columns: Columns) -> None:
-        """Rows that a stray quote has swallowed would otherwise be lost without a word.
+        """Refuse a stray quote, which would silently turn the rows below it into one cell.
 
-        A text of several lines is believed if it is quoted by the rules, unless its lines would
-        all be good rows without the quotes, as they are between two stray ones.
+        A cell of several lines is accepted if it is quoted correctly, unless every line would be
+        a valid row without the quotes. That is what the rows between two stray quotes look like.
         """
         count = len(self._cells)
         by_the_rules = self._query("strict_mode = true, ignore_errors = true")
@@ -115,7 +116,7 @@ class CsvFile(File):
             )
 
     def _check_widths(self, database: Database) -> None:
-        """Shifted cells would otherwise read as data."""
+        """Refuse a row of the wrong length, whose cells would land in the wrong columns."""
         count = len(self._cells)
         # A separator may end every row, or only the header.
         (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
@@ -147,7 +148,7 @@ def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, l
         rows = csv.reader(
             (f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True
         )
-        # A cell that is too long for `csv` is no name: the header is above it, or is not split so.
+        # `csv` refuses a very long cell. The header is then above it, or has another separator.
         with suppress(csv.Error):
             for number, cells in enumerate(rows, 1):
                 candidates.append((number, separator, cells))

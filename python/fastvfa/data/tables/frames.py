@@ -10,7 +10,7 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.objects import from_objects
 from fastvfa.data.tables.typed import TypedSource
 
-# Gives the column at an index, in the given rows or in all. The flag is `from_objects`' `is_name`.
+# Reads one column, given its index, the rows to take (None for all) and whether it holds names.
 ReadColumn: TypeAlias = Callable[[int, Integers | None, bool], Array]
 
 

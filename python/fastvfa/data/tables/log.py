@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of, one_of
 from fastvfa.data.tables import cells
 from fastvfa.data.tables.actions import number_actions
-from fastvfa.data.tables.columns import Columns
+from fastvfa.data.tables.columns import Columns, read_names
 from fastvfa.data.tables.database import Database, open_database
 from fastvfa.data.tables.sources import open_sources
 from fastvfa.data.tables.times import time_key
-from fastvfa.data.transitions import Transitions
 
 WHICH_END = (
     'If episodes end there, set ends="terminated"; if the log was only cut off, set '
@@ -28,14 +26,17 @@ def open_log(
     source: Any,
     columns: Columns,
     ends: str | None,
-    *,
+    decimal: str | None,
+    encoding: str,
+    time_format: str | None,
     action_names: Sequence[str] | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    time_format: str | None = None,
-    _renumber: bool = False,
+    renumber: bool = False,
 ) -> Iterator["Log"]:
-    """Reads and checks the whole table before it yields."""
+    """Read and check the whole table, then yield its transitions as a `Log`.
+
+    With `renumber`, integer actions that have gaps between them are treated as names.
+    """
+    read_names([columns.reward], "reward")
     instance_of(encoding, str, "encoding", "the name of one")
     if ends is not None:
         one_of(ends, ("terminated", "truncated"), "ends")
@@ -43,9 +44,8 @@ def open_log(
         log = Log(database, columns)
         log._load(source, cells.DecimalMarks(decimal), encoding)
         if columns.action:
-            log.action_names, log.actions = number_actions(
-                database, columns.action, action_names, _renumber
-            )
+            numbered = number_actions(database, columns.action, action_names, renumber)
+            log.action_names, log.actions = numbered
         log._put_in_order(time_format, decimal)
         log._pair_up(ends)
         yield log
@@ -61,68 +61,43 @@ class Log:
         self.actions = range(1)
         self.rows = self.episodes = self.terminations = 0
 
-    def whole(self) -> Transitions:
-        size = self.rows * 48 * (len(self._columns.obs) + 2)
-        _core.require_memory(
-            size,
-            f"the table's {self.rows} transitions",
-            "read a few files at a time for partial_fit, or use `fastvfa fit`",
-        )
-        return self._fetch(0, self.rows)
-
-    def chunks(self, rows: int) -> Iterator[Transitions]:
-        return (self._fetch(first, first + rows) for first in range(0, self.rows, rows))
-
     def sample(self, rows: int) -> tuple[Floats, bool]:
-        """Observations that include the extremes, and whether all the table's are integers."""
-        pairs = [(f"obs{d}", f"next{d}") for d in range(len(self._columns.obs))]
-        facts = [
-            f"min(least({a}, {b})), max(greatest({a}, {b})), bool_and({a} = floor({a}) AND {b} = "
-            f"floor({b}))"
-            for a, b in pairs
-        ]
-        low, high, whole = np.reshape(
-            self._one(f"SELECT {', '.join(facts)} FROM transitions"), (-1, 3)
-        ).T
-        query = (
-            "SELECT COLUMNS('^obs') FROM transitions WHERE hash(rowid) % "
-            f"{self.rows // rows + 1} = 0"
+        """Return about `rows` observations plus the extremes, and whether all are integers."""
+        facts = ", ".join(
+            f"min(least(obs{d}, next{d})), max(greatest(obs{d}, next{d})), "
+            f"bool_and(obs{d} = floor(obs{d}) AND next{d} = floor(next{d}))"
+            for d in range(len(self._columns.obs))
         )
+        low, high, whole = np.reshape(self._one(f"SELECT {facts} FROM transitions"), (-1, 3)).T
+        one_in = self.rows // rows + 1
+        query = f"SELECT COLUMNS('^obs') FROM transitions WHERE hash(rowid) % {one_in} = 0"
         some = np.column_stack(list(self._database.execute(query).fetchnumpy().values()))
         return np.vstack([some, low, high]), bool(whole.all())
 
     def _load(self, source: Any, marks: cells.DecimalMarks, encoding: str) -> None:
-        """Fills `cells`, whose rowid is the order of the files and of their rows."""
-        for file, opened in enumerate(
-            open_sources(self._database, source, self._columns, encoding)
-        ):
+        """Fill the table `cells`, whose rowid follows the order of the files and their rows."""
+        sources = open_sources(self._database, source, self._columns, encoding)
+        for file, opened in enumerate(sources):
             self._labels.append(opened.label)
             opened.load(self._database, self._columns)
-            # Files that nothing else ties together are separate episodes.
+            # With neither an episode column nor a time column, each file is one episode.
             episode = "''" if self._columns.time else f"'{file}'"
             sql = {"episode": episode, "terminated": "0", "truncated": "0"}
             sql |= cells.converted(self._database, opened, self._columns, marks)
             selected = ", ".join(f"{value} AS {role}" for role, value in sql.items())
             into = "INSERT INTO cells" if file else "CREATE TABLE cells AS"
-            self._database.execute(
-                f"{into} SELECT {file} AS file, row, {selected} FROM raw ORDER BY row; DROP "
-                "TABLE raw"
-            )
-        self._require_filled(
-            "cells",
-            {
-                role: "true"
-                for role in self._columns.all()
-                if role.startswith(("obs", "episode", "time", "terminated", "truncated"))
-            },
-        )
+            query = f"SELECT {file} AS file, row, {selected} FROM raw ORDER BY row"
+            self._database.execute(f"{into} {query}; DROP TABLE raw")
+        # The other cells may be empty in an episode's last row, which is not known yet.
+        always = [r for r in self._columns.all() if not r.startswith(("next", "reward", "action"))]
+        self._require_filled("cells", dict.fromkeys(always, "true"))
 
     def _put_in_order(self, time_format: str | None, decimal: str | None) -> None:
-        """Fills `ordered`: each episode's rows together and in time order."""
+        """Fill the table `ordered`, with each episode's rows together and in time order."""
         columns, key, in_order = self._columns, "0", True
         if columns.time:
             key = time_key(self._database, columns.time, time_format, decimal, self._describe_cell)
-            # Reading a time is slow, and the steps below each need it. A plain copy keeps rowid.
+            # Parsing times is slow, so store the result once. A plain copy keeps each rowid.
             self._database.execute(
                 f"CREATE OR REPLACE TABLE cells AS SELECT * REPLACE ({key} AS time) FROM cells"
             )
@@ -150,7 +125,7 @@ class Log:
                     f"episode {shared[0]!r} is in more than one file; name a time column if it "
                     "is one episode, or give each its own id"
                 )
-        # Shuffled rows have no order of episodes but that of their ids.
+        # If the rows were shuffled, their order means nothing, so sort the episodes by id.
         by_id = r"regexp_replace(episode, '\d+$', ''), length(episode), episode"
         episodes = "min(rowid) OVER (PARTITION BY episode)" if in_order else by_id
         order = f"{episodes}, {key}" if columns.time else episodes
@@ -159,17 +134,14 @@ class Log:
         )
 
     def _pair_up(self, ends: str | None) -> None:
-        """Fills `transitions`."""
+        """Fill the table `transitions`, by giving each row its next observation and flags."""
         columns = self._columns
-        last = (
-            "(terminated = 1 OR truncated = 1 OR episode IS DISTINCT FROM lead(episode) OVER "
-            "(ORDER BY rowid))"
-        )
-        marked = f"(terminated = 1 OR (last AND truncated = 0 AND {ends == 'terminated'}))"
+        changes = "episode IS DISTINCT FROM lead(episode) OVER (ORDER BY rowid)"
+        last = f"(terminated = 1 OR truncated = 1 OR {changes})"
+        final = f"(terminated = 1 OR (last AND truncated = 0 AND {ends == 'terminated'}))"
         self._database.execute(
-            f"CREATE VIEW marked AS SELECT *, {marked} AS final FROM (SELECT *, rowid AS place, "
-            f"{last} AS last "
-            "FROM ordered)"
+            f"CREATE VIEW marked AS SELECT *, {final} AS final FROM "
+            f"(SELECT *, rowid AS place, {last} AS last FROM ordered)"
         )
         dimensions = range(len(columns.obs))
         if columns.next_obs:
@@ -180,33 +152,21 @@ class Log:
                 self._check_unmarked_ends(ends)
         else:
             # The last row of an episode that was cut off only shows where the row before led.
-            kept, cut = (
-                "final OR NOT last",
-                "NOT last AND lead(last AND NOT final) OVER (ORDER BY place)",
-            )
+            kept = "final OR NOT last"
+            cut = "NOT last AND lead(last AND NOT final) OVER (ORDER BY place)"
             nexts = [
                 f"CASE WHEN last THEN obs{d} ELSE lead(obs{d}) OVER (ORDER BY place) END"
                 for d in dimensions
             ]
             if ends is None:
                 self._check_last_rewards()
-        self._require_filled(
-            "marked", {role: kept for role in ("reward", "action") if role in columns.all()}
-        )
+        outcomes = ["reward", "action"] if columns.action else ["reward"]
+        self._require_filled("marked", dict.fromkeys(outcomes, kept))
 
-        selected = [f"obs{d}" for d in dimensions] + [
-            f"{sql} AS next{d}" for d, sql in enumerate(nexts)
-        ]
-        selected += [
-            "reward",
-            "final AS terminated",
-            f"{cut} AS truncated",
-            f"{kept} AS kept",
-            "place",
-        ]
-        selected += ["action"] if columns.action else []
+        selected = [f"obs{d}, {sql} AS next{d}" for d, sql in enumerate(nexts)]
+        selected += [*outcomes, "final AS terminated", f"{cut} AS truncated", f"{kept} AS kept"]
         self._database.execute(
-            "CREATE TABLE transitions AS SELECT * EXCLUDE (kept, place) FROM (SELECT "
+            "CREATE TABLE transitions AS SELECT * EXCLUDE (kept, place) FROM (SELECT place, "
             f"{', '.join(selected)} FROM marked) WHERE kept ORDER BY place; DROP TABLE ordered"
         )
         self.rows, self.episodes, self.terminations = self._one(
@@ -220,7 +180,10 @@ class Log:
             )
 
     def _check_unmarked_ends(self, ends: str | None) -> None:
-        """To take a termination for a cut would bootstrap past it, and inflate every value."""
+        """Refuse a table in which episodes seem to end, but which does not say how.
+
+        Mistaking a termination for a truncation would bootstrap past it, and bias every value.
+        """
         jump = " OR ".join(
             f"next{d} != lead(obs{d}) OVER (ORDER BY place)" for d in range(len(self._columns.obs))
         )
@@ -231,17 +194,15 @@ class Log:
                 "so an episode may end there. Name a terminated column, or an episode column with "
                 'ends="terminated"; if nothing terminates, set ends="truncated"'
             )
-        if ends is None and (self._columns.episode or self._episodes_are_files()):
+        files_are_episodes = len(self._labels) > 1 and not self._columns.time
+        if ends is None and (self._columns.episode or files_are_episodes):
             found = self._one("SELECT file, row FROM marked WHERE last ORDER BY place LIMIT 1")
             if found:
-                raise ValueError(
-                    f"{self._describe(*found)} is the last of its episode. {WHICH_END}"
-                )
-
-    def _episodes_are_files(self) -> bool:
-        return len(self._labels) > 1 and not self._columns.time
+                where = self._describe(*found)
+                raise ValueError(f"{where} is the last of its episode. {WHICH_END}")
 
     def _check_last_rewards(self) -> None:
+        """Refuse, or warn about, rewards in last rows that do not become transitions."""
         rewarded = "FROM marked WHERE last AND NOT final AND reward IS NOT NULL"
         if not self._columns.flags() and (
             found := self._one(f"SELECT file, row, reward {rewarded} ORDER BY place LIMIT 1")
@@ -260,7 +221,7 @@ class Log:
             )
 
     def _require_filled(self, table: str, needed: dict[str, str]) -> None:
-        """`needed` gives, for each column, the rows that must have a value in it."""
+        """Refuse an empty cell. `needed` maps a column to SQL for the rows that must fill it."""
         which = " ".join(
             f"WHEN {role} IS NULL AND ({rows}) THEN '{role}'" for role, rows in needed.items()
         )
@@ -271,8 +232,9 @@ class Log:
                 "cell is empty"
             )
 
-    def _fetch(self, first: int, end: int) -> Transitions:
-        columns = self._columns
+    def fetch(self, first: int, count: int) -> dict[str, Any]:
+        """Return up to `count` transitions from number `first`, as arguments of `Transitions`."""
+        columns, end = self._columns, first + count
         numbered = " LEFT JOIN actions USING (action)" if columns.action else ""
         left_out = " EXCLUDE action" if columns.action else ""
         query = (
@@ -285,16 +247,14 @@ class Log:
             parts = [got[f"{prefix}{d}"] for d in range(len(columns.obs))]
             return parts[0] if columns.scalar else np.column_stack(parts)
 
-        return Transitions(
-            obs=stacked("obs"),
-            action=got.get("number"),
-            reward=got["reward"],
-            next_obs=stacked("next"),
-            terminated=got["terminated"],
-            truncated=got["truncated"],
-            obs_names=columns.obs,
-            action_names=self.action_names,
-        )
+        return {
+            **{name: got[name] for name in ("reward", "terminated", "truncated")},
+            "obs": stacked("obs"),
+            "action": got.get("number"),
+            "next_obs": stacked("next"),
+            "obs_names": columns.obs,
+            "action_names": self.action_names,
+        }
 
     def _describe(self, file: int, row: int) -> str:
         return f"{self._labels[file]}, row {row}"

@@ -61,8 +61,8 @@ def _text(cell: Any, is_name: bool) -> str:
     whole, _, fraction = f"{number:f}".partition(".")
     if not (fraction := fraction.rstrip("0")):
         return whole
-    # Without a point, it reads the same whichever decimal mark the texts beside it have. The point
-    # stays in a number that is finer than a double, where it shows the nanoseconds of a time.
+    # 15e-1 has no point, so it is read correctly even in a column with decimal commas. A name keeps
+    # its point, and so does a number too precise for a double, such as a time with nanoseconds.
     if is_name or Decimal(repr(float(number))) != number:
         return f"{whole}.{fraction}"
     return f"{whole}{fraction}e-{len(fraction)}"

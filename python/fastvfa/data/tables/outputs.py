@@ -55,9 +55,10 @@ def write_table(
     ending: str,
     comma_separator: str | None,
 ) -> None:
-    """With a `comma_separator`, a CSV has that between its cells and commas in its numbers.
+    """Write the parts to `file`, in the format that `ending` names.
 
-    DuckDB would change the names that differ only in letter case, so it writes no header.
+    If `comma_separator` is given, numbers get decimal commas and a CSV file gets that separator.
+    The header is written here, since DuckDB would change names that differ only in letter case.
     """
     if ending in PARQUET_ENDINGS:
         with import_arrow("parquet").ParquetWriter(file, schema) as writer:
@@ -94,7 +95,7 @@ def _write_rows(
 
 
 def _without_formulas(column: Array) -> Array:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     pa, compute = import_arrow(), import_arrow("compute")
     if pa.types.is_fixed_size_binary(column.type):
         column = column.cast(pa.large_binary())

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from fastvfa.data.by_name import plain
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.source import plain
 
 NULLS = ("", "NULL", "__HIVE_DEFAULT_PARTITION__")
 
@@ -40,7 +40,7 @@ def partition_columns(pattern: str, paths: list[str], columns: Columns) -> list[
 
 
 def _typed(texts: set[str | None]) -> dict[str, Any]:
-    """What each text stands for: a number or a date if all are, and are written back unchanged."""
+    """Map each text to a number or a date if all convert without loss, or else to itself."""
     for parse in (int, float, datetime.date.fromisoformat):
         with suppress(ValueError):
             parsed = {text: parse(text) for text in texts if text is not None}

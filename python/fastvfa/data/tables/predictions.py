@@ -1,6 +1,5 @@
 """A table with a learner's predictions added to each row."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
@@ -30,9 +29,10 @@ def write_predictions(
     decimal: str | None,
     encoding: str,
 ) -> None:
-    """`predict` turns observations into new columns. `ending` gives the format of `out`.
+    """Write the table `source` to `out`, with the columns that `predict` makes of its observations.
 
-    Every row is predicted before the first is written, so that a mistake leaves no half result.
+    `ending` gives the format. Every row is predicted before the first is written, so that an error
+    leaves no partial result.
     """
     pa, marks, columns = import_arrow(), cells.DecimalMarks(decimal), Columns(obs_names)
     with open_database() as database:
@@ -65,39 +65,30 @@ def _predict_all(
     columns: Columns,
     marks: cells.DecimalMarks,
 ) -> list[str]:
-    """Adds to `predicted` the source's rows, with columns p0, p1, …, and returns their names."""
+    """Add the source's predictions to the table `predicted` as p0, p1, …; return their names."""
     source.load(database, columns)
-    selected = ", ".join(
-        f"{sql} AS {role}"
-        for role, sql in cells.converted(database, source, columns, marks).items()
-    )
-    pa = import_arrow()
+    converted = cells.converted(database, source, columns, marks)
+    selected, pa = ", ".join(f"{sql} AS {role}" for role, sql in converted.items()), import_arrow()
     (count,) = database.execute("SELECT count(*) FROM raw").fetchone()
     if not count:
         raise ValueError(f"{source.label} has no rows")
     for first in range(0, count, CHUNK_ROWS):
-        got = database.execute(
-            f"SELECT row, {selected} FROM raw WHERE rowid >= {first} AND rowid < "
-            f"{first + CHUNK_ROWS}"
-        ).fetchnumpy()
+        within = f"rowid >= {first} AND rowid < {first + CHUNK_ROWS}"
+        got = database.execute(f"SELECT row, {selected} FROM raw WHERE {within}").fetchnumpy()
         rows, obs = got.pop("row"), np.ma.column_stack(list(got.values()))
         for at, dimension in np.argwhere(np.ma.getmaskarray(obs))[:1]:
-            raise ValueError(
-                f"{source.label}, row {rows[at]}, column {columns.obs[dimension]!r}: the cell is "
-                "empty"
-            )
+            cell = f"{source.label}, row {rows[at]}, column {columns.obs[dimension]!r}"
+            raise ValueError(f"{cell}: the cell is empty")
         try:
             added = predict(obs.data)
         except ValueError as error:
+            # The learner names a position in this chunk, so name the table's row and column.
             at, _, cause = str(error).removeprefix("row ").partition(": ")
-            cause = re.sub(
-                r"dimension (\d+) of the observation",
-                lambda m: f"column {columns.obs[int(m[1])]!r}",
-                cause,
-            )
-            raise ValueError(
-                f"{source.label}, row {rows[int(at)]}: {cause}" if at.isdigit() else str(error)
-            ) from None
+            if not at.isdigit():
+                raise
+            for d, name in enumerate(columns.obs):
+                cause = cause.replace(f"dimension {d} of the observation", f"column {name!r}")
+            raise ValueError(f"{source.label}, row {rows[int(at)]}: {cause}") from None
         chunk = {f"p{at}": column for at, column in enumerate(added.values())} | {"row": rows}
         # With from_pandas, a NaN becomes an empty cell.
         arrays = {name: pa.array(column, from_pandas=True) for name, column in chunk.items()}

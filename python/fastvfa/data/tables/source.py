@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fastvfa.data.by_name import check_distinct
+from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
@@ -27,15 +27,12 @@ class Source(ABC):
         self.names = [*header, *self._partitions]
 
     def position(self, name: str) -> int:
-        """An exact match, or else one that differs only in letter case or outer spaces."""
-        matches = [at for at, own in enumerate(self.names, 1) if own == name]
-        matches = matches or [
-            at for at, own in enumerate(self.names, 1) if plain(own) == plain(name)
-        ]
+        """Return the number, from 1, of the only column that matches `name`."""
+        matches = find_name(name, self.names)
         if len(matches) != 1:
             how_many = "more than one column" if matches else "no column"
             raise ValueError(f"{self.label} has {how_many} {name!r}; its columns are {self.names}")
-        return matches[0]
+        return matches[0] + 1
 
     def load(self, database: Database, columns: Columns) -> None:
         """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
@@ -53,11 +50,11 @@ class Source(ABC):
 
     @abstractmethod
     def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
-        """`load`, for the source's own columns at these positions."""
+        """Fill `raw` with the stored columns at these positions; `load` adds the partitions."""
 
 
 class File(Source):
-    """A source whose every column can be passed on, as it is stored."""
+    """A source that can also give all its columns unchanged, to be copied into an output."""
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""
@@ -74,11 +71,11 @@ class File(Source):
 
     @abstractmethod
     def _own_schema(self) -> Schema:
-        """`schema`, without the partitions."""
+        """Return the types of the stored columns, without those that folder names give."""
 
     @abstractmethod
     def _own_tables(self, database: Database) -> Iterator[Table]:
-        """`tables`, without the partitions."""
+        """Yield the stored columns, without those that folder names give."""
 
 
 def rows_at_once(columns: int) -> int:
@@ -93,11 +90,5 @@ def trimmed(text: str) -> str:
 
 def all_empty(cells: Iterable[str]) -> str:
     """SQL for whether the cells, of any type, hold nothing but spaces."""
-    return (
-        trimmed(f"""concat('', {", ".join(f"{cell}::VARCHAR" for cell in cells)})""") + " IS NULL"
-    )
-
-
-def plain(name: str) -> str:
-    """A name without the differences that users do not mean: letter case and extra spaces."""
-    return " ".join(name.split()).casefold()
+    texts = ", ".join(f"{cell}::VARCHAR" for cell in cells)
+    return trimmed(f"concat('', {texts})") + " IS NULL"

@@ -13,7 +13,6 @@ from fastvfa.data.tables.frames import open_frame
 from fastvfa.data.tables.parquet_file import PARQUET_ENDINGS, ParquetFile
 from fastvfa.data.tables.partitions import partition_columns
 from fastvfa.data.tables.source import File, Source
-from fastvfa.saving.atomic import check_not_an_input
 
 
 def open_sources(
@@ -35,13 +34,8 @@ def open_files(database: Database, pattern: str, columns: Columns, encoding: str
             yield CsvFile(database, path, partitions, columns.all().values(), encoding)
 
 
-def check_not_a_source(out: str | None, source: str) -> None:
-    """Fail now if writing `out` would replace any file of the path or glob `source`."""
-    check_not_an_input(out, *matching_files(source), kind="table")
-
-
 def natural_order(text: str) -> list[tuple[str, int]]:
-    """Puts part-9 before part-10."""
+    """Return a sort key that puts part-9 before part-10."""
     return [(words, int(digits or -1)) for words, digits in re.findall(r"(\D*)(\d*)", text)]
 
 

@@ -8,17 +8,8 @@ from fastvfa.data.tables.database import Database, literal
 DATES = [
     *(f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")),
     *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%y", "%Y")),
-    *(
-        "%Y/%m/%d",
-        "%Y.%m.%d",
-        "%d %b %Y",
-        "%d %B %Y",
-        "%d-%b-%y",
-        "%d-%b-%Y",
-        "%b %d, %Y",
-        "%B %d, %Y",
-        "%Y-%m-%d",
-    ),
+    *("%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%Y-%m-%d"),
 ]
 YEAR_FIRST = r"\d{4}-\d+-\d+"
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
@@ -34,7 +25,11 @@ def time_key(
     decimal: str | None,
     describe: Callable[[int], str],
 ) -> str:
-    """SQL that sorts the table `cells` by its column `time`. All readings that fit must agree."""
+    """Return SQL for a key that sorts the table `cells` by its column `time`.
+
+    If the texts can be parsed in several ways, such as day first and month first, all those ways
+    must put the rows in the same order.
+    """
     failures = []
     (finer,) = database.execute(
         f"SELECT bool_or(regexp_matches(time, '{PAST_MICROSECONDS}')) FROM cells"
@@ -72,7 +67,10 @@ def time_key(
 
 
 def _readings(time_format: str | None, decimal: str | None, finer: bool) -> list[list[str]]:
-    """Groups of rival readings, the surest first. `finer` says that microseconds will not do."""
+    """Return SQL for each way to parse a time, in groups to be tried in turn.
+
+    The ways in a group are equally likely. `finer` says that some time has more than microseconds.
+    """
     # These keep nanoseconds by themselves, and are the quickest to read.
     integer = r"TRY_CAST(regexp_extract(time, '^-?\d+$') AS HUGEINT)"
     no_offset = rf"^({YEAR_FIRST}[ T:.0-9]*)(Z|\+00|\+00:?00)?$"

@@ -24,11 +24,8 @@ class TypedSource(Source):
         positions, count = positions or [1], 0
         for part, arrays in enumerate(self._read(positions)):
             rows = import_arrow().array(np.arange(count, count := count + len(arrays[0])) + 1)
-            types = register(
-                database,
-                "part",
-                {"row": rows} | {f"c{at}": x for at, x in zip(positions, arrays, strict=True)},
-            )
+            wanted = {f"c{at}": x for at, x in zip(positions, arrays, strict=True)}
+            types = register(database, "part", {"row": rows} | wanted)
             cells = ", ".join(
                 f"{trimmed(cell)} AS {cell}" if kind == "VARCHAR" else cell
                 for cell, kind in types.items()
@@ -38,7 +35,10 @@ class TypedSource(Source):
         self._drop_empty_rows(database, positions)
 
     def _drop_empty_rows(self, database: Database, positions: list[int]) -> None:
-        """The other columns are looked at only in the rows where the wanted ones are empty."""
+        """Remove the rows of `raw` in which every cell of the source is empty.
+
+        To save time, the other columns are read only in rows where the wanted ones are empty.
+        """
         unfilled = " AND ".join(f"c{at} IS NULL" for at in positions)
         query = f"SELECT row FROM raw WHERE {unfilled} ORDER BY row"
         rows = database.execute(query).fetchnumpy()["row"]

@@ -1,0 +1,103 @@
+"""Adding a model's values and actions to a table."""
+
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastvfa._arguments import Floats, instance_of
+from fastvfa.data.tables.outputs import ending_of, open_output
+from fastvfa.data.tables.predictions import write_predictions
+from fastvfa.data.tables.sources import matching_files
+from fastvfa.learners.agent import Agent
+from fastvfa.saving import load
+from fastvfa.saving.atomic import check_not_an_input, check_writable
+
+
+def predict_table(
+    model: Any,
+    table: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None,
+    *,
+    obs: list[str] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+) -> None:
+    """Write a copy of a table with a model's values and actions added to each row.
+
+    A predictor adds the column ``value``, or ``value_0``, ``value_1`` and so on if it has several
+    outputs. An agent adds ``value``, ``best_action`` and a ``q_`` column for each action. ``LSPI``
+    and ``FittedQ`` also add ``supported``, and leave empty the values of the actions that their log
+    does not support. A name that the table already has gets the prefix ``predicted_``.
+
+    The table may be larger than memory. After an error, nothing has been written. This is what
+    ``fastvfa predict`` runs, and it needs the ``tables`` extra.
+
+    Parameters
+    ----------
+    model : learner, str or path-like
+        A predictor or an agent, or the file that one was saved in.
+    table : str or path-like
+        A CSV or Parquet file, or a glob of them. For a data frame, pass it to the model's own
+        ``predict`` or ``act`` instead.
+    out : str, path-like or None
+        The file to write, which may not be one of the inputs. Its ending gives the format:
+        ``.csv``, ``.csv.gz``, ``.tsv``, ``.tsv.gz``, ``.parquet`` or ``.pq``. None writes CSV to
+        standard output.
+    obs : list of str, optional
+        The columns of the observation. By default they are those that the model was fitted on.
+    decimal : {".", ","}, optional
+        The decimal mark. By default it is found from the numbers.
+    encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
+        The encoding of a CSV table. The output is always UTF-8.
+
+    See Also
+    --------
+    fit_table : Learn a model from a table.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import fastvfa as fv
+    >>> model = fv.TD(fv.DenseInput(1))
+    >>> model.weights = [2.0]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     table, out = pathlib.Path(folder, "new.csv"), pathlib.Path(folder, "valued.csv")
+    ...     _ = table.write_text("user,basket\\nann,3\\n")
+    ...     fv.predict_table(model, table, out, obs=["basket"])
+    ...     out.read_text().splitlines()
+    ['user,basket,value', 'ann,3,6.0']
+    """
+    instance_of(encoding, str, "encoding", "the name of one")
+    model_files = [os.fspath(model)] if isinstance(model, str | os.PathLike) else []
+    table, out = os.fspath(table), None if out is None else os.fspath(out)
+    check_not_an_input(out, *model_files, kind="model")
+    check_not_an_input(out, *(table_files := matching_files(table)), kind="table")
+    if out is not None:
+        check_writable(out)
+    ending = ending_of(out)
+    label, model = (model_files[0], load(model)) if model_files else ("model", model)
+    if not hasattr(model, "obs_names"):
+        raise ValueError(f"{label} holds a {type(model).__name__}; expected a learner")
+    if (obs := model.obs_names if obs is None else obs) is None:
+        raise ValueError(f"{label} was not fitted on a table, so name its columns with obs=")
+    predict = partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model)
+    with open_output(out, model_files + table_files) as file:
+        write_predictions(predict, obs, table, file, ending, decimal, encoding)
+
+
+def _predictor_columns(predictor: Any, obs: Floats) -> dict[str, Any]:
+    if (values := predictor.predict(obs)).ndim == 1:
+        return {"value": values}
+    return {f"value_{output}": column for output, column in enumerate(values.T.copy())}
+
+
+def _agent_columns(agent: Any, obs: Floats) -> dict[str, Any]:
+    values, best = agent.q_values(obs), agent.act(obs, greedy=True) - agent._actions.start
+    names, rows = np.array(agent.action_names or agent._actions), np.arange(len(obs))
+    columns = {"value": values[rows, best], "best_action": names[best]}
+    if hasattr(agent, "supported"):
+        supported = agent.supported(obs)
+        columns["supported"], values = supported[rows, best], np.where(supported, values, np.nan)
+    return columns | {f"q_{name}": q for name, q in zip(names, values.T.copy(), strict=True)}
