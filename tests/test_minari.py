@@ -14,7 +14,7 @@ def create(tmp_path, monkeypatch):
     import minari
     from minari.data_collector import EpisodeBuffer
 
-    def create(space, *episodes):
+    def create(space, *episodes, infos=(None, None), data_format="hdf5"):
         buffers = [
             EpisodeBuffer(
                 id=at,
@@ -23,11 +23,16 @@ def create(tmp_path, monkeypatch):
                 rewards=[1.0, 2.0],
                 terminations=[False, ended],
                 truncations=[False, False],
+                infos=infos[at],
             )
             for at, (obs, ended) in enumerate(episodes)
         ]
         return minari.create_dataset_from_buffers(
-            "tests/log-v0", buffers, observation_space=space, action_space=spaces.Discrete(2)
+            "tests/log-v0",
+            buffers,
+            observation_space=space,
+            action_space=spaces.Discrete(2),
+            data_format=data_format,
         )
 
     return create
@@ -41,6 +46,7 @@ def test_each_episode_has_one_more_observation_than_steps(create):
         assert data.terminated.tolist() == [0, 1, 0, 0]
         assert data.truncated.tolist() == [0, 0, 0, 1]
         assert data.action.tolist() == [0, 1, 0, 1]
+        assert data.next_mask is None
 
 
 def test_dict_observations_flatten_as_the_features_read_them(create):
@@ -49,6 +55,36 @@ def test_dict_observations_flatten_as_the_features_read_them(create):
         space, ({"z": [5, 6, 7], "a": np.arange(6, dtype=np.float32).reshape(3, 2)}, True)
     )
     assert fv.Transitions.from_minari(dataset).obs.tolist() == [[0, 1, 5], [2, 3, 6]]
+
+
+MASKS = np.array([[1, 1], [0, 1], [0, 0]], np.int8)
+MASKED = spaces.Dict(action_mask=spaces.MultiBinary(2), observation=spaces.Discrete(3))
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_masks_come_from_the_infos_which_start_at_the_reset(create, data_format):
+    episodes, infos = [([0, 1, 2], True)] * 2, [{"action_mask": list(MASKS)}, None]
+    dataset = create(spaces.Discrete(3), *episodes, infos=infos, data_format=data_format)
+    data = fv.Transitions.from_minari(dataset)
+    assert data.next_mask.tolist() == [[0, 1], [0, 0], [1, 1], [1, 1]]
+    fv.LSPI(fv.OneHot(3), 2).fit(data)
+
+
+@pytest.mark.parametrize(
+    ("infos", "expected"), [(None, MASKS), ({"action_mask": MASKS[:, ::-1]}, MASKS[:, ::-1])]
+)
+def test_without_infos_masks_come_from_a_dict_observation(create, infos, expected):
+    obs = {"action_mask": MASKS, "observation": [0, 1, 2]}
+    data = fv.Transitions.from_minari(create(MASKED, (obs, True), infos=[infos]))
+    assert data.next_mask.tolist() == expected[1:].tolist()
+    assert data.next_obs.tolist() == [[0, 1, 1], [0, 0, 2]]
+
+
+@pytest.mark.parametrize("masks", [MASKS[1:], np.tile(MASKS, 2)])
+def test_masks_of_another_shape_are_ignored_with_a_warning(create, masks):
+    dataset = create(spaces.Discrete(3), ([0, 1, 2], True), infos=[{"action_mask": masks}])
+    with pytest.warns(UserWarning, match="action_mask is ignored"):
+        assert fv.Transitions.from_minari(dataset).next_mask is None
 
 
 def test_a_short_episode_is_refused(create):

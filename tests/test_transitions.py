@@ -91,3 +91,40 @@ def test_a_sparse_matrix_gives_what_its_indices_give(rng):
 def test_an_agent_refuses_rows_that_it_cannot_use(columns, cause):
     with pytest.raises(ValueError, match=cause):
         fv.Sarsa(fv.OneHot(4), 2).fit(fv.Transitions(**ROWS, **columns))
+
+
+def masked(state, *mask):
+    return {"observation": state, "action_mask": np.array(mask, np.int8)}
+
+
+def masked_log(**more):
+    """State 1 pays 10 for action 0 and 1 for action 1, but after state 0 only action 1 is legal."""
+    start, blocked, free, end = masked(0, 1, 1), masked(1, 0, 1), masked(1, 1, 1), masked(2, 0, 0)
+    return fv.Transitions(
+        obs=[start, blocked, free] * 20,
+        action=[0, 1, 0] * 20,
+        reward=[0, 1, 10] * 20,
+        next_obs=[blocked, end, end] * 20,
+        terminated=[False, True, True] * 20,
+        **more,
+    )
+
+
+def test_dict_observations_give_the_mask_and_keep_it_among_their_numbers():
+    data = masked_log()
+    assert data.next_mask[:3].tolist() == data[:3].next_mask.tolist() == [[0, 1], [0, 0], [0, 0]]
+    assert data.next_obs[0].tolist() == [0, 1, 1]
+    assert masked_log(next_mask=np.ones((60, 2))).next_mask.all()
+    assert fv.Transitions(obs=[{"x": 0}], reward=[0], next_obs=[{"x": 1}]).next_mask is None
+
+
+@pytest.mark.parametrize("kind", [fv.LSPI, fv.FittedQ])
+def test_a_log_with_masks_never_bootstraps_from_an_illegal_action(kind):
+    # The features see only the state, so support cannot stand in for the mask.
+    features = fv.TileCoder([0, 0, 0], [1, 1, 3], tiles=3, tilings=1, groups=[[2]])
+
+    def first_value(data):
+        return kind(features, 2, gamma=0.5, ridge=1e-9).fit(data).q_values(masked(0, 1, 1))[0]
+
+    assert first_value(masked_log()) == pytest.approx(0.5, abs=1e-3)
+    assert first_value(masked_log(next_mask=np.ones((60, 2)))) == pytest.approx(5, abs=1e-3)

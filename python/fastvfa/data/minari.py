@@ -1,5 +1,6 @@
 """The columns of transitions, from a Minari data set."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ def read_minari(dataset_or_id: Any) -> dict[str, Any]:
     episodes = [_columns(one, dataset) for one in dataset.iterate_episodes() if len(one)]
     if not episodes:
         raise ValueError("the data set has no steps")
+    if any("next_mask" in episode for episode in episodes):
+        for episode in episodes:  # where no masks were recorded, every action is legal
+            episode.setdefault("next_mask", np.ones((len(episode["obs"]), dataset.action_space.n)))
     return {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
 
 
@@ -40,4 +44,12 @@ def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
     }
     if not isinstance(dataset.action_space, Discrete):
         return columns  # a predictor needs no actions
+    # Like the observations, the infos have an entry for the reset and then one for each step.
+    for recorded in (episode.infos, episode.observations):
+        if isinstance(recorded, dict) and "action_mask" in recorded:
+            masks, shape = np.asarray(recorded["action_mask"]), (len(obs), dataset.action_space.n)
+            if masks.shape[:1] == shape[:1] and masks[0].size == shape[1]:
+                return columns | {"action": episode.actions, "next_mask": masks.reshape(shape)[1:]}
+            problem = "action_mask is ignored, as it lacks a flag for each observation and action"
+            warnings.warn(problem, stacklevel=2)
     return columns | {"action": episode.actions}

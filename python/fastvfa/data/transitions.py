@@ -52,7 +52,9 @@ class Transitions:
         The action taken in ``next_obs``, for methods that bootstrap from it, such as Sarsa.
     next_mask : array_like of bool, shape (n, n_actions), optional
         Which actions are legal in ``next_obs``. Targets use only those. A mask may allow none only
-        where ``terminated`` is set. By default all are.
+        where ``terminated`` is set. If the next observations are dicts with the key
+        ``"action_mask"``, the default is what that holds, and the key also stays part of the
+        observation. Otherwise every action is legal by default.
     obs_names : sequence of str, optional
         The names of the columns of ``obs``. By default a data frame gives its own.
     action_names : sequence of str, optional
@@ -113,6 +115,7 @@ class Transitions:
             obs_names = labels
             if next_obs is not obs and {*text_labels(next_obs)} == {*labels}:
                 next_obs = in_order(next_obs, labels)
+        next_mask = _masks_within(next_obs) if next_mask is None else next_mask
         obs, next_obs, bound = _own_copies(obs, next_obs)
         columns = {
             "obs": obs,
@@ -230,7 +233,8 @@ class Transitions:
         """Read the transitions of a Minari data set.
 
         Tuple and Dict observations are flattened. Actions are kept if they are Discrete, and are
-        otherwise left out, which still suits a predictor. This needs the
+        otherwise left out, which still suits a predictor. ``next_mask`` comes from the key
+        ``"action_mask"`` of the recorded infos, or else of a Dict observation. This needs the
         ``minari`` extra.
 
         Parameters
@@ -281,6 +285,13 @@ class Transitions:
 
 def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
     return _core.read_flags(value, name).copy()
+
+
+def _masks_within(next_obs: Any) -> list[Any] | None:
+    """Return each observation's "action_mask", if they are dicts with one, as in PettingZoo."""
+    rows = next_obs if isinstance(next_obs, list | tuple) else ()
+    masked = rows and all(isinstance(row, dict) and "action_mask" in row for row in rows)
+    return [np.ravel(row["action_mask"]) for row in rows] if masked else None
 
 
 def _own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
