@@ -18,6 +18,10 @@ if(MSVC)
 else()
   # No implicit fused multiply-adds: a tile index must not depend on the instruction level.
   add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # On Arm, GCC 12 wrongly warns about Eigen's resizing, and notes a change of ABI in GCC 10.
+    add_compile_options(-Wno-use-after-free -Wno-psabi)
+  endif()
   set(FASTVFA_FLAGS_avx2 -mavx2 -mfma -mbmi -mbmi2)
   # GCC 12's own AVX-512 headers trip its warnings about uninitialised values.
   set(FASTVFA_FLAGS_avx512 ${FASTVFA_FLAGS_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw

@@ -88,6 +88,7 @@ COLUMNS = [field.name for field in dataclasses.fields(fv.Transitions) if "names"
 LEFT_OUT = {
     *("Agent", "Predictor", "Features", "NativeEnv"),  # tested through their subclasses
     *("DivergenceError", "Evaluation", "History", "ReplayBatch", "SweepResult", "ValueEstimate"),
+    "TableFit",
     "uniform",  # takes a C pointer
     "from_minari",  # takes only a data set
 }
@@ -182,6 +183,10 @@ def others(kind, good, rng):
         table = {"source": "log.csv", "obs": ["x"], "reward": "r", "action": "a"}
         table |= {"ends": "terminated", "terminated": None, "truncated": None, "next_obs": None}
         yield data, {**vars(data), "rows": np.arange(3), "for from_table": table}
+    elif name.endswith("_table"):
+        table = {"table": "log.csv", "obs": ["x"], "reward": "r", "action": "a", "out": "out.csv"}
+        table |= {"ends": "terminated", "next_obs": None, "features": None}
+        yield None, table | {"model": fv.TD(fv.DenseInput(1))}
     elif name.endswith("Encoder"):
         yield kind().fit(data.obs), {"X": data.obs}
     elif name == "FeatureObservation":
@@ -272,7 +277,7 @@ def check(kind, thing, name, good, changes):
     if any(is_long_work(*pair) for pair in arguments.items()):
         return
     refusals = ValueError, TypeError, *[IndexError] * (name == "__getitem__")
-    refusals += (OSError,) * bool({"path", "source", "out"} & changes.keys())
+    refusals += (OSError,) * bool({"path", "source", "out", "table", "model"} & changes.keys())
     refusals += (gymnasium.error.Error,) * (name == "reset")  # as in any Gymnasium environment
     refusals += (OverflowError,) * ("X" in changes)  # from scikit-learn's own check
     before = name and state_of(thing)
@@ -311,9 +316,8 @@ def cases(kinds, changes, numbers_only=False):
             names = [n for n, x in arguments.items() if not numbers_only or is_numbers(x)]
             names += [f"data.{column}" for column in COLUMNS if "data" in names]
             # Learners share most of their code, and files are slow.
-            tries = (
-                2 if kind in LEARNERS else 10 if name in ("from_table", "save") else len(changes)
-            )
+            slow = name in ("from_table", "save") or kind.__name__.endswith("_table")
+            tries = 2 if kind in LEARNERS else 10 if slow else len(changes)
             for argument in names:
                 pool = [*changes, *BROKEN_MATRICES] if argument in OBSERVED else [*changes]
                 for at, change in enumerate(

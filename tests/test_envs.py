@@ -115,3 +115,8 @@ def test_a_finite_mdp_shows_its_masks_and_observations(rng):
 def test_bad_tables_name_their_cause(change, cause):
     with pytest.raises(ValueError, match=cause):
         fv.FiniteMDP(**{"transitions": np.full((2, 1, 2), 0.5), "rewards": [[0], [0]], **change})
+
+
+def test_a_chain_refuses_a_reward_for_a_state_that_it_lacks():
+    with pytest.raises(ValueError, match="states from 0 to 3"):
+        fv.envs.chain_walk(4, rewarded=[7])

@@ -1,34 +1,29 @@
-"""Transitions from a Minari data set."""
+"""The columns of transitions, from a Minari data set."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
-from fastvfa._arguments import import_extra
-from fastvfa.data.transitions import Transitions
+from fastvfa._arguments import import_extra, instance_of
 from fastvfa.envs.spaces import flat_rows
 
 
-def read_minari(dataset_or_id: Any) -> Transitions:
+def read_minari(dataset_or_id: Any) -> dict[str, Any]:
+    """Return the arguments of `Transitions` for all the episodes."""
     minari = import_extra("minari", "minari")
-    dataset = (
-        minari.load_dataset(dataset_or_id) if isinstance(dataset_or_id, str) else dataset_or_id
-    )
-    if not isinstance(dataset, minari.MinariDataset):
-        raise TypeError(
-            f"dataset_or_id must be a MinariDataset or its id, got {type(dataset).__name__}"
-        )
-    episodes = [
-        _columns(episode, dataset) for episode in dataset.iterate_episodes() if len(episode)
-    ]
+    is_id = isinstance(dataset_or_id, str)
+    dataset = minari.load_dataset(dataset_or_id) if is_id else dataset_or_id
+    instance_of(dataset, minari.MinariDataset, "dataset_or_id", "a MinariDataset or its id")
+    episodes = [_columns(one, dataset) for one in dataset.iterate_episodes() if len(one)]
     if not episodes:
         raise ValueError("the data set has no steps")
-    columns: dict[str, Any] = {
-        name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]
-    }
-    return Transitions(**columns)
+    if any("next_mask" in episode for episode in episodes):
+        for episode in episodes:  # where no masks were recorded, every action is legal
+            episode.setdefault("next_mask", np.ones((len(episode["obs"]), dataset.action_space.n)))
+    return {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
 
 
 def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
@@ -47,6 +42,14 @@ def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
         "terminated": episode.terminations,
         "truncated": truncated,
     }
-    # Continuous actions are left out; a predictor does not need them.
-    discrete = isinstance(dataset.action_space, Discrete)
-    return {**columns, "action": episode.actions} if discrete else columns
+    if not isinstance(dataset.action_space, Discrete):
+        return columns  # a predictor needs no actions
+    # Like the observations, the infos have an entry for the reset and then one for each step.
+    for recorded in (episode.infos, episode.observations):
+        if isinstance(recorded, dict) and "action_mask" in recorded:
+            masks, shape = np.asarray(recorded["action_mask"]), (len(obs), dataset.action_space.n)
+            if masks.shape[:1] == shape[:1] and masks[0].size == shape[1]:
+                return columns | {"action": episode.actions, "next_mask": masks.reshape(shape)[1:]}
+            problem = "action_mask is ignored, as it lacks a flag for each observation and action"
+            warnings.warn(problem, stacklevel=2)
+    return columns | {"action": episode.actions}

@@ -3,11 +3,16 @@
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
 from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
-from fastvfa.envs.registry import make
+from fastvfa.envs.gymnasium_ids import make_gymnasium
+from fastvfa.envs.registry import NATIVE, make
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 from fastvfa.envs.vector import make_vec
 
+#: The ids of the environments that run in C++.
+NATIVE_IDS = tuple(NATIVE)
+
 __all__ = [
+    "NATIVE_IDS",
     "Acrobot",
     "CartPole",
     "CompiledEnv",
@@ -18,6 +23,7 @@ __all__ = [
     "boyan_chain",
     "chain_walk",
     "make",
+    "make_gymnasium",
     "make_vec",
     "random_walk",
     "uniform",

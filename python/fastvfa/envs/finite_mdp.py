@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats, integers, read_only
 from fastvfa.envs.native import NativeEnv
+from fastvfa.envs.toy_text import read_table
 from fastvfa.saving import Setting
 
 
@@ -150,8 +151,6 @@ class FiniteMDP(NativeEnv):
         >>> fv.FiniteMDP.from_env("FrozenLake-v1").transitions.shape
         (16, 4, 16)
         """
-        from fastvfa.envs.toy_text import read_table  # imported late, to avoid a circular import
-
         return ListedMDP(**read_table(env_or_id))
 
 

@@ -8,6 +8,7 @@ import gymnasium
 
 from fastvfa._arguments import instance_of
 from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
+from fastvfa.envs.gymnasium_ids import make_gymnasium
 from fastvfa.envs.native import NativeEnv
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
 
@@ -75,10 +76,3 @@ def make(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     if has_native_twin(instance_of(id, str, "id", "an environment id")):
         return NATIVE[id](**settings)
     return make_gymnasium(id, **settings)
-
-
-def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
-    try:
-        return gymnasium.make(id, **settings)
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise ValueError(f"cannot make the environment {id!r}: {error}") from error

@@ -8,7 +8,7 @@ from gymnasium import wrappers
 from gymnasium.spaces import Discrete
 
 from fastvfa._arguments import floats, instance_of, integers
-from fastvfa.envs.registry import make_gymnasium
+from fastvfa.envs.gymnasium_ids import make_gymnasium
 
 # These wrappers leave the dynamics alone. Any other could make them differ from the table.
 NEUTRAL = wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.RecordEpisodeStatistics

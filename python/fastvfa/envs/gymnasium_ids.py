@@ -1,0 +1,31 @@
+"""Making Gymnasium's own environments."""
+
+from typing import Any
+
+import gymnasium
+
+
+def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
+    """Make Gymnasium's own environment, even if the id has a native twin.
+
+    Parameters
+    ----------
+    id : str
+        An id that is registered with Gymnasium.
+    **settings
+        Passed to `gymnasium.make`.
+
+    Returns
+    -------
+    gymnasium.Env
+        The environment, with Gymnasium's usual wrappers.
+
+    Raises
+    ------
+    ValueError
+        If Gymnasium cannot make it.
+    """
+    try:
+        return gymnasium.make(id, **settings)
+    except (gymnasium.error.Error, ImportError, ValueError) as error:
+        raise ValueError(f"cannot make the environment {id!r}: {error}") from error
