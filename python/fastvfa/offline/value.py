@@ -239,8 +239,12 @@ def _estimate(
     errors = rows.reward + discount * bound - _values(model, rows.obs)[taken]
     # Residuals understate the errors on new data, so correct for the degrees of freedom.
     errors /= np.sqrt(1 - min(np.count_nonzero(model.weights) / len(rows), 0.5))
-    first_doubt = (goal.amounts * _core.lack_of_support(model, goal.obs, True)).sum() / episodes
-    next_doubt = _in_next_states(rows, after, lambda obs: _core.lack_of_support(model, obs, True))
+    first_unsupported = (
+        goal.amounts * _core.lack_of_support(model, goal.obs, True)
+    ).sum() / episodes
+    next_unsupported = _in_next_states(
+        rows, after, lambda obs: _core.lack_of_support(model, obs, True)
+    )
 
     # A TD error moves the estimate by the policy's discounted visits per logged visit. That ratio
     # is linear in the features too, so the model computes it from these weights.
@@ -253,7 +257,7 @@ def _estimate(
         value=float(values.mean()),
         per_episode=values + episodes * np.add.reduceat(visits * errors, goal.starts),
         overshoot=float(onward @ np.abs(next_values - bound)),
-        lost=min(first_doubt + onward @ next_doubt, 1),
+        lost=min(first_unsupported + onward @ next_unsupported, 1),
     )
 
 
@@ -289,8 +293,8 @@ def _in_next_states(
 
 
 def _values(model: Agent, obs: Any) -> Floats:
-    coverage = float(1 - (here * _core.lack_of_support(model, data.obs, True)).sum(axis=1).mean())
-    return ValueEstimate(value, low, high, coverage, float(returns.mean()), len(starts))
+    """Return q for a batch of observations, with a column for each action."""
+    return _core.values_one_by_one(model, obs, None)
 
 
 def _margins(per_episode: Floats, confidence: float, rng: np.random.Generator) -> Floats:
