@@ -178,3 +178,11 @@ def test_every_array_that_is_a_copy_is_read_only():
     ):
         with pytest.raises(ValueError, match="read-only"):
             array[...] = 1
+
+
+def test_an_object_that_was_never_made_is_refused_between_calls_on_a_good_one():
+    good, unmade = fv.Sarsa(fv.OneHot(2), 2), fv.Sarsa.__new__(fv.Sarsa)
+    for _ in range(3):
+        assert good.q_values(0).tolist() == [0, 0]
+        with pytest.raises(TypeError, match="__init__ has not run"):
+            unmade.q_values(0)

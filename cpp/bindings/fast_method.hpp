@@ -45,6 +45,21 @@ py::object documented(py::handle method, const std::string& docstring);
 // Raises the exception being handled as its Python counterpart.
 void restore_as_python_error();
 
+// The C++ object inside a Python one. pybind11's cast looks both types up in hash tables, so it is
+// skipped for the class that came last, which CPython's version tag identifies.
+template <class T>
+T& held_by(PyObject* object) {
+  static unsigned int last_class = 0;
+  PyTypeObject* type = Py_TYPE(object);
+  if (last_class != 0 && type->tp_version_tag == last_class) {
+    const auto held = reinterpret_cast<py::detail::instance*>(object)->get_value_and_holder();
+    if (held.holder_constructed()) return *held.value_ptr<T>();
+  }
+  T& value = py::cast<T&>(py::handle(object));
+  if (py::detail::all_type_info(type).size() == 1) last_class = type->tp_version_tag;
+  return value;
+}
+
 // Binds `py::object Function(Self&, const Arguments&)` as `attribute`. If `Self` has a `busy` flag,
 // it is set during the call. If its `detours` list this method, a Python subclass has overridden
 // something that the method uses, so `_<name>_through_overrides` is called instead.
@@ -54,7 +69,7 @@ void def_fast(Bound& bound, const char* attribute, const char* text) {
   constexpr auto call = [](PyObject* object, PyObject* const* values, py::ssize_t positional,
                            PyObject* keywords) -> PyObject* {
     try {
-      auto& self = py::cast<typename Bound::type&>(py::handle(object));
+      auto& self = held_by<typename Bound::type>(object);
       if constexpr (requires { self.detours; }) {
         if (!self.detours.empty() && std::ranges::count(self.detours, signature.name())) {
           const std::string name = message("_", signature.name(), "_through_overrides");

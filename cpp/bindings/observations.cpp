@@ -8,7 +8,7 @@ namespace {
 using Kind = InputSpec::Kind;
 using NumPy = py::detail::npy_api;
 
-std::optional<Numbers::Type> type_of(const py::array& array) {
+[[gnu::always_inline]] inline std::optional<Numbers::Type> type_of(const py::array& array) {
   switch (array.dtype().normalized_num()) {
     case py::dtype::num_of<double>():
       return Numbers::Type::float64;
@@ -27,7 +27,7 @@ std::optional<Numbers::Type> type_of(const py::array& array) {
 }
 
 // The array's memory, if it is contiguous and the core can read it as it lies.
-std::optional<Numbers> in_place(const py::array& array) {
+[[gnu::always_inline]] inline std::optional<Numbers> in_place(const py::array& array) {
   const auto type = is_plain(array) ? type_of(array) : std::nullopt;
   return type ? std::optional(Numbers{array.data(), *type}) : std::nullopt;
 }

@@ -20,12 +20,12 @@ REPLACEABLE = ("act", "begin", "q_values", "step", "update")
 
 def replaced_methods(learner: Any) -> set[str]:
     """Return the methods that differ from ours, in the learner's class or on the object itself."""
-    own, ours = type(learner), learner._public_class
+    ours = learner._public_class
     return {
         name
         for name in REPLACEABLE
         if hasattr(ours, name)
-        and (name in vars(learner) or getattr(own, name) is not getattr(ours, name))
+        and getattr(learner, name) != getattr(ours, name).__get__(learner)
     }
 
 
