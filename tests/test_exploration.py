@@ -127,6 +127,7 @@ def test_an_assigned_policy_survives_saving_and_gives_way_to_epsilon(kind, tmp_p
     agent.save(tmp_path / "agent.vfa")
     for twin in fv.load(tmp_path / "agent.vfa"), pickle.loads(pickle.dumps(agent)):
         assert twin.exploration == agent.exploration
+        assert "epsilon" not in repr(twin)
         assert_array_equal(twin.act(POINTS), copy.deepcopy(agent).act(POINTS))
     agent.epsilon = 1.0
     assert agent.exploration is None

@@ -36,7 +36,11 @@ class InInfo(gymnasium.Env):
 class ByMethod(InInfo):
     """As sb3-contrib has it."""
 
+    def __init__(self, asked_when_over=False):
+        self.asked_when_over = asked_when_over
+
     def action_masks(self):
+        assert self.count < 5 or self.asked_when_over
         return self.legal().tolist()
 
     def shown(self):
@@ -82,7 +86,7 @@ def test_no_illegal_action_is_ever_taken(kind, mode, agent_class):
 
 
 def test_the_method_is_called_in_other_processes():
-    envs = AsyncVectorEnv([ByMethod] * 2)
+    envs = AsyncVectorEnv([lambda: ByMethod(asked_when_over=True)] * 2)
     try:
         assert fv.collect(envs, steps=40, seed=0).next_mask.sum(axis=1).min() <= 1
     finally:

@@ -297,3 +297,71 @@ def test_a_sweep_in_many_environments_gives_what_one_call_of_learn_gives():
     result = fv.sweep(fv.Sarsa, make, grid={"lam": [0.9]}, seeds=1, steps=20_000, n_jobs=1)
     history = fv.Sarsa.for_env(envs := make(), lam=0.9, seed=0).learn(envs, 20_000)
     assert result.scores[0, 0] == history.returns.mean()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [fv.TrueOnlineSarsa, fv.SwiftSarsa])
+def test_a_true_online_rule_does_not_apply_the_other_streams_updates_again(kind):
+    def score(seed):
+        agent = kind.for_env("CartPole-v1", seed=seed)
+        agent.learn(fv.envs.make_vec("CartPole-v1", 128), 300_000)
+        return fv.evaluate(agent, "CartPole-v1", episodes=10, seed=seed).mean
+
+    assert_most_seeds_reach(400, score)
+
+
+def test_features_for_a_large_vector_have_the_scale_of_those_for_one_environment():
+    states = fv.collect("Acrobot-v1", steps=2_000, seed=0).obs
+
+    def tiles_visited(env):
+        maps = [fv.Sarsa.for_env(env, seed=seed).features for seed in range(5)]
+        return np.median([len(np.unique(each.indices(states))) for each in maps])
+
+    ratio = tiles_visited(fv.envs.make_vec("Acrobot-v1", 128)) / tiles_visited("Acrobot-v1")
+    assert 0.6 < ratio < 1.6
+
+
+def test_copies_of_a_python_environment_draw_their_own_numbers():
+    for env in gymnasium.make("CartPole-v1"), gymnasium.Wrapper(fv.envs.CartPole()):
+        env.reset(seed=0)
+        assert len(np.unique(fv.envs.make_vec(env, 3).reset()[0][:, 0])) == 3
+
+
+def test_a_native_vector_takes_a_seed_for_each_copy():
+    envs = fv.envs.make_vec("CartPole-v1", 2)
+    assert_array_equal(envs.reset(seed=[4, 3])[0][::-1], envs.reset(seed=3)[0])
+
+
+def test_nothing_is_left_waiting_when_a_callback_runs():
+    agent = fv.Sarsa.for_env("MountainCar-v0", seed=0)
+
+    def clear_and_stop(history):
+        assert agent.steps == history.total_steps
+        agent.weights = np.zeros_like(agent.weights)
+        return True
+
+    agent.learn(fv.envs.make_vec("MountainCar-v0", 64), 20_000, callback=clear_and_stop)
+    assert not agent.weights.any()
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+@pytest.mark.parametrize("elsewhere", ["begin", "fit", None])
+def test_an_agent_that_has_been_elsewhere_starts_its_episodes_afresh(size, elsewhere):
+    envs = SyncVectorEnv([lambda: fv.envs.MountainCar(max_episode_steps=20)] * size)
+    agent = fv.Sarsa.for_env("MountainCar-v0", seed=0)
+    agent.learn(envs, 15 * size)
+    if elsewhere == "begin":
+        agent.begin(envs.reset()[0][0])
+    elif elsewhere == "fit":
+        agent.fit(fv.collect("MountainCar-v0", steps=5, seed=0))
+    before = agent.steps
+    history = agent.learn(envs, 20 * size)
+    assert history.lengths.tolist() == [20] * size
+    assert history.steps[-1] - before == (20 if elsewhere else 5) * size
+
+
+def test_dqn_finds_stacked_frames_inside_a_vector():
+    def stacked():
+        return gymnasium.wrappers.FrameStackObservation(fv.envs.CartPole(), 3)
+
+    assert fv.DQN.for_env(SyncVectorEnv([stacked] * 2)).frame_stack == 3

@@ -83,6 +83,7 @@ void Learner::take_from(Source source) {
 }
 
 void Learner::set_aside(Stream& stream) {
+  shift_prior_values(-1);
   n_streams_ = 1;
   if (!stream_.is_open()) return;
   stream_.rule_episode = rule_->take_episode();
@@ -98,6 +99,18 @@ void Learner::resume(Stream& stream, int n_streams) {
   n_streams_ = n_streams;
   if (stream_.is_open() && stream_.generation == generation_) {
     rule_->put_episode(stream_.rule_episode);
+  }
+  shift_prior_values(+1);
+}
+
+// A true online rule passes the change in a state's value back along the trace, taking it to come
+// from the stream's own last update. What other streams change must be left out, or each would
+// apply it again. So the values are subtracted when a stream is set aside, and added on resuming.
+void Learner::shift_prior_values(double sign) {
+  if (!rule_->traits().true_online || !stream_.is_open()) return;
+  const std::span now = current_values();
+  for (size_t action = 0; action < now.size(); ++action) {
+    stream_.values[action] += sign * now[action];
   }
 }
 

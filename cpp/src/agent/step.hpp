@@ -1,5 +1,6 @@
-// The learner's step, written once for any type of rule. A sparse rule's step is so short that
-// virtual calls would be a third of it, so each of those has the step compiled for its own type.
+// The learner's step, written once for any type of rule. A linear rule's step is so short that
+// virtual calls would be up to a third of it, so each of those has the step compiled for its own
+// type.
 #pragma once
 
 #include <utility>

@@ -81,6 +81,11 @@ void Streams::learn_waiting(int env) {
   });
 }
 
+void Streams::set_aside(int env) {
+  learner_.set_aside(lanes_[env].stream);
+  left_at_ = position();
+}
+
 void Streams::catch_up() {
   for (int env = 0; env < std::ssize(lanes_); ++env) learn_waiting(env);
 }

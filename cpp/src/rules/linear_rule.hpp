@@ -20,6 +20,7 @@ class SteppedRule : public Rule, public SteppedLearning {
     step_sizer_.set(options.alpha, *this);
     traits_.target = options.target;
     traits_.multi_step = traits_.has_trace = lam_ > 0;
+    traits_.true_online = lam_ > 0 && options.trace == Trace::dutch;
   }
 
   void set_alpha(const StepSize& alpha) final {
@@ -127,7 +128,7 @@ class LinearRule : public SteppedRule {
 template <template <class> class R, class... Options>
 RulePtr on_store(FeaturesPtr features, const Options&... options) {
   if (features->traits().layout == Layout::dense) {
-    return std::make_shared<R<DenseStore>>(std::move(features), options...);
+    return with_inlined_step<R<DenseStore>>(std::move(features), options...);
   }
   return with_inlined_step<R<SparseStore>>(std::move(features), options...);
 }

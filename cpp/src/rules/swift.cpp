@@ -29,7 +29,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     require_between(options.min_alpha, 1e-100, options.bound, "min_alpha");
     if (options.alpha) require_between(*options.alpha, options.min_alpha, kLargestNumber, "alpha");
     traits_.target = Target::sampled;
-    traits_.multi_step = traits_.has_trace = options.lam > 0;
+    traits_.multi_step = traits_.has_trace = traits_.true_online = options.lam > 0;
     traits_.thread_safe_values = true;
   }
 

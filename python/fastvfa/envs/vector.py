@@ -1,6 +1,7 @@
 """Several native environments that step together."""
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -56,10 +57,13 @@ def make_vec(env_or_id: Any, num_envs: int, **settings: Any) -> VectorEnv[Any, A
         instance_of(env_or_id, gymnasium.Env, "env_or_id", "an environment or an id")
         make_one = partial(copy.deepcopy, env_or_id)
     envs: list[Any] = [make_one() for _ in range(num_envs)]
+    if not isinstance(env_or_id, str):  # The copies would otherwise all draw the same numbers.
+        for env in envs:
+            env.unwrapped.np_random = np.random.default_rng()
+            if isinstance(env.unwrapped, NativeEnv):
+                env.unwrapped._native.seed(generator_words(None))
     if runs_in_core(envs[0], NativeEnv):
-        vector = NativeVectorEnv(envs)
-        vector._seed(None)  # Copies would otherwise all draw the same numbers.
-        return vector
+        return NativeVectorEnv(envs)
     return SyncVectorEnv([partial(envs.__getitem__, index) for index in range(num_envs)])
 
 
@@ -78,14 +82,15 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode in every environment.
 
         Parameters
         ----------
-        seed : int or None, default None
-            Copy i is seeded with ``seed + i``. None continues each copy's random sequence.
+        seed : int, sequence of int or None, default None
+            Copy i is seeded with ``seed + i``, or ``seed[i]``. None continues each
+            copy's random sequence.
         options : dict or None, default None
             Must be empty.
 
@@ -99,7 +104,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         if options:
             raise ValueError(f"options must be empty, got {options}")
         if seed is not None:
-            self._seed(read_seed(seed))
+            self._seed(seed)
         obs, *_, info = self._step_all(np.zeros(self.num_envs, int), resets=True)
         return obs, info
 
@@ -122,9 +127,14 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         """
         return self._step_all(actions, resets=False)
 
-    def _seed(self, seed: int | None) -> None:
-        for index, env in enumerate(self._envs):
-            env._native.seed(generator_words(None if seed is None else seed + index))
+    def _seed(self, seed: int | Sequence[int]) -> None:
+        if not isinstance(seed, Sequence):
+            first = read_seed(seed) or 0
+            seed = range(first, first + self.num_envs)
+        if len(seed) != self.num_envs:
+            raise ValueError(f"seed has {len(seed)} entries; expected {self.num_envs}")
+        for env, own in zip(self._envs, [*map(read_seed, seed)], strict=True):
+            env._native.seed(generator_words(own))
 
     def _step_all(self, actions: ArrayLike, resets: bool) -> tuple[Any, Any, Any, Any, Any]:
         obs, reward, terminated, truncated, masks = self._native.step_all(actions, resets)

@@ -67,7 +67,7 @@ class GymnasiumVector(GymnasiumEnv):
     def step(self, actions: Integers) -> tuple[Outcomes, States | None]:
         """Take an action in every environment."""
         obs, reward, terminated, truncated, info = self.env.step(actions)
-        rows, masks = self._read(obs, info, is_first=False)
+        rows, masks = self._read(obs, info, False, terminated)
         outcomes = rows, reward, terminated, truncated, masks
         if self._mode is AutoresetMode.NEXT_STEP:
             return outcomes, None
@@ -95,7 +95,7 @@ class GymnasiumVector(GymnasiumEnv):
             batch = self._batches[is_first] = [*iterate(batch_space(self._space, self.size), batch)]
         return batch[env]
 
-    def _read(self, obs: Any, info: dict[str, Any], is_first: bool) -> States:
+    def _read(self, obs: Any, info: dict[str, Any], is_first: bool, over: Any = None) -> States:
         if not isinstance(info, dict):
             raise TypeError(
                 f"info is a {type(info).__name__}; expected a dict, so leave out DictInfoToList"
@@ -105,8 +105,19 @@ class GymnasiumVector(GymnasiumEnv):
         if masks is None and isinstance(obs, dict):
             masks = obs.get("action_mask")
         if masks is None and self.action_masks:
-            masks = self.action_masks()
+            masks = self._ask_for_masks(self.action_masks, over)
         return flat_rows(self._space, obs) if self._has_parts else obs, masks
+
+    def _ask_for_masks(self, method: Callable[[], Any], terminated: Any) -> Any:
+        """An environment need not have a mask once it has terminated, so avoid asking for one."""
+        is_reset = terminated is None or self._mode is AutoresetMode.SAME_STEP
+        parts = getattr(self.env.unwrapped, "envs", None)
+        if is_reset or not (parts and isinstance(method, partial) and np.any(terminated)):
+            return method()
+        return [
+            np.ones(self.n_actions, bool) if is_over else part.get_wrapper_attr("action_masks")()
+            for part, is_over in zip(parts, terminated, strict=True)
+        ]
 
     def _masks_in(self, info: dict[str, Any]) -> NDArray[np.bool_] | None:
         if "action_mask" not in info:

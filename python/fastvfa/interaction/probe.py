@@ -12,6 +12,9 @@ from fastvfa.interaction.session import EnvSession
 
 PROBE_STEPS = 5_000
 
+# Each copy in a vector needs time to move away from its start, or the tiles would be too fine.
+LEAST_STEPS_EACH, MOST_STEPS = 500, 1_000_000
+
 
 def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Features:
     """Methods that learn a step at a time can afford many; least squares needs `compact` ones."""
@@ -42,7 +45,8 @@ def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:
         )
     # A stream of its own, so that the probe is not the run's first episodes over again.
     own_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
-    data = record(session, PROBE_STEPS, None, own_seed)
+    steps = min(max(PROBE_STEPS, LEAST_STEPS_EACH * session.size), MOST_STEPS)
+    data = record(session, steps, None, own_seed)[:PROBE_STEPS]
     ended = data.next_obs[data.terminated]
     finite = np.isfinite(ended.reshape(len(ended), space.low.size)).all(axis=1)
     return np.concatenate([data.obs, ended[finite]]).astype(np.float64)

@@ -66,6 +66,7 @@ class Training:
                     if bar is not None and bar.update(done["steps"]) and len(history):
                         bar.set_postfix_str(f"return {history.returns[-100:].mean():.4g}")
                     if callback and (len(done["returns"]) or done["steps"] == until_callback):
+                        self._loop.catch_up(agent)
                         verdict = callback(history)
                         if isinstance(verdict, bool | np.bool_) and verdict:
                             break

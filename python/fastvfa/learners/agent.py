@@ -290,7 +290,7 @@ class Agent(Learner):
         replaces any `exploration`.
         """
         given = self._settings["exploration"]
-        own: Scheduled | None = self._settings["epsilon"]
+        own: Scheduled | None = self._settings.get("epsilon")
         return own if given is None else given.epsilon if isinstance(given, EpsilonGreedy) else 0.0
 
     @epsilon.setter
@@ -321,6 +321,8 @@ class Agent(Learner):
                 raise ValueError("epsilon and exploration both set the policy; give only one")
             self._set_exploration(exploration._native)
         self._keep(epsilon=epsilon, exploration=exploration)
+        if exploration is not None:
+            del self._settings["epsilon"]
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
         """Return the policy of an agent that was given no `exploration`."""

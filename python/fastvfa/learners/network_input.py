@@ -68,6 +68,8 @@ def input_for(session: EnvSession) -> tuple[Shape, dict[str, Any]]:
         "obs_dtype": np.uint8 if small else space.dtype or np.float32,
         "labels": labels,
     }
+    if isinstance(env, gymnasium.vector.SyncVectorEnv):
+        env = env.envs[0]
     while isinstance(env, gymnasium.Wrapper) and not len(labels):
         stacks = isinstance(env, gymnasium.wrappers.FrameStackObservation)
         if stacks and flat.shape[:1] == (vars(env)["stack_size"],):

@@ -24,8 +24,7 @@ def replaced_methods(learner: Any) -> set[str]:
     return {
         name
         for name in REPLACEABLE
-        if hasattr(ours, name)
-        and getattr(learner, name) != getattr(ours, name).__get__(learner)
+        if hasattr(ours, name) and getattr(learner, name) != getattr(ours, name).__get__(learner)
     }
 
 

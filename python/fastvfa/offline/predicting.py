@@ -70,6 +70,11 @@ def predict_table(
     ['user,basket,value', 'ann,3,6.0']
     """
     instance_of(encoding, str, "encoding", "the name of one")
+    if not isinstance(table, str | os.PathLike):
+        raise TypeError(
+            f"table must be a path, got {type(table).__name__}; pass a data frame to the model's "
+            "own predict, q_values or act"
+        )
     model_files = [os.fspath(model)] if isinstance(model, str | os.PathLike) else []
     table, out = os.fspath(table), None if out is None else os.fspath(out)
     check_not_an_input(out, *model_files, kind="model")

@@ -94,6 +94,7 @@ class Learner final : public Actor {
 
   void take_from(Source source);
   void follow(bool continues);
+  void shift_prior_values(double sign);
   std::vector<uint8_t> check_log(const Transitions& data, bool carry_on,
                                  InterruptCheck& interrupts);
 

@@ -19,6 +19,9 @@ class Streams final : public Actor {
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
 
+  // It changes when the learner has been in an episode, or has learned, outside these streams.
+  int64_t episode_token() const override { return token_ + (position() != left_at_); }
+
   // Learns from every transition that is still waiting.
   void catch_up();
 
@@ -28,14 +31,15 @@ class Streams final : public Actor {
   // Calls `work` with this environment's episode as the learner's open one.
   template <class Work>
   void within(int env, Work work) {
+    token_ = episode_token();
     learner_.resume(lanes_[env].stream, static_cast<int>(lanes_.size()));
     try {
       work();
     } catch (...) {
-      learner_.set_aside(lanes_[env].stream);
+      set_aside(env);
       throw;
     }
-    learner_.set_aside(lanes_[env].stream);
+    set_aside(env);
   }
 
   const Learner& learner() const { return learner_; }
@@ -61,9 +65,15 @@ class Streams final : public Actor {
 
   Entry& keep(const Event& event);
   void learn_waiting(int env);
+  void set_aside(int env);
+  std::pair<int64_t, int64_t> position() const {
+    return {learner_.episode_token(), learner_.steps()};
+  }
 
   Learner& learner_;
   size_t window_;
+  int64_t token_ = 0;
+  std::pair<int64_t, int64_t> left_at_ = position();
   std::vector<Lane> lanes_;
   std::vector<DecisionState> states_;
   std::vector<std::pair<size_t, Entry*>> deciding_;  // for each state, its event and its entry

@@ -21,8 +21,9 @@ class Rule {
   struct Traits {
     size_t n_weights = 0;
     Target target = Target::none;
-    bool multi_step = false;  // credit flows across transitions, so they must be in time order
-    bool has_trace = false;   // setting an episode aside takes time in proportion to its length
+    bool multi_step = false;   // credit flows across transitions, so they must be in time order
+    bool has_trace = false;    // setting an episode aside takes time in proportion to its length
+    bool true_online = false;  // it reads `prior_value`, to find what its own last update changed
     bool thread_safe_values = false;  // threads may call `values` and `prefetch` at once
     double largest_reward = kLargestNumber;
   };
