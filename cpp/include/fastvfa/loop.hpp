@@ -64,6 +64,7 @@ class Loop {
 
   template <class Envs>
   void run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
+  void take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress);
   void restart(int size, int64_t episodes);
   void count(Event& event, const Budget& budget, Progress& progress);
 

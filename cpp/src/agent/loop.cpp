@@ -9,11 +9,9 @@ namespace {
 struct OneEnv {
   static constexpr int size() { return 1; }
   int n_actions() const { return env.n_actions(); }
-  void step(std::span<const int> actions) { event = EnvList::advance(env, 0, actions[0]); }
-  std::span<Event> events() { return {&event, 1}; }
+  static std::span<Event> events() { return {}; }  // its one event is always answered at once
 
   Environment& env;
-  Event event{};
 };
 
 }  // namespace
@@ -51,6 +49,26 @@ void Loop::restart(int size, int64_t episodes) {
   --left_in_round_;
 }
 
+// Steps the environments, unless their last events are not all answered yet, and answers as many of
+// those as the budget allows.
+void Loop::take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress) {
+  if (unanswered_ == 0) {
+    envs.step(actions_);
+    unanswered_ = envs.events().size();
+  }
+  const std::span<Event> events = envs.events().last(unanswered_);
+  size_t taken = 0;
+  do count(events[taken++], budget, progress);
+  while (taken < events.size() && !progress.spent(budget));
+
+  responses_.resize(taken);
+  actor.respond_to_all(events.first(taken), responses_.data());
+  unanswered_ -= taken;
+  for (size_t at = 0; at < taken; ++at) {
+    actions_[events[at].env] = events[at].outcome->ends_episode() ? kNoAction : responses_[at];
+  }
+}
+
 template <class Envs>
 void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
                   Progress& progress) {
@@ -60,32 +78,27 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
   };
   if (std::exchange(interrupted_, true) || actor.episode_token() != episode_token_ ||
       std::ssize(actions_) != envs.size() || actions_[0] >= envs.n_actions() ||
-      (kOne ? unanswered_ > 0 : unanswered_ > envs.events().size())) {
+      unanswered_ > envs.events().size()) {
     restart(envs.size(), round_size());
   }
+  int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
   for (bool due = false; !due && !progress.spent(budget); due = pacer.due()) {
-    if (budget.in_rounds && left_in_round_ <= 0) restart(envs.size(), round_size());
-    if (kOne || unanswered_ == 0) {
-      envs.step(actions_);
-      if (!kOne) unanswered_ = envs.events().size();
+    if (budget.in_rounds && left_in_round_ <= 0) {
+      restart(envs.size(), round_size());
+      lone_action = kNoAction;
     }
-    const std::span<Event> events = envs.events().last(kOne ? 1 : unanswered_);
-    size_t taken = 0;
-    do count(events[taken++], budget, progress);
-    while (taken < events.size() && !progress.spent(budget));
-
-    int response, *responses = &response;
     if constexpr (kOne) {
-      response = actor.respond(events[0]);
+      Event event = EnvList::advance(envs.env, 0, lone_action);
+      count(event, budget, progress);
+      const bool ends = event.outcome->ends_episode();
+      lone_action = actor.respond(event);
+      if (ends) [[unlikely]]
+        lone_action = kNoAction;
     } else {
-      responses_.resize(taken);
-      actor.respond_to_all(events.first(taken), responses = responses_.data());
-      unanswered_ -= taken;
-    }
-    for (size_t at = 0; at < taken; ++at) {
-      actions_[events[at].env] = events[at].outcome->ends_episode() ? kNoAction : responses[at];
+      take_turn(envs, actor, budget, progress);
     }
   }
+  if (kOne) actions_[0] = lone_action;
   interrupted_ = false;
   episode_token_ = actor.episode_token();
 }

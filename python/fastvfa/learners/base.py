@@ -65,7 +65,7 @@ class Learner(Saveable, _core.Learner):
 
     def _keep(self, **settings: Any) -> None:
         """Record checked arguments of the constructor, which its `Setting` attributes then show."""
-        self._settings = getattr(self, "_settings", {}) | settings
+        vars(self).setdefault("_settings", {}).update(settings)
 
     def _keep_features(self, features: Features) -> None:
         if isinstance(read_features(features), ActionInput) and not self._uses_actions:

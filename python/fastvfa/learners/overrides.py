@@ -21,6 +21,8 @@ REPLACEABLE = ("act", "begin", "q_values", "step", "update")
 def replaced_methods(learner: Any) -> set[str]:
     """Return the methods that differ from ours, in the learner's class or on the object itself."""
     ours = learner._public_class
+    if type(learner) is ours and vars(learner).keys().isdisjoint(REPLACEABLE):
+        return set()
     return {
         name
         for name in REPLACEABLE
