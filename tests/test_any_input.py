@@ -134,6 +134,7 @@ def specimens(kind):
         good = {"features": features, "data": data, "env_or_id": env, "path": "thing.vfa"}
         good |= {"obs": draw(rng), "next_obs": draw(rng), "action": 0, "reward": 1.0, "seed": 0}
         good |= {"mask": [1, 1, 0], "next_mask": [1, 1, 0], "steps": 6, "updates": 2}
+        good |= {"for save": {"data": True}}
         for thing, more in (learners if learns else others)(kind, good, rng):
             yield thing, good | getattr(thing, "_settings", {}) | more
 

@@ -123,6 +123,7 @@ def test_every_public_name_is_in_the_reference(prefix):
         for name in module.__all__
         if prefix + name not in LISTED
         and name not in SUBMODULES
+        and not (name.isupper() and f"| `{prefix}{name}` |" in REFERENCE.read_text("utf-8"))
         # A name that is also at the top level, such as envs.FiniteMDP, is listed only there.
         and not (name in LISTED and getattr(fv, name) is getattr(module, name))
     ]
@@ -166,5 +167,6 @@ def test_docstring_examples_run(path, tmp_path, monkeypatch):
             if pyplot := sys.modules.get("matplotlib.pyplot"):
                 pyplot.close("all")
         prompts += len(test.examples)
-    # No example is somewhere that `docstrings` does not look.
-    assert prompts >= len(re.findall(r"^ *>>> [^#]", path.read_text("utf-8"), re.MULTILINE))
+    # No example is somewhere that `docstrings` does not look. Shared ones run where they are used.
+    written = re.findall(r"^ *>>> [^#]", path.read_text("utf-8"), re.MULTILINE)
+    assert prompts >= len(written) or path.name == "_docstrings.py"
