@@ -1,3 +1,4 @@
+import re
 import runpy
 import signal
 from pathlib import Path
@@ -24,3 +25,30 @@ def example():
     """Runs one of the examples as a module, and gives its names."""
     folder = Path(__file__).parents[1] / "examples"
     return lambda name: SimpleNamespace(**runpy.run_path(str(folder / f"{name}.py")))
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--skip-missing",
+        action="store_true",
+        help="skip what needs a library that is not installed, as on a very new Python",
+    )
+
+
+def skipped_if_missing(report, config):
+    lacking = report.failed and re.search(
+        r"No module named '(?!fastvfa)(\w+)", str(report.longrepr)
+    )
+    if lacking and config.getoption("--skip-missing"):
+        report.outcome, report.longrepr = "skipped", (report.nodeid, 0, f"needs {lacking[1]}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return skipped_if_missing((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skipped_if_missing((yield), item.config)

@@ -38,16 +38,19 @@ def test_the_other_agents_solve_it_too(kind, env_id):
 
 
 @pytest.mark.parametrize(
-    ("make", "least"),
+    ("make", "least", "episodes"),
     [
-        (lambda: rescaled(fv.envs.MountainCar(), np.array([1e6, 1e-6]), 5.0), -135),
-        (lambda: rescaled(fv.envs.CartPole(), 1e-4, bound=1e3), 300),
-        (lambda: gymnasium.make("FrozenLake-v1"), 0.65),
-        (lambda: gymnasium.make("CliffWalking-v1"), -17),
+        (lambda: rescaled(fv.envs.MountainCar(), np.array([1e6, 1e-6]), 5.0), -135, 50),
+        (lambda: rescaled(fv.envs.CartPole(), 1e-4, bound=1e3), 300, 50),
+        (lambda: gymnasium.make("FrozenLake-v1"), 0.65, 1_000),
+        (lambda: gymnasium.make("CliffWalking-v1"), -17, 1),
     ],
 )
-def test_scale_noise_and_tables_need_no_tuning(make, least):
-    assert_most_seeds_reach(least, lambda seed: scores(fv.Sarsa, make(), seed, 200_000)[0], 3)
+def test_scale_noise_and_tables_need_no_tuning(make, least, episodes):
+    def score(seed):
+        return scores(fv.Sarsa, make(), seed, 200_000, episodes=episodes)[0]
+
+    assert_most_seeds_reach(least, score, seeds=3)
 
 
 @pytest.mark.parametrize("offset", [0, 10, -100])

@@ -92,7 +92,8 @@ class Runner {
     return *python_;
   }
 
-  // Runs until the pacer is due. `learner` is the one that the actor calls in C++, if there is one.
+  // Runs until an interrupt check is due. `learner` is the one that the actor calls in C++, if
+  // there is one.
   void run(Loop& loop, Actor& actor, LearnerObject* learner, const Budget& budget,
            Progress& progress) {
     bool unshared = false;
@@ -105,13 +106,13 @@ class Runner {
     }
     if (!native_) {
       GuardedActor guarded(actor, busy);
-      Pacer pacer;
-      return loop.run(*python_, guarded, budget, pacer, progress);
+      InterruptCheck interrupts;
+      return loop.run(*python_, guarded, budget, interrupts, progress);
     }
     const BusyGuard actor_guard(busy), env_guard(native_->busy);
-    run_released([&](Pacer& pacer) {
-      native_->envs.size() == 1 ? loop.run(*native_->envs[0], actor, budget, pacer, progress)
-                                : loop.run(native_->list, actor, budget, pacer, progress);
+    run_released([&](InterruptCheck& interrupts) {
+      native_->envs.size() == 1 ? loop.run(*native_->envs[0], actor, budget, interrupts, progress)
+                                : loop.run(native_->list, actor, budget, interrupts, progress);
     });
   }
 

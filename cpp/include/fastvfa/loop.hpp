@@ -41,15 +41,18 @@ struct Progress {
   }
 };
 
-// It sets the pace at which `Loop::run` returns.
+// The name by which programs that embed the core know it.
 using Pacer = InterruptCheck;
 
 class Loop {
  public:
-  // Carries on the open episodes until the budget is spent or the pacer is due. An exception
-  // abandons them, and so does an actor that has been in another episode since the last run.
-  void run(Environment& env, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
-  void run(VectorEnv& envs, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
+  // Carries on the open episodes until the budget is spent or an interrupt check is due. An
+  // exception abandons them, and so does an actor that has been in another episode since the last
+  // run.
+  void run(Environment& env, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
+           Progress& progress);
+  void run(VectorEnv& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
+           Progress& progress);
 
   // Only a single environment's episode is saved.
   void serialize(Archive& archive);
@@ -63,7 +66,8 @@ class Loop {
   };
 
   template <class Envs>
-  void run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer, Progress& progress);
+  void run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
+              Progress& progress);
   void take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress);
   void restart(int size, int64_t episodes);
   void count(Event& event, const Budget& budget, Progress& progress);

@@ -70,7 +70,7 @@ void Loop::take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progre
 }
 
 template <class Envs>
-void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
+void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
                   Progress& progress) {
   constexpr bool kOne = std::is_same_v<Envs, OneEnv>;
   const auto round_size = [&] {
@@ -82,7 +82,7 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
     restart(envs.size(), round_size());
   }
   int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
-  for (bool due = false; !due && !progress.spent(budget); due = pacer.due()) {
+  for (bool due = false; !due && !progress.spent(budget); due = interrupts.due()) {
     if (budget.in_rounds && left_in_round_ <= 0) {
       restart(envs.size(), round_size());
       lone_action = kNoAction;
@@ -103,15 +103,15 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, Pacer& pacer,
   episode_token_ = actor.episode_token();
 }
 
-void Loop::run(Environment& env, Actor& actor, const Budget& budget, Pacer& pacer,
+void Loop::run(Environment& env, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
                Progress& progress) {
   OneEnv one{env};
-  run_in(one, actor, budget, pacer, progress);
+  run_in(one, actor, budget, interrupts, progress);
 }
 
-void Loop::run(VectorEnv& envs, Actor& actor, const Budget& budget, Pacer& pacer,
+void Loop::run(VectorEnv& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
                Progress& progress) {
-  run_in(envs, actor, budget, pacer, progress);
+  run_in(envs, actor, budget, interrupts, progress);
 }
 
 void Loop::serialize(Archive& archive) {

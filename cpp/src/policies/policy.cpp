@@ -70,13 +70,15 @@ double total_weight(const ActionValues<>& q, double temperature) {
 }
 
 [[gnu::noinline]] void Policy::probabilities(const ActionValues<>& q, double* out) const {
-  double total = 0, n_legal = 0;
+  double total = 0;
   for (int action = 0; action < q.size(); ++action) {
     total += out[action] = weight_of(action, q, temperature);
-    n_legal += q.is_legal(action);
   }
+  for (int action = 0; action < q.size(); ++action) out[action] /= total;
+  if (epsilon == 0) return;
+  const double n_legal = q.size() - (q.mask ? std::count(q.mask, q.mask + q.size(), 0) : 0);
   for (int action = 0; action < q.size(); ++action) {
-    out[action] = (1 - epsilon) * (out[action] / total) + epsilon * q.is_legal(action) / n_legal;
+    out[action] = (1 - epsilon) * out[action] + epsilon * q.is_legal(action) / n_legal;
   }
 }
 

@@ -44,7 +44,7 @@ class DivergenceGuard {
         "learning diverged at step ", step, ": the TD error is ", error,
         ", while no reward or assigned value passes ", largest_value_,
         ". The likely cause is a step size too large for these features, or off-policy updates; "
-        "lower alpha or lam, or learn on-policy or with a gradient method such as TDRC"));
+        "lower alpha or lam, or learn on-policy or with a gradient method such as TDC"));
   }
 
   double largest_value_ = 0, largest_assigned_ = 0;
