@@ -69,7 +69,7 @@ function(fastvfa_add_core level)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
   set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)
   # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
-  target_compile_options(fastvfa_core_${level} PRIVATE $<$<CXX_COMPILER_ID:GNU>:
+  target_compile_options(fastvfa_core_${level} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Sanitize>>>:
     --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)
 endfunction()
 

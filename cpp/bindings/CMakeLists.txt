@@ -15,6 +15,8 @@ add_library(fastvfa_bindings OBJECT ${binding_sources})
 target_include_directories(fastvfa_bindings PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/include)
 target_link_libraries(fastvfa_bindings PUBLIC pybind11::module)
 set_target_properties(fastvfa_bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Optimizing this one large unit under the sanitizers takes many minutes, and gains little.
+target_compile_options(fastvfa_bindings PRIVATE $<$<CONFIG:Sanitize>:-O0>)
 
 pybind11_add_module(_cpu NO_EXTRAS modules/cpu.cpp)
 install(TARGETS _cpu DESTINATION fastvfa)

@@ -40,7 +40,7 @@ inline void Learner::follow(bool continues) {
 
 template <class R>
 struct Steps {
-  [[gnu::flatten]] static int step(Learner& self, const Outcome& outcome) {
+  FASTVFA_FLATTEN static int step(Learner& self, const Outcome& outcome) {
     Stream& stream = self.stream_;
     require(stream.phase == Stream::Phase::acting,
             "step() needs an open episode; call begin(obs) first");
@@ -52,15 +52,15 @@ struct Steps {
   }
 
   // Learns from the stream's features to those in `next_`, which then take their place.
-  [[gnu::flatten]] static double learn(Learner& self, const RawTransition& given) {
+  FASTVFA_FLATTEN static double learn(Learner& self, const RawTransition& given) {
     std::swap(self.stream_.features, self.next_);
     return advance(self, *self.next_, *self.stream_.features, given, given.outcome, false);
   }
 
   // `continues` is as `start_log` gives it.
-  [[gnu::flatten]] static void learn_log(Learner& self, const Transitions& data,
-                                         const std::vector<uint8_t>& continues,
-                                         InterruptCheck& interrupts) {
+  FASTVFA_FLATTEN static void learn_log(Learner& self, const Transitions& data,
+                                        const std::vector<uint8_t>& continues,
+                                        InterruptCheck& interrupts) {
     RowEncoder encoder(self.features_, data.obs);
     const size_t size = data.rows(), stride = encoder.block_rows(16);
     for (size_t first = 0; first < size; first += stride) {

@@ -6,6 +6,14 @@
 #include <stdexcept>
 #include <string>
 
+// Inlines every call that a function makes. With sanitizers, that would take many minutes to
+// compile.
+#ifdef __SANITIZE_ADDRESS__
+#define FASTVFA_FLATTEN
+#else
+#define FASTVFA_FLATTEN [[gnu::flatten]]
+#endif
+
 namespace fastvfa {
 
 // Learning has diverged. The weights are still finite.
