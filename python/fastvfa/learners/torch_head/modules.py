@@ -36,7 +36,7 @@ class Dueling(nn.Module):
         torch.Tensor of shape (batch, n_actions)
             The action values.
         """
-        advantages, value = outputs[:, :-1], outputs[:, -1:]
+        advantages, value = outputs[..., :-1], outputs[..., -1:]
         return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
