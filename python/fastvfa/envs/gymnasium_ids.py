@@ -4,6 +4,8 @@ from typing import Any
 
 import gymnasium
 
+from fastvfa._arguments import instance_of
+
 
 def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     """Make Gymnasium's own environment, even if the id has a native twin.
@@ -25,6 +27,7 @@ def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     ValueError
         If Gymnasium cannot make it.
     """
+    instance_of(id, str, "id", "an environment id")
     try:
         return gymnasium.make(id, **settings)
     except (gymnasium.error.Error, ImportError, ValueError) as error:
