@@ -23,7 +23,8 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 EFFORT = int(os.environ.get("FASTVFA_TEST_EFFORT", "1"))
 
 CHILDREN = multiprocessing.get_context("forkserver")
-CHILDREN.set_forkserver_preload(["fastvfa", "fastvfa.sklearn", "pytest"])
+# A CUDA build of PyTorch maps more than the cap on memory allows, so it must be loaded first.
+CHILDREN.set_forkserver_preload(["fastvfa", "fastvfa.sklearn", "pytest", "torch"])
 
 # AddressSanitizer reserves terabytes of address space, and is several times slower.
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")

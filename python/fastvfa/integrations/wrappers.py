@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastvfa import _core
+from fastvfa._arguments import instance_of
 from fastvfa.envs.spaces import flat_space
 from fastvfa.features.base import Features, read_features
 
@@ -41,6 +42,7 @@ class FeatureObservation(
     def __init__(
         self, env: gymnasium.Env[Any, Any], features: Features, *, indices: bool = False
     ) -> None:
+        instance_of(env, gymnasium.Env, "env", "a gymnasium.Env")
         self.features, self.indices = read_features(features), _core.read_flag(indices, "indices")
         gymnasium.utils.RecordConstructorArgs.__init__(self, features=features, indices=indices)
         gymnasium.ObservationWrapper.__init__(self, env)
