@@ -38,4 +38,5 @@ def test_a_file_and_a_sparse_run_are_the_same_at_every_level(tmp_path):
 
 
 def test_an_unknown_level_is_refused():
-    assert "this machine runs baseline" in python_at("mmx", "-c", "import fastvfa").stderr
+    message = python_at("mmx", "-c", "import fastvfa").stderr
+    assert f"this machine runs {_isa.AVAILABLE[0]}" in message
