@@ -27,6 +27,12 @@ Scales RowProblem::scales() const {
 }
 
 std::unique_ptr<System> RowProblem::system(Solver solver, InterruptCheck& interrupts) const {
+  const bool as_table = solver == Solver::automatic && is_large_table(*this);
+  return as_table ? table_system(*this, interrupts) : general_system(solver, interrupts);
+}
+
+std::unique_ptr<System> RowProblem::general_system(Solver solver,
+                                                   InterruptCheck& interrupts) const {
   const Shape shape = rows.shape();
   if (iterates(shape, solver)) return iterative_system(*this);
   Equations equations(shape, lam, ridge, unit);

@@ -48,11 +48,18 @@ struct RowProblem {
 
   // The result refers to this problem, which must outlive it.
   std::unique_ptr<System> system(Solver solver, InterruptCheck& interrupts) const;
+  // The same, by a method that suits any features.
+  std::unique_ptr<System> general_system(Solver solver, InterruptCheck& interrupts) const;
 };
 
 // Throws if the solver cannot work for this shape, so that the error comes before any learning.
 void check_solver(const Shape& shape, Solver solver);
 
 std::unique_ptr<System> iterative_system(const RowProblem& problem);
+
+// Whether each state has a single binary feature, and a sparse matrix would beat a dense one.
+bool is_large_table(const RowProblem& problem);
+// For a problem that `is_large_table`. It falls back on `general_system` if it cannot converge.
+std::unique_ptr<System> table_system(const RowProblem& problem, InterruptCheck& interrupts);
 
 }  // namespace fastvfa

@@ -1,0 +1,100 @@
+// Solves the equations of a large table, whose matrix has one entry for each distinct transition.
+//
+// BiCGSTAB is quick when the states mix quickly. When they do not, as along a long chain, each
+// state has few neighbours, so an incomplete LU factorization (Saad's ILUT) is nearly exact.
+#include <Eigen/IterativeLinearSolvers>
+#include <Eigen/SparseCore>
+
+#include "least_squares/row_system.hpp"
+
+namespace fastvfa {
+namespace {
+
+using SparseRows = Eigen::SparseMatrix<double, Eigen::RowMajor>;
+
+class TableSystem final : public System {
+ public:
+  TableSystem(const RowProblem& problem, InterruptCheck& interrupts) : problem_(problem) {
+    const Shape shape = problem.rows.shape();
+    const Scales scales = problem.scales();
+    Vector visits = Vector::NullaryExpr(shape.size(), [&](int64_t at) { return scales.ridge(at); });
+    std::vector<Eigen::Triplet<double>> entries;
+    entries.reserve(problem.rows.size() + shape.size());
+    for (int64_t row = 0; row < problem.rows.size(); ++row, interrupts.tick()) {
+      const Sample s = problem.rows.sample(row, problem.next_actions[row], shape);
+      const auto from = static_cast<int>(s.x.first + s.x.indices[0]);
+      visits[from] += s.rho;
+      s.next.for_each([&](int64_t to, double) {
+        entries.emplace_back(from, static_cast<int>(to), -s.rho * s.discount);
+      });
+    }
+    visits = (visits.array() > 0).select(visits, 1.0);
+    for (int at = 0; at < visits.size(); ++at) entries.emplace_back(at, at, visits[at]);
+    matrix_.resize(shape.size(), shape.size());
+    matrix_.setFromTriplets(entries.begin(), entries.end());
+    // Dividing each equation by its visits makes the residual a mean TD error.
+    per_visit_ = visits.cwiseInverse();
+    matrix_ = SparseRows(per_visit_.asDiagonal() * matrix_);
+  }
+
+  void solve(const Vector& b, Vector& solution, bool transposed,
+             InterruptCheck& interrupts) override {
+    if (!usual_) {
+      const SparseRows flipped = transposed ? SparseRows(matrix_.transpose()) : SparseRows();
+      const SparseRows& a = transposed ? flipped : matrix_;
+      const Vector target = transposed ? b : per_visit_.cwiseProduct(b);
+      Vector found;
+      if (solves<Eigen::IdentityPreconditioner>(a, target, found, interrupts) ||
+          solves<Eigen::IncompleteLUT<double>>(a, target, found, interrupts)) {
+        solution = transposed ? per_visit_.cwiseProduct(found) : found;
+        return;
+      }
+      usual_ = problem_.general_system(Solver::automatic, interrupts);
+    }
+    usual_->solve(b, solution, transposed, interrupts);
+  }
+
+ private:
+  // Returns whether it found a solution that is about as exact as a direct solver's. It starts from
+  // zero, so that states which never reach a reward stay at zero even when γ is 1.
+  template <class Preconditioner>
+  static bool solves(const SparseRows& a, const Vector& b, Vector& found,
+                     InterruptCheck& interrupts) {
+    const double length = b.norm();
+    found = Vector::Zero(b.size());
+    if (length == 0) return true;
+    interrupts.tick();
+    Eigen::BiCGSTAB<SparseRows, Preconditioner> solver(a);
+    if (solver.info() != Eigen::Success) return false;
+    // Eigen 5.0 takes its tolerance as absolute, so the right-hand side is scaled to a norm of 1.
+    solver.setTolerance(1e-13).setMaxIterations(300);
+    found = length * solver.solve(b / length);
+    return (a * found - b).norm() <= 1e-9 * length;
+  }
+
+  const RowProblem& problem_;
+  SparseRows matrix_;
+  Vector per_visit_;
+  std::unique_ptr<System> usual_;  // the general solver, once this one has failed
+};
+
+}  // namespace
+
+bool is_large_table(const RowProblem& problem) {
+  const Shape shape = problem.rows.shape();
+  // Without a ridge the matrix may be singular, which the direct solver reports.
+  if (shape.dense || shape.size() <= 1000 || problem.lam != 0 || problem.ridge == 0.0) return false;
+  // The entries take 40 bytes for each transition while they are sorted.
+  if (problem.rows.size() > 1 << 23) return false;
+  for (int64_t row = 0; row < problem.rows.size(); ++row) {
+    const Sample s = problem.rows.sample(row, problem.next_actions[row], shape);
+    if (s.x.count != 1 || s.next.count > 1 || s.x.values || s.next.values) return false;
+  }
+  return true;
+}
+
+std::unique_ptr<System> table_system(const RowProblem& problem, InterruptCheck& interrupts) {
+  return std::make_unique<TableSystem>(problem, interrupts);
+}
+
+}  // namespace fastvfa
