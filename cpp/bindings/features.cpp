@@ -84,7 +84,16 @@ Bounds bounds(const Array<double>& low, const Array<double>& high) {
 }  // namespace
 
 void bind_features(py::module_& module) {
-  module.def("read_rows", &read_rows);
+  module.def(
+      "read_rows",
+      [](py::handle rows, const char* name, py::handle layout) {
+        return read_rows(rows, name, read_layout(layout).get());
+      },
+      "rows"_a, "name"_a, "layout"_a = py::none());
+  module.def("layout_of_rows", [](py::handle rows, const char* name) {
+    return write_layout(layout_of_rows(rows, name));
+  });
+  module.def("read_layout", [](py::handle layout) { return write_layout(read_layout(layout)); });
   module.def("thread_count", &thread_count);
   module.def("set_thread_count", &set_thread_count);
   py::classh<Features>(module, "FeatureMap");
@@ -104,6 +113,10 @@ void bind_features(py::module_& module) {
   });
   module.def("one_hot", [](const Array<int64_t>& counts, const Array<int64_t>& start) {
     return one_hot(shape(counts), to_vector(counts), to_vector(start));
+  });
+  module.def("lookup", [](const Array<double>& states, const Integers& ordered) {
+    require(states.ndim() > 0, "states must be a list of states, got one number");
+    return lookup({states.shape() + 1, states.shape() + states.ndim()}, to_vector(states), ordered);
   });
   module.def("fourier", [](const Array<double>& low, const Array<double>& high, int64_t order) {
     return fourier(bounds(low, high), order);

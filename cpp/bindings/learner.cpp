@@ -15,7 +15,8 @@ void with_transitions(LearnerObject& self, py::handle data, bool with_actions, U
   const BusyGuard guard(self.busy);
   const TransitionsReader rows(data, self.learner.input(), with_actions ? &self.actions : nullptr,
                                self.learner.rule().n_outputs());
-  run_released([&](InterruptCheck& interrupts) { use(rows.view(), interrupts); });
+  self.naming_parts(
+      [&] { run_released([&](InterruptCheck& interrupts) { use(rows.view(), interrupts); }); });
 }
 
 void fit(LearnerObject& self, py::handle data, bool with_actions, bool from_scratch,
@@ -62,6 +63,17 @@ void bind_learner(py::module_& module) {
   divergence.doc() =
       "Learning has diverged. The weights are still finite, and the episode is closed.";
 
+  // The ValueError carries the entry at fault, so that Python can compare it with a space.
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const ObservationError& error) {
+      const py::object raised = py::handle(PyExc_ValueError)(error.what());
+      raised.attr("_entry") = py::make_tuple(error.dimension, error.value);
+      py::set_error(PyExc_ValueError, raised);
+    }
+  });
+
   py::class_<Schedule>(module, "Schedule")
       .def(py::init([](double start, double end, double steps, bool harmonic) {
         return Schedule{start, end, steps,
@@ -90,10 +102,21 @@ void bind_learner(py::module_& module) {
           "steps", [](const LearnerObject& self) { return self.learner.steps(); },
           "How many transitions it has learned from.")
       .def_readwrite("_reorder", &LearnerObject::reorder)
+      .def_property(
+          "_obs_layout",
+          [](const LearnerObject& self) { return write_layout(self.reader.layout()); },
+          [](LearnerObject& self, py::handle layout) {
+            const BusyGuard guard(self.busy);
+            self.set_layout(read_layout(layout));
+          })
       .def_readwrite("_detours", &LearnerObject::detours)
       .def_readwrite("_source", &LearnerObject::source)
       .def("_fit", &fit)
       .def("_start_log", &start_log)
+      .def("_check_columns",
+           [](LearnerObject& self, py::handle data) {
+             with_transitions(self, data, true, [](const Transitions&, InterruptCheck&) {});
+           })
       .def("_end_episode",
            [](LearnerObject& self) {
              const BusyGuard guard(self.busy);

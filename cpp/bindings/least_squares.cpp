@@ -41,7 +41,7 @@ py::array_t<double> lack_of_support(LearnerObject& self, py::handle obs, bool al
 py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
                                       const std::optional<Array<bool>>& masks) {
   const BusyGuard guard(self.busy);
-  const Batch batch = read_batch(obs, self.learner.input(), "obs", true);
+  const Batch batch = self.reader.read_slowly(obs, "obs", true);
   const std::vector<py::ssize_t> shape{static_cast<py::ssize_t>(batch.rows.rows),
                                        self.actions.count};
   if (masks) require_shape(*masks, shape, "mask");
@@ -58,7 +58,7 @@ py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
 // Returns u, such that u·x is the influence of a transition's TD error on Σ amounts·q(obs).
 py::array_t<double> influence(LearnerObject& self, py::handle obs, const Array<double>& amounts) {
   const BusyGuard guard(self.busy);
-  const Batch batch = read_batch(obs, self.learner.input(), "obs", true);
+  const Batch batch = self.reader.read_slowly(obs, "obs", true);
   require_shape(amounts, {static_cast<py::ssize_t>(batch.rows.rows), self.actions.count},
                 "amounts");
   Influence& lstd = self.rule_as<Influence>();

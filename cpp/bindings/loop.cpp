@@ -74,9 +74,9 @@ void check_size(const InputSpec& input, size_t size) {
 // Native or Python environments, ready to give observations of one form.
 class Runner {
  public:
-  Runner(py::handle envs, const InputSpec& input) {
+  Runner(py::handle envs, const InputSpec& input, const LayoutPtr& layout) {
     if (!py::isinstance<NativeObject>(envs)) {
-      python_ = python_envs(envs, input);
+      python_ = python_envs(envs, input, layout);
       return;
     }
     native_ = &envs.cast<NativeObject&>();
@@ -141,7 +141,7 @@ struct LoopObject {
   // `function`, unless it is None, stands for a subclass's `begin` and `step`.
   py::dict learn(py::handle envs, LearnerObject& agent, py::handle function, const Budget& budget) {
     const BusyGuard guard(busy);
-    Runner runner(envs, agent.learner.input());
+    Runner runner(envs, agent.learner.input(), agent.reader.layout());
     if (const int size = runner.envs().size(); size > 1 && !streams) {
       // A few Python environments take so long to step that a window would save little.
       const bool may_wait = size > 8 || py::isinstance<NativeObject>(envs);
@@ -150,7 +150,7 @@ struct LoopObject {
     Actor& own = streams ? static_cast<Actor&>(*streams) : agent.learner;
     Progress progress;
     if (function.is_none()) {
-      runner.run(loop, own, &agent, budget, progress);
+      agent.naming_parts([&] { runner.run(loop, own, &agent, budget, progress); });
     } else {
       PythonActor actor(function, runner.python(), &own, streams.get());
       runner.run(loop, actor, nullptr, budget, progress);
@@ -178,7 +178,7 @@ py::dict play(py::handle envs, py::handle agent, py::handle function,
       learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, shape};
   require(!record || input.kind != InputSpec::Kind::sparse,
           "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
-  Runner runner(envs, input);
+  Runner runner(envs, input, learner ? learner->reader.layout() : nullptr);
   std::unique_ptr<Actor> actor;
   if (!function.is_none()) {
     actor = std::make_unique<PythonActor>(function, runner.python());

@@ -29,14 +29,16 @@ struct ActionRange {
   int64_t first;
   int count;
 
-  int index(int64_t action, const char* name) const {
-    require(action >= first && action < first + count, name, " is ", action, "; expected ", first,
-            " to ", first + count - 1);
+  bool holds(int64_t action) const { return action >= first && action < first + count; }
+
+  int index(int64_t action, const char* name, const char* remedy = "") const {
+    require(holds(action), name, " is ", action, "; expected ", first, " to ", first + count - 1,
+            remedy);
     return static_cast<int>(action - first);
   }
 
-  int read(py::handle action, const char* name) const {
-    return index(read_integer(action, name), name);
+  int read(py::handle action, const char* name, const char* remedy = "") const {
+    return index(read_integer(action, name), name, remedy);
   }
 
   py::object write(int index) const {
@@ -61,6 +63,24 @@ struct LearnerObject {
       return py::reinterpret_borrow<py::object>(obs);
     }
     return reorder(obs);
+  }
+
+  void set_layout(const LayoutPtr& layout) {
+    reader.set_layout(layout);
+    next_reader.set_layout(layout);
+  }
+
+  // Runs `use`, and adds the key or the place to an error about a part of a nested observation.
+  template <class Use>
+  decltype(auto) naming_parts(Use use) {
+    try {
+      return use();
+    } catch (const ObservationError& error) {
+      if (!reader.layout()) throw;
+      throw ObservationError(
+          message(error.what(), " (in the part ", reader.layout()->path_to(error.dimension), ")"),
+          error.dimension, error.value);
+    }
   }
 
   Mode mode(bool greedy) const {

@@ -42,9 +42,6 @@ std::optional<Numbers> strided(const py::array& array) {
 }
 
 bool is_plain_array(py::handle value) { return Py_TYPE(value.ptr()) == NumPy::get().PyArray_Type_; }
-bool is_sequence(py::handle value) {
-  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
-}
 
 // Makes the batch own the array, converting it to `Wide` if the core cannot read it in place.
 template <class Wide>
@@ -54,51 +51,51 @@ Numbers keep(py::array array, Batch& batch) {
   return *in_place(array);
 }
 
-// Appends the numbers of nested tuples, lists, arrays and dicts, the last by sorted key.
-// False if it meets anything else, or more than `most` numbers.
-bool flatten(py::handle value, size_t most, std::vector<double>& out, int depth = 0) {
-  if (depth > 32) return false;
-  if (is_real_scalar(value)) {
-    out.push_back(read_number(value, "obs"));
-  } else if (py::isinstance<py::array>(value)) {
-    auto array = py::reinterpret_borrow<py::array>(value);
-    const size_t first = out.size(), count = array.size();
-    if (first + count > most) return false;
-    if (!is_plain_array(value) || !in_place(array)) {
-      array = read_real_array(value, "obs").attr("astype")("float64", "order"_a = "C");
-    }
-    out.resize(first + count);
-    in_place(array)->copy(0, count, out.data() + first);
-  } else if (is_sequence(value)) {
-    for (py::ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value.ptr()); ++i) {
-      const auto item =
-          py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), i));
-      if (!flatten(item, most, out, depth + 1)) return false;
-    }
-  } else if (PyDict_Check(value.ptr())) {
-    const py::list keys(py::reinterpret_borrow<py::object>(value));
-    if (PyList_Sort(keys.ptr()) != 0) throw py::error_already_set();
-    for (const py::handle key : keys) {
-      if (!flatten(py::object(value[key]), most, out, depth + 1)) return false;
-    }
-  } else {
-    return false;
-  }
-  return out.size() <= most;
-}
-
 // A dict, or a tuple with arrays in it: NumPy would not read a list of these as rows.
 bool is_nested(py::handle value) {
   return PyDict_Check(value.ptr()) ||
          (PyTuple_Check(value.ptr()) && !std::all_of(value.begin(), value.end(), is_real_scalar));
 }
 
-Batch read_arrays(py::handle value, const InputSpec& input, const char* name, bool always_rows) {
+// The first item of a list or a tuple, or null.
+py::object first_row(py::handle value) {
+  if (!is_sequence(value) || PySequence_Fast_GET_SIZE(value.ptr()) == 0) return {};
+  return py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(value.ptr(), 0));
+}
+
+// Whether a dict or a tuple is meant as one observation, and not as a batch of them.
+bool is_one_nested(py::handle value, const InputSpec& input, const ObsLayout* layout) {
+  if (PyDict_Check(value.ptr())) return true;
+  const py::object row = first_row(value);
+  if (!PyTuple_Check(value.ptr()) || !row || input.shape.size() != 1) return false;
+  if (!layout && !is_nested(value)) return false;
+  std::vector<double> first;
+  return !try_flatten(row, nullptr, input.size(), first) || first.size() != input.size();
+}
+
+Batch read_one_nested(py::handle value, const InputSpec& input, const ObsLayout* layout,
+                      const char* name) {
+  std::vector<double> numbers;
+  flatten(value, layout, name, -1, numbers);
+  if (numbers.size() != input.size() || input.shape.size() > 1) {
+    const LayoutPtr own = layout_of(value, name);
+    refuse(name, " has ", numbers.size(), " numbers",
+           own ? message(", as ", std::string(py::repr(own->to_python()))) : "",
+           "; expected shape ", shape_text(input.shape), ", or a list for a batch");
+  }
+  Batch batch{.rows = {.rows = 1, .width = numbers.size()}, .single = true, .owners = {}};
+  batch.rows.values = keep<double>(to_array(std::move(numbers)), batch);
+  return batch;
+}
+
+Batch read_arrays(py::handle value, const InputSpec& input, const ObsLayout* layout,
+                  const char* name, bool always_rows) {
   const bool sized = input.kind == Kind::array;
-  require(!sized || !PyDict_Check(value.ptr()), name, " is a dict that does not hold exactly ",
-          input.size(), " numbers; a batch of dicts is a list");
-  const py::array array =
-      input.shape.size() == 1 ? read_rows(value, name) : read_real_array(value, name);
+  if (sized && !always_rows && is_one_nested(value, input, layout)) {
+    return read_one_nested(value, input, layout, name);
+  }
+  const py::array array = sized && input.shape.size() <= 1 ? read_rows(value, name, layout)
+                                                           : read_real_array(value, name);
   const auto shape = shape_of(array);
 
   Batch batch;
@@ -174,26 +171,34 @@ Batch read_sparse(py::handle value, const InputSpec& input, const char* name, bo
 
 }  // namespace
 
-py::array read_rows(py::handle value, const char* name) {
-  if (!is_sequence(value) || py::len(value) == 0 ||
-      !is_nested(PySequence_Fast_GET_ITEM(value.ptr(), 0))) {
-    return read_real_array(value, name);
-  }
-  constexpr size_t kWidestRecord = 1 << 24;
+std::optional<Numbers> numbers_in_place(py::handle value) {
+  return is_plain_array(value) ? in_place(py::reinterpret_borrow<py::array>(value)) : std::nullopt;
+}
+
+LayoutPtr layout_of_rows(py::handle value, const char* name) {
+  const py::object first = first_row(value);
+  return first ? layout_of(first, message("row 0: ", name).c_str()) : nullptr;
+}
+
+py::array read_rows(py::handle value, const char* name, const ObsLayout* layout) {
+  const py::object first = first_row(value);
+  if (!first || !is_nested(first)) return read_real_array(value, name);
+  const LayoutPtr own = layout ? nullptr : layout_of_rows(value, name);
   std::vector<double> numbers;
   size_t rows = 0, width = 0;
   for (const py::handle row : value) {
-    const bool flat = flatten(row, numbers.size() + kWidestRecord, numbers);
+    flatten(row, layout ? layout : own.get(), name, rows, numbers);
     if (rows++ == 0) width = numbers.size();
-    require(flat && numbers.size() == rows * width, "row ", rows - 1, " of ", name,
-            " must hold only numbers, and as many as row 0");
+    require(numbers.size() == rows * width, "row ", rows - 1, " of ", name,
+            " must hold as many numbers as row 0");
   }
   return to_array(std::move(numbers)).reshape({rows, width});
 }
 
-Batch read_batch(py::handle value, const InputSpec& input, const char* name, bool always_rows) {
+Batch read_batch(py::handle value, const InputSpec& input, const char* name, bool always_rows,
+                 const ObsLayout* layout) {
   return input.kind == Kind::sparse ? read_sparse(value, input, name, always_rows)
-                                    : read_arrays(value, input, name, always_rows);
+                                    : read_arrays(value, input, layout, name, always_rows);
 }
 
 std::optional<Observation> ObservationReader::read_quickly(py::handle value) {
@@ -220,8 +225,12 @@ std::optional<Observation> ObservationReader::read_quickly(py::handle value) {
     return {};
   }
   buffer_.values.clear();
-  if (py::isinstance<py::array>(value) || !flatten(value, size_, buffer_.values) ||
-      buffer_.values.size() != size_) {
+  if (PyDict_Check(value.ptr()) || is_sequence(value)) {
+    if (!try_flatten(value, layout_.get(), size_, buffer_.values)) return {};
+  } else if (is_real_scalar(value)) {
+    buffer_.values.push_back(read_number(value, "obs"));
+  }
+  if (buffer_.values.size() != size_) {
     return {};
   }
   return Observation{.values = buffer_.values};
@@ -229,7 +238,7 @@ std::optional<Observation> ObservationReader::read_quickly(py::handle value) {
 
 Batch ObservationReader::read_any(py::handle value, const char* name, bool always_rows) {
   const auto obs = always_rows || input_.kind == Kind::sparse ? std::nullopt : read_quickly(value);
-  if (!obs) return read_batch(value, input_, name, always_rows);
+  if (!obs) return read_slowly(value, name, always_rows);
   return {.rows = {.rows = 1, .width = size_, .values = {obs->values.data()}},
           .single = true,
           .owners = {}};
@@ -237,7 +246,7 @@ Batch ObservationReader::read_any(py::handle value, const char* name, bool alway
 
 Observation ObservationReader::read(py::handle value, const char* name) {
   if (const auto obs = read_quickly(value)) return *obs;
-  const Batch batch = read_batch(value, input_, name);
+  const Batch batch = read_slowly(value, name);
   // Accept a batch of one where a single observation can look like that: a row of a sparse matrix,
   // or a scalar state in an array of length 1.
   require(batch.single ||

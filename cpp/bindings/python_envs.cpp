@@ -5,12 +5,16 @@ namespace {
 
 class OnePythonEnv final : public PythonEnvs {
  public:
-  OnePythonEnv(py::handle adapter, const InputSpec& input)
+  OnePythonEnv(py::handle adapter, const InputSpec& input, const LayoutPtr& layout)
       : PythonEnvs(adapter),
+        adapter_(adapter),
         reset_(adapter.attr("reset")),
         step_(adapter.attr("env").attr("step")),
         action_masks_(adapter.attr("action_masks")),
-        reader_(input) {}
+        reader_(input) {
+    const LayoutPtr own = read_layout(py::object(adapter.attr("layout")));
+    reader_.set_layout(own ? own : layout);
+  }
 
   int size() const override { return 1; }
   py::object observation(const Event&) const override { return item(0); }
@@ -31,9 +35,7 @@ class OnePythonEnv final : public PythonEnvs {
       require_usable(outcome_.reward, "the environment's reward");
     }
     const py::object obs = item(0);
-    if (!outcome_.terminated || !obs.is_none()) {
-      outcome_.obs = reader_.read(obs, "the environment's observation");
-    }
+    if (!outcome_.terminated || !obs.is_none()) outcome_.obs = read_observation(obs);
     read_legal_actions(obs, item(starts ? 1 : 4));
     events_.assign({{0, starts, &outcome_}});
   }
@@ -50,6 +52,19 @@ class OnePythonEnv final : public PythonEnvs {
     result_ = std::move(result);
   }
 
+  Observation read_observation(py::handle obs) {
+    const auto explained = [&](const std::exception& error) {
+      return adapter_.attr("explain")(obs, error.what()).cast<std::string>();
+    };
+    try {
+      return reader_.read(obs, "the environment's observation");
+    } catch (const std::invalid_argument& error) {
+      refuse(explained(error));
+    } catch (const py::type_error& error) {
+      throw py::type_error(explained(error));
+    }
+  }
+
   void read_legal_actions(py::handle obs, py::handle info) {
     const char* name = "info['action_mask']";
     mask_ = action_mask_in(info);
@@ -64,6 +79,7 @@ class OnePythonEnv final : public PythonEnvs {
     outcome_.mask = read_mask(mask_, actions_.count, name, mask_owner_);
   }
 
+  py::handle adapter_;
   py::object reset_, step_, action_masks_;
   ObservationReader reader_;
   py::object result_, mask_, mask_owner_;
@@ -171,9 +187,10 @@ PythonEnvs::PythonEnvs(py::handle adapter)
     : actions_{adapter.attr("first_action").cast<int64_t>(),
                adapter.attr("n_actions").cast<int>()} {}
 
-std::unique_ptr<PythonEnvs> python_envs(py::handle adapter, const InputSpec& input) {
+std::unique_ptr<PythonEnvs> python_envs(py::handle adapter, const InputSpec& input,
+                                        const LayoutPtr& layout) {
   if (py::hasattr(adapter, "last_step")) return std::make_unique<PythonVector>(adapter, input);
-  return std::make_unique<OnePythonEnv>(adapter, input);
+  return std::make_unique<OnePythonEnv>(adapter, input, layout);
 }
 
 }  // namespace fastvfa::bindings

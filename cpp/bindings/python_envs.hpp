@@ -22,7 +22,9 @@ class PythonEnvs : public VectorEnv {
   std::vector<Event> events_;
 };
 
-// For a `GymnasiumEnv` or a `GymnasiumVector`, with observations read in the given form.
-std::unique_ptr<PythonEnvs> python_envs(py::handle adapter, const InputSpec& input);
+// For a `GymnasiumEnv` or a `GymnasiumVector`, with observations read in the given form. Dicts
+// must have the layout of the environment's space, or `layout` if the space gives none.
+std::unique_ptr<PythonEnvs> python_envs(py::handle adapter, const InputSpec& input,
+                                        const LayoutPtr& layout);
 
 }  // namespace fastvfa::bindings

@@ -59,7 +59,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
   };
   const py::object value = self.in_order(arguments[0]);
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
-  const Batch batch = read_batch(value, self.learner.input(), "obs");
+  const Batch batch = self.reader.read_slowly(value, "obs");
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   auto out = new_values(batch.rows.rows, rule.n_values(), kPerAction || rule.n_outputs() > 0);
@@ -114,10 +114,12 @@ py::object agent_step(LearnerObject& self, const Arguments& arguments) {
 py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   const auto& [obs, action, reward, next_obs, terminated, truncated, next_action, next_mask,
                discount] = first<9>(arguments);
+  constexpr const char* kRemedy = ", as the agent's action_start and n_actions say";
   RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs"),
-                      .action = self.actions.read(action, "action"),
+                      .action = self.actions.read(action, "action", kRemedy),
                       .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
-  if (is_given(next_action)) given.next_action = self.actions.read(next_action, "next_action");
+  if (is_given(next_action))
+    given.next_action = self.actions.read(next_action, "next_action", kRemedy);
   if (is_given(discount)) given.discount = read_number(discount, "discount");
   const MaskArgument legal(self, next_mask, next_obs, "next_mask");
   given.outcome.mask = legal.mask;
@@ -148,7 +150,7 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
     return self.actions.write(learner.behavior().choose(obs, legal.mask, mode, learner.random()));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
-  const Batch batch = read_batch(value, learner.input(), "obs");
+  const Batch batch = self.reader.read_slowly(value, "obs");
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   py::object owner;
@@ -202,27 +204,49 @@ py::array apply_policy(LearnerObject& self, const Array<double>& values, const A
   return draw ? py::array(actions) : probabilities;
 }
 
+// A method that only reads the learner's values.
+template <auto Method>
+py::object reading(LearnerObject& self, const Arguments& arguments) {
+  return self.naming_parts([&] { return Method(self, arguments); });
+}
+
+// A method that learns from the observation in its first argument. The first dict that a learner
+// accepts in this way sets the keys that all later ones must have.
+template <auto Method>
+py::object learning(LearnerObject& self, const Arguments& arguments) {
+  const bool adopts = !self.reader.layout() && has_keys(arguments[0]) && self.reorder.is_none();
+  if (adopts) self.set_layout(layout_of(arguments[0], "obs"));
+  try {
+    return reading<Method>(self, arguments);
+  } catch (...) {
+    if (adopts) self.set_layout(nullptr);
+    throw;
+  }
+}
+
 }  // namespace
 
 void bind_stepping(py::classh<LearnerObject>& learner) {
-  def_fast<values<false>>(learner, "_predict", "predict($self, obs)");
-  def_fast<predictor_begin>(learner, "_predictor_begin", "begin($self, obs)");
-  def_fast<predictor_step>(learner, "_predictor_step",
-                           "step($self, next_obs, reward, terminated=False, truncated=False)");
-  def_fast<predictor_update>(learner, "_predictor_update",
-                             "update($self, obs, reward, next_obs, terminated=False, "
-                             "truncated=False, *, rho=1, discount=None)");
-  def_fast<values<true>>(learner, "_q_values", "q_values($self, obs)");
-  def_fast<agent_act>(learner, "_act", "act($self, obs, *, greedy=False, mask=None)");
-  def_fast<agent_probabilities>(learner, "_probabilities",
-                                "probabilities($self, obs, mask=None, *, greedy=False)");
-  def_fast<agent_begin>(learner, "_agent_begin", "begin($self, obs, mask=None)");
-  def_fast<agent_step>(
+  def_fast<reading<values<false>>>(learner, "_predict", "predict($self, obs)");
+  def_fast<learning<predictor_begin>>(learner, "_predictor_begin", "begin($self, obs)");
+  def_fast<learning<predictor_step>>(
+      learner, "_predictor_step",
+      "step($self, next_obs, reward, terminated=False, truncated=False)");
+  def_fast<learning<predictor_update>>(learner, "_predictor_update",
+                                       "update($self, obs, reward, next_obs, terminated=False, "
+                                       "truncated=False, *, rho=1, discount=None)");
+  def_fast<reading<values<true>>>(learner, "_q_values", "q_values($self, obs)");
+  def_fast<reading<agent_act>>(learner, "_act", "act($self, obs, *, greedy=False, mask=None)");
+  def_fast<reading<agent_probabilities>>(learner, "_probabilities",
+                                         "probabilities($self, obs, mask=None, *, greedy=False)");
+  def_fast<learning<agent_begin>>(learner, "_agent_begin", "begin($self, obs, mask=None)");
+  def_fast<learning<agent_step>>(
       learner, "_agent_step",
       "step($self, next_obs, reward, terminated=False, truncated=False, mask=None)");
-  def_fast<agent_update>(learner, "_agent_update",
-                         "update($self, obs, action, reward, next_obs, terminated=False, "
-                         "truncated=False, *, next_action=None, next_mask=None, discount=None)");
+  def_fast<learning<agent_update>>(
+      learner, "_agent_update",
+      "update($self, obs, action, reward, next_obs, terminated=False, "
+      "truncated=False, *, next_action=None, next_mask=None, discount=None)");
   learner.def("_apply_policy", &apply_policy)
       .def("_greedy_probabilities", [](LearnerObject& self, py::handle batch, py::handle masks) {
         const BusyGuard guard(self.busy);

@@ -1,6 +1,34 @@
 #include "transitions.hpp"
 
+#include <algorithm>
+
 namespace fastvfa::bindings {
+namespace {
+
+// Says how to make an agent take these logged actions, some of which are outside its range.
+std::string remedy_for(std::span<const int64_t> logged, const ActionRange& actions) {
+  std::vector<int64_t> used(logged.begin(), logged.end());
+  std::ranges::sort(used);
+  used.erase(std::unique(used.begin(), used.end()), used.end());
+  const double span = static_cast<double>(used.back()) - static_cast<double>(used.front()) + 1;
+  const auto count = static_cast<double>(used.size());
+  const std::string found =
+      message(". The data has ", used.size(), used.size() == 1 ? " action" : " actions", ", from ",
+              used.front(), " to ", used.back());
+  if (span <= actions.count)
+    return message(found, "; make the agent with action_start=", used.front());
+  const std::string size = count > actions.count ? message("n_actions=", used.size()) : "";
+  if (span == count) {
+    return message(
+        found, "; make the agent with ", size,
+        used.front() == actions.first ? "" : message(" and action_start=", used.front()));
+  }
+  return message(found,
+                 " with gaps; number them from 0, as action_names= does in Transitions.from_table",
+                 size.empty() ? "" : ", and make the agent with " + size);
+}
+
+}  // namespace
 
 TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
                                      const ActionRange* actions, int n_outputs) {
@@ -54,7 +82,13 @@ const int32_t* TransitionsReader::action_column(py::handle data, const char* nam
   size_t at = 0;
   const auto convert = [&] {
     for (; at < view_.rows(); ++at) {
-      out[at] = is_next && view_.terminated[at] ? kNoAction : actions.index(given[at], name);
+      if (is_next && view_.terminated[at]) {
+        out[at] = kNoAction;
+      } else if (is_next || actions.holds(given[at])) [[likely]] {
+        out[at] = actions.index(given[at], name);
+      } else {
+        actions.index(given[at], name, remedy_for({given, view_.rows()}, actions).c_str());
+      }
     }
   };
   with_context([&] { return message("row ", at); }, convert);

@@ -1,6 +1,7 @@
 // Checks that several feature maps share.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -19,9 +20,28 @@ inline int checked_count(double count, double most, const char* remedy) {
   return static_cast<int>(count);
 }
 
+// Throws unless these are distinct dimensions of an observation with `size` numbers.
+inline void check_named_dimensions(std::vector<int64_t> dimensions, int64_t size,
+                                   const char* name) {
+  for (const int64_t d : dimensions) {
+    require(d >= 0 && d < size, name, " names dimension ", d, "; expected 0 to ", size - 1);
+  }
+  std::ranges::sort(dimensions);
+  require(std::ranges::adjacent_find(dimensions) == dimensions.end(), name,
+          " names a dimension twice");
+}
+
+// Throws ObservationError. The last arguments say what was expected.
+template <class... Parts>
+[[noreturn, gnu::noinline, gnu::cold]] void refuse_dimension(size_t dimension, double value,
+                                                             Parts... expected) {
+  throw ObservationError(message("dimension ", dimension, " of the observation is ", value,
+                                 "; expected ", expected...),
+                         dimension, value);
+}
+
 inline void check_finite(double value, size_t dimension) {
-  require(std::isfinite(value), "dimension ", dimension, " of the observation is ", value,
-          "; expected a finite number");
+  if (!std::isfinite(value)) refuse_dimension(dimension, value, "a finite number");
 }
 
 // Throws for the first value that fails the test. Counting vectorises, so it counts first and
@@ -33,8 +53,7 @@ template <class Test>
   for (const double value : values) passed += test(value);
   if (passed == std::ssize(values)) return;
   for (size_t d = 0; d < values.size(); ++d) {
-    require(test(values[d]), "dimension ", d, " of the observation is ", values[d], "; expected ",
-            expected);
+    if (!test(values[d])) refuse_dimension(d, values[d], expected);
   }
 }
 

@@ -63,9 +63,9 @@ class OneHot final : public Features {
   int32_t index_of(const Observation& obs) const {
     int32_t index = 0;
     for (size_t d = 0; d < counts_.size(); ++d) {
-      require(add_digits(&obs.values[d], 1, 1, d, &index), "dimension ", d,
-              " of the observation is ", obs.values[d], "; expected an integer from ", start_[d],
-              " to ", start_[d] + counts_[d] - 1);
+      if (add_digits(&obs.values[d], 1, 1, d, &index)) continue;
+      refuse_dimension(d, obs.values[d], "an integer from ", start_[d], " to ",
+                       start_[d] + counts_[d] - 1);
     }
     return index;
   }

@@ -249,15 +249,6 @@ class TileCoder final : public FiniteInputFeatures {
   std::vector<int32_t> table_;
 };
 
-void check_named_dimensions(std::vector<int64_t> dimensions, int64_t size, const char* name) {
-  for (const int64_t d : dimensions) {
-    require(d >= 0 && d < size, name, " names dimension ", d, "; expected 0 to ", size - 1);
-  }
-  std::ranges::sort(dimensions);
-  require(std::ranges::adjacent_find(dimensions) == dimensions.end(), name,
-          " names a dimension twice");
-}
-
 // Checks the options, and fills in the default tiles and groups for each dimension.
 TileOptions completed(TileOptions options, int64_t size) {
   require_between(options.tilings, 1, 65536, "tilings");

@@ -38,8 +38,10 @@ class RawObservation final : public Features {
   void check(const Observation& obs) const override {
     if (bytes_) {
       // Adding 2^52 rounds to a whole number.
-      check_dimensions(obs.values, "a whole number from 0 to 255, as obs_dtype is uint8",
-                       [](double x) { return (x >= 0) & (x <= 255) & (x + 0x1p52 - 0x1p52 == x); });
+      check_dimensions(
+          obs.values,
+          "a whole number from 0 to 255, as the observation space or obs_dtype calls for bytes",
+          [](double x) { return (x >= 0) & (x <= 255) & (x + 0x1p52 - 0x1p52 == x); });
     } else {
       check_dimensions(obs.values, "a finite number within ±1e15",
                        [](double x) { return std::abs(x) <= kLargestNetworkNumber; });
@@ -79,9 +81,10 @@ class RawObservation final : public Features {
  private:
   static int64_t index_of(const NetworkInput::Label& label, const Observation& obs) {
     const double value = obs.values[label.dimension], index = value - label.start;
-    require(index >= 0 && index < label.count && index == std::floor(index), "dimension ",
-            label.dimension, " of the observation is ", value, "; expected one of ", label.count,
-            " whole numbers from ", label.start);
+    if (!(index >= 0 && index < label.count && index == std::floor(index))) {
+      refuse_dimension(label.dimension, value, "one of ", label.count, " whole numbers from ",
+                       label.start);
+    }
     return static_cast<int64_t>(index);
   }
 

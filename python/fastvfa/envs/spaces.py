@@ -1,5 +1,7 @@
 """Flattening an observation space into the vector of numbers that the core reads."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import DTypeLike, NDArray
 
+from fastvfa import _core
 from fastvfa._arguments import Floats
+from fastvfa.envs.layouts import Layout
+
+_SUPPORTED = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,11 @@ class FlatSpace:
 
 
 def flat_space(space: spaces.Space[Any]) -> FlatSpace:
+    for path, part in leaves(space):
+        if not isinstance(part, _SUPPORTED):
+            raise _unsupported(space, path, part)
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        parts = [flat_space(space[key]) for key in _keys(space)]
+        parts = [flat_space(part) for _, part in leaves(space)]
         if not parts:
             raise ValueError(f"the observation space {space} is empty")
         low = np.concatenate([part.low for part in parts])
@@ -40,13 +49,8 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
         bounds = space.start, int(space.start) + int(space.n) - 1
     elif isinstance(space, spaces.MultiDiscrete):
         bounds = space.start, space.start.astype(float) + space.nvec - 1
-    elif isinstance(space, spaces.MultiBinary):
-        bounds = 0, 1
     else:
-        raise ValueError(
-            f"the observation space {space} is not supported; expected Box, Discrete, "
-            "MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
-        )
+        bounds = 0, 1
     shape = space.shape or ()
     low, high = (np.full(shape, bound, np.float64).ravel() for bound in bounds)
     is_box = isinstance(space, spaces.Box)
@@ -54,6 +58,54 @@ def flat_space(space: spaces.Space[Any]) -> FlatSpace:
     return FlatSpace(
         shape, np.float64 if is_box else np.int64, low, high, np.full(low.size, not is_box)
     )
+
+
+def leaves(space: spaces.Space[Any], path: str = "") -> Iterator[tuple[str, spaces.Space[Any]]]:
+    """Yield each part that is not a Tuple or Dict, in order, with the subscripts to reach it."""
+    if not isinstance(space, spaces.Tuple | spaces.Dict):
+        yield path, space
+        return
+    for key in _keys(space):
+        yield from leaves(space[key], f"{path}[{key!r}]")
+
+
+def space_layout(space: spaces.Space[Any]) -> Layout:
+    """Return the layout of a Tuple or Dict space, or None if a part of it has no fixed size.
+
+    Text is refused, since no features can take it.
+    """
+    for path, part in leaves(space):
+        if _is_text(part):
+            raise _unsupported(space, path, part)
+    if any(not path or part.shape is None for path, part in leaves(space)):
+        return None
+
+    def written(part: Any) -> Any:
+        if isinstance(part, spaces.Dict):
+            return {key: written(part[key]) for key in _keys(part)}
+        return [*map(written, part)] if isinstance(part, spaces.Tuple) else math.prod(part.shape)
+
+    return _core.read_layout(written(space))
+
+
+def _is_text(space: spaces.Space[Any]) -> bool:
+    return space.dtype is not None and space.dtype.kind in "US"
+
+
+def _unsupported(whole: Any, path: str, part: spaces.Space[Any]) -> ValueError:
+    expected = "expected Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
+    problem = f"the observation space {part} is not supported; {expected}"
+    if not path:
+        return ValueError(problem)
+    kept = [
+        key
+        for key in _keys(whole)
+        if all(isinstance(inner, _SUPPORTED) for _, inner in leaves(whole[key]))
+    ]
+    remedy = "Turn it into numbers with gymnasium.wrappers.TransformObservation"
+    if kept:
+        remedy += f", or leave it out with gymnasium.wrappers.FilterObservation(env, {kept})"
+    return ValueError(f"obs{path}: {problem}. {remedy}")
 
 
 def flat_rows(space: spaces.Space[Any], batch: Any) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from fastvfa.features.base import Bias, Concat, Features
 from fastvfa.features.binary import OneHot, TileCoder
 from fastvfa.features.dense import RBF, Fourier, Polynomial
 from fastvfa.features.inputs import ActionInput, DenseInput, SparseInput
+from fastvfa.features.lookup import Lookup
 
 __all__ = [
     "RBF",
@@ -13,6 +14,7 @@ __all__ = [
     "DenseInput",
     "Features",
     "Fourier",
+    "Lookup",
     "OneHot",
     "Polynomial",
     "SparseInput",

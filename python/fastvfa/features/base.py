@@ -65,8 +65,8 @@ class Features(Saveable, _core.Features):
         cleandoc(
             """Find the active features of a binary map, without building the dense vector.
 
-            The binary maps are `TileCoder`, `OneHot`, `Bias`, `SparseInput` when it is given no
-            values, and a `Concat` of those.
+            The binary maps are `TileCoder`, `OneHot`, `Lookup`, `Bias`, `SparseInput` when it is
+            given no values, and a `Concat` of those.
 
             Parameters
             ----------

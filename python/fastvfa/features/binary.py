@@ -73,7 +73,7 @@ class TileCoder(Features):
         counts = integers(tiles, "tiles")
         each = spread(counts.ravel() if counts.ndim else counts, (low.size,), "tiles").tolist()
         tilings = _core.read_integer(tilings, "tilings")
-        wrap = _dimensions(wrap, "wrap")
+        wrap = read_dimensions(wrap, "wrap")
         subsets = None if groups is None else _groups(groups)
         size = None if size is None else _core.read_integer(size, "size")
         super().__init__(
@@ -119,7 +119,7 @@ class OneHot(Features):
         super().__init__(native, n=counts.tolist(), start=first.tolist())
 
 
-def _dimensions(value: Any, name: str) -> list[int]:
+def read_dimensions(value: Any, name: str) -> list[int]:
     if not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of dimensions, got {value!r}")
     # Booleans are refused, since a flag for each dimension would be read as dimensions 0 and 1.
@@ -133,4 +133,4 @@ def _groups(value: Any) -> list[list[int]]:
     groups = list(value) if isinstance(value, Iterable) else []
     if not groups:
         raise ValueError(f"groups must be None or lists of dimensions, got {value!r}")
-    return [_dimensions(group, "each of the groups") for group in groups]
+    return [read_dimensions(group, "each of the groups") for group in groups]

@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Integers
+from fastvfa.envs.layouts import Layout
 from fastvfa.envs.spaces import flat_rows
+from fastvfa.interaction.misfits import explain_unreadable
 
 #: An observation and a mask for each environment. Where no environment has one, the masks are None.
 States: TypeAlias = tuple[Any, Any]
@@ -29,10 +31,14 @@ Outcomes: TypeAlias = tuple[Any, Any, Any, Any, Any]
 class GymnasiumEnv:
     """One environment. The core calls `env.step` itself, and reads the masks from its results."""
 
-    def __init__(self, env: Any, actions: range, seed: int | None) -> None:
+    def __init__(self, env: Any, actions: range, seed: int | None, layout: Layout) -> None:
         self.env, self.first_action, self.n_actions = env, actions.start, len(actions)
         self.action_masks = _find_action_masks(env)
-        self._seed = seed
+        self.layout, self._seed = layout, seed
+
+    def explain(self, obs: Any, problem: str) -> str:
+        """Return the message for an observation that the core could not read."""
+        return explain_unreadable(self.env.observation_space, obs, problem)
 
     def reset(self) -> Any:
         """Start an episode. Only the first one is seeded."""
@@ -47,8 +53,8 @@ class GymnasiumVector(GymnasiumEnv):
     after it. In the next-step mode those states come as the outcomes of the following step.
     """
 
-    def __init__(self, env: Any, actions: range, seed: int | None) -> None:
-        super().__init__(env, actions, seed)
+    def __init__(self, env: Any, actions: range, seed: int | None, layout: Layout) -> None:
+        super().__init__(env, actions, seed, layout)
         self.size: int = env.num_envs
         self.last_step: object = None  # The core keeps its place here between calls.
         self._space = env.single_observation_space
@@ -137,7 +143,7 @@ class GymnasiumVector(GymnasiumEnv):
             raise ValueError("the environments reset in the same step, but info has no final_obs")
         self._final_obs = {env: info["final_obs"][env] for env in np.flatnonzero(ended).tolist()}
         final = [*self._final_obs.values()]
-        final_rows = _core.read_rows(final, "final_obs")
+        final_rows = _core.read_rows(final, "final_obs", self.layout)
         rows = np.array(rows, np.result_type(np.asarray(rows), final_rows))
         rows[ended] = final_rows.reshape(-1, *rows.shape[1:])
 

@@ -14,6 +14,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, at_least, generator_words, read_seed
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
+from fastvfa.interaction.misfits import blaming_the_space, check_recorded
 from fastvfa.interaction.python_actors import playing_actor
 from fastvfa.interaction.session import EnvOrId, EnvSession
 
@@ -185,11 +186,14 @@ def record(session: EnvSession, steps: int, policy: Any, seed: int | None) -> Tr
         return rows
 
     terminated, is_last = column("terminated").view(bool), np.diff(column("env"), append=-1) != 0
+    obs, next_obs = column("obs", *space.shape), column("next_obs", *space.shape)
+    check_recorded(session.observation_space, obs)
+    check_recorded(session.observation_space, next_obs, unread=terminated)
     return Transitions(
-        obs=column("obs", *space.shape).astype(space.dtype, copy=False),
+        obs=obs.astype(space.dtype, copy=False),
         action=column("action") + session.action_start,
         reward=column("reward"),
-        next_obs=column("next_obs", *space.shape).astype(space.dtype, copy=False),
+        next_obs=next_obs.astype(space.dtype, copy=False),
         terminated=terminated,
         truncated=column("truncated").view(bool) | (is_last & ~terminated),
         next_mask=column("next_mask", -1).view(bool) if played["next_mask"].size else None,
@@ -231,4 +235,5 @@ def _play(
     generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
     with playing_actor(policy, not record, generator) as actor:
         envs = session.for_loop(seed, in_python=actor is not None)
-        return _core.play(envs, agent, actor, generator, budget, not record, record, shape)
+        with blaming_the_space(session.observation_space):
+            return _core.play(envs, agent, actor, generator, budget, not record, record, shape)

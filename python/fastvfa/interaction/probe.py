@@ -11,6 +11,7 @@ from fastvfa.interaction.playing import record
 from fastvfa.interaction.session import EnvSession
 
 PROBE_STEPS = 5_000
+MOST_LABELS = 100
 
 # Each copy in a vector needs time to move away from its start, or the tiles would be too fine.
 LEAST_STEPS_EACH, MOST_STEPS = 500, 1_000_000
@@ -23,17 +24,19 @@ def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Fe
     if space.categorical.all() and (table := table_for(low, high)):
         return table
     sample = _sample(session, space, seed)
+    categorical = space.categorical.reshape(space.shape)
     if not compact:
-        return tiles_for(
-            sample, low, high, space.categorical.reshape(space.shape), session.n_actions
-        )
+        return tiles_for(sample, low, high, categorical, session.n_actions)
+    # A space with very many labels could not afford a cell for each.
+    categorical = categorical & (high - low < MOST_LABELS)
     # Good policies go farther than the random one.
     first, last, margin = sample.min(axis=0), sample.max(axis=0), np.ptp(sample, axis=0) / 2
     return compact_tiles(
-        np.maximum(first - margin, np.minimum(low, first)),
-        np.minimum(last + margin, np.maximum(high, last)),
+        np.where(categorical, low, np.maximum(first - margin, np.minimum(low, first))),
+        np.where(categorical, high, np.minimum(last + margin, np.maximum(high, last))),
         100_000,
         session.n_actions,
+        categorical,
     )
 
 

@@ -13,8 +13,10 @@ from gymnasium.vector import VectorEnv
 from fastvfa import _core
 from fastvfa._arguments import generator_words
 from fastvfa.envs import make
+from fastvfa.envs.layouts import Layout, shared_layout
 from fastvfa.envs.native import NativeEnv, runs_in_core
 from fastvfa.envs.registry import registration
+from fastvfa.envs.spaces import space_layout
 from fastvfa.envs.vector import NativeVectorEnv
 from fastvfa.features import OneHot
 from fastvfa.interaction.gymnasium_adapters import GymnasiumEnv, GymnasiumVector
@@ -80,6 +82,16 @@ class EnvSession:
         )
         return spec.id if same else None
 
+    @cached_property
+    def layout(self) -> Layout:
+        """The keys and sizes of the parts of a Tuple or Dict observation."""
+        return space_layout(self.observation_space)
+
+    def layout_with(self, agent: Any) -> Layout:
+        """Return the layout that the agent has once it has learned here, or refuse its keys."""
+        own: Layout = agent._obs_layout
+        return own if self.layout is None else shared_layout(own, self.layout, self.name)
+
     @property
     def name(self) -> str:
         return self.id or type(self.env.unwrapped).__name__
@@ -97,7 +109,9 @@ class EnvSession:
         if self.native and not in_python:
             return self.native
         actions = range(self.action_start, self.action_start + self.n_actions)
-        return (GymnasiumVector if self.is_vector else GymnasiumEnv)(self.env, actions, seed)
+        return (GymnasiumVector if self.is_vector else GymnasiumEnv)(
+            self.env, actions, seed, self.layout
+        )
 
     def position(self) -> State:
         """Return what changes whenever a user steps a native environment."""
@@ -111,6 +125,7 @@ class EnvSession:
     def check_fits(self, agent: Any) -> None:
         if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
+        self.layout_with(agent)
         space, table = self.observation_space, agent.features
         if isinstance(space, Discrete) and isinstance(table, OneHot):
             first, last = int(space.start), int(space.start + space.n - 1)

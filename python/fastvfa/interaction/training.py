@@ -10,6 +10,7 @@ import numpy as np
 from fastvfa import _core
 from fastvfa.envs.registry import has_native_twin
 from fastvfa.interaction.history import History
+from fastvfa.interaction.misfits import blaming_the_space
 from fastvfa.interaction.python_actors import learning_actor
 from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.progress import progress_bar
@@ -93,7 +94,8 @@ class Training:
     ) -> dict[str, Any]:
         try:
             actor = learning_actor(agent, self._last_choices) if self._overridden else None
-            return self._loop.learn(self._envs, agent, actor, budget)
+            with blaming_the_space(session.observation_space):
+                return self._loop.learn(self._envs, agent, actor, budget)
         finally:
             self._left_at = session.position()
 

@@ -265,12 +265,12 @@ class Agent(Learner):
         """
         check_settings(cls, settings)
         with EnvSession(env_or_id) as session:
-            source = cls._input_for(session, features, settings)
+            source, layout = cls._input_for(session, features, settings), session.layout
         build: Any = cls
         agent: Self = build(
             source, session.n_actions, **{"action_start": session.action_start, **settings}
         )
-        agent.env_id = session.id
+        agent.env_id, agent._obs_layout = session.id, layout
         return agent
 
     @classmethod
@@ -405,7 +405,7 @@ class Agent(Learner):
         session = self._training.session_for(env_or_id)
         session.check_fits(self)
         self._start_actions_at(session.action_start)
-        self.env_id = session.id
+        self.env_id, self._obs_layout = session.id, session.layout_with(self)
         return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
 
     @property

@@ -13,7 +13,8 @@ from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
 from fastvfa.data.by_name import in_order
 from fastvfa.data.order import require_time_order
-from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
+from fastvfa.envs.layouts import flattened
+from fastvfa.features import RBF, Concat, Fourier, Lookup, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
 from fastvfa.learners import defaults
@@ -146,6 +147,8 @@ class LSTDQ(Mergeable, Agent):
 
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
         instance_of(data, Transitions, "data", "a Transitions")
+        if self.policy is not None:  # Misnumbered actions would otherwise be blamed on the policy.
+            self._check_columns(data)
         follows_rows = self.policy is None and data.next_action is None and self.n_actions > 1
         if follows_rows and self._bootstraps(data):
             require_time_order(data, "with no policy and no next_action, LSTDQ needs")
@@ -218,8 +221,9 @@ class LSTDQ(Mergeable, Agent):
         columns: dict[str, Any] = {
             name: [value] for name, value in row.items() if value is not None
         }
-        one = Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
-        self._feed_core(one, False, self._source)
+        *both, layout = flattened(self._as_batch(obs), self._as_batch(next_obs), self._obs_layout)
+        self._feed_core(Transitions(obs=both[0], next_obs=both[1], **columns), False, self._source)
+        self._obs_layout = layout
 
     @with_shared_text
     def begin(self, obs: Any, mask: Any = None) -> int:
@@ -375,7 +379,8 @@ class _Improving(Iterating, Agent):
 
         On sparse features, an action is supported if every active feature was seen with it. On
         dense features, the observation's leverage must be within 1.5 times the largest among that
-        action's own transitions. No action is supported well outside the features' bounds.
+        action's own transitions. No action is supported well outside the features' bounds, or in a
+        state that a `Lookup` does not list.
 
         Parameters
         ----------
@@ -388,10 +393,14 @@ class _Improving(Iterating, Agent):
         """
         obs = in_order(obs, self.obs_names) if self.obs_names else obs
         supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
-        if (box := _visible_box(self.features)) is not None:
-            rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs")
-            rows = rows.reshape(*supported.shape[:-1], box[0].size)
-            supported &= ((rows >= box[0]) & (rows <= box[1])).all(axis=-1, keepdims=True)
+        box = _visible_box(self.features)
+        if supported.size and (box is not None or isinstance(self.features, Lookup)):
+            rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs", self._obs_layout)
+            rows = rows.reshape(*supported.shape[:-1], -1)
+            if isinstance(self.features, Lookup):
+                supported &= self.features._lists(rows)[..., None]
+            elif box is not None:
+                supported &= ((rows >= box[0]) & (rows <= box[1])).all(axis=-1, keepdims=True)
         return supported
 
     @property

@@ -3,7 +3,8 @@
 from typing import Any
 
 from fastvfa import _core
-from fastvfa.features import Features, OneHot
+from fastvfa.features import Features
+from fastvfa.features.lookup import is_table
 from fastvfa.schedules import Decay
 
 GAMMA = 0.99
@@ -23,7 +24,7 @@ def control_lambda(lam: float | None, features: Features) -> float:
     if lam is not None:
         return _core.read_number(lam, "lam")
     # A table represents the values exactly, so a long trace adds noise and removes no bias.
-    return 0.5 if isinstance(features, OneHot) else 0.9
+    return 0.5 if is_table(features) else 0.9
 
 
 def step_size(
@@ -34,10 +35,10 @@ def step_size(
     `control` is true for an agent. `per_visit` says whether the rule can keep a separate step size
     for each entry of a table. `start` is the first fraction, and a smaller one falls more slowly.
     """
-    if per_visit and isinstance(features, OneHot):
+    if per_visit and is_table(features):
         return _core.StepSize(Decay(0.3, 1e-4, 60)._native, _core.StepKind.per_visit)
     # A table does not generalise between states, so each of its weights needs more visits.
-    visits = 200 if isinstance(features, OneHot) else 20
+    visits = 200 if is_table(features) else 20
     # An agent's targets keep changing with its policy, so its step size falls slowly. A predictor's
     # can fall sooner, in proportion to its number of features.
     halfway = 100_000 if control else min(max(visits * features.n_features, 1_000), 100_000)

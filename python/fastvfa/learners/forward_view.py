@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
-from fastvfa.features import Features, OneHot
+from fastvfa.features import Features
+from fastvfa.features.lookup import is_table
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.agent import Agent
@@ -85,8 +86,8 @@ def _forward_rule(
 
 
 def _averaging_step_size(learner: Any) -> _core.StepSize:
-    is_table = isinstance(learner.features, OneHot)
-    return defaults.AVERAGING_STEP if is_table else defaults.td_step_size(learner)
+    is_tabular = is_table(learner.features)
+    return defaults.AVERAGING_STEP if is_tabular else defaults.td_step_size(learner)
 
 
 @with_shared_text

@@ -21,6 +21,21 @@ class DivergenceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// One number of an observation is invalid. A caller that knows where the observation came from can
+// use the fields to say more.
+struct ObservationError : std::invalid_argument {
+  ObservationError(const std::string& text, size_t at, double given)
+      : std::invalid_argument(text), dimension(at), value(given) {}
+
+  // The same error, with `context` in front of its message.
+  ObservationError within(const std::string& context) const {
+    return {context + ": " + what(), dimension, value};
+  }
+
+  size_t dimension;  // of the flattened observation
+  double value;
+};
+
 // The limit on a reward, feature value, weight or setting, so that products cannot overflow.
 inline constexpr double kLargestNumber = 1e40;
 
@@ -71,6 +86,8 @@ template <class Where, class Check>
 decltype(auto) with_context(Where where, Check check) {
   try {
     return check();
+  } catch (const ObservationError& error) {
+    throw error.within(where());
   } catch (const std::invalid_argument& error) {
     refuse(where(), ": ", error.what());
   }

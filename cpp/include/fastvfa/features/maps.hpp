@@ -32,6 +32,12 @@ FeaturesPtr tile_coder(const Bounds& bounds, const TileOptions& options = {});
 FeaturesPtr one_hot(const std::vector<int64_t>& shape, const std::vector<int64_t>& counts,
                     const std::vector<int64_t>& start);
 
+// One feature for each listed state, and a spare one after them. `states` holds one flattened
+// observation after another. An unlisted state gets the feature of the nearest one that differs
+// from it only in `ordered` dimensions, each scaled by its listed range, or else the spare one.
+FeaturesPtr lookup(const std::vector<int64_t>& shape, std::vector<double> states,
+                   const std::vector<int64_t>& ordered = {});
+
 // The Fourier basis (Konidaris, Osentoski and Thomas 2011): cos(π c·s) for every c in {0, …,
 // order}ᵈ, where s is the observation scaled to [0, 1].
 FeaturesPtr fourier(const Bounds& bounds, int64_t order);
