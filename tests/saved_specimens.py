@@ -26,6 +26,14 @@ HASHED = {
     "TileCoder-hashed": fv.TileCoder(*BOX, tiles=40, tilings=8, size=512),
     "TileCoder-groups": fv.TileCoder(*BOX, tiles=9, wrap=[0], groups=[[0], [0, 1]], size=999),
 }
+ENCODING = file_format.VERSION > 1 and fv.ObsEncoding(
+    [
+        {"name": "plan", "fill": "pro", "categories": ["basic", "pro", ""]},
+        {"name": "tank", "fill": [0.5, 20], "elements": ["[0]", "[1]"], "marks_empty": True},
+        {"name": "age", "fill": 30},
+    ]
+)
+CELLS = {"plan": ["Basic", None, "gold"], "tank": ["[1 2]", None, [3, 4]], "age": [1, 2, None]}
 
 
 def in_mid_episode(kind, features, **settings):
@@ -88,6 +96,7 @@ def specimens():
         yield type(thing).__name__, thing
     if file_format.VERSION > 1:
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
+        yield "ObsEncoding", ENCODING
         policy = fv.Softmax(fv.Decay(1, 0.1, 50))
         yield "ExpectedSarsa-softmax", trained(fv.ExpectedSarsa, "CartPole-v1", exploration=policy)
     yield "FiniteMDP-listed", under_way(fv.FiniteMDP.from_env("FrozenLake-v1"))
@@ -102,6 +111,8 @@ def outputs(name, thing):
         return {"now": [thing(step) for step in (0, 3, 10, 50)]}
     if name in ("EpsilonGreedy", "Softmax"):
         return {"now": getattr(thing, "epsilon" if name == "EpsilonGreedy" else "temperature")}
+    if name == "ObsEncoding":
+        return {"now": np.hstack(thing.encode(CELLS))}
     if isinstance(thing, fv.ValueRegression):
         now = thing.predict(POINTS)
         return {"now": now, "later": thing.partial_fit(ROWS.obs, ROWS.reward).predict(POINTS)}

@@ -21,6 +21,7 @@ from scipy import sparse
 import fastvfa as fv
 from children import EFFORT, assert_all_pass, is_finite, needs_linux
 from fastvfa.envs.native import NativeEnv
+from saved_specimens import CELLS, ENCODING
 from streams import AGENT_KINDS, N_ACTIONS, as_transitions, random_mdp, random_rows, stacked
 from test_contract import LEARNERS, NETWORKS, build
 from test_interruptions import OBS, compiled
@@ -84,7 +85,11 @@ HUGE_VIEWS = {
 # A large one of these is a valid request for long work.
 WORK = {"steps", "episodes", "updates", "seeds", "gradient_steps", "n_jobs"}
 OBSERVED = {"obs", "next_obs", "data.obs", "data.next_obs"}
-COLUMNS = [field.name for field in dataclasses.fields(fv.Transitions) if "names" not in field.name]
+COLUMNS = [
+    field.name
+    for field in dataclasses.fields(fv.Transitions)
+    if not field.name.endswith(("_names", "_encoding"))
+]
 LEFT_OUT = {
     *("Agent", "Predictor", "Features", "NativeEnv"),  # tested through their subclasses
     *("DivergenceError", "Evaluation", "History", "ReplayBatch", "SweepResult", "ValueEstimate"),
@@ -180,6 +185,9 @@ def others(kind, good, rng):
         yield kind(1, 0.1, 10), {"step": 3}
     elif kind in (fv.EpsilonGreedy, fv.Softmax):
         yield kind(fv.Anneal(1, 0.1, 10)), {}
+    elif kind is fv.ObsEncoding:
+        more = {"obs": CELLS, "column_indices": [1], "names": ["x", "y"], "fills": [0.0, 1.0]}
+        yield copy.deepcopy(ENCODING), more
     elif kind is fv.Transitions:
         table = {"source": "log.csv", "obs": ["x"], "reward": "r", "action": "a"}
         table |= {"ends": "terminated", "terminated": None, "truncated": None, "next_obs": None}

@@ -7,7 +7,7 @@ from fastvfa import _core, envs, wrappers
 from fastvfa._core import DivergenceError
 from fastvfa._isa import AVAILABLE as AVAILABLE_LEVELS
 from fastvfa._isa import LEVEL as INSTRUCTION_LEVEL
-from fastvfa.data import Transitions
+from fastvfa.data import ObsEncoding, Transitions
 from fastvfa.envs import FiniteMDP
 from fastvfa.features import (
     RBF,
@@ -100,6 +100,7 @@ __all__ = [
     "NStepSarsa",
     "NStepTD",
     "NeuralTD",
+    "ObsEncoding",
     "OneHot",
     "Polynomial",
     "Predictor",

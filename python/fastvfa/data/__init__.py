@@ -1,5 +1,6 @@
 """Logged experience."""
 
+from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.transitions import Transitions
 
-__all__ = ["Transitions"]
+__all__ = ["ObsEncoding", "Transitions"]

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, Integers, floats, integers
+from fastvfa._arguments import Floats, Integers, floats, instance_of, integers
+from fastvfa.data import arrays
 from fastvfa.data.by_name import in_order, text_labels
+from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.minari import read_minari
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.log import open_log
@@ -24,7 +26,8 @@ class Transitions:
     This is what a learner's ``fit`` and ``partial_fit`` take, and what ``collect`` returns. Each
     parameter becomes an attribute of the same name, as a read-only copy. ``len(data)`` counts the
     transitions, and indexing by a slice, or by an array of positions or flags, selects some.
-    ``dataclasses.replace`` makes a copy with some columns changed.
+    ``dataclasses.replace`` makes a copy with some columns changed. A column of one value for each
+    transition may also be given in the shape (n, 1).
 
     Parameters
     ----------
@@ -55,10 +58,23 @@ class Transitions:
         where ``terminated`` is set. If the next observations are dicts with the key
         ``"action_mask"``, the default is what that holds, and the key also stays part of the
         observation. Otherwise every action is legal by default.
+    mask : array_like of bool, shape (n, n_actions), optional
+        Which actions were legal in ``obs``. The actions must then be numbered from 0, and each
+        must be legal in its own row.
+    propensity : array_like of shape (n,), optional
+        The logged policy's probability of the logged action: above 0, and at most 1.
+    elapsed : array_like of shape (n,), optional
+        The time from ``obs`` to ``next_obs``. Unless ``discount`` is given, a transition is
+        discounted by ``gamma`` to that power.
     obs_names : sequence of str, optional
-        The names of the columns of ``obs``. By default a data frame gives its own.
+        The names of the table's columns that ``obs`` came from. By default a data frame gives its
+        own, and so does ``obs_encoding``.
+    obs_encoding : ObsEncoding, optional
+        How those columns became the numbers of ``obs``. By default each is one of the numbers.
     action_names : sequence of str, optional
         The names of the actions 0, 1, and so on. By default they have none.
+    mask_names : sequence of str, optional
+        The names of the table's columns that ``mask`` came from, in the order of the actions.
 
     See Also
     --------
@@ -85,8 +101,13 @@ class Transitions:
     discount: Floats | None
     next_action: Integers | None
     next_mask: NDArray[np.bool_] | None
+    mask: NDArray[np.bool_] | None
+    propensity: Floats | None
+    elapsed: Floats | None
     obs_names: list[str] | None
+    obs_encoding: ObsEncoding | None
     action_names: list[str] | None
+    mask_names: list[str] | None
     _bound: float = field(init=False)  # on the observations' size, so that `fit` can skip a scan
 
     def __init__(
@@ -102,8 +123,13 @@ class Transitions:
         discount: ArrayLike | None = None,
         next_action: ArrayLike | None = None,
         next_mask: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
+        elapsed: ArrayLike | None = None,
         obs_names: Sequence[str] | None = None,
+        obs_encoding: ObsEncoding | None = None,
         action_names: Sequence[str] | None = None,
+        mask_names: Sequence[str] | None = None,
     ) -> None:
         reward = floats(reward, "reward")
         if reward.ndim not in (1, 2):
@@ -115,31 +141,47 @@ class Transitions:
             obs_names = labels
             if next_obs is not obs and {*text_labels(next_obs)} == {*labels}:
                 next_obs = in_order(next_obs, labels)
-        next_mask = _masks_within(next_obs) if next_mask is None else next_mask
-        obs, next_obs, bound = _own_copies(obs, next_obs)
+        next_mask = arrays.masks_within(next_obs) if next_mask is None else next_mask
+        obs, next_obs, bound = arrays.own_copies(obs, next_obs)
         columns = {
             "obs": obs,
             "reward": reward,
             "next_obs": next_obs,
             "action": None if action is None else integers(action, "action"),
-            "terminated": unmarked if terminated is None else _flags(terminated, "terminated"),
-            "truncated": unmarked if truncated is None else _flags(truncated, "truncated"),
+            "terminated": unmarked
+            if terminated is None
+            else arrays.flags(terminated, "terminated"),
+            "truncated": unmarked if truncated is None else arrays.flags(truncated, "truncated"),
             "rho": None if rho is None else floats(rho, "rho"),
             "discount": None if discount is None else floats(discount, "discount"),
             "next_action": None if next_action is None else integers(next_action, "next_action"),
-            "next_mask": None if next_mask is None else _flags(next_mask, "next_mask"),
+            "next_mask": None if next_mask is None else arrays.flags(next_mask, "next_mask"),
+            "mask": None if mask is None else arrays.flags(mask, "mask"),
+            "propensity": None if propensity is None else floats(propensity, "propensity"),
+            "elapsed": None if elapsed is None else floats(elapsed, "elapsed"),
         }
+        for name in columns:
+            if not name.endswith(("obs", "mask")):
+                columns[name] = arrays.without_unit_axis(columns[name])
         for name, column in columns.items():
-            for part in _parts(column):
-                _check_shape(part, len(reward), name)
+            for part in arrays.parts(column):
+                arrays.check_shape(part, len(reward), name)
                 if not isinstance(part, np.ndarray):
                     continue
                 if not (name.endswith("obs") and math.isfinite(bound)):
-                    _check_finite(part, name, columns["terminated"] if name == "next_obs" else None)
+                    arrays.check_finite(
+                        part, name, columns["terminated"] if name == "next_obs" else None
+                    )
                 part.flags.writeable = False
-        for name, given in {"obs_names": obs_names, "action_names": action_names}.items():
+        names = {"obs_names": obs_names, "action_names": action_names, "mask_names": mask_names}
+        for name, given in names.items():
             columns[name] = None if given is None else [*map(str, given)]
-        vars(self).update(columns, _bound=bound)
+        arrays.check_decisions(columns, lambda row, name: f"row {row}: {name}")
+        if obs_encoding is not None:
+            obs_encoding = _encoding_for(obs, obs_encoding, columns["obs_names"])
+        if obs_encoding is not None:
+            columns["obs_names"] = obs_encoding.columns
+        vars(self).update(columns, obs_encoding=obs_encoding, _bound=bound)
 
     @classmethod
     def from_table(
@@ -254,6 +296,26 @@ class Transitions:
         """For each transition, whether it is the first of its episode."""
         return np.concatenate([[True], self.terminated | self.truncated])[:-1]
 
+    def discounts(self, gamma: float) -> Floats:
+        """Return the discount of each transition.
+
+        Parameters
+        ----------
+        gamma : float
+            The discount for one unit of time, from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The column ``discount`` if there is one, or else ``gamma`` to the power of ``elapsed``,
+            or else ``gamma``. A termination does not change it.
+        """
+        if not 0 <= (gamma := _core.read_number(gamma, "gamma")) <= 1:
+            raise ValueError(f"gamma must be between 0 and 1, got {gamma}")
+        if self.discount is not None:
+            return self.discount
+        return np.full(len(self), gamma) if self.elapsed is None else gamma**self.elapsed
+
     def __len__(self) -> int:
         return len(self.reward)
 
@@ -279,84 +341,8 @@ class Transitions:
         return {
             name: column
             for name, column in vars(self).items()
-            if column is not None and not name.endswith(("_names", "_bound"))
+            if column is not None and not name.endswith(("_names", "_encoding", "_bound"))
         }
-
-
-def _flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
-    return _core.read_flags(value, name).copy()
-
-
-def _masks_within(next_obs: Any) -> list[Any] | None:
-    """Return each observation's "action_mask", if they are dicts with one, as in PettingZoo."""
-    rows = next_obs if isinstance(next_obs, list | tuple) else ()
-    masked = rows and all(isinstance(row, dict) and "action_mask" in row for row in rows)
-    return [np.ravel(row["action_mask"]) for row in rows] if masked else None
-
-
-def _own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
-    """Return copies of both, sharing memory where possible, and a bound on their magnitude."""
-    if obs is next_obs:
-        both = _copied(_observations(obs, "obs"))
-        return both, both, _bound(both)
-    obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
-    if (stream := _as_stream(obs, next_obs)) is not None:
-        return stream[:-1], stream[1:], _bound(stream)
-    obs, next_obs = _copied(obs), _copied(next_obs)
-    return obs, next_obs, _bound(obs) + _bound(next_obs)
-
-
-def _observations(value: Any, name: str) -> Any:
-    if hasattr(value, "tocsr"):
-        return value.tocsr()
-    if isinstance(value, tuple) and len(value) == 2 and np.ndim(value[0]) == 2:  # indices, values
-        return tuple(_observations(part, name) for part in value)
-    return _core.read_rows(value, name)
-
-
-def _copied(column: Any) -> Any:
-    if isinstance(column, tuple):
-        return tuple(map(_copied, column))
-    if isinstance(column, np.ndarray):
-        return np.array(column, order="C")
-    matrix = column.copy()
-    matrix.check_format(full_check=True)  # SciPy would follow a false index out of its memory
-    return matrix
-
-
-def _as_stream(obs: Any, next_obs: Any) -> NDArray[Any] | None:
-    """Return one array of n + 1 observations if each `next_obs` is the following `obs`.
-
-    Both columns can then be views of it, which halves their memory. Otherwise return None.
-    """
-    if not (isinstance(obs, np.ndarray) and isinstance(next_obs, np.ndarray) and obs.ndim):
-        return None
-    if len(obs) < 2 or obs.dtype != next_obs.dtype or obs.shape != next_obs.shape:
-        return None
-    later, earlier = obs[1:], next_obs[:-1]
-    if (later.ctypes.data, later.strides) != (earlier.ctypes.data, earlier.strides) and (
-        not np.array_equal(later, earlier)
-    ):
-        return None
-    stream = np.concatenate(
-        [obs[:1], next_obs], out=np.empty((len(obs) + 1, *obs.shape[1:]), obs.dtype)
-    )
-    stream.flags.writeable = False
-    return stream
-
-
-def _bound(obs: Any) -> float:
-    """Return an upper bound on every number's magnitude. It is finite only if they all are."""
-    if not isinstance(obs, np.ndarray):
-        return math.inf
-    if obs.dtype.kind != "f":
-        return 256.0**obs.itemsize
-    with np.errstate(all="ignore"):
-        return math.sqrt(np.vdot(obs, obs))
-
-
-def _parts(column: Any) -> tuple[Any, ...]:
-    return column if isinstance(column, tuple) else () if column is None else (column,)
 
 
 def take(column: Any, rows: Any) -> Any:
@@ -371,19 +357,15 @@ def each_row(obs: Any) -> Iterable[Any]:
     return obs if isinstance(obs, np.ndarray) else (obs[[row]] for row in range(obs.shape[0]))
 
 
-def _check_shape(column: Any, rows: int, name: str) -> None:
-    ndim = column.ndim if name in ("obs", "next_obs", "reward") else 2 if name == "next_mask" else 1
-    if column.shape[:1] != (rows,) or column.ndim != ndim:
-        expected = f"{rows} rows" if ndim != 1 else f"shape ({rows},)"
-        raise ValueError(f"{name} has shape {column.shape}; expected {expected}, as reward has")
-
-
-def _check_finite(column: NDArray[Any], name: str, unread: NDArray[np.bool_] | None) -> None:
-    if column.dtype.kind != "f" or (finite := np.isfinite(column)).all():
-        return
-    bad = ~finite.reshape(len(column), -1).all(axis=1)
-    if unread is not None and unread.shape == bad.shape:
-        bad &= ~unread
-    if bad.any():
-        row = bad.argmax()
-        raise ValueError(f"row {row}: {name} is {column[row]}; expected finite numbers")
+def _encoding_for(obs: Any, encoding: Any, names: list[str] | None) -> ObsEncoding | None:
+    """Return the encoding under these names, once it is known to fit the observations."""
+    instance_of(encoding, ObsEncoding, "obs_encoding", "an ObsEncoding or None")
+    width = math.prod(obs.shape[1:]) if isinstance(obs, np.ndarray) else None
+    if width == len(encoding.names) and len(names or encoding.columns) == len(encoding.columns):
+        return encoding._renamed(names or encoding.columns)  # type: ignore[no-any-return]
+    if encoding._is_plain:  # `replace` gave it other observations, and no meaning is lost.
+        return None
+    raise ValueError(
+        f"obs_encoding has the columns {encoding.columns} and the dimensions {encoding.names}, "
+        "which obs and obs_names do not match; pass obs_encoding=None with other observations"
+    )

@@ -1,22 +1,21 @@
 """The base class of predictors and agents."""
 
 from functools import partial
-from typing import Any, ClassVar, TypeAlias, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, generator_words, instance_of, read_only, read_seed
-from fastvfa.data import Transitions
+from fastvfa.data import ObsEncoding, Transitions
 from fastvfa.data.by_name import in_order
+from fastvfa.data.encoded_columns import Flags
 from fastvfa.features import ActionInput, Features
 from fastvfa.features.base import read_features
 from fastvfa.learners import overrides
+from fastvfa.learners.labelled import Names, encode_and_warn, encode_for, in_encoding_of
 from fastvfa.saving import Saveable, Setting, State
-
-#: The names of the observation's columns, and the names of the actions.
-Names: TypeAlias = tuple[list[str] | None, list[str] | None]
 
 
 def _always_one(self: object) -> float:
@@ -36,6 +35,7 @@ class Learner(Saveable, _core.Learner):
     _solves: ClassVar[bool] = False  # whether it solves for its weights, and so has a `ridge`
     _weights_shape: tuple[int, ...]
     _obs_names: list[str] | None
+    _obs_encoding: ObsEncoding | None
 
     # The observation and action that `step` continues from when it has to call a subclass's
     # methods. It has no annotation, so that a pickle keeps it with the subclass's own attributes.
@@ -43,6 +43,9 @@ class Learner(Saveable, _core.Learner):
 
     #: The names of the actions in the table that it learned from, or None if they had none.
     action_names: list[str] | None
+
+    #: The columns of that table that said which actions were allowed, or None if it had none.
+    mask_names: list[str] | None
 
     features = Setting[Features]()
     gamma = Setting[float]()
@@ -60,7 +63,7 @@ class Learner(Saveable, _core.Learner):
         self._keep(gamma=gamma, seed=seed)
         size = self._n_weights
         self._weights_shape = (size // n_columns, n_columns) if n_columns else (size,)
-        self.obs_names = self.action_names = None
+        self._take_names(Names())
         self._overrides()
 
     def _keep(self, **settings: Any) -> None:
@@ -91,8 +94,34 @@ class Learner(Saveable, _core.Learner):
     def obs_names(self, names: list[str] | None) -> None:
         if isinstance(names, str) or not all(isinstance(name, str) for name in names or ()):
             raise TypeError(f"obs_names must be a list of names or None, got {names!r}")
-        self._obs_names = list(names) if names else None
-        self._reorder = self._obs_names and partial(in_order, names=self._obs_names)
+        names, encoding = list(names) if names else None, self._obs_encoding
+        if encoding and names and (len(names) == len(encoding.columns) or not encoding._is_plain):
+            encoding = encoding._renamed(names)
+        else:
+            encoding = None
+        self._take_names(Names.of(self)._replace(obs_names=names, obs_encoding=encoding))
+
+    @property
+    def obs_encoding(self) -> ObsEncoding | None:
+        """How the columns of the table that it learned from became numbers, or None.
+
+        Labelled observations are encoded in the same way. An unseen value or an empty cell among
+        them gives a warning, and a value from the log stands in for it.
+        """
+        return self._obs_encoding
+
+    def _take_names(self, names: Names) -> None:
+        self._obs_names, self._obs_encoding, self.action_names, self.mask_names = names
+        if names.obs_encoding:
+            self._reorder = partial(encode_and_warn, self.features, names.obs_encoding)
+        else:
+            self._reorder = names.obs_names and partial(in_order, names=names.obs_names)
+
+    def _encoded(self, obs: Any) -> tuple[Any, Flags | None]:
+        """Return observations as the features take them, and any flags of their unknown cells."""
+        if self._obs_encoding:
+            return encode_for(self.features, self._obs_encoding, obs)
+        return in_order(obs, self._obs_names) if self._obs_names else obs, None
 
     @property
     def weights(self) -> Floats:
@@ -115,7 +144,17 @@ class Learner(Saveable, _core.Learner):
             )
         if from_scratch:
             self._check_solvable(data)
-        names = (data.obs_names, data.action_names) if from_scratch else self._names_with(data)
+        else:
+            Names.of(self).check_same(Names.of(data), self._uses_actions)
+            data = in_encoding_of(Names.of(self), data)
+        names = Names.of(data) if from_scratch else self._names_with(data)
+        if data.elapsed is not None and data.discount is None:
+            if np.ndim(self.gamma):
+                raise ValueError(
+                    "data has elapsed times, which need one gamma, but each output has its own; "
+                    "use a learner for each gamma"
+                )
+            data = data._with(discount=data.discounts(self.gamma))
         if from_scratch and self._solves:
             self._fit_and_solve(data, names)
         else:
@@ -127,9 +166,9 @@ class Learner(Saveable, _core.Learner):
             self._feed(data, from_scratch)
         except (KeyboardInterrupt, _core.DivergenceError):
             if self.steps != steps:  # it has learned from part of the data, so keep its names
-                self.obs_names, self.action_names = names
+                self._take_names(names)
             raise
-        self.obs_names, self.action_names = names
+        self._take_names(names)
 
     def _feed(self, data: Transitions, from_scratch: bool) -> None:
         # An override may itself pass transitions to `partial_fit`.
@@ -146,14 +185,14 @@ class Learner(Saveable, _core.Learner):
 
         That shows only after they have replaced the earlier ones, so it cannot be checked first.
         """
-        old_names = self.obs_names, self.action_names
+        old_names = Names.of(self)
         earlier = self._get_state() if self.steps else None
         self._feed_named(names, data, True)
         try:
             self._settle()
         except (ValueError, _core.DivergenceError):
             Learner._feed_core(self, data[:0], True, _core.Source.log)
-            self.obs_names, self.action_names = old_names
+            self._take_names(old_names)
             if earlier:
                 self._set_state(earlier)
             raise
@@ -172,21 +211,22 @@ class Learner(Saveable, _core.Learner):
 
     def _names_with(self, other: "Transitions | Learner") -> Names:
         """Return the names shared with `other`. Different ones would mix up the columns."""
-        for name in ("obs_names", "action_names")[: 1 + self._uses_actions]:
-            own, theirs = getattr(self, name), getattr(other, name)
-            if own and theirs and own != theirs:
-                raise ValueError(
-                    f"these rows have the {name} {theirs}, but the learner's are {own}"
-                )
-        return self.obs_names or other.obs_names, self.action_names or other.action_names
+        own, theirs = Names.of(self), Names.of(other)
+        own.check_same(theirs, self._uses_actions)
+        if own.differing_encodings(theirs):
+            raise ValueError(
+                "these rows have another obs_encoding than the learner, so the same numbers would "
+                "stand for different cells; read both from one table, and select rows by indexing"
+            )
+        return Names._make(mine or others for mine, others in zip(own, theirs, strict=True))
 
     def _state(self, data: bool | None = True) -> State:
-        return {
-            "learner": self._get_state(data),
-            "obs_names": self.obs_names,
-            "action_names": self.action_names,
-        }
+        return {"learner": self._get_state(data), **Names.of(self)._asdict()}
 
     def _restore(self, state: State) -> None:
         self._set_state(state["learner"])
-        self.obs_names, self.action_names = state["obs_names"], state["action_names"]
+        names = Names(*(state[name] for name in Names._fields))
+        if names.obs_encoding is not None:
+            instance_of(names.obs_encoding, ObsEncoding, "obs_encoding", "an ObsEncoding")
+        self._take_names(names)
+        self.obs_names = names.obs_names

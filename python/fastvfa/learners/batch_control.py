@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
-from fastvfa.data.by_name import in_order
 from fastvfa.data.order import require_time_order
 from fastvfa.features import RBF, Concat, Fourier, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features
@@ -179,7 +178,7 @@ class LSTDQ(Mergeable, Agent):
         return self._settings
 
     def _bootstraps(self, data: Transitions) -> bool:
-        return bool(np.any(self.gamma if data.discount is None else data.discount))
+        return bool(np.any(data.discounts(self.gamma)))
 
     @with_shared_text
     def update(
@@ -274,7 +273,7 @@ class LSTDQ(Mergeable, Agent):
             )
 
     def _as_batch(self, obs: Any) -> Any:
-        obs = in_order(obs, self.obs_names) if self.obs_names else obs
+        obs = self._encoded(obs)[0]
         if (
             isinstance(obs, tuple)
             and len(obs) == 2
@@ -375,7 +374,8 @@ class _Improving(Iterating, Agent):
 
         On sparse features, an action is supported if every active feature was seen with it. On
         dense features, the observation's leverage must be within 1.5 times the largest among that
-        action's own transitions. No action is supported well outside the features' bounds.
+        action's own transitions. No action is supported well outside the features' bounds, or
+        in a row with an unseen value or an empty cell.
 
         Parameters
         ----------
@@ -386,13 +386,13 @@ class _Improving(Iterating, Agent):
         ndarray of bool of shape (n_actions,) or (n, n_actions)
             Whether each action is supported.
         """
-        obs = in_order(obs, self.obs_names) if self.obs_names else obs
+        obs, unknown = self._encoded(obs)
         supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
         if (box := _visible_box(self.features)) is not None:
             rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs")
             rows = rows.reshape(*supported.shape[:-1], box[0].size)
             supported &= ((rows >= box[0]) & (rows <= box[1])).all(axis=-1, keepdims=True)
-        return supported
+        return supported if unknown is None else supported & ~unknown.any(axis=-1, keepdims=True)
 
     @property
     def unsupported(self) -> Floats:

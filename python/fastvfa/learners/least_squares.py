@@ -45,7 +45,7 @@ class Mergeable(Learner):
                 self._check_same(name, other)
         names = self._names_with(other)
         _core.merge(self, other)
-        self.obs_names, self.action_names = names
+        self._take_names(names)
         return self
 
     def _check_same(self, name: str, other: Self) -> None:
