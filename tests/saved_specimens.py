@@ -97,6 +97,7 @@ def specimens():
     if file_format.VERSION > 1:
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
         yield "ObsEncoding", ENCODING
+        yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         policy = fv.Softmax(fv.Decay(1, 0.1, 50))
         yield "ExpectedSarsa-softmax", trained(fv.ExpectedSarsa, "CartPole-v1", exploration=policy)
     yield "FiniteMDP-listed", under_way(fv.FiniteMDP.from_env("FrozenLake-v1"))

@@ -8,6 +8,7 @@ import fastvfa as fv
 
 N_ACTIONS = 3
 BOX = [0, 0], [1, 1]
+SPOTS = np.array([[0.5, 7], [0.25, 7], [0.5, -3], [0, 0], [9041, 0.125]])
 
 
 def point(rng):
@@ -28,6 +29,7 @@ KINDS = {
     "tiles": (fv.TileCoder(*BOX, tiles=3, tilings=4), point),
     "hashed": (fv.TileCoder(*BOX, tiles=9, tilings=5, size=32, groups=[[0], [0, 1]]), point),
     "one-hot": (fv.OneHot(7), lambda rng: rng.integers(7)),
+    "lookup": (fv.Lookup(SPOTS), lambda rng: SPOTS[rng.integers(len(SPOTS))]),
     "fourier": (fv.Fourier(*BOX, order=2), point),
     "polynomial": (fv.Polynomial(*BOX, degree=2), point),
     "rbf": (fv.RBF.grid(*BOX, per_dim=3), point),

@@ -25,6 +25,7 @@ MAPS = {
     "many monomials": fv.Polynomial(LOW, 1, degree=9),
     "Fourier": fv.Fourier(LOW, 1, order=2),
     "RBF": fv.RBF(RNG.random((13, 3)), width=0.3),
+    "lookup": fv.Lookup(RNG.random((13, 3)), ordered=[0, 1, 2]),
     "own": fv.DenseInput(3),
     "mixed": fv.Concat(fv.TileCoder(LOW, 1, tiles=2, tilings=3), fv.DenseInput(3), fv.Bias()),
 }

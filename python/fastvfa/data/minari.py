@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from fastvfa._arguments import import_extra, instance_of
-from fastvfa.envs.spaces import flat_rows
+from fastvfa.envs.spaces import flat_rows, space_layout
 
 
 def read_minari(dataset_or_id: Any) -> dict[str, Any]:
@@ -23,7 +23,8 @@ def read_minari(dataset_or_id: Any) -> dict[str, Any]:
     if any("next_mask" in episode for episode in episodes):
         for episode in episodes:  # where no masks were recorded, every action is legal
             episode.setdefault("next_mask", np.ones((len(episode["obs"]), dataset.action_space.n)))
-    return {name: np.concatenate([episode[name] for episode in episodes]) for name in episodes[0]}
+    columns = {name: np.concatenate([one[name] for one in episodes]) for name in episodes[0]}
+    return columns | {"obs_layout": space_layout(dataset.observation_space)}
 
 
 def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:

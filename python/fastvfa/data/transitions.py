@@ -17,6 +17,7 @@ from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.minari import read_minari
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.log import open_log
+from fastvfa.envs.layouts import Layout, flattened
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -71,6 +72,9 @@ class Transitions:
         own, and so does ``obs_encoding``.
     obs_encoding : ObsEncoding, optional
         How those columns became the numbers of ``obs``. By default each is one of the numbers.
+    obs_layout : dict or list, optional
+        The keys that the numbers of ``obs`` came from, in order, with how many each holds, such as
+        ``{"floor": 1, "load": 2}``. A list of dicts gives its own, and all must have the same.
     action_names : sequence of str, optional
         The names of the actions 0, 1, and so on. By default they have none.
     mask_names : sequence of str, optional
@@ -106,6 +110,7 @@ class Transitions:
     elapsed: Floats | None
     obs_names: list[str] | None
     obs_encoding: ObsEncoding | None
+    obs_layout: Layout
     action_names: list[str] | None
     mask_names: list[str] | None
     _bound: float = field(init=False)  # on the observations' size, so that `fit` can skip a scan
@@ -128,6 +133,7 @@ class Transitions:
         elapsed: ArrayLike | None = None,
         obs_names: Sequence[str] | None = None,
         obs_encoding: ObsEncoding | None = None,
+        obs_layout: Layout = None,
         action_names: Sequence[str] | None = None,
         mask_names: Sequence[str] | None = None,
     ) -> None:
@@ -142,6 +148,7 @@ class Transitions:
             if next_obs is not obs and {*text_labels(next_obs)} == {*labels}:
                 next_obs = in_order(next_obs, labels)
         next_mask = arrays.masks_within(next_obs) if next_mask is None else next_mask
+        obs, next_obs, obs_layout = flattened(obs, next_obs, obs_layout)
         obs, next_obs, bound = arrays.own_copies(obs, next_obs)
         columns = {
             "obs": obs,
@@ -181,7 +188,7 @@ class Transitions:
             obs_encoding = _encoding_for(obs, obs_encoding, columns["obs_names"])
         if obs_encoding is not None:
             columns["obs_names"] = obs_encoding.columns
-        vars(self).update(columns, obs_encoding=obs_encoding, _bound=bound)
+        vars(self).update(columns, obs_encoding=obs_encoding, obs_layout=obs_layout, _bound=bound)
 
     @classmethod
     def from_table(
@@ -341,7 +348,8 @@ class Transitions:
         return {
             name: column
             for name, column in vars(self).items()
-            if column is not None and not name.endswith(("_names", "_encoding", "_bound"))
+            if column is not None
+            and not name.endswith(("_names", "_encoding", "_layout", "_bound"))
         }
 
 

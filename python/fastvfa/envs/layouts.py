@@ -3,6 +3,8 @@
 import json
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from fastvfa import _core
 
 #: A dict or a list of the parts in the order of their numbers. A part is a count or another layout.
@@ -26,13 +28,25 @@ def shared_layout(own: Layout, other: Layout, source: str) -> Layout:
 
 
 def flattened(obs: Any, next_obs: Any, layout: Layout) -> tuple[Any, Any, Layout]:
-    """Turn any list of dicts into rows, all by one layout: the given one, or the first dict's."""
+    """Turn any list of dicts into rows, by the layout of the first dict, and return that too.
+
+    `layout` describes observations that are already flat. It is dropped if they have another size.
+    """
     found = _core.layout_of_rows(obs, "obs"), _core.layout_of_rows(next_obs, "next_obs")
-    layout = _core.read_layout(layout) or found[0] or found[1]
+    layout = _core.read_layout(layout)
+    if isinstance(obs, np.ndarray) and obs.shape[1:] != (_size(layout or []),):
+        layout = None
+    layout = found[0] or found[1] or layout
     rows = _core.read_rows(obs, "obs", layout) if found[0] else obs
     if found[1]:
         next_obs = rows if next_obs is obs else _core.read_rows(next_obs, "next_obs", layout)
     return rows, next_obs, layout
+
+
+def _size(part: Any) -> int:
+    if isinstance(part, int):
+        return part
+    return sum(map(_size, part.values() if isinstance(part, dict) else part))
 
 
 def _has_keys(part: Any) -> bool:
@@ -44,5 +58,5 @@ def _keyed(part: Any) -> Any:
     if isinstance(part, dict):
         return {key: _keyed(inner) for key, inner in part.items()}
     if isinstance(part, list):
-        return [*map(_keyed, part)] if _has_keys(part) else sum(map(_keyed, part))
+        return [*map(_keyed, part)] if _has_keys(part) else _size(part)
     return part

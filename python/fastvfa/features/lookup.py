@@ -57,7 +57,7 @@ class Lookup(Features):
         ----------
         obs : array-like, tuple or dict
             One observation or a batch, as for `features`. In an `ordered` dimension, a listed
-            number also counts after it has been rounded to float32.
+            fraction also counts after it has been rounded to float32.
 
         Returns
         -------
@@ -74,8 +74,19 @@ class Lookup(Features):
         index = self.indices(rows.reshape(-1, *states.shape[1:])).reshape(rows.shape[:-1])
         found = states[np.minimum(index, len(states) - 1)].reshape(rows.shape)
         with np.errstate(over="ignore"):
-            same = (rows == found) | (rows == found.astype(np.float32))
+            same = (rows == found) | ((rows == found.astype(np.float32)) & (found % 1 != 0))
         return np.asarray((index < len(states)) & same.all(axis=-1))
+
+    def _unlisted_numbers(self, rows: NDArray[Any]) -> dict[int, NDArray[np.bool_]]:
+        """Flag, for each dimension, the rows whose number there makes their state unlisted.
+
+        If only the combination is new, every dimension is flagged.
+        """
+        states = self._settings["states"].reshape(self.n_features - 1, -1)
+        if rows.shape[-1] != states.shape[1] or not (unlisted := ~self._lists(rows)).any():
+            return {}
+        new = [unlisted & ~np.isin(rows[..., d], listed) for d, listed in enumerate(states.T)]
+        return {d: flags | (unlisted & ~np.any(new, axis=0)) for d, flags in enumerate(new)}
 
 
 def is_table(features: Features | None) -> bool:

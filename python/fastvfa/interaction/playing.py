@@ -197,6 +197,7 @@ def record(session: EnvSession, steps: int, policy: Any, seed: int | None) -> Tr
         terminated=terminated,
         truncated=column("truncated").view(bool) | (is_last & ~terminated),
         next_mask=column("next_mask", -1).view(bool) if played["next_mask"].size else None,
+        obs_layout=session.layout,
     )
 
 

@@ -89,7 +89,7 @@ class EnvSession:
 
     def layout_with(self, agent: Any) -> Layout:
         """Return the layout that the agent has once it has learned here, or refuse its keys."""
-        own: Layout = agent._obs_layout
+        own: Layout = agent.obs_layout
         return own if self.layout is None else shared_layout(own, self.layout, self.name)
 
     @property

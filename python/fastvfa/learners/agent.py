@@ -57,8 +57,10 @@ class Agent(Learner):
         The id of the environment that it was made for or last learned in, if that has one.
     obs_names : list of str or None
         The names of the observation's columns, if it learned from a table that had them.
+    obs_layout : dict, list or None
+        The keys and sizes that a dict or tuple observation must have.
     action_names : list of str or None
-        The names of the actions, likewise.
+        The names of the actions, if it learned from a table that had them.
 
     Examples
     --------
@@ -270,7 +272,7 @@ class Agent(Learner):
         agent: Self = build(
             source, session.n_actions, **{"action_start": session.action_start, **settings}
         )
-        agent.env_id, agent._obs_layout = session.id, layout
+        agent.env_id, agent.obs_layout = session.id, layout
         return agent
 
     @classmethod
@@ -405,7 +407,7 @@ class Agent(Learner):
         session = self._training.session_for(env_or_id)
         session.check_fits(self)
         self._start_actions_at(session.action_start)
-        self.env_id, self._obs_layout = session.id, session.layout_with(self)
+        self.env_id, self.obs_layout = session.id, session.layout_with(self)
         return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
 
     @property

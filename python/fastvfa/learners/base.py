@@ -11,8 +11,10 @@ from fastvfa._arguments import Floats, generator_words, instance_of, read_only, 
 from fastvfa.data import ObsEncoding, Transitions
 from fastvfa.data.by_name import in_order
 from fastvfa.data.encoded_columns import Flags
+from fastvfa.envs.layouts import Layout, shared_layout
 from fastvfa.features import ActionInput, Features
 from fastvfa.features.base import read_features
+from fastvfa.features.lookup import warn_of_pooled_states
 from fastvfa.learners import overrides
 from fastvfa.learners.labelled import Names, encode_and_warn, encode_for, in_encoding_of
 from fastvfa.saving import Saveable, Setting, State
@@ -110,8 +112,22 @@ class Learner(Saveable, _core.Learner):
         """
         return self._obs_encoding
 
+    @property
+    def obs_layout(self) -> Layout:
+        """The keys and sizes that a dict or tuple observation must have, or None for any.
+
+        It is such as ``{"floor": 1, "load": 2}``, with a list for the parts of a tuple. It comes
+        from the environment's space or the first dict that was learned from, and can be assigned.
+        """
+        return self._obs_layout
+
+    @obs_layout.setter
+    def obs_layout(self, layout: Layout) -> None:
+        self._obs_layout = layout
+
     def _take_names(self, names: Names) -> None:
-        self._obs_names, self._obs_encoding, self.action_names, self.mask_names = names
+        self.obs_layout = names.obs_layout
+        self._obs_names, self._obs_encoding, self.action_names, self.mask_names = names[:4]
         if names.obs_encoding:
             self._reorder = partial(encode_and_warn, self.features, names.obs_encoding)
         else:
@@ -148,6 +164,7 @@ class Learner(Saveable, _core.Learner):
             Names.of(self).check_same(Names.of(data), self._uses_actions)
             data = in_encoding_of(Names.of(self), data)
         names = Names.of(data) if from_scratch else self._names_with(data)
+        names = names._replace(obs_layout=names.obs_layout or self.obs_layout)
         if data.elapsed is not None and data.discount is None:
             if np.ndim(self.gamma):
                 raise ValueError(
@@ -159,6 +176,7 @@ class Learner(Saveable, _core.Learner):
             self._fit_and_solve(data, names)
         else:
             self._feed_named(names, data, from_scratch)
+        warn_of_pooled_states(self.features, data.obs)
 
     def _feed_named(self, names: Names, data: Transitions, from_scratch: bool) -> None:
         steps = self.steps
@@ -218,7 +236,10 @@ class Learner(Saveable, _core.Learner):
                 "these rows have another obs_encoding than the learner, so the same numbers would "
                 "stand for different cells; read both from one table, and select rows by indexing"
             )
-        return Names._make(mine or others for mine, others in zip(own, theirs, strict=True))
+        names = Names._make(mine or others for mine, others in zip(own, theirs, strict=True))
+        return names._replace(
+            obs_layout=shared_layout(own.obs_layout, theirs.obs_layout, "these rows")
+        )
 
     def _state(self, data: bool | None = True) -> State:
         return {"learner": self._get_state(data), **Names.of(self)._asdict()}

@@ -12,7 +12,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
 from fastvfa.data import Transitions
 from fastvfa.data.order import require_time_order
-from fastvfa.envs.layouts import flattened
+from fastvfa.envs.layouts import shared_layout
 from fastvfa.features import RBF, Concat, Fourier, Lookup, Polynomial, SparseInput, TileCoder
 from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
@@ -220,9 +220,10 @@ class LSTDQ(Mergeable, Agent):
         columns: dict[str, Any] = {
             name: [value] for name, value in row.items() if value is not None
         }
-        *both, layout = flattened(self._as_batch(obs), self._as_batch(next_obs), self._obs_layout)
-        self._feed_core(Transitions(obs=both[0], next_obs=both[1], **columns), False, self._source)
-        self._obs_layout = layout
+        one = Transitions(obs=self._as_batch(obs), next_obs=self._as_batch(next_obs), **columns)
+        layout = shared_layout(self.obs_layout, one.obs_layout, "this transition")
+        self._feed_core(one, False, self._source)
+        self.obs_layout = layout
 
     @with_shared_text
     def begin(self, obs: Any, mask: Any = None) -> int:
@@ -394,7 +395,7 @@ class _Improving(Iterating, Agent):
         supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
         box = _visible_box(self.features)
         if supported.size and (box is not None or isinstance(self.features, Lookup)):
-            rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs", self._obs_layout)
+            rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs", self.obs_layout)
             rows = rows.reshape(*supported.shape[:-1], -1)
             if isinstance(self.features, Lookup):
                 supported &= self.features._lists(rows)[..., None]

@@ -9,7 +9,8 @@ from fastvfa._arguments import Floats
 from fastvfa.data import ObsEncoding, Transitions
 from fastvfa.data.by_name import is_labelled, plain, tidy
 from fastvfa.data.encoded_columns import Flags
-from fastvfa.features import Features, OneHot
+from fastvfa.envs.layouts import Layout
+from fastvfa.features import Features, Lookup, OneHot
 
 
 class Names(NamedTuple):
@@ -19,6 +20,7 @@ class Names(NamedTuple):
     obs_encoding: ObsEncoding | None = None
     action_names: list[str] | None = None
     mask_names: list[str] | None = None
+    obs_layout: Layout = None
 
     @classmethod
     def of(cls, holder: Any) -> "Names":
@@ -76,6 +78,9 @@ def keep_within(
     features: Features | None, encoding: ObsEncoding, values: Floats, unknown: Flags
 ) -> Floats:
     """Move each number that a table of values lacks to the nearest it has, and mark it unknown."""
+    if isinstance(features, Lookup):  # It takes any state, so the numbers stay as they are.
+        for dimension, flags in features._unlisted_numbers(values).items():
+            unknown[..., encoding.sources[dimension]] |= flags
     if not isinstance(features, OneHot) or np.size(features.n) != values.shape[-1]:
         return values
     first = np.ravel(features.start)

@@ -39,6 +39,8 @@ class Predictor(Learner):
     {outputs_attributes}
     obs_names : list of str or None
         The names of the observation's columns, if it learned from a table that had them.
+    obs_layout : dict, list or None
+        The keys and sizes that a dict or tuple observation must have.
 
     Examples
     --------

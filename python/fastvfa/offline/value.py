@@ -11,7 +11,8 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, instance_of, read_seed
 from fastvfa.data.order import require_time_order
 from fastvfa.data.transitions import Transitions, take
-from fastvfa.features import Features, OneHot
+from fastvfa.features import Features
+from fastvfa.features.lookup import is_table
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSTDQ
@@ -106,7 +107,7 @@ def estimate_value(
     """Estimate a policy's value from a log, with an interval.
 
     The method is LSTD-Q [1]_, which needs no logged probabilities. With any features but
-    ``OneHot``, its transitions are multi-step: they take the logged rewards for as long as the log
+    a table, its transitions are multi-step: they take the logged rewards for as long as the log
     does what the policy would, as in tree backup [2]_. The logged policy is valued by its own
     returns, with LSTD's value for the tail of each episode that was cut off.
 
@@ -209,7 +210,7 @@ def estimate_value(
     found = one_step = _estimate(model, data, after, goal, limits)
     # Multi-step backups reduce approximation bias. Tabular features have none, and importance
     # ratios are per step, so skip both cases.
-    if not isinstance(features, OneHot) and data.rho is None:
+    if not is_table(features) and data.rho is None:
         found = _estimate(model, *joined_runs(data, after, actions), goal, limits)
     value = found.value
     if abs(value) > 10 * max(best - worst, np.abs(returns).max()) > 0:

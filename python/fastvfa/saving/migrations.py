@@ -62,7 +62,7 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
     for solution in ("solution", "acting"):
         if len(core.get(f"{solution}.support.seen", ())):
             _restore_feature_numbers(core, solution)
-    state = state | {"learner": core, "obs_encoding": None, "mask_names": None}
+    state = state | {"learner": core, "obs_encoding": None, "mask_names": None, "obs_layout": None}
     return state | {"training": training | {"overridden": False}} if training else state
 
 
