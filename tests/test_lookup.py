@@ -90,6 +90,20 @@ def test_well_covered_states_get_a_table_whatever_their_numbering(states):
     assert agent.supported(states).all()
 
 
+@pytest.mark.parametrize("step", [1, 5000, 0.25])
+@pytest.mark.parametrize(("n_states", "n_actions"), [(15, 6), (300, 4), (12_000, 5)])
+def test_the_coverage_that_a_table_needs_does_not_depend_on_the_unit(step, n_states, n_actions):
+    states = step * np.arange(n_states)
+    data, best = one_paying_action(states, n_actions, 5)
+    assert_array_equal(fv.LSPI(fv.features_for(data), n_actions).fit(data).act(states), best)
+
+
+def test_a_thinly_covered_quantity_gets_tiles_only_if_its_neighbours_are_alike(rng):
+    level = np.tile(np.arange(300), 5)
+    for worth, kind in (np.arange(300), fv.TileCoder), (rng.permutation(300), fv.Lookup):
+        assert isinstance(fv.features_for(one_step_log(level / 4, None, worth[level])), kind)
+
+
 def test_an_unseen_id_is_unsupported_and_borrows_no_values():
     data, _ = one_paying_action(10 * np.arange(500), 2, 5)
     agent = fv.LSPI(fv.features_for(data), 2).fit(data)

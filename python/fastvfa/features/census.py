@@ -33,18 +33,14 @@ class Census:
 
     def ordered_dimensions(self, categorical: NDArray[np.bool_]) -> list[int]:
         """Return the dimensions that appear to be quantities, and not ids or other names."""
-        return [int(d) for d in np.flatnonzero(~categorical) if self._is_ordered(int(d))]
+        numbers = np.flatnonzero(~categorical).tolist()
+        return [d for d in numbers if _looks_measured(self._column(d)) or self.is_smooth_along(d)]
 
-    def _is_ordered(self, dimension: int) -> bool:
-        column = self.states.reshape(len(self.states), -1)[:, dimension]
+    def is_smooth_along(self, dimension: int) -> bool:
+        """Return whether neighbouring values have similar rewards, or lead to similar values."""
+        column = self._column(dimension)
         levels, level_of = np.unique(column, return_inverse=True)
-        if (levels != np.floor(levels)).any():
-            return True
         visits = np.bincount(level_of, self.visits)
-        if np.count_nonzero(visits) < LEAST_LEVELS_TO_TEST:
-            # Round steps, as in 0, 5000 and 15000, are then the only sign of a quantity.
-            steps = np.diff(levels)
-            return len(steps) > 1 and levels.max() < 2**53 and np.gcd.reduce(steps.astype(int)) > 1
 
         def means(sums: Floats) -> Floats:
             return np.bincount(level_of, sums)[visits > 0] / visits[visits > 0]
@@ -54,6 +50,19 @@ class Census:
         moving = np.abs(moves) > 1e-9 * np.abs(levels).max()
         arrivals = (levels[visits > 0] + moves)[moving]
         return _is_smooth(means(self.rewards)) or _is_smooth(arrivals)
+
+    def _column(self, dimension: int) -> Floats:
+        return self.states.reshape(len(self.states), -1)[:, dimension]
+
+
+def _looks_measured(column: Floats) -> bool:
+    """Return whether the numbers alone suggest a quantity."""
+    levels = np.unique(column)
+    if (levels != np.floor(levels)).any():
+        return True
+    # With too few levels to test, round steps as in 0, 5000 and 15000 are the only other sign.
+    is_few = 2 < len(levels) < LEAST_LEVELS_TO_TEST and np.abs(levels).max() < 2**53
+    return bool(is_few and np.gcd.reduce(np.diff(levels).astype(np.int64)) > 1)
 
 
 def _is_smooth(series: Floats) -> bool:

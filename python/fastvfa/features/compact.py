@@ -23,10 +23,11 @@ MANY_DIMENSIONS = 20
 FEW_WEIGHTS = 64
 
 # A table's equations are sparse, so the solvers cope with more weights than they do for tiles.
-MOST_TABLE_WEIGHTS = 50_000
-MOST_STATES = 10_000
+MOST_TABLE_WEIGHTS = 500_000
+MOST_STATES = 50_000
 
-# Tiles can only blur ids together, so for those a table is better even with half the usual data.
+# Unless neighbouring states are alike, tiles only blur them together. A table is then better even
+# with half the usual data.
 ROWS_PER_WEIGHT_OF_IDS = 4
 
 # The share of transitions whose state occurs only once estimates the chance that the next state
@@ -144,7 +145,8 @@ def _if_well_covered(census: Census, n_actions: int, is_code: NDArray[np.bool_])
     if _chance_of_new_state(census) > MOST_NEW_STATES:
         return None
     ordered, weights = census.ordered_dimensions(is_code), len(census.states) * n_actions
-    if ordered and weights > max(census.visits.sum() / ROWS_PER_WEIGHT, FEW_WEIGHTS):
+    is_thin = weights > max(census.visits.sum() / ROWS_PER_WEIGHT, FEW_WEIGHTS)
+    if is_thin and any(map(census.is_smooth_along, ordered)):
         return None
     return Lookup(census.states, ordered=ordered)
 
