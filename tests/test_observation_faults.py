@@ -2,7 +2,8 @@
 
 import copy
 import enum
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict, namedtuple
+from types import MappingProxyType
 
 import gymnasium
 import numpy as np
@@ -156,6 +157,45 @@ def test_keys_of_any_type_and_dicts_of_any_class_survive_a_file(tmp_path):
         loaded.predict(defaultdict(int, {2: 3, 1: 1}))
 
 
+LABELLED = {
+    "mapping": MappingProxyType,
+    "named tuple": lambda obs: namedtuple("Place", obs)(**obs),
+    "series": pd.Series,
+    "list of series": lambda obs: [pd.Series(obs)],
+    "pandas frame": lambda obs: pd.DataFrame([obs]),
+    "polars frame": lambda obs: pytest.importorskip("polars").DataFrame([obs]),
+    "arrow table": lambda obs: pytest.importorskip("pyarrow").Table.from_pylist([obs]),
+}
+
+
+@pytest.mark.parametrize("form", LABELLED.values(), ids=LABELLED)
+def test_labels_are_matched_with_the_keys(form):
+    agent = blank(fv.LSPI).fit(log_of(GOOD))
+    for call in agent.q_values, agent.supported:
+        assert_array_equal(np.ravel(call(form(GOOD))), call(GOOD))
+        assert call(GOOD).any()
+        with pytest.raises(ValueError, match="unknown key 'Row'"):
+            call(form({"col": 0, "Row": 2}))
+
+
+def test_a_series_is_read_by_label_only_where_it_has_labels_and_stands_for_a_dict():
+    env = Stairs(spaces.Dict(at=GRID), lambda floor: {"at": pd.Series({"row": 2, "col": 0})})
+    assert fv.collect(env, steps=1).obs.tolist() == [[0, 2]]
+    agent = blank(fv.LSPI).fit(log_of(GOOD))
+    for unlabelled in pd.Series([0, 2]), pd.DataFrame([[0, 2]]):
+        assert_array_equal(agent.q_values(unlabelled).ravel(), agent.q_values(GOOD))
+
+
+def test_columns_in_another_order_than_the_keys_are_refused():
+    agent = blank()
+    agent.obs_names = ["row", "col"]
+    for call in agent.learn, lambda env, steps: fv.collect(env, steps=steps, policy=agent):
+        with pytest.raises(ValueError, match=r"in the order \['col', 'row'\]"):
+            call(Stairs(), 5)
+    for agent.obs_names in ["col", "row"], ["y", "x"]:
+        assert agent.learn(Stairs(), 5).total_steps
+
+
 def test_a_series_inside_a_dict_is_read_as_its_numbers():
     env = Stairs(PAIR, lambda floor: {"floor": floor, "load": pd.Series([0.5, 0.1])})
     assert fv.collect(env, steps=1).obs.tolist() == [[0, 0.5, 0.1]]
@@ -235,7 +275,7 @@ def test_misnumbered_actions_get_their_remedy(kind):
         "action_start=-1$": [0, -1],
         "n_actions=4$": [0, 1, 2, 3],
         "n_actions=4 and action_start=1$": [4, 1, 2, 3],
-        "with gaps; .*action_names=": [50, 0, -50],
+        "with gaps, .*action_names=": [50, 0, -50],
     }
     for words, actions in remedies.items():
         with pytest.raises(ValueError, match=words):

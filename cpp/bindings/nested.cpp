@@ -30,6 +30,20 @@ py::list sorted_keys(py::handle dict) {
   return keys;
 }
 
+// The class is asked, since a pandas row answers to the name of each of its labels.
+bool offers(py::handle value, const char* name) {
+  return py::hasattr(py::type::handle_of(value), name);
+}
+
+bool expects_keys(const ObsLayout* layout) { return layout && layout->kind == Part::dict; }
+
+bool has_text(py::handle labels) {
+  for (const py::handle label : labels) {
+    if (PyUnicode_Check(label.ptr())) return true;
+  }
+  return false;
+}
+
 // Returns the dict's entry for this part, or null.
 py::object entry_for(py::handle dict, const ObsLayout& part) {
   if (const py::object key = part.key; PyObject* found = PyDict_GetItem(dict.ptr(), key.ptr())) {
@@ -84,8 +98,10 @@ class Flattener {
   bool add_unsized(py::handle value, const ObsLayout* layout, int depth) {
     if (depth > kDeepest) return fail([] { return " is nested too deeply"; });
     if (PyDict_Check(value.ptr())) {
-      return layout && layout->kind == Part::dict ? add_by_key(value, *layout, depth)
-                                                  : add_sorted(value, depth);
+      return expects_keys(layout) ? add_by_key(value, *layout, depth) : add_sorted(value, depth);
+    }
+    if (expects_keys(layout)) {
+      if (const py::object dict = as_dict(value, layout)) return add_by_key(dict, *layout, depth);
     }
     if (is_sequence(value)) return add_items(value, layout, depth);
     if (!is_real_scalar(value)) return add_array(value);
@@ -106,8 +122,9 @@ class Flattener {
 
   bool add_sorted(py::handle dict, int depth) {
     for (const py::handle key : sorted_keys(dict)) {
-      if (!add_part(py::object(dict[key]), nullptr, depth, [&] { return shown(key); }))
+      if (!add_part(py::object(dict[key]), nullptr, depth, [&] { return shown(key); })) {
         return false;
+      }
     }
     return true;
   }
@@ -270,6 +287,26 @@ LayoutPtr read_layout(py::handle written) {
     refuse_type(written, "obs_layout", "a dict, a list or None");
   }
   return std::make_shared<ObsLayout>(parsed(written, 0));
+}
+
+py::object as_dict(py::handle value, const ObsLayout* layout) {
+  if (!expects_keys(layout) || PyTuple_CheckExact(value.ptr()) || PyList_Check(value.ptr()) ||
+      py::isinstance<py::array>(value)) {
+    return {};
+  }
+  if (offers(value, "_asdict")) return py::dict(value.attr("_asdict")());
+  if (!offers(value, "keys") || offers(value, "columns")) return {};
+  // A pandas row without text labels is only an array.
+  if (offers(value, "__array__") && !has_text(value.attr("keys")())) return {};
+  return py::dict(owned(value.ptr()));
+}
+
+py::object as_dicts(py::handle frame, const ObsLayout* layout) {
+  if (!expects_keys(layout) || !offers(frame, "columns")) return {};
+  if (offers(frame, "to_pylist")) return frame.attr("to_pylist")();  // Arrow
+  if (!has_text(frame.attr("columns")) || py::len(frame) == 0) return {};
+  if (offers(frame, "to_dicts")) return frame.attr("to_dicts")();  // Polars
+  return offers(frame, "to_dict") ? frame.attr("to_dict")("records") : py::object();
 }
 
 bool has_keys(py::handle obs) { return has_keys_within(obs, kDeepest); }

@@ -41,6 +41,13 @@ inline py::object write_layout(const LayoutPtr& layout) {
   return layout ? layout->to_python() : py::none();
 }
 
+// Returns a mapping, a named tuple or a pandas row as a dict, if the layout has keys to match with
+// its labels. Otherwise the result is null, and the value is to be read by position.
+py::object as_dict(py::handle value, const ObsLayout* layout);
+
+// Likewise returns a data frame as a list of dicts, or null.
+py::object as_dicts(py::handle frame, const ObsLayout* layout);
+
 // Whether this is a dict, or a tuple with one inside.
 bool has_keys(py::handle obs);
 

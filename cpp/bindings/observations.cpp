@@ -65,7 +65,7 @@ py::object first_row(py::handle value) {
 
 // Whether a dict or a tuple is meant as one observation, and not as a batch of them.
 bool is_one_nested(py::handle value, const InputSpec& input, const ObsLayout* layout) {
-  if (PyDict_Check(value.ptr())) return true;
+  if (PyDict_Check(value.ptr()) || as_dict(value, layout)) return true;
   const py::object row = first_row(value);
   if (!PyTuple_Check(value.ptr()) || !row || input.shape.size() != 1) return false;
   if (!layout && !is_nested(value)) return false;
@@ -181,8 +181,10 @@ LayoutPtr layout_of_rows(py::handle value, const char* name) {
 }
 
 py::array read_rows(py::handle value, const char* name, const ObsLayout* layout) {
+  const py::object dicts = as_dicts(value, layout);
+  if (dicts) value = dicts;
   const py::object first = first_row(value);
-  if (!first || !is_nested(first)) return read_real_array(value, name);
+  if (!first || !(is_nested(first) || as_dict(first, layout))) return read_real_array(value, name);
   const LayoutPtr own = layout ? nullptr : layout_of_rows(value, name);
   std::vector<double> numbers;
   size_t rows = 0, width = 0;

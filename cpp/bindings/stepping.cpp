@@ -118,8 +118,9 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs"),
                       .action = self.actions.read(action, "action", kRemedy),
                       .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
-  if (is_given(next_action))
+  if (is_given(next_action)) {
     given.next_action = self.actions.read(next_action, "next_action", kRemedy);
+  }
   if (is_given(discount)) given.discount = read_number(discount, "discount");
   const MaskArgument legal(self, next_mask, next_obs, "next_mask");
   given.outcome.mask = legal.mask;

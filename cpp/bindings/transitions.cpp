@@ -15,8 +15,9 @@ std::string remedy_for(std::span<const int64_t> logged, const ActionRange& actio
   const std::string found =
       message(". The data has ", used.size(), used.size() == 1 ? " action" : " actions", ", from ",
               used.front(), " to ", used.back());
-  if (span <= actions.count)
+  if (span <= actions.count) {
     return message(found, "; make the agent with action_start=", used.front());
+  }
   const std::string size = count > actions.count ? message("n_actions=", used.size()) : "";
   if (span == count) {
     return message(
@@ -24,7 +25,8 @@ std::string remedy_for(std::span<const int64_t> logged, const ActionRange& actio
         used.front() == actions.first ? "" : message(" and action_start=", used.front()));
   }
   return message(found,
-                 " with gaps; number them from 0, as action_names= does in Transitions.from_table",
+                 " with gaps, which action_start cannot close; renumber them from 0, with "
+                 "action_names= in Transitions.from_table or numpy.unique(return_inverse=True)",
                  size.empty() ? "" : ", and make the agent with " + size);
 }
 

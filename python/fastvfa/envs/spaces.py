@@ -95,14 +95,14 @@ def _is_text(space: spaces.Space[Any]) -> bool:
 def _unsupported(whole: Any, path: str, part: spaces.Space[Any]) -> ValueError:
     expected = "expected Box, Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of them"
     problem = f"the observation space {part} is not supported; {expected}"
+    remedy = "Turn it into numbers with gymnasium.wrappers.TransformObservation"
     if not path:
-        return ValueError(problem)
+        return ValueError(f"{problem}. {remedy}")
     kept = [
         key
         for key in _keys(whole)
         if all(isinstance(inner, _SUPPORTED) for _, inner in leaves(whole[key]))
     ]
-    remedy = "Turn it into numbers with gymnasium.wrappers.TransformObservation"
     if kept:
         remedy += f", or leave it out with gymnasium.wrappers.FilterObservation(env, {kept})"
     return ValueError(f"obs{path}: {problem}. {remedy}")
