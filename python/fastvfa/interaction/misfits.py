@@ -58,6 +58,7 @@ def check_recorded(space: spaces.Space[Any], rows: Floats, unread: ArrayLike = F
 
 def _outside(space: spaces.Space[Any], dimension: int, value: float) -> str | None:
     """Describe how this number of the flattened observation is outside the space, if it is."""
+    subject = f"dimension {dimension} of the environment's observation"
     for path, part in leaves(space):
         try:
             flat = flat_space(part)
@@ -72,8 +73,8 @@ def _outside(space: spaces.Space[Any], dimension: int, value: float) -> str | No
             return None
         place = [int(at) for at in np.unravel_index(dimension, flat.shape)] if flat.shape else ""
         return (
-            f"the environment's observation is outside its observation space: obs{path}{place} is "
-            f"{value:.10g}, and {part} holds only {'whole' if is_whole else 'finite'} numbers from "
+            f"{subject} is outside its observation space: obs{path}{place} is {value:.10g}, and "
+            f"{part} holds only {'whole' if is_whole else 'finite'} numbers from "
             f"{flat.low[dimension]:.10g} to {flat.high[dimension]:.10g}"
         )
     return None
