@@ -134,8 +134,7 @@ def test_objects_that_are_equal_are_one_label_and_no_others_are():
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
 def test_a_missing_object_is_an_empty_cell(missing):
-    with pytest.raises(ValueError, match="row 2, column 'x': the cell is empty"):
-        read(LOG.assign(x=objects(1, missing, "2")))
+    assert read(LOG.assign(x=objects(1, missing, "3"))).obs.tolist() == [[1, 0], [2, 1], [3, 0]]
 
 
 def test_names_that_differ_in_case(as_source):
@@ -290,14 +289,14 @@ def test_unused_columns_of_any_type(tmp_path):
         polars.with_columns(x=pl.Series(gap), reward=pl.Series(gap)),
         arrow.set_column(0, "x", pa.array(gap)).set_column(1, "reward", pa.array(gap)),
     ):
-        with pytest.raises(ValueError, match="row 2, column 'x': the cell is empty"):
+        with pytest.raises(ValueError, match="row 2, column 'reward': the cell is empty"):
             read(source)
 
 
 def test_only_rows_that_are_wholly_empty_are_skipped(as_source):
     log = LOG.assign(note="a").reindex([0, 9, 1, 2]).reset_index(drop=True)
     assert read(as_source(log)).obs.tolist() == [1, 2, 3]
-    with pytest.raises(ValueError, match="row 2, column 'x': the cell is empty"):
+    with pytest.raises(ValueError, match="row 2, column 'reward': the cell is empty"):
         read(as_source(log.assign(note="a")))
     with pytest.raises(ValueError, match="no transition"):
         read(as_source(log[:0]))

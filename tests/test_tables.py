@@ -131,7 +131,7 @@ def test_names_and_paths_stay_text(read):
     [
         (CLEAN, {"obs": ["y"]}, r"no column 'y'; its columns are \['ep'"),
         (CLEAN.replace("ep,t", "x,t"), {"episode": None}, "more than one column 'x'"),
-        (CLEAN.replace(",10,", ",,"), {}, "row 3, column 'x': the cell is empty"),
+        (CLEAN.replace("a10,1,", "a10,,"), {}, "row 3, column 't': the cell is empty"),
         (CLEAN.replace("left,3", "left,"), {}, "row 4, column 'reward': the cell is empty"),
         (CLEAN.replace("left,7", ",7"), {}, "row 6, column 'move': the cell is empty"),
         (CLEAN.replace(",11,", ",eleven,"), {}, "row 4, column 'x': cannot read 'eleven'"),

@@ -15,6 +15,7 @@ from fastvfa.cli.options import (
     add_settings,
     add_threads,
     column_names,
+    mask_columns,
     named,
     read_settings,
     read_value,
@@ -55,7 +56,9 @@ KEYWORDS = inspect.signature(fv.fit_table).parameters
 
 def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("fit", help="learn values or a policy from a table of logged transitions")
-    parser.add_argument("table", metavar="TABLE", help="a CSV or Parquet file, or a quoted glob")
+    parser.add_argument(
+        "table", metavar="TABLE", help="a CSV, Parquet, JSON Lines or Excel file, or a quoted glob"
+    )
     parser.add_argument("--obs", type=column_names, required=True, metavar="A,B,C")
     parser.add_argument(
         "--next-obs", type=column_names, metavar="A,B,C", help="default: the next row's"
@@ -67,6 +70,17 @@ def add_commands(add_parser: AddParser) -> None:
     outcome.add_argument("--cost", metavar="COL", help="what to avoid: the reward is minus this")
     for role in ("action", "episode", "time", "terminated", "truncated"):
         parser.add_argument(f"--{role}", metavar="COL")
+    parser.add_argument(
+        "--categorical", type=column_names, metavar="A,B", help="columns of --obs that are ids"
+    )
+    parser.add_argument(
+        "--mask",
+        type=mask_columns,
+        metavar="A,B",
+        help="whether each action was allowed; or ACTION=COL,...",
+    )
+    parser.add_argument("--propensity", metavar="COL", help="the logged action's probability")
+    parser.add_argument("--elapsed", metavar="COL", help="discount a row by gamma to this power")
     parser.add_argument(
         "--ends", choices=["terminated", "truncated"], help="what every episode's last row is"
     )
@@ -104,7 +118,9 @@ def _fit(options: argparse.Namespace) -> None:
         "rows": fit.rows,
         "episodes": fit.episodes,
         "features": None if fit.features is None else repr(fit.features),
-        "n_features": len(options.obs) if fit.features is None else fit.features.n_features,
+        "n_features": len(model.obs_encoding.names)
+        if fit.features is None
+        else fit.features.n_features,
         "gamma": np.asarray(model.gamma).tolist(),
         "out": options.out,
     }

@@ -24,7 +24,8 @@ SETTING_CLASSES = ("Anneal", "Decay", "EpsilonGreedy", "Softmax")
 OPTION_NAMES = {
     r'\b(ends|features)="(\w+)"': r"--\1 \2",
     r"\b(max_iterations=N) in settings=": r"--set \1",
-    r"(?m) (obs|action)=$": r" --\1",
+    r"(?m) (obs|action|categorical)=$": r" --\1",
+    r"give mask as a mapping from each action to its column": "use --mask ACTION=COLUMN,...",
 }
 
 
@@ -158,3 +159,15 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 def column_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def mask_columns(text: str) -> list[str] | dict[str, str]:
+    """Read A,B as a list of columns, and call=A,wait=B as the column of each action."""
+    names = column_names(text) if text else []
+    pairs = [name.partition("=") for name in names]
+    if not (pairs and all(equals for _, equals, _ in pairs)):
+        return names
+    columns = {action.strip(): column.strip() for action, _, column in pairs}
+    if len(columns) < len(pairs):
+        raise argparse.ArgumentTypeError(f"expected each action once, got {text!r}")
+    return columns

@@ -3,7 +3,7 @@
 import argparse
 
 import fastvfa as fv
-from fastvfa.cli.options import AddParser, add_reading, add_threads, column_names
+from fastvfa.cli.options import AddParser, add_reading, add_threads, column_names, mask_columns
 
 
 def add_commands(add_parser: AddParser) -> None:
@@ -12,6 +12,12 @@ def add_commands(add_parser: AddParser) -> None:
     parser.add_argument("table", metavar="TABLE")
     default = "default: the columns that it was fitted on"
     parser.add_argument("--obs", type=column_names, metavar="A,B,C", help=default)
+    parser.add_argument(
+        "--mask",
+        type=mask_columns,
+        metavar="A,B",
+        help=f"whether each action is allowed; or ACTION=COL,...; {default}, if the table has them",
+    )
     add_reading(parser)
     add_threads(parser)
     parser.add_argument(
@@ -24,5 +30,5 @@ def add_commands(add_parser: AddParser) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    reading = {name: getattr(options, name) for name in ("obs", "decimal", "encoding")}
+    reading = {name: getattr(options, name) for name in ("obs", "mask", "decimal", "encoding")}
     fv.predict_table(options.file, options.table, options.out, **reading)

@@ -15,7 +15,7 @@ from fastvfa.data import arrays
 from fastvfa.data.by_name import in_order, text_labels
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.minari import read_minari
-from fastvfa.data.tables.columns import Columns
+from fastvfa.data.tables.columns import Columns, MaskColumns
 from fastvfa.data.tables.log import open_log
 
 
@@ -197,6 +197,10 @@ class Transitions:
         terminated: str | None = None,
         truncated: str | None = None,
         ends: str | None = None,
+        categorical: str | Sequence[str] | None = None,
+        mask: MaskColumns | None = None,
+        propensity: str | None = None,
+        elapsed: str | None = None,
         action_names: Sequence[str] | None = None,
         decimal: str | None = None,
         encoding: str = "utf-8",
@@ -210,9 +214,12 @@ class Transitions:
         Parameters
         ----------
         source : str, path-like or table
-            A CSV or Parquet file, a glob of them, or a pandas, Polars or Arrow table.
+            A CSV, Parquet, JSON Lines or Excel file, a glob of them, or a pandas, Polars or Arrow
+            table.
         obs : str or sequence of str
-            The columns of the observation. One name, rather than a list, gives scalars.
+            The columns of the observation: numbers, text or vectors, with or without empty cells.
+            `ObsEncoding` says how they become numbers. One name, rather than a list, gives scalars
+            if that column has only one dimension.
         reward : str, default "reward"
             The column of the reward that followed this row's action. More is better.
         action : str, optional
@@ -230,7 +237,19 @@ class Transitions:
         ends : {"terminated", "truncated"}, optional
             How an episode ends if its last row has no flag set. A table without flag columns needs
             this, unless its ``next_obs`` show it to be one unbroken stream, or it has no
-            ``next_obs`` and no reward in any episode's last row.
+            ``next_obs`` and no reward in any episode's last row. With ``"truncated"``, an episode
+            also ends wherever a row's ``next_obs`` is not the ``obs`` of the row that follows.
+        categorical : str or sequence of str, optional
+            Columns of ``obs`` whose values are names, although they may be numbers, such as ids.
+        mask : sequence of str or mapping, optional
+            A column of flags for each action, which say if it was allowed in that row. Give a
+            mapping from each action to its column, or a list in the order of the actions. If the
+            columns are named after the actions, as ``can_call`` is, the order does not matter.
+        propensity : str, optional
+            The column of the logged policy's probability of the logged action.
+        elapsed : str, optional
+            The column of the time until the next observation. A row is discounted by ``gamma`` to
+            that power.
         action_names : sequence of str, optional
             Every action, in the order in which to number them. By default they are those found.
         decimal : {".", ","}, optional
@@ -244,7 +263,8 @@ class Transitions:
         Returns
         -------
         Transitions
-            The transitions, with ``obs_names`` set, and ``action_names`` if actions have names.
+            The transitions, with ``obs_names`` and ``obs_encoding`` set, and ``action_names`` if
+            actions have names.
 
         Raises
         ------
@@ -263,12 +283,16 @@ class Transitions:
         >>> data.action_names, data.terminated.tolist()
         (['coupon', 'none'], [False, True])
         """
-        columns = Columns(obs, reward, action, episode, time, next_obs, terminated, truncated)
+        columns = Columns(
+            *(obs, reward, action, episode, time, next_obs, terminated, truncated),
+            *(categorical, mask, propensity, elapsed),
+        )
         with open_log(source, columns, ends, decimal, encoding, time_format, action_names) as log:
             advice = "read a few files at a time for partial_fit, or use fit_table or `fastvfa fit`"
-            size = log.rows * 48 * (len(columns.obs) + 2)
+            size = log.rows * 32 * (len(log.obs_encoding.names) + 3)
             _core.require_memory(size, f"the table's {log.rows} transitions", advice)
-            return Transitions(**log.fetch(0, log.rows))
+            fetched = log.fetch(0, log.rows)
+        return Transitions(**fetched)  # It copies them, so the database gives up its memory first.
 
     @classmethod
     def from_minari(cls, dataset_or_id: Any) -> "Transitions":

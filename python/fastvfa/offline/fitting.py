@@ -9,7 +9,7 @@ import numpy as np
 
 from fastvfa._arguments import Floats, check_settings, instance_of, one_of
 from fastvfa.data import Transitions
-from fastvfa.data.tables.columns import Columns, read_names
+from fastvfa.data.tables.columns import Columns, MaskColumns, read_names
 from fastvfa.data.tables.log import Log, open_log
 from fastvfa.data.tables.sources import matching_files
 from fastvfa.features import Bias, Concat, DenseInput, Features, OneHot
@@ -106,6 +106,10 @@ def fit_table(
     terminated: str | None = None,
     truncated: str | None = None,
     ends: str | None = None,
+    categorical: str | Sequence[str] | None = None,
+    mask: MaskColumns | None = None,
+    propensity: str | None = None,
+    elapsed: str | None = None,
     method: Any = None,
     features: Features | Callable[[Floats, Floats], Features] | str | None = None,
     gamma: float = defaults.GAMMA,
@@ -126,7 +130,7 @@ def fit_table(
     Parameters
     ----------
     table : str, path-like or table
-        A CSV or Parquet file, a glob of them, or a pandas, Polars or Arrow table.
+        A file, a glob of them or a data frame, as in ``Transitions.from_table``.
     obs : str or sequence of str
         The columns of the observation. One name means a list of one.
     reward : str, default "reward"
@@ -144,6 +148,15 @@ def fit_table(
         The columns of flags that end an episode.
     ends : {"terminated", "truncated"}, optional
         How an episode ends if its last row has no flag set, as in ``Transitions.from_table``.
+    categorical : str or sequence of str, optional
+        Columns of ``obs`` whose values are names, although they may be numbers, such as ids.
+    mask : sequence of str or mapping, optional
+        A column of flags for each action, as in ``Transitions.from_table``.
+    propensity : str, optional
+        The column of the logged policy's probability of the logged action.
+    elapsed : str, optional
+        The column of the time until the next observation. A row is discounted by ``gamma`` to that
+        power.
     method : type, optional
         The class of the predictor or agent. The default is ``LSPI`` if ``action`` is given, and
         otherwise ``LSTD``. An incremental method, such as ``TD``, makes one pass.
@@ -204,7 +217,10 @@ def fit_table(
     files = matching_files(os.fspath(table)) if isinstance(table, str | os.PathLike) else []
     check_not_an_input(out, *files, kind="table")
     obs = read_names(obs, "obs")
-    columns = Columns(obs, cost or reward, action, episode, time, next_obs, terminated, truncated)
+    columns = Columns(
+        *(obs, cost or reward, action, episode, time, next_obs, terminated, truncated),
+        *(categorical, mask, propensity, elapsed),
+    )
 
     with stages() as show:
         show(f"reading {table if files else 'the table'}")
@@ -213,7 +229,8 @@ def fit_table(
             features = _choose_features(features, log, len(log.actions) if is_agent else 1)
             if is_agent:
                 settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
-            model = method(len(obs) if uses_columns else features, **settings)
+            width = len(log.obs_encoding.names)
+            model = method(width if uses_columns else features, **settings)
             model._check_values_end(log.terminations > 0)  # a chunk may lack what the log has
             for first in range(0, log.rows, CHUNK_ROWS):
                 show(f"fitting: {model.steps:,} of {log.rows:,} rows")
@@ -225,7 +242,7 @@ def fit_table(
                 with replacing(out, made_from=files) as scratch:
                     model.save(scratch, data=save_data)
 
-            size = len(obs) if uses_columns else features.n_features
+            size = width if uses_columns else features.n_features
             counts = f"{log.rows:,} transitions from {log.episodes:,} episodes"
             lines = [f"{method.__name__} on {counts}, with {size:,} features"]
             found, twin = {}, None
@@ -234,6 +251,7 @@ def fit_table(
                 twin = method(features, **settings)
             if not np.ndim(model.gamma):
                 data = _read(log, 0, ESTIMATE_ROWS, bool(cost))
+                data = data._with(discount=data.discounts(model.gamma), mask=None)
                 found |= describe_values(model, twin, features, data, lines)
     features = None if uses_columns else features
     return TableFit(model, log.rows, log.episodes, features, "\n".join(lines), **found)

@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from fastvfa._arguments import Floats, instance_of
+from fastvfa.data import ObsEncoding
+from fastvfa.data.encoded_columns import Flags
+from fastvfa.data.tables.columns import Columns, MaskColumns, read_names
+from fastvfa.data.tables.masks import mask_order
 from fastvfa.data.tables.outputs import ending_of, open_output
-from fastvfa.data.tables.predictions import write_predictions
+from fastvfa.data.tables.predictions import Model, write_predictions
 from fastvfa.data.tables.sources import matching_files
 from fastvfa.learners.agent import Agent
+from fastvfa.learners.labelled import keep_within
 from fastvfa.saving import load
 from fastvfa.saving.atomic import check_not_an_input, check_writable
 
@@ -21,6 +26,7 @@ def predict_table(
     out: str | os.PathLike[str] | None,
     *,
     obs: list[str] | None = None,
+    mask: MaskColumns | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> None:
@@ -31,6 +37,11 @@ def predict_table(
     and ``FittedQ`` also add ``supported``, and leave empty the values of the actions that their log
     does not support. A name that the table already has gets the prefix ``predicted_``.
 
+    An unseen value or an empty cell does not stop the rest. The column ``warning`` names it and is
+    empty in the other rows, a value from the log stands in for it, and ``supported`` is false. A
+    model without an ``obs_encoding`` has no such value, so it leaves that row's results empty, and
+    adds ``warning`` only if some row needs it.
+
     The table may be larger than memory. After an error, nothing has been written. This is what
     ``fastvfa predict`` runs, and it needs the ``tables`` extra.
 
@@ -39,14 +50,18 @@ def predict_table(
     model : learner, str or path-like
         A predictor or an agent, or the file that one was saved in.
     table : str or path-like
-        A CSV or Parquet file, or a glob of them. For a data frame, pass it to the model's own
-        ``predict`` or ``act`` instead.
+        A CSV, Parquet, JSON Lines or Excel file, or a glob of them. For a data frame, pass it to
+        the model's own ``predict`` or ``act`` instead.
     out : str, path-like or None
         The file to write, which may not be one of the inputs. Its ending gives the format:
         ``.csv``, ``.csv.gz``, ``.tsv``, ``.tsv.gz``, ``.parquet`` or ``.pq``. None writes CSV to
         standard output.
     obs : list of str, optional
         The columns of the observation. By default they are those that the model was fitted on.
+    mask : sequence of str or mapping, optional
+        A column of flags for each action, as in ``Transitions.from_table``. Only an allowed action
+        is chosen. By default they are the columns that the model was fitted with, if the table has
+        them. An empty list means that every action is allowed.
     decimal : {".", ","}, optional
         The decimal mark. By default it is found from the numbers.
     encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
@@ -87,22 +102,44 @@ def predict_table(
         raise ValueError(f"{label} holds a {type(model).__name__}; expected a learner")
     if (obs := model.obs_names if obs is None else obs) is None:
         raise ValueError(f"{label} was not fitted on a table, so name its columns with obs=")
-    predict = partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model)
+    names = read_names(obs, "obs")
+    fitted = model.obs_encoding
+    wrapped = Model(
+        fitted._renamed(names) if fitted else ObsEncoding.of_numbers(names, np.zeros(len(names))),
+        partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model),
+        partial(keep_within, model.features, fitted) if fitted else None,
+        _mask_columns(model, label, names, mask),
+        needs_masks=mask is not None,
+    )
     with open_output(out, model_files + table_files) as file:
-        write_predictions(predict, obs, table, file, ending, decimal, encoding)
+        write_predictions(wrapped, table, file, ending, decimal, encoding)
 
 
-def _predictor_columns(predictor: Any, obs: Floats) -> dict[str, Any]:
+def _mask_columns(model: Any, label: str, obs: list[str], mask: MaskColumns | None) -> list[str]:
+    """Return the columns that say which actions are allowed, in the order of the actions."""
+    usual: list[str] = (model.mask_names or []) if isinstance(model, Agent) else []
+    if mask is None or (isinstance(mask, list | tuple) and not mask):
+        return usual if mask is None else []
+    if not isinstance(model, Agent):
+        raise ValueError(f"{label} holds a {type(model).__name__}, which has no actions to mask")
+    columns, actions = Columns(obs, mask=mask), [*map(str, model.action_names or model._actions)]
+    if columns.mask_actions is None and sorted(columns.masks) == sorted(usual):
+        return usual
+    return [columns.masks[at] for at in mask_order(columns, actions, is_users_order=False)]
+
+
+def _predictor_columns(predictor: Any, obs: Floats, *_: object) -> dict[str, Any]:
     if (values := predictor.predict(obs)).ndim == 1:
         return {"value": values}
     return {f"value_{output}": column for output, column in enumerate(values.T.copy())}
 
 
-def _agent_columns(agent: Any, obs: Floats) -> dict[str, Any]:
-    values, best = agent.q_values(obs), agent.act(obs, greedy=True) - agent._actions.start
+def _agent_columns(agent: Any, obs: Floats, doubtful: Flags, mask: Flags | None) -> dict[str, Any]:
+    masks = {} if mask is None else {"mask": mask}
+    values, best = agent.q_values(obs), agent.act(obs, greedy=True, **masks) - agent._actions.start
     names, rows = np.array(agent.action_names or agent._actions), np.arange(len(obs))
     columns = {"value": values[rows, best], "best_action": names[best]}
     if hasattr(agent, "supported"):
-        supported = agent.supported(obs)
+        supported = agent.supported(obs) & ~doubtful[:, None]
         columns["supported"], values = supported[rows, best], np.where(supported, values, np.nan)
     return columns | {f"q_{name}": q for name, q in zip(names, values.T.copy(), strict=True)}

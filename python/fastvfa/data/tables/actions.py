@@ -1,44 +1,58 @@
 """The actions of a log, as numbers."""
 
+import warnings
 from collections.abc import Sequence
 
 from fastvfa.data.by_name import plain
+from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database
 from fastvfa.data.tables.sources import natural_order
 
 MOST_ACTIONS = 1000
+FEW_ACTIONS, MANY_ACTIONS, FEW_ROWS_EACH = 10, 50, 3
+ROUND_IT = "expected discrete actions, so round them to a few levels"
 
 
 def number_actions(
-    database: Database, column: str, names: Sequence[str] | None, renumber: bool
+    database: Database, columns: Columns, names: Sequence[str] | None, renumber: bool
 ) -> tuple[list[str] | None, range]:
     """Fill the table `actions` with each spelling's number. Returns the names and the numbers.
 
-    Whole numbers stand for themselves, unless they have gaps and `renumber` is set. Anything else
-    is a name, whatever its letter case.
+    Whole numbers stand for themselves, unless they have gaps and `renumber` is set, or they are not
+    the positions of the mask's columns. Anything else is a name, whatever its letter case.
     """
-    query = (
-        "SELECT action, min(action_value) FROM cells WHERE action IS NOT NULL GROUP BY 1 "
-        f"ORDER BY count(*) DESC, 1 LIMIT {MOST_ACTIONS + 1}"
-    )
-    spellings = dict(database.execute(query).fetchall())
+    column = columns.action
+    found = database.execute(
+        "SELECT action, min(action_value), count(*) FROM cells WHERE action IS NOT NULL GROUP BY 1 "
+        f"ORDER BY 3 DESC, 1 LIMIT {MOST_ACTIONS + 1}"
+    ).fetchall()
+    spellings = {spelling: value for spelling, value, _ in found}
     if len(spellings) > MOST_ACTIONS:
         raise ValueError(
-            f"column {column!r} has over {MOST_ACTIONS} different values; expected discrete actions"
+            f"column {column!r} has over {MOST_ACTIONS} different values, so it looks continuous; "
+            + ROUND_IT
         )
-    meanings = {spelling: _meaning(spelling, value) for spelling, value in spellings.items()}
+    if names is None:  # A mask may have a column for an action that was never taken.
+        spellings |= {key: None for key in columns.mask_actions or () if key not in spellings}
+    meanings = {spelling: meaning_of(spelling, value) for spelling, value in spellings.items()}
+    if names is None and not columns.masks:
+        _check_discrete(column, {*meanings.values()}, sum(count for *_, count in found))
     numeric = [meaning for meaning in meanings.values() if isinstance(meaning, float)]
     whole = [int(number) for number in numeric if number.is_integer() and abs(number) < 1e15]
     span = range(min(whole, default=0), max(whole, default=0) + 1)
-    has_gaps = len(span) > len(set(whole))
-    if names is None and len(whole) == len(spellings) and not (renumber and has_gaps):
+    if columns.masks:
+        keeps_numbers = span.start == 0 and span.stop <= len(columns.masks)
+        span = range(len(columns.masks))
+    else:
+        keeps_numbers = not (renumber and len(span) > len(set(whole)))
+    if names is None and len(whole) == len(spellings) and keeps_numbers:
         numbers = dict(zip(spellings, whole, strict=True))
     else:
         if names is None:
             usual = {meaning: spelling for spelling, meaning in reversed(meanings.items())}
-            names = [usual[meaning] for meaning in sorted(usual, key=_order)]
+            names = [usual[meaning] for meaning in sorted(usual, key=label_order)]
         names = [str(name) for name in names]
-        places = {_meaning(name, spellings.get(name)): number for number, name in enumerate(names)}
+        places = {meaning_of(name, spellings.get(name)): at for at, name in enumerate(names)}
         for spelling, meaning in meanings.items():
             if meaning not in places:
                 raise ValueError(
@@ -51,7 +65,22 @@ def number_actions(
     return None if names is None else list(names), span
 
 
-def _meaning(spelling: str, value: float | None) -> float | str:
+def _check_discrete(column: str | None, meanings: set[float | str], rows: int) -> None:
+    """Refuse fractions that seldom repeat, and warn of other numbers that could be a quantity."""
+    numbers = [meaning for meaning in meanings if isinstance(meaning, float)]
+    has_fractions = not all(number.is_integer() for number in numbers)
+    are_rare = rows < FEW_ROWS_EACH * len(numbers)
+    cause = (
+        f"column {column!r} has {len(numbers):,} different numbers in {rows:,} rows, so it looks "
+        f"continuous; {ROUND_IT}"
+    )
+    if len(numbers) > FEW_ACTIONS and has_fractions and are_rare:
+        raise ValueError(cause)
+    if len(numbers) > MANY_ACTIONS and (has_fractions or are_rare):
+        warnings.warn(cause, stacklevel=2)
+
+
+def meaning_of(spelling: str, value: float | None = None) -> float | str:
     """Return what identifies an action: its number if it spells one, or else its plain name.
 
     `value` is the spelling read with the file's own decimal mark, if that gave a number.
@@ -63,5 +92,7 @@ def _meaning(spelling: str, value: float | None) -> float | str:
     return number if number == number else spelling.casefold()
 
 
-def _order(meaning: float | str) -> tuple[float, list[tuple[str, int]]]:
+def label_order(label: float | str) -> tuple[float, list[tuple[str, int]]]:
+    """Return a sort key that puts numbers first, by their value, and then names."""
+    meaning = label if isinstance(label, float) else meaning_of(label)
     return (meaning, []) if isinstance(meaning, float) else (float("inf"), natural_order(meaning))

@@ -1,60 +1,132 @@
-"""A source's cells as numbers, flags and labels, or an error that names the column and the row."""
+"""A source's cells as numbers, flags and text, or an error that names the column and the row."""
 
 import copy
-from typing import NoReturn
+import re
+from typing import Literal, NoReturn, TypeAlias
 
 from fastvfa._arguments import one_of
+from fastvfa.data.cell_values import FALSE, MISSING, MISSING_LABEL, TRUE
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
 from fastvfa.data.tables.source import Source
 
-MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a")
-MISSING_LABEL = ("na", "n/a", "nan", "null", "#n/a")  # "none" is a usual name for an action
-TRUE, FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+#: What a column of the observation holds.
+Kind: TypeAlias = Literal["number", "category", "vector"]
+
+IF_NAMES = ", or if its values are names, add it to categorical="
+# These only tell the kinds apart. A cell that has the shape may still be refused when it is read.
+NUMBER_SHAPE = r"(?i)[-+−]?([\d.,'’ _\x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?|inf|infinity)"
+VECTOR_SHAPE = r"(?s)([\w.]+\()?\[.*\]([^\]]*\))?|\(.*\d.*,.*\)|\{.*:.*\}"
+NUMBER_LIST = re.compile(r"(BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)|\w*INT\w*)((\[\d*\])+)")
 
 
-def converted(
-    database: Database, source: Source, columns: Columns, marks: "DecimalMarks"
-) -> dict[str, str]:
-    """For each column, SQL that reads it from `raw`. An empty cell is NULL.
+class RawCells:
+    """The wanted columns of one source, in the table `raw`."""
 
-    An action is kept as its text, beside `action_value`: the number that it spells, if any.
-    """
-    where = {role: source.position(name) for role, name in columns.all().items()}
-    raw = database.table("raw")
-    types = dict(zip(raw.columns, map(str, raw.types), strict=True))
-    texts = {role: f"c{at}" for role, at in where.items() if types[f"c{at}"] == "VARCHAR"}
-    written = [texts[role] for role in columns.numbers() if role in texts]
-    mark = marks.of(database, source, written)
-
-    sql, unreadable = {}, {}
-    for role, at in where.items():
-        cell = f"c{at}"
-        if role in columns.labels():
-            text = f"{cell}::VARCHAR"
-            sql[role] = f"CASE WHEN lower({text}) NOT IN {MISSING_LABEL} THEN {text} END"
-            continue
-        number = _number_or_flag(cell, mark) if role in texts else f"TRY_CAST({cell} AS DOUBLE)"
-        sql[role] = f"nullif({number}, 'nan'::DOUBLE)"
-        fits = f"{sql[role]} IN (0, 1)" if role in columns.flags() else f"isfinite({sql[role]})"
-        unreadable[role] = (
-            f"CASE WHEN {fits} THEN false ELSE lower({cell}::VARCHAR) NOT IN {MISSING} END"
+    def __init__(self, database: Database, source: Source, columns: Columns) -> None:
+        source.load(database, columns)
+        self._database, self._source, self._columns = database, source, columns
+        self._cells = {role: f"c{source.position(name)}" for role, name in columns.all().items()}
+        raw = database.table("raw")
+        types = dict(zip(raw.columns, map(str, raw.types), strict=True))
+        self._types = {role: types[cell] for role, cell in self._cells.items()}
+        # Most columns hold only plain numbers. They are quick to read, and need no other check.
+        roles = [*columns.numbers(), *columns.flags()]
+        odd = ", ".join(
+            f"count({cell}) > count(nullif(isfinite(TRY_CAST({cell} AS DOUBLE)), false))"
+            for cell in map(self._cells.get, roles)
         )
+        found = database.execute(f"SELECT {odd} FROM raw").fetchone()
+        self._irregular = {role for role, is_odd in zip(roles, found, strict=True) if is_odd}
 
-    if "action" in texts:
-        # Names such as 1.1 and 1.2 must not decide how the other columns are read.
-        own_mark = copy.copy(marks).of(database, source, [texts["action"]])
-        sql["action_value"] = number_in(texts["action"], own_mark)
-    elif "action" in where:
-        sql["action_value"] = "NULL::DOUBLE"
+    def kind_of(self, at: int) -> Kind:
+        """Return what this source has in a column of the observation, or of the next one."""
+        for role in (role for role in self._columns.observed(at) if role in self._irregular):
+            cell, kind = self._cells[role], self._types[role]
+            if kind.endswith("]"):
+                return "vector"
+            if kind not in ("VARCHAR", "BLOB", "UUID"):
+                continue
+            text = f"{cell}::VARCHAR"
+            is_text = (
+                f"NOT regexp_full_match({text}, {literal(NUMBER_SHAPE)}) AND "
+                f"lower({text}) NOT IN {MISSING + TRUE + FALSE}"
+            )
+            if self._database.execute(f"FROM raw WHERE {is_text} LIMIT 1").fetchone():
+                (share,) = self._database.execute(
+                    f"SELECT avg(regexp_full_match(cell, {literal(VECTOR_SHAPE)})::INT) FROM ("
+                    f"SELECT {text} AS cell FROM raw WHERE lower({text}) NOT IN {MISSING} "
+                    "LIMIT 1000)"
+                ).fetchone()
+                is_vector = share > 0.5 and not self.is_declared_categorical(at)
+                return "vector" if is_vector else "category"
+        return "number"
 
-    each = ", ".join(f"min(row) FILTER ({bad})" for bad in unreadable.values())
-    firsts = zip(database.execute(f"SELECT {each} FROM raw").fetchone(), unreadable, strict=True)
-    if failures := [(row, role) for row, role in firsts if row]:
-        row, role = min(failures)
-        expected = "true or false" if role in columns.flags() else "a finite number"
-        _refuse(database, source, row, where[role], f"expected {expected}")
-    return sql
+    def is_declared_categorical(self, at: int) -> bool:
+        return self._source.position(self._columns.obs[at]) in self._source.categorical
+
+    def converted(self, marks: "DecimalMarks", kinds: list[Kind]) -> dict[str, str]:
+        """For each column, SQL that reads it from `raw`. An empty cell is NULL.
+
+        Categories and printed vectors stay text. So does an action, beside `action_value`: the
+        number that it spells, if any.
+        """
+        database, source, columns = self._database, self._source, self._columns
+        observed = {role: kind for at, kind in enumerate(kinds) for role in columns.observed(at)}
+        numbers = [role for role in columns.numbers() if observed.get(role, "number") == "number"]
+        texts = {role: c for role, c in self._cells.items() if self._types[role] == "VARCHAR"}
+        mark = marks.of(database, source, [texts[role] for role in numbers if role in texts])
+
+        sql, unreadable, labels, flags = {}, {}, columns.labels(), columns.flags()
+        for role, cell in self._cells.items():
+            text, listed = f"{cell}::VARCHAR", NUMBER_LIST.fullmatch(self._types[role])
+            if role in labels:
+                label = _tidy(text) if role == "episode" and role in texts else text
+                sql[role] = f"CASE WHEN lower({text}) NOT IN {MISSING_LABEL} THEN {label} END"
+            elif observed.get(role) == "vector" and listed:
+                sql[role] = f"{cell}::DOUBLE{'[]' * listed[2].count('[')}"
+            elif observed.get(role, "number") != "number":
+                sql[role] = text
+            else:
+                is_plain = role not in self._irregular and (role not in texts or mark == ".")
+                number = f"TRY_CAST({cell} AS DOUBLE)"
+                if not is_plain:
+                    number = _number_or_flag(cell, mark) if role in texts else number
+                    number = f"nullif({number}, 'nan'::DOUBLE)"
+                sql[role] = number
+                if role in flags or not is_plain:
+                    fits = f"{number} IN (0, 1)" if role in flags else f"isfinite({number})"
+                    unreadable[role] = (
+                        f"CASE WHEN {fits} THEN false ELSE lower({text}) NOT IN {MISSING} END"
+                    )
+        self._check(unreadable)
+
+        if "action" in texts:
+            # Names such as 1.1 and 1.2 must not decide how the other columns are read.
+            own_mark = copy.copy(marks).of(database, source, [texts["action"]])
+            sql["action_value"] = number_in(texts["action"], own_mark)
+        elif "action" in sql:
+            sql["action_value"] = "NULL::DOUBLE"
+        return sql
+
+    def _check(self, unreadable: dict[str, str]) -> None:
+        """Refuse the first cell that cannot be read, given SQL that finds those of each column."""
+        each = ", ".join(f"min(CASE WHEN {bad} THEN row END)" for bad in unreadable.values())
+        firsts = self._database.execute(f"SELECT {each} FROM raw").fetchone() if each else ()
+        if failures := [(row, role) for row, role in zip(firsts, unreadable, strict=True) if row]:
+            row, role = min(failures)
+            expected = "true or false" if role in self._columns.flags() else "a finite number"
+            # Only a log has a reward. A model that predicts already knows its kinds of column.
+            expected += IF_NAMES * bool(role.startswith(("obs", "next")) and self._columns.reward)
+            at = int(self._cells[role][1:])
+            _refuse(self._database, self._source, row, at, f"expected {expected}")
+
+
+def _tidy(text: str) -> str:
+    """SQL for what `by_name.tidy` does, as a log may have too many episodes to do it in Python."""
+    joined = f"replace(nfc_normalize({text}), chr(8203), '')"
+    spaced = rf"trim(regexp_replace({joined}, '[\s\pZ]+', ' ', 'g'))"
+    return f"CASE WHEN regexp_matches({text}, '[^!-~]') THEN {spaced} ELSE {text} END"
 
 
 def number_in(cell: str, mark: str) -> str:

@@ -1,8 +1,14 @@
 """Which column of a table holds what."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
+
+from fastvfa.data.by_name import find_name
+
+MaskColumns: TypeAlias = Sequence[str] | Mapping[Any, str]
+
+OUTCOMES = ("reward", "propensity", "elapsed")
 
 
 @dataclass
@@ -17,6 +23,10 @@ class Columns:
     next_obs: Sequence[str] | None = None
     terminated: str | None = None
     truncated: str | None = None
+    categorical: str | Sequence[str] | None = None
+    mask: MaskColumns | None = None
+    propensity: str | None = None
+    elapsed: str | None = None
 
     def __post_init__(self) -> None:
         self.scalar = isinstance(self.obs, str)  # one name, rather than a list of one
@@ -26,17 +36,42 @@ class Columns:
             if len(self.next_obs) != len(self.obs):
                 expected = f"expected {len(self.obs)}, as obs has"
                 raise ValueError(f"next_obs has {len(self.next_obs)} columns; {expected}")
-        for role, name in (self.labels() | self.flags()).items():
+        self.masks: list[str] = []
+        self.mask_actions: list[str] | None = None  # if the user said whose each mask column is
+        if isinstance(self.mask, Mapping):
+            self.masks = read_names([*self.mask.values()], "mask")
+            self.mask_actions = [*map(str, self.mask)]
+        elif self.mask is not None:
+            self.masks = read_names(self.mask, "mask")
+        if isinstance(self.mask, set | frozenset):
+            raise TypeError("mask is a set, which has no order; give a list or a mapping")
+        for role, name in (self.labels() | self.ends() | self._given(*OUTCOMES)).items():
             read_names([name], role)
+        self.categorical_positions: list[int] = []  # in `obs`
+        if self.categorical is not None:
+            for name in read_names(self.categorical, "categorical", may_be_empty=True):
+                if not (found := find_name(name, self.obs) or find_name(name, self.next_obs or ())):
+                    raise ValueError(
+                        f"categorical has {name!r}, which is not among obs, {self.obs}"
+                    )
+                self.categorical_positions += found
+
+    def observed(self, at: int) -> dict[str, str]:
+        """One column of the observation, and that of the next if there is one."""
+        following = {f"next{at}": self.next_obs[at]} if self.next_obs else {}
+        return {f"obs{at}": self.obs[at]} | following
 
     def numbers(self) -> dict[str, str]:
-        """The numeric columns, by the names that they have inside the database."""
+        """The columns that may be numeric, by the names that they have inside the database."""
         named = {f"obs{d}": name for d, name in enumerate(self.obs)}
         named |= {f"next{d}": name for d, name in enumerate(self.next_obs or ())}
-        return named | self._given("reward")
+        return named | self._given(*OUTCOMES)
+
+    def ends(self) -> dict[str, str]:
+        return self._given("terminated", "truncated")
 
     def flags(self) -> dict[str, str]:
-        return self._given("terminated", "truncated")
+        return self.ends() | {f"mask{at}": name for at, name in enumerate(self.masks)}
 
     def labels(self) -> dict[str, str]:
         return self._given("action", "episode", "time")
@@ -48,8 +83,8 @@ class Columns:
         return {role: getattr(self, role) for role in roles if getattr(self, role) is not None}
 
 
-def read_names(value: Any, role: str) -> list[str]:
+def read_names(value: Any, role: str, may_be_empty: bool = False) -> list[str]:
     names = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
-    if not names or not all(isinstance(name, str) for name in names):
+    if not (names or may_be_empty) or not all(isinstance(name, str) for name in names):
         raise TypeError(f"{role} must name columns of the table, got {value!r}")
     return names

@@ -1,27 +1,35 @@
 """A CSV file: its header, its separator and the layout of its rows."""
 
 import csv
-import glob
-import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
 from fastvfa import _core
-from fastvfa.data.by_name import plain
-from fastvfa.data.tables.arrow import Schema, Table, import_arrow
+from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.cells import could_be_number, first_row
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, literal
-from fastvfa.data.tables.source import File, all_empty, rows_at_once, trimmed
+from fastvfa.data.tables.database import Database, file_arguments, literal
+from fastvfa.data.tables.source import (
+    LINES_BEFORE_HEADER,
+    File,
+    all_empty,
+    header_score,
+    stream_rows,
+    text_schema,
+    trimmed,
+)
 
 SEPARATORS = ",;\t|"
-LINES_BEFORE_HEADER = 100
 MOST_ROW_BYTES = 128_000_000
 
 
 class CsvFile(File):
-    """Every cell is read as text, with one spare column to show a row that is too long."""
+    """Every cell is read as text, with one spare column to show a row that is too long.
+
+    DuckDB's sniffer is off. It takes a title for the header, drops the rows above one that is too
+    long, and reads 1.200 as a fraction beside 1,5, all without a word.
+    """
 
     separator: str
 
@@ -35,12 +43,10 @@ class CsvFile(File):
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
         row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
-        # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
         self._file = (
-            f"{literal(glob.escape(os.path.abspath(path)))}, auto_detect = false, header = false, "
-            f"encoding = {literal(encoding)}, hive_partitioning = false, parallel = false, "
-            f"compression = '{'gzip' if path.lower().endswith('.gz') else 'auto'}', "
-            f"max_line_size = {row_bytes}, buffer_size = {row_bytes}"
+            f"{file_arguments(path)}, auto_detect = false, header = false, parallel = false, "
+            f"encoding = {literal(encoding)}, max_line_size = {row_bytes}, "
+            f"buffer_size = {row_bytes}"
         )
         # No separator and no quote, so that each row is one line, even an empty one.
         lines = database.execute(
@@ -80,12 +86,7 @@ class CsvFile(File):
             f"CASE WHEN regexp_matches(c{max(positions, default=1)}, '[!-~]') THEN false ELSE "
             f"{all_empty([*self._cells, 'spare'])} END AS empty",
         ]
-        # Only a plain copy is sure to keep the file's order; all later steps sort by its number.
-        database.execute(
-            f"CREATE TABLE copied AS SELECT {', '.join(selected)} FROM {self._query()}; "
-            "CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * EXCLUDE empty FROM copied "
-            "WHERE NOT empty; DROP TABLE copied"
-        )
+        self._copy_into_raw(database, selected, self._query())
         if first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, joined, columns)
         self._check_widths(database)
@@ -98,10 +99,15 @@ class CsvFile(File):
         """
         count = len(self._cells)
         by_the_rules = self._query("strict_mode = true, ignore_errors = true")
-        numbers = {self.position(name) for name in columns.numbers().values()}
+        # The other rows show which columns hold numbers, since an observation may be text.
+        numbers = [
+            at
+            for at in map(self.position, columns.numbers().values())
+            if at <= count
+            and not first_row(database, f"suspect IS NULL AND NOT {could_be_number(f'c{at}')}")
+        ]
         is_row = " AND ".join(
-            [f"len(cells) = {count}"]
-            + [could_be_number(f"trim(cells[{at}])") for at in numbers if at <= count]
+            [f"len(cells) = {count}"] + [could_be_number(f"trim(cells[{at}])") for at in numbers]
         )
         (row,) = database.execute(
             "WITH lines AS (SELECT row, string_split(replace(unnest(regexp_extract_all(suspect, "
@@ -129,16 +135,11 @@ class CsvFile(File):
             )
 
     def _own_schema(self) -> Schema:
-        pa = import_arrow()
-        return pa.schema([(name, pa.large_string()) for name in self._header])
+        return text_schema(self._header)
 
     def _own_tables(self, database: Database) -> Iterator[Table]:
         cells = ", ".join(f"nullif({cell}, '') AS {cell}" for cell in self._cells)
-        # It has a connection of its own, as any other query would end this one's stream of rows.
-        with database.cursor() as reading:
-            reading.execute("SET enable_progress_bar = false")
-            rows = reading.sql(f"SELECT {cells} FROM {self._query()}")
-            yield from rows.arrow(rows_at_once(len(self._cells)))
+        return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
 
 
 def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
@@ -152,9 +153,8 @@ def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, l
         with suppress(csv.Error):
             for number, cells in enumerate(rows, 1):
                 candidates.append((number, separator, cells))
-    names = set(map(plain, wanted))
     return max(
         candidates,
-        key=lambda found: (len(names & set(map(plain, found[2]))), len(found[2]), -found[0]),
+        key=lambda found: (*header_score(found[2], wanted), -found[0]),
         default=(0, ",", []),
     )

@@ -1,5 +1,7 @@
 """A private DuckDB database that spills to a scratch folder and never uses the network."""
 
+import glob
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -40,6 +42,16 @@ def summary(error: Exception) -> str:
     if found := re.search(r"Maximum line size of (\d+)", str(error)):
         return f"it has a row of over {int(found[1]):,} bytes, or a quote that is never closed"
     return " ".join(str(error).split("Possible")[0].split("\nLINE")[0].split())[:400]
+
+
+def file_arguments(path: str) -> str:
+    """The arguments with which one of DuckDB's readers reads just this file."""
+    # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
+    compression = "gzip" if path.lower().endswith(".gz") else "auto_detect"
+    return (
+        f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false, "
+        f"compression = '{compression}'"
+    )
 
 
 def literal(text: str) -> str:

@@ -36,7 +36,9 @@ class Frame(TypedSource):
     def __init__(self, header: list[str], read_column: ReadColumn, columns: Columns) -> None:
         super().__init__("the table", header, {})
         self._read_column = read_column
-        self._of_names = {self.position(name) for name in (columns.action, columns.episode) if name}
+        names = [columns.action, columns.episode]
+        names += [n for at in columns.categorical_positions for n in columns.observed(at).values()]
+        self._of_names = {self.position(name) for name in names if name}
 
     def _read(self, positions: list[int], rows: Integers | None = None) -> Iterator[list[Array]]:
         yield [self._read_column(at - 1, rows, at in self._of_names) for at in positions]
@@ -66,7 +68,8 @@ def _of_series(column: Any, is_name: bool) -> Array:
     if kind == "category":
         codes = column.cat.codes.to_numpy()
         categories = _of_series(column.cat.categories.to_series(), is_name)
-        return categories.take(pa.array(codes, mask=codes < 0))
+        values = pa.concat_arrays(getattr(categories, "chunks", [categories]) or [pa.nulls(0)])
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
     if kind.startswith("Sparse"):
         return _of_series(column.sparse.to_dense(), is_name)
     if kind.startswith("period"):

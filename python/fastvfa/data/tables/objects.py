@@ -5,6 +5,7 @@ choose one from the first cells.
 """
 
 import datetime
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from fastvfa.data.cell_values import as_list, has_parts
 from fastvfa.data.tables.arrow import Array, import_arrow
 
 NUMBERS = (Real, Decimal, np.bool_)
@@ -33,7 +35,10 @@ def from_objects(objects: Iterable[Any], is_name: bool) -> Array:
         # Only the timedeltas of pandas have nanoseconds, which NumPy would not ask them for.
         durations = [cell.to_numpy() if hasattr(cell, "to_numpy") else cell for cell in cells]
         return pa.array(np.array(durations, "timedelta64[ns]"), from_pandas=True)
-    if kinds == {int}:
+    if kinds <= {list, tuple, np.ndarray} and not is_name:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells, pa.large_list(pa.float64()))
+    elif kinds == {int}:
         with suppress(OverflowError):
             return pa.array(cells, pa.int64())
     elif all(issubclass(kind, NUMBERS) for kind in kinds):
@@ -45,12 +50,21 @@ def from_objects(objects: Iterable[Any], is_name: bool) -> Array:
     return pa.array([None if c is None else _text(c, is_name) for c in cells], pa.large_string())
 
 
+def _for_json(value: Any) -> Any:
+    if has_parts(value) and not isinstance(value, set | frozenset):
+        return as_list(value)
+    return float(value) if isinstance(value, NUMBERS) else str(value)
+
+
 def _text(cell: Any, is_name: bool) -> str:
     """A cell as text, which is the same for equal numbers of any type."""
     if hasattr(cell, "to_timestamp") and hasattr(cell, "ordinal"):  # a period of pandas
         return str(cell.to_timestamp())
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
+    if has_parts(cell) and not is_name:
+        with suppress(TypeError, ValueError):  # NumPy would print only some of the digits.
+            return json.dumps(cell, default=_for_json)
     if isinstance(cell, bool) or not isinstance(cell, Real | Decimal):
         return str(cell)
     if isinstance(cell, Integral) or (isinstance(cell, float) and cell.is_integer()):

@@ -1,44 +1,62 @@
 """A table with a learner's predictions added to each row."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvfa.data.tables import cells
-from fastvfa.data.tables.arrow import Schema, Table, cast, common_type, import_arrow, take
+from fastvfa._arguments import Floats, Integers
+from fastvfa.data.by_name import find_name, plain
+from fastvfa.data.cell_values import has_parts
+from fastvfa.data.encoded_columns import CategoryColumn, Flags
+from fastvfa.data.encoding import ObsEncoding
+from fastvfa.data.tables.arrow import Array, Schema, Table, cast, common_type, import_arrow, take
+from fastvfa.data.tables.cells import DecimalMarks, Kind, RawCells
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, open_database
 from fastvfa.data.tables.outputs import write_table
-from fastvfa.data.tables.source import File
+from fastvfa.data.tables.source import File, rows_at_once
 from fastvfa.data.tables.sources import open_files
 
-Predict: TypeAlias = Callable[[NDArray[Any]], dict[str, NDArray[Any]]]
 
-CHUNK_ROWS = 500_000
+@dataclass(frozen=True)
+class Model:
+    """What is needed of a learner to add its predictions to a table."""
+
+    encoding: ObsEncoding
+    #: Gives the columns to add, from observations, which of them are doubtful, and any masks.
+    predict: Callable[[Floats, Flags, Flags | None], dict[str, NDArray[Any]]]
+    #: Moves observations to ones that it can take, and marks each cell that it moves as unknown.
+    #: It is None for a learner that knows no value to stand in for an empty cell.
+    keep_within: Callable[[Floats, Flags], Floats] | None
+    masks: list[str]  # in the order of the actions
+    needs_masks: bool  # or else they are used only if the table has them
 
 
 def write_predictions(
-    predict: Predict,
-    obs_names: list[str],
-    source: str,
-    out: IO[bytes],
-    ending: str,
-    decimal: str | None,
-    encoding: str,
+    model: Model, source: str, out: IO[bytes], ending: str, decimal: str | None, encoding: str
 ) -> None:
-    """Write the table `source` to `out`, with the columns that `predict` makes of its observations.
+    """Write the table `source` to `out`, with the model's columns and then `warning` added.
 
     `ending` gives the format. Every row is predicted before the first is written, so that an error
     leaves no partial result.
     """
-    pa, marks, columns = import_arrow(), cells.DecimalMarks(decimal), Columns(obs_names)
+    pa, marks = import_arrow(), DecimalMarks(decimal)
+    columns = Columns(model.encoding.columns, mask=model.masks or None)
     with open_database() as database:
         sources = list(open_files(database, source, columns, encoding))
+        has_masks = any(find_name(name, one.names) for name in model.masks for one in sources)
+        columns = columns if model.needs_masks or has_masks else replace(columns, mask=None)
         for file, opened in enumerate(sources):
-            added = _predict_all(database, predict, file, opened, columns, marks)
+            added = _predict_all(database, model, file, opened, columns, marks)
+        warned = f"FROM predicted WHERE p{len(added) - 1} IS NOT NULL LIMIT 1"
+        if model.keep_within is None and not database.execute(warned).fetchone():
+            added.pop()
+            database.execute(f"ALTER TABLE predicted DROP COLUMN p{len(added)}")
         names = _output_names(sources)
         fields = _merged_fields(sources, names)
         taken = {field.name.casefold() for field in fields}
@@ -58,44 +76,79 @@ def write_predictions(
 
 
 def _predict_all(
-    database: Database,
-    predict: Predict,
-    file: int,
-    source: File,
-    columns: Columns,
-    marks: cells.DecimalMarks,
+    database: Database, model: Model, file: int, source: File, columns: Columns, marks: DecimalMarks
 ) -> list[str]:
     """Add the source's predictions to the table `predicted` as p0, p1, …; return their names."""
-    source.load(database, columns)
-    converted = cells.converted(database, source, columns, marks)
-    selected, pa = ", ".join(f"{sql} AS {role}" for role, sql in converted.items()), import_arrow()
+    kinds: list[Kind] = [
+        "category" if isinstance(part, CategoryColumn) else "vector" if part.elements else "number"
+        for part in model.encoding._parts
+    ]
+    converted = RawCells(database, source, columns).converted(marks, kinds)
+    selected = ", ".join(f"{sql} AS {role}" for role, sql in converted.items())
     (count,) = database.execute("SELECT count(*) FROM raw").fetchone()
     if not count:
         raise ValueError(f"{source.label} has no rows")
-    for first in range(0, count, CHUNK_ROWS):
-        within = f"rowid >= {first} AND rowid < {first + CHUNK_ROWS}"
-        got = database.execute(f"SELECT row, {selected} FROM raw WHERE {within}").fetchnumpy()
-        rows, obs = got.pop("row"), np.ma.column_stack(list(got.values()))
-        for at, dimension in np.argwhere(np.ma.getmaskarray(obs))[:1]:
-            cell = f"{source.label}, row {rows[at]}, column {columns.obs[dimension]!r}"
-            raise ValueError(f"{cell}: the cell is empty")
-        try:
-            added = predict(obs.data)
-        except ValueError as error:
-            # The learner names a position in this chunk, so name the table's row and column.
-            at, _, cause = str(error).removeprefix("row ").partition(": ")
-            if not at.isdigit():
-                raise
-            for d, name in enumerate(columns.obs):
-                cause = cause.replace(f"dimension {d} of the observation", f"column {name!r}")
-            raise ValueError(f"{source.label}, row {rows[int(at)]}: {cause}") from None
+    step = rows_at_once(len(model.encoding.names))
+    for first in range(0, count, step):
+        within = f"rowid >= {first} AND rowid < {first + step}"
+        query = f"SELECT row, {selected} FROM raw WHERE {within}"
+        rows, *cells = database.execute(query).fetchnumpy().values()
+        added = _predict_rows(model, source.label, rows, cells)
         chunk = {f"p{at}": column for at, column in enumerate(added.values())} | {"row": rows}
-        # With from_pandas, a NaN becomes an empty cell.
-        arrays = {name: pa.array(column, from_pandas=True) for name, column in chunk.items()}
-        database.register("chunk", pa.table(arrays))
+        database.register("chunk", import_arrow().table(chunk))
         into = "INSERT INTO predicted" if file or first else "CREATE TABLE predicted AS"
         database.execute(f"{into} SELECT *, {file} AS file FROM chunk")
     return list(added)
+
+
+def _predict_rows(model: Model, label: str, rows: Integers, cells: list[Any]) -> dict[str, Array]:
+    """Return the columns to add, given those of the observation and then any of the mask."""
+    pa, encoding, count = import_arrow(), model.encoding, len(model.encoding.columns)
+    obs, unknown = encoding._encode_columns(cells[:count], lambda at: f"{label}, row {rows[at]}")
+    usable = np.ones(len(rows), bool) if model.keep_within else ~unknown.any(axis=1)
+    obs = model.keep_within(obs, unknown) if model.keep_within else obs
+    notes, mask = _unknown_cells(encoding, cells, unknown), None
+    if cells[count:]:
+        flags = np.ma.column_stack(cells[count:])
+        mask = (
+            np.ma.filled(flags, 0) == 1
+        )  # An action is not taken unless it is known to be allowed.
+        for row, at in np.argwhere(np.ma.getmaskarray(flags)).tolist():
+            notes.setdefault(row, []).append(f"column {model.masks[at]!r} is empty")
+        for row in np.flatnonzero(~mask.any(axis=1)).tolist():
+            notes.setdefault(row, []).append("no action is allowed")
+        usable &= mask.any(axis=1)
+    try:
+        doubtful = np.asarray(unknown[usable].any(axis=1))
+        added = model.predict(obs[usable], doubtful, None if mask is None else mask[usable])
+    except ValueError as error:
+        # The learner names a position in this chunk, so name the table's row and column.
+        place, _, cause = str(error).removeprefix("row ").partition(": ")
+        if not place.isdigit():
+            raise
+        for d, name in enumerate(encoding.names):
+            cause = cause.replace(f"dimension {d} of the observation", f"column {name!r}")
+        raise ValueError(f"{label}, row {rows[usable][int(place)]}: {cause}") from None
+    # With from_pandas, a NaN becomes an empty cell. So does each cell of a row that was left out.
+    places = pa.array(np.cumsum(usable) - 1, mask=~usable)
+    arrays = {name: pa.array(x, from_pandas=True).take(places) for name, x in added.items()}
+    if "supported" in arrays:
+        arrays["supported"] = arrays["supported"].fill_null(False)
+    warning = np.full(len(rows), None)
+    warning[list(notes)] = ["; ".join(causes) for causes in notes.values()]
+    return arrays | {"warning": pa.array(warning, pa.large_string())}
+
+
+def _unknown_cells(encoding: ObsEncoding, cells: list[Any], unknown: Flags) -> dict[int, list[str]]:
+    """For each row that has unknown cells, say what is wrong with them."""
+    notes: dict[int, list[str]] = {}
+    describe = functools.cache(encoding._describe)
+    for at in np.flatnonzero(unknown.any(axis=0)).tolist():
+        rows = np.flatnonzero(unknown[:, at])
+        for row, cell in zip(rows.tolist(), cells[at][rows].tolist(), strict=True):
+            note = encoding._describe(at, cell) if has_parts(cell) else describe(at, cell)
+            notes.setdefault(row, []).append(note)
+    return notes
 
 
 def _predicted(database: Database, condition: str) -> Table:
@@ -120,11 +173,11 @@ def _output_names(sources: list[File]) -> list[list[str]]:
                 unique = f"{name or f'column{at}'}_{repeats}"
             names[unique] = None
         all_names.append(list(names))
-    counts = (Counter(map(str.casefold, own)) for own in all_names)
+    counts = (Counter(map(plain, own)) for own in all_names)
     rivals = {name for count in counts for name in count if count[name] > 1}
     first: dict[str, str] = {}
     return [
-        [n if n.casefold() in rivals else first.setdefault(n.casefold(), n) for n in own]
+        [n if plain(n) in rivals else first.setdefault(plain(n), n) for n in own]
         for own in all_names
     ]
 

@@ -1,13 +1,16 @@
 """What every kind of file and data frame offers: columns that are found by name."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
+
+LINES_BEFORE_HEADER = 100
 
 
 class Source(ABC):
@@ -25,19 +28,25 @@ class Source(ABC):
         own = set(map(plain, header))
         self._partitions = {n: value for n, value in partitions.items() if plain(n) not in own}
         self.names = [*header, *self._partitions]
+        self.categorical: set[int] = set()  # the positions of loaded columns that have such a type
 
     def position(self, name: str) -> int:
         """Return the number, from 1, of the only column that matches `name`."""
         matches = find_name(name, self.names)
         if len(matches) != 1:
             how_many = "more than one column" if matches else "no column"
-            raise ValueError(f"{self.label} has {how_many} {name!r}; its columns are {self.names}")
+            raise ValueError(
+                f"{self.label} has {how_many} {name!r}; {self._what_it_has()} {self.names}"
+            )
         return matches[0] + 1
+
+    def _what_it_has(self) -> str:
+        return "its columns are"
 
     def load(self, database: Database, columns: Columns) -> None:
         """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
 
-        Rows in which every cell is empty, even in the other columns, are left out.
+        The rows are in order. Those with every cell empty, even in other columns, are left out.
         """
         wanted = {self.position(name) for name in columns.all().values()}
         check_distinct({name: self.position(name) for name in columns.obs}, self.label)
@@ -55,6 +64,21 @@ class Source(ABC):
 
 class File(Source):
     """A source that can also give all its columns unchanged, to be copied into an output."""
+
+    def _what_it_has(self) -> str:
+        numbers = sum(bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", x)) for x in self._header)
+        if 2 * numbers < len(self._header):
+            return super()._what_it_has()
+        return "it seems to lack a header that names its columns, as its first row is"
+
+    def _copy_into_raw(self, database: Database, selected: list[str], rows: str) -> None:
+        """Fill `raw` from one of DuckDB's readers. One of `selected` says if a row is `empty`."""
+        # Only a plain copy is sure to keep the file's order.
+        database.execute(
+            f"CREATE TABLE copied AS SELECT {', '.join(selected)} FROM {rows}; "
+            "CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * EXCLUDE empty FROM copied "
+            "WHERE NOT empty; DROP TABLE copied"
+        )
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""
@@ -76,6 +100,24 @@ class File(Source):
     @abstractmethod
     def _own_tables(self, database: Database) -> Iterator[Table]:
         """Yield the stored columns, without those that folder names give."""
+
+
+def header_score(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
+    """The header is the row with the most of the wanted names, and then with the most cells."""
+    return len({*map(plain, wanted)} & {*map(plain, cells)}), len(cells)
+
+
+def text_schema(names: list[str]) -> Schema:
+    pa = import_arrow()
+    return pa.schema([(name, pa.large_string()) for name in names])
+
+
+def stream_rows(database: Database, query: str, columns: int) -> Iterator[Table]:
+    """The result of a query with that many columns, a few rows at a time."""
+    # It has a connection of its own, as any other query would end this one's stream of rows.
+    with database.cursor() as reading:
+        reading.execute("SET enable_progress_bar = false")
+        yield from reading.sql(query).arrow(rows_at_once(columns))
 
 
 def rows_at_once(columns: int) -> int:

@@ -9,7 +9,9 @@ from typing import Any
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.csv_file import CsvFile
 from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.excel_file import EXCEL_ENDINGS, ExcelFile
 from fastvfa.data.tables.frames import open_frame
+from fastvfa.data.tables.json_file import JSON_ENDINGS, JsonFile
 from fastvfa.data.tables.parquet_file import PARQUET_ENDINGS, ParquetFile
 from fastvfa.data.tables.partitions import partition_columns
 from fastvfa.data.tables.source import File, Source
@@ -25,11 +27,15 @@ def open_sources(
 
 
 def open_files(database: Database, pattern: str, columns: Columns, encoding: str) -> Iterator[File]:
-    """Each file of a path or glob. It is a CSV file, unless its name says Parquet."""
+    """Each file of a path or glob. It is a CSV file, unless its ending says otherwise."""
     paths = matching_files(pattern)
     for path, partitions in zip(paths, partition_columns(pattern, paths, columns), strict=True):
         if path.lower().endswith(PARQUET_ENDINGS):
             yield ParquetFile(path, partitions)
+        elif path.lower().endswith(JSON_ENDINGS):
+            yield JsonFile(database, path, partitions)
+        elif path.lower().endswith(EXCEL_ENDINGS):
+            yield ExcelFile(path, partitions, columns.all().values())
         else:
             yield CsvFile(database, path, partitions, columns.all().values(), encoding)
 

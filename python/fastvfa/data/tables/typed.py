@@ -25,6 +25,8 @@ class TypedSource(Source):
         for part, arrays in enumerate(self._read(positions)):
             rows = import_arrow().array(np.arange(count, count := count + len(arrays[0])) + 1)
             wanted = {f"c{at}": x for at, x in zip(positions, arrays, strict=True)}
+            is_dictionary = import_arrow().types.is_dictionary
+            self.categorical |= {int(c[1:]) for c, x in wanted.items() if is_dictionary(x.type)}
             types = register(database, "part", {"row": rows} | wanted)
             cells = ", ".join(
                 f"{trimmed(cell)} AS {cell}" if kind == "VARCHAR" else cell
@@ -50,4 +52,6 @@ class TypedSource(Source):
             query = f"SELECT {all_empty(cells)} AS empty FROM part"
             empty.append(database.execute(query).fetchnumpy()["empty"])
         database.register("empty", {"row": rows[np.concatenate(empty)]})
-        database.execute("CREATE OR REPLACE TABLE raw AS FROM raw ANTI JOIN empty USING (row)")
+        database.execute(
+            "CREATE OR REPLACE TABLE raw AS FROM raw ANTI JOIN empty USING (row) ORDER BY row"
+        )
