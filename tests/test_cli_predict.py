@@ -94,8 +94,8 @@ def test_the_ending_gives_the_format(predict, out):
     written = Path(out).read_bytes()
     text = (gzip.decompress(written) if "gz" in out.lower() else written).decode()
     table = pd.read_csv(io.StringIO(text), sep="\t" if "tsv" in out.lower() else ",")
-    assert (list(table), table["value"].tolist()) == (["x", "value", "warning"], VALUES)
-    assert predict(out)[1].startswith("x,value,warning,predicted_value,predicted_warning\n")
+    assert (list(table), table["value"].tolist()) == (["x", "value"], VALUES)
+    assert predict(out)[1].startswith("x,value,predicted_value\n")
 
 
 def test_tabs_go_with_decimal_commas(predict):
@@ -120,7 +120,7 @@ def test_standard_output_is_utf_8_on_any_terminal(predict, monkeypatch):
     with contextlib.redirect_stdout(text := io.StringIO()):
         assert predict("t.csv")[0] == 0
     assert terminal.buffer.getvalue().decode() == text.getvalue()
-    assert text.getvalue().startswith('x,città,value,warning\n1,"東京\r\né",')
+    assert text.getvalue().startswith('x,città,value\n1,"東京\r\né",')
 
 
 @pytest.mark.parametrize("source", ["t.csv", "t.parquet"])
@@ -142,8 +142,7 @@ def test_the_other_columns_pass_through(predict, source, out):
     table.to_parquet("t.parquet")
     assert predict(f"{source} --out {out}")[0] == 0
     found = pd.read_csv(out) if out == "o.csv" else pd.read_parquet(out)
-    assert list(found) == [*table, "predicted_predicted_value", "warning"]
-    assert found.pop("warning").isna().all()
+    assert list(found) == [*table, "predicted_predicted_value"]
     assert found.pop("predicted_predicted_value").tolist() == VALUES
     if "csv" in source + out:
         found["at"] = pd.to_datetime(found["at"], utc=True).dt.tz_convert("Europe/Paris")
@@ -166,11 +165,7 @@ def test_nested_and_rare_types_pass_through(predict):
     )
     pq.write_table(table, "t.parquet")
     assert predict("t.parquet --out o.parquet")[0] == 0
-    assert (
-        pq.read_table("o.parquet")
-        .drop_columns(["value", "warning"])
-        .equals(pq.read_table("t.parquet"))
-    )
+    assert pq.read_table("o.parquet").drop_columns("value").equals(pq.read_table("t.parquet"))
     first = pd.read_csv(io.StringIO(predict("t.parquet")[1]), dtype=str).iloc[0]
     cells = [json.loads(first[name]) for name in ("list", "struct", "wide", "tensor")]
     assert cells == [[1, 2], {"a": "é", "A": [2]}, 10**50, [1, 1]]
@@ -182,7 +177,7 @@ def test_thousands_of_columns_pass_through(predict, source):
     (table.to_csv if source == "t.csv" else table.to_parquet)(source, index=False)
     found = pd.read_csv(io.StringIO(predict(source)[1]))
     assert found.pop("value").tolist() == VALUES
-    pd.testing.assert_frame_equal(found.drop(columns="warning"), table)
+    pd.testing.assert_frame_equal(found, table)
 
 
 def test_the_files_of_a_glob_may_differ(predict):
@@ -198,7 +193,6 @@ def test_the_files_of_a_glob_may_differ(predict):
         "day": [0, 1],
         "more": [None, True],
         "value": pytest.approx([2, 4]),
-        "warning": [None, None],
     }
 
 
@@ -218,11 +212,11 @@ def test_predictions_stay_beside_their_rows(predict, monkeypatch, source):
 
 def test_repeated_and_empty_names_get_their_own(predict):
     Path("t.csv").write_text(",a,a,a_1,x\n0,1,2,3,4\n")
-    assert predict("t.csv")[1].startswith("column1,a,a_2,a_1,x,value,warning\n0,1,2,3,4,")
+    assert predict("t.csv")[1].startswith("column1,a,a_2,a_1,x,value\n0,1,2,3,4,")
 
 
 def test_no_cell_or_name_is_left_as_a_formula(predict):
     cells = {"x": [-1], "=name": ["=1+1"], "bytes": [b"@sum"], "number": ["-1.5"]}
     pq.write_table(pa.table(cells), "t.parquet")
     out = predict("t.parquet")[1]
-    assert out.startswith("x,'=name,bytes,number,value,warning\n-1,'=1+1,\\x27@sum,-1.5,-")
+    assert out.startswith("x,'=name,bytes,number,value\n-1,'=1+1,\\x27@sum,-1.5,-")

@@ -112,15 +112,13 @@ def _fit(options: argparse.Namespace) -> None:
     arguments = {name: value for name, value in vars(options).items() if name in KEYWORDS}
     arguments |= {"settings": read_settings(options.set), "features": _features(options.features)}
     fit = fv.fit_table(**arguments)
-    model = fit.model
+    model, width = fit.model, len(fit.model.obs_encoding.names)
     result = {
         "method": type(model).__name__,
         "rows": fit.rows,
         "episodes": fit.episodes,
         "features": None if fit.features is None else repr(fit.features),
-        "n_features": len(model.obs_encoding.names)
-        if fit.features is None
-        else fit.features.n_features,
+        "n_features": width if fit.features is None else fit.features.n_features,
         "gamma": np.asarray(model.gamma).tolist(),
         "out": options.out,
     }

@@ -12,8 +12,8 @@ from fastvfa.data import Transitions
 from fastvfa.data.tables.columns import Columns, MaskColumns, read_names
 from fastvfa.data.tables.log import Log, open_log
 from fastvfa.data.tables.sources import matching_files
-from fastvfa.features import Bias, Concat, DenseInput, Features, OneHot
-from fastvfa.features.compact import compact_features, usual_range
+from fastvfa.features import Bias, Concat, DenseInput, Features
+from fastvfa.features.compact import compact_features, table_features, usual_range
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSPI
@@ -25,6 +25,7 @@ from fastvfa.progress import stages
 from fastvfa.saving.atomic import check_not_an_input, check_writable, replacing
 
 CHUNK_ROWS = 250_000
+SAMPLE_ROWS = 100_000  # from which the range of each column is found
 ESTIMATE_ROWS = 2_000_000  # the value estimates hold their transitions in memory, so use no more
 
 
@@ -162,9 +163,9 @@ def fit_table(
         otherwise ``LSTD``. An incremental method, such as ``TD``, makes one pass.
     features : Features, callable or {"table", "linear"}, optional
         A callable, such as ``TileCoder`` or ``partial(Fourier, order=3)``, is called with ``low``
-        and ``high``: the range of each column, less any far outliers. ``"table"`` is one-hot over
-        integer observations, and ``"linear"`` is the columns themselves and a bias. By default they
-        are chosen as ``features_for`` does, except that ``NeuralTD`` reads the columns directly.
+        and ``high``: the range of each column, less any far outliers. ``"table"`` has a feature
+        for each state, and ``"linear"`` is the columns themselves and a bias. By default they are
+        chosen as ``features_for`` does, except that ``NeuralTD`` reads the columns directly.
     gamma : float, default 0.99
         The discount.
     settings : mapping, optional
@@ -266,13 +267,13 @@ def _choose_features(choice: Any, log: Log, n_actions: int) -> Features:
     """Return the features that the argument `features` of `fit_table` stands for."""
     if isinstance(choice, Features):
         return choice
-    sample, whole = log.sample(100_000)
-    if choice is None:
-        return compact_features(sample, whole, log.rows, n_actions)
     if callable(choice):
+        sample, _ = log.sample(SAMPLE_ROWS)
         return instance_of(choice(*usual_range(sample)), Features, "features()", "Features")
+    categorical = [names is not None for names in log.obs_encoding.categories]
+    chunks = (_read(log, first, CHUNK_ROWS, False) for first in range(0, log.rows, CHUNK_ROWS))
+    if choice is None:
+        return compact_features(*log.sample(SAMPLE_ROWS), log.rows, n_actions, categorical, chunks)
     if one_of(choice, ("table", "linear"), "features") == "linear":
-        return Concat(DenseInput(sample.shape[1]), Bias())
-    if not whole:
-        raise ValueError('features="table" needs observations that are all integers')
-    return OneHot(np.ptp(sample, axis=0) + 1, start=sample.min(axis=0))
+        return Concat(DenseInput(len(categorical)), Bias())
+    return table_features(chunks, categorical)

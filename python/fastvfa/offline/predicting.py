@@ -37,10 +37,10 @@ def predict_table(
     and ``FittedQ`` also add ``supported``, and leave empty the values of the actions that their log
     does not support. A name that the table already has gets the prefix ``predicted_``.
 
-    An unseen value or an empty cell does not stop the rest. The column ``warning`` names it and is
-    empty in the other rows, a value from the log stands in for it, and ``supported`` is false. A
-    model without an ``obs_encoding`` has no such value, so it leaves that row's results empty, and
-    adds ``warning`` only if some row needs it.
+    An unseen value or an empty cell does not stop the rest. A value from the log stands in for it,
+    ``supported`` is false, and a last column, ``warning``, names the cell. That column is added
+    only if some row needs it. A model without an ``obs_encoding`` has no value to stand in, so it
+    leaves that row's results empty.
 
     The table may be larger than memory. After an error, nothing has been written. This is what
     ``fastvfa predict`` runs, and it needs the ``tables`` extra.

@@ -24,6 +24,8 @@ def open_database() -> Iterator[Database]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
+            # That optimizer turns a long IN list into a join, which loses the order of the rows.
+            "disabled_optimizers": "in_clause",
             "temp_directory": scratch,
             "memory_limit": f"{int(_core.memory_limit() / 4e6)}MB",
         }

@@ -40,7 +40,7 @@ class Model:
 def write_predictions(
     model: Model, source: str, out: IO[bytes], ending: str, decimal: str | None, encoding: str
 ) -> None:
-    """Write the table `source` to `out`, with the model's columns and then `warning` added.
+    """Write the table `source` to `out`, with the model's columns and any `warning` added.
 
     `ending` gives the format. Every row is predicted before the first is written, so that an error
     leaves no partial result.
@@ -54,7 +54,7 @@ def write_predictions(
         for file, opened in enumerate(sources):
             added = _predict_all(database, model, file, opened, columns, marks)
         warned = f"FROM predicted WHERE p{len(added) - 1} IS NOT NULL LIMIT 1"
-        if model.keep_within is None and not database.execute(warned).fetchone():
+        if not database.execute(warned).fetchone():
             added.pop()
             database.execute(f"ALTER TABLE predicted DROP COLUMN p{len(added)}")
         names = _output_names(sources)
@@ -110,9 +110,8 @@ def _predict_rows(model: Model, label: str, rows: Integers, cells: list[Any]) ->
     notes, mask = _unknown_cells(encoding, cells, unknown), None
     if cells[count:]:
         flags = np.ma.column_stack(cells[count:])
-        mask = (
-            np.ma.filled(flags, 0) == 1
-        )  # An action is not taken unless it is known to be allowed.
+        # An action is not taken unless it is known to be allowed.
+        mask = np.ma.filled(flags, 0) == 1
         for row, at in np.argwhere(np.ma.getmaskarray(flags)).tolist():
             notes.setdefault(row, []).append(f"column {model.masks[at]!r} is empty")
         for row in np.flatnonzero(~mask.any(axis=1)).tolist():
