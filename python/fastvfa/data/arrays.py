@@ -10,6 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from fastvfa import _core
 
 
+class Unshared(np.ndarray[Any, Any]):
+    """Marks a large array that nothing else refers to, so that it need not be copied."""
+
+
 def flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
     return _core.read_flags(value, name).copy()
 
@@ -26,10 +30,11 @@ def own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
     if obs is next_obs:
         both = _copied(_observations(obs, "obs"))
         return both, both, _bound(both)
+    is_unshared = type(obs) is type(next_obs) is Unshared
     obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
     if (stream := _as_stream(obs, next_obs)) is not None:
         return stream[:-1], stream[1:], _bound(stream)
-    obs, next_obs = _copied(obs), _copied(next_obs)
+    obs, next_obs = map(np.asarray if is_unshared else _copied, (obs, next_obs))
     return obs, next_obs, _bound(obs) + _bound(next_obs)
 
 

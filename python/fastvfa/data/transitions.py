@@ -299,7 +299,7 @@ class Transitions:
             size = log.rows * 32 * (len(log.obs_encoding.names) + 3)
             _core.require_memory(size, f"the table's {log.rows} transitions", advice)
             fetched = log.fetch(0, log.rows)
-        return Transitions(**fetched)  # It copies them, so the database gives up its memory first.
+        return Transitions(**fetched)  # The database gives up its memory first.
 
     @classmethod
     def from_minari(cls, dataset_or_id: Any) -> "Transitions":

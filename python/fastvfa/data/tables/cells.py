@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Iterable
 from typing import Literal, NoReturn, TypeAlias
 
 from fastvfa._arguments import one_of
@@ -33,34 +34,38 @@ class RawCells:
         # Most columns hold only plain numbers. They are quick to read, and need no other check.
         roles = [*columns.numbers(), *columns.flags()]
         odd = ", ".join(
-            f"count({cell}) > count(nullif(isfinite(TRY_CAST({cell} AS DOUBLE)), false))"
+            f"count({cell}) > coalesce(count_if(isfinite(TRY_CAST({cell} AS DOUBLE))), 0)"
             for cell in map(self._cells.get, roles)
         )
         found = database.execute(f"SELECT {odd} FROM raw").fetchone()
         self._irregular = {role for role, is_odd in zip(roles, found, strict=True) if is_odd}
 
-    def kind_of(self, at: int) -> Kind:
-        """Return what this source has in a column of the observation, or of the next one."""
-        for role in (role for role in self._columns.observed(at) if role in self._irregular):
-            cell, kind = self._cells[role], self._types[role]
-            if kind.endswith("]"):
-                return "vector"
-            if kind not in ("VARCHAR", "BLOB", "UUID"):
-                continue
-            text = f"{cell}::VARCHAR"
-            is_text = (
-                f"NOT regexp_full_match({text}, {literal(NUMBER_SHAPE)}) AND "
-                f"lower({text}) NOT IN {MISSING + TRUE + FALSE}"
-            )
-            if self._database.execute(f"FROM raw WHERE {is_text} LIMIT 1").fetchone():
-                (share,) = self._database.execute(
-                    f"SELECT avg(regexp_full_match(cell, {literal(VECTOR_SHAPE)})::INT) FROM ("
-                    f"SELECT {text} AS cell FROM raw WHERE lower({text}) NOT IN {MISSING} "
-                    "LIMIT 1000)"
-                ).fetchone()
-                is_vector = share > 0.5 and not self.is_declared_categorical(at)
-                return "vector" if is_vector else "category"
-        return "number"
+    def kinds(self, positions: Iterable[int]) -> dict[int, Kind]:
+        """Return which of these columns of the observation hold categories or vectors here."""
+        columns, kinds, texts = self._columns, dict[int, Kind](), {}
+        observed = {role: at for at in positions for role in columns.observed(at)}
+        irregular = {role: at for role, at in observed.items() if role in self._irregular}
+        for role, at in irregular.items():
+            if self._types[role].endswith("]"):
+                kinds[at] = "vector"
+            elif self._types[role] in ("VARCHAR", "BLOB", "UUID"):
+                texts[role] = f"{self._cells[role]}::VARCHAR"
+        is_text = (
+            f"NOT regexp_full_match(cell, {literal(NUMBER_SHAPE)}) AND "
+            f"lower(cell) NOT IN {TRUE + FALSE}"
+        )
+        # Most columns of text show it in their first rows, and need not be read further.
+        for rows in ("(FROM raw LIMIT 200)", "raw"):
+            if not (texts := {r: sql for r, sql in texts.items() if irregular[r] not in kinds}):
+                break
+            for role, share in self._database.execute(
+                f"SELECT role, avg(regexp_full_match(cell, {literal(VECTOR_SHAPE)})::INT) FROM "
+                f"{stacked(texts, rows)} WHERE lower(cell) NOT IN {MISSING} GROUP BY role "
+                f"HAVING bool_or({is_text}) ORDER BY role"
+            ).fetchall():
+                is_vector = share > 0.5 and not self.is_declared_categorical(irregular[role])
+                kinds[irregular[role]] = "vector" if is_vector else "category"
+        return kinds
 
     def is_declared_categorical(self, at: int) -> bool:
         return self._source.position(self._columns.obs[at]) in self._source.categorical
@@ -122,6 +127,17 @@ class RawCells:
             _refuse(self._database, self._source, row, at, f"expected {expected}")
 
 
+def stacked(cells: dict[str, str], table: str, place: str = "row") -> str:
+    """SQL for a table that has each of these cells in a row of its own: place, role and cell.
+
+    One query of it is far quicker than one for each column, as DuckDB is slow to plan each.
+    """
+    return (
+        f"(SELECT {place} AS place, unnest({[*cells]}) AS role, "
+        f"unnest([{', '.join(cells.values())}]) AS cell FROM {table})"
+    )
+
+
 def _tidy(text: str) -> str:
     """SQL for what `by_name.tidy` does, as a log may have too many episodes to do it in Python."""
     joined = f"replace(nfc_normalize({text}), chr(8203), '')"
@@ -174,21 +190,21 @@ class DecimalMarks:
     def of(self, database: Database, source: Source, cells: list[str]) -> str:
         if self._given or not cells:
             return self._given or "."
+        every = stacked({cell: cell for cell in cells}, "raw")
         for mark in ".,":
             decimal = literal(rf"[^{mark}\pL\p{{Sc}}]*\d[{mark}]\d+([eE][-+]?\d+)?")
-            proofs = (
-                f"(regexp_full_match({c}, {decimal}) AND NOT {_could_group(c, mark)})"
-                for c in cells
-            )
-            if database.execute(f"FROM raw WHERE {' OR '.join(proofs)} LIMIT 1").fetchone():
+            if database.execute(
+                f"SELECT 1 FROM {every} WHERE contains(cell, '{mark}') AND "
+                f"regexp_full_match(cell, {decimal}) AND NOT {_could_group('cell', mark)} LIMIT 1"
+            ).fetchone():
                 self._proven = mark
                 return mark
         # 1,234 is ambiguous. So is 1.234 in a file with semicolons, which suggest decimal commas.
-        for cell in () if self._proven else cells:
-            row = first_row(database, _could_group(cell, ".," if source.separator == ";" else ","))
-            if row is not None:
-                advice = "it could have decimals or thousands, so set decimal to ',' or '.'"
-                _refuse(database, source, row, int(cell[1:]), advice)
+        unclear = _could_group("cell", ".," if source.separator == ";" else ",")
+        query = f"SELECT place, role FROM {every} WHERE {unclear} ORDER BY ALL LIMIT 1"
+        if not self._proven and (found := database.execute(query).fetchone()):
+            advice = "it could have decimals or thousands, so set decimal to ',' or '.'"
+            _refuse(database, source, found[0], int(found[1][1:]), advice)
         return self._proven or "."
 
 

@@ -17,7 +17,6 @@ from fastvfa.data.tables.source import (
     header_score,
     stream_rows,
     text_schema,
-    trimmed,
 )
 
 SEPARATORS = ",;\t|"
@@ -77,16 +76,15 @@ class CsvFile(File):
         # A row is suspect if one of its cells holds a line with enough separators to be a row.
         separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
-        selected = [
-            *(f"{trimmed(f'c{at}')} AS c{at}" for at in positions),
+        facts = [
             f"CASE {widths} ELSE 0 END AS width",
-            f"{trimmed('spare')} IS NOT NULL AS overfull",
+            f"spare IS NOT NULL AND NOT {all_empty(['spare'])} AS overfull",
             f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect",
             # Most rows show at once that they are not empty, so their cells need not be joined.
             f"CASE WHEN regexp_matches(c{max(positions, default=1)}, '[!-~]') THEN false ELSE "
             f"{all_empty([*self._cells, 'spare'])} END AS empty",
         ]
-        self._copy_into_raw(database, selected, self._query())
+        self._copy_into_raw(database, self._query(), positions, facts)
         if first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, joined, columns)
         self._check_widths(database)

@@ -6,7 +6,7 @@ from typing import Any
 from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal
-from fastvfa.data.tables.source import File, all_empty, stream_rows, text_schema, trimmed
+from fastvfa.data.tables.source import File, all_empty, stream_rows, text_schema
 
 JSON_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 
@@ -38,8 +38,7 @@ class JsonFile(File):
 
     def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
         empty = all_empty(f"c{at}" for at in range(1, len(self._header) + 1))
-        selected = [*(f"{trimmed(f'c{at}')} AS c{at}" for at in positions), f"{empty} AS empty"]
-        self._copy_into_raw(database, selected, self._query())
+        self._copy_into_raw(database, self._query(), positions, [f"{empty} AS empty"])
 
     def _own_schema(self) -> Schema:
         return text_schema(self._header)

@@ -1,11 +1,10 @@
 """Reading all the files of a log into one table."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 from fastvfa.data.cell_values import MISSING
-from fastvfa.data.tables.cells import IF_NAMES, NUMBER_SHAPE, DecimalMarks, Kind, RawCells
+from fastvfa.data.tables.cells import IF_NAMES, NUMBER_SHAPE, DecimalMarks, Kind, RawCells, stacked
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
 from fastvfa.data.tables.sources import open_sources
@@ -33,9 +32,7 @@ class Loaded:
         ]
         while not self._fill(source, copy.copy(marks), encoding):
             database.execute("DROP TABLE cells; DROP TABLE raw")
-        for at, kind in enumerate(self.kinds):
-            if kind == "category" and at not in self._declared:
-                _check_categories(database, columns.observed(at), self.describe_cell)
+        self._check_categories()
 
     def _fill(self, source: Any, marks: DecimalMarks, encoding: str) -> bool:
         """Return False on finding text in a column that the earlier files gave as numbers."""
@@ -43,11 +40,13 @@ class Loaded:
         for file, opened in enumerate(open_sources(database, source, columns, encoding)):
             self.labels.append(opened.label)
             raw, before = RawCells(database, opened, columns), list(self.kinds)
-            for at in range(len(columns.obs)):
-                if self.kinds[at] == "number":
-                    self.kinds[at] = raw.kind_of(at)
-                if self.kinds[at] == "category" and raw.is_declared_categorical(at):
-                    self._declared.add(at)
+            for at, kind in raw.kinds(at for at, x in enumerate(before) if x == "number").items():
+                self.kinds[at] = kind
+            self._declared |= {
+                at
+                for at, kind in enumerate(self.kinds)
+                if kind == "category" and raw.is_declared_categorical(at)
+            }
             if file and self.kinds != before:
                 return False
             # With neither an episode column nor a time column, each file is one episode.
@@ -67,33 +66,37 @@ class Loaded:
         query = f"SELECT file, row FROM {table} WHERE rowid = {rowid}"
         return self.describe(*self._database.execute(query).fetchone())
 
-
-def _check_categories(
-    database: Database, names: dict[str, str], describe: Callable[[int], str]
-) -> None:
-    """Refuse a column of `cells` that holds some text, but is unlikely to be one of categories.
-
-    `names` has the user's name for the column, and for its next observation if there is one.
-    """
-    cells = " UNION ALL ".join(
-        f"SELECT rowid AS place, '{role}' AS role, {role} AS cell FROM cells" for role in names
-    )
-    rows, values, numbers, different_numbers, amounts, (place, role, cell) = database.execute(
-        "SELECT sum(n), count(*), sum(n * is_number::INT), count_if(is_number), "
-        "sum(n * is_amount::INT), min((first, role, cell)) FILTER (NOT is_number) FROM ("
-        "SELECT cell, count(*) AS n, min(place) AS first, arg_min(role, place) AS role, "
-        f"regexp_full_match(cell, {literal(NUMBER_SHAPE)}) AS is_number, "
-        f"regexp_full_match(cell, {literal(AMOUNT)}) AS is_amount "
-        f"FROM ({cells}) WHERE lower(cell) NOT IN {MISSING} GROUP BY cell)"
-    ).fetchone()
-    # The second test finds numbers among which one mark, such as a dash, fills most of the cells.
-    if 2 * max(numbers, amounts) >= rows or 3 * different_numbers > 2 * values:
-        raise ValueError(
-            f"{describe(place)}, column {names[role]!r}: cannot read {cell[:80]!r}; expected a "
-            f"finite number{IF_NAMES}"
+    def _check_categories(self) -> None:
+        """Refuse a column that holds some text, but is unlikely to be one of categories."""
+        columns = self._columns
+        guessed = [at for at, kind in enumerate(self.kinds) if kind == "category"]
+        roles = {r: r for at in guessed if at not in self._declared for r in columns.observed(at)}
+        if not roles:
+            return
+        counts = (
+            "SELECT role, cell, count(*) AS n, min(place) AS first FROM "
+            f"{stacked(roles, 'cells', 'rowid')} GROUP BY ALL"
         )
-    if values > MOST_RARE_CATEGORIES and 2 * values > rows / len(names):
-        raise ValueError(
-            f"column {names[role]!r} has {values:,} different texts, such as {cell[:80]!r}, which "
-            f"repeat too seldom to learn from; leave it out of obs{IF_NAMES}"
-        )
+        # A column is counted together with that of the next observation.
+        tallies = self._database.execute(
+            "SELECT sum(n), count(*), sum(n * is_number::INT), count_if(is_number), "
+            "sum(n * is_amount::INT), min((first, role, cell)) FILTER (NOT is_number) FROM ("
+            "SELECT ltrim(role, 'obsnext')::INT AS position, cell, sum(n) AS n, "
+            "min(first) AS first, arg_min(role, first) AS role, "
+            f"regexp_full_match(cell, {literal(NUMBER_SHAPE)}) AS is_number, "
+            f"regexp_full_match(cell, {literal(AMOUNT)}) AS is_amount FROM ({counts}) "
+            f"WHERE lower(cell) NOT IN {MISSING} GROUP BY 1, 2) GROUP BY position ORDER BY position"
+        ).fetchall()
+        for rows, values, numbers, different_numbers, amounts, (place, role, cell) in tallies:
+            # The second test finds numbers among which one mark, such as a dash, fills most cells.
+            if 2 * max(numbers, amounts) >= rows or 3 * different_numbers > 2 * values:
+                raise ValueError(
+                    f"{self.describe_cell(place)}, column {columns.all()[role]!r}: cannot read "
+                    f"{cell[:80]!r}; expected a finite number{IF_NAMES}"
+                )
+            if values > MOST_RARE_CATEGORIES and 2 * values > rows / (1 + bool(columns.next_obs)):
+                raise ValueError(
+                    f"column {columns.all()[role]!r} has {values:,} different texts, such as "
+                    f"{cell[:80]!r}, which repeat too seldom to learn from; leave it out of "
+                    f"obs{IF_NAMES}"
+                )

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastvfa._arguments import Floats, Integers, instance_of, one_of
-from fastvfa.data.arrays import check_decisions
+from fastvfa.data.arrays import Unshared, check_decisions
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.tables.actions import number_actions
@@ -83,13 +83,8 @@ class Log:
 
     def sample(self, rows: int) -> tuple[Floats, bool]:
         """Return about `rows` observations plus the extremes, and whether all are integers."""
-        rng, step, some, extremes, whole = (
-            np.random.default_rng(0),
-            self._observed.rows_at_once,
-            [],
-            [],
-            True,
-        )
+        rng, step = np.random.default_rng(0), self._observed.rows_at_once
+        some, extremes, whole = [], [], True
         for first in range(0, self.rows, step):
             got = self._transitions(first, step)
             obs, next_obs = self._observed.read(got["place"], got["last"])
@@ -101,18 +96,15 @@ class Log:
 
     def fetch(self, first: int, count: int) -> dict[str, Any]:
         """Return up to `count` transitions from number `first`, as arguments of `Transitions`."""
-        got, encoding, step = (
-            self._transitions(first, count),
-            self.obs_encoding,
-            self._observed.rows_at_once,
-        )
+        got, encoding = self._transitions(first, count), self.obs_encoding
         places, is_last = got.pop("place"), got.pop("last")
-        obs, next_obs = np.empty((2, len(places), len(encoding.names)))
+        obs, next_obs = (np.empty((len(places), len(encoding.names))) for _ in range(2))
+        step = self._observed.rows_at_once
         for rows in (slice(at, at + step) for at in range(0, len(places), step)):
             obs[rows], next_obs[rows] = self._observed.read(places[rows], is_last[rows])
         got |= {
-            "obs": obs.reshape(-1, *encoding._shape),
-            "next_obs": next_obs.reshape(-1, *encoding._shape),
+            "obs": obs.reshape(-1, *encoding._shape).view(Unshared),
+            "next_obs": next_obs.reshape(-1, *encoding._shape).view(Unshared),
             "obs_encoding": encoding,
             "action_names": self.action_names,
         }

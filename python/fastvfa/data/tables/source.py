@@ -11,6 +11,7 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
 
 LINES_BEFORE_HEADER = 100
+SPACES = " \t\xa0"
 
 
 class Source(ABC):
@@ -71,13 +72,15 @@ class File(Source):
             return super()._what_it_has()
         return "it seems to lack a header that names its columns, as its first row is"
 
-    def _copy_into_raw(self, database: Database, selected: list[str], rows: str) -> None:
-        """Fill `raw` from one of DuckDB's readers. One of `selected` says if a row is `empty`."""
-        # Only a plain copy is sure to keep the file's order.
+    def _copy_into_raw(
+        self, database: Database, rows: str, positions: list[int], facts: list[str]
+    ) -> None:
+        """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`."""
+        cells = [f"c{at}" for at in positions]
+        numbered = f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {rows})"
         database.execute(
-            f"CREATE TABLE copied AS SELECT {', '.join(selected)} FROM {rows}; "
-            "CREATE OR REPLACE TABLE raw AS SELECT rowid + 1 AS row, * EXCLUDE empty FROM copied "
-            "WHERE NOT empty; DROP TABLE copied"
+            "CREATE OR REPLACE TABLE raw AS SELECT * EXCLUDE empty FROM "
+            f"{trimmed(numbered, cells)} WHERE NOT empty"
         )
 
     def schema(self) -> Schema:
@@ -125,12 +128,23 @@ def rows_at_once(columns: int) -> int:
     return max(2_000_000 // max(columns, 4), 2048)
 
 
-def trimmed(text: str) -> str:
-    """SQL for a text without its outer spaces, which is NULL if nothing else is left."""
-    return f"nullif(trim({text}, ' ' || chr(9) || chr(160)), '')"
+def trimmed(table: str, texts: list[str]) -> str:
+    """SQL for a table whose `texts` have no outer spaces, and are NULL if nothing else is left."""
+    if not texts:
+        return table
+    # DuckDB's trim is slow, so most cells skip it. One lambda is far quicker to plan than a CASE
+    # for each column.
+    padded = " OR ".join(f"suffix(cell, '{space}')" for space in SPACES)
+    trim = (
+        f"lambda cell: CASE WHEN cell BETWEEN '!' AND '~' AND NOT ({padded}) THEN cell "
+        f"ELSE nullif(trim(cell, '{SPACES}'), '') END"
+    )
+    listed = f"SELECT *, list_transform([{', '.join(texts)}], {trim}) AS texts FROM {table}"
+    replaced = ", ".join(f"texts[{at}] AS {cell}" for at, cell in enumerate(texts, 1))
+    return f"(SELECT * EXCLUDE texts REPLACE ({replaced}) FROM ({listed}))"
 
 
 def all_empty(cells: Iterable[str]) -> str:
     """SQL for whether the cells, of any type, hold nothing but spaces."""
     texts = ", ".join(f"{cell}::VARCHAR" for cell in cells)
-    return trimmed(f"concat('', {texts})") + " IS NULL"
+    return f"trim(concat('', {texts}), '{SPACES}') = ''"

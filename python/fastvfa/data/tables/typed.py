@@ -28,12 +28,9 @@ class TypedSource(Source):
             is_dictionary = import_arrow().types.is_dictionary
             self.categorical |= {int(c[1:]) for c, x in wanted.items() if is_dictionary(x.type)}
             types = register(database, "part", {"row": rows} | wanted)
-            cells = ", ".join(
-                f"{trimmed(cell)} AS {cell}" if kind == "VARCHAR" else cell
-                for cell, kind in types.items()
-            )
+            texts = [cell for cell, kind in types.items() if kind == "VARCHAR"]
             into = "INSERT INTO raw" if part else "CREATE OR REPLACE TABLE raw AS"
-            database.execute(f"{into} SELECT {cells} FROM part")
+            database.execute(f"{into} FROM {trimmed('part', texts)}")
         self._drop_empty_rows(database, positions)
 
     def _drop_empty_rows(self, database: Database, positions: list[int]) -> None:
