@@ -1,5 +1,6 @@
 """The actions of a log, as numbers."""
 
+import re
 import warnings
 from collections.abc import Sequence
 
@@ -67,11 +68,12 @@ def number_actions(
 
 def _check_discrete(column: str | None, meanings: set[float | str], rows: int) -> None:
     """Refuse fractions that seldom repeat, and warn of other numbers that could be a quantity."""
-    numbers = [meaning for meaning in meanings if isinstance(meaning, float)]
-    has_fractions = not all(number.is_integer() for number in numbers)
+    # A continuous action is often logged as a vector, even if it has one element.
+    numbers = [str(x) for x in meanings if isinstance(x, float) or re.match(r"(\w+\()?[\[(]", x)]
+    has_fractions = any(re.search(r"\.\d*[1-9](?!\d*e\+)|e-", number) for number in numbers)
     are_rare = rows < FEW_ROWS_EACH * len(numbers)
     cause = (
-        f"column {column!r} has {len(numbers):,} different numbers in {rows:,} rows, so it looks "
+        f"column {column!r} has {len(numbers):,} different values in {rows:,} rows, so it looks "
         f"continuous; {ROUND_IT}"
     )
     if len(numbers) > FEW_ACTIONS and has_fractions and are_rare:

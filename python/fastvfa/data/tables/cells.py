@@ -15,6 +15,7 @@ from fastvfa.data.tables.source import Source
 Kind: TypeAlias = Literal["number", "category", "vector"]
 
 IF_NAMES = ", or if its values are names, add it to categorical="
+EXACT = "9e15"  # a double holds every whole number below this
 # These only tell the kinds apart. A cell that has the shape may still be refused when it is read.
 NUMBER_SHAPE = r"(?i)[-+−]?([\d.,'’ _\x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?|inf|infinity)"
 VECTOR_SHAPE = r"(?s)([\w.]+\()?\[.*\]([^\]]*\))?|\(.*\d.*,.*\)|\{.*:.*\}"
@@ -34,7 +35,7 @@ class RawCells:
         # Most columns hold only plain numbers. They are quick to read, and need no other check.
         roles = [*columns.numbers(), *columns.flags()]
         odd = ", ".join(
-            f"count({cell}) > coalesce(count_if(isfinite(TRY_CAST({cell} AS DOUBLE))), 0)"
+            f"count({cell}) > coalesce(count_if(abs(TRY_CAST({cell} AS DOUBLE)) < {EXACT}), 0)"
             for cell in map(self._cells.get, roles)
         )
         found = database.execute(f"SELECT {odd} FROM raw").fetchone()
@@ -66,6 +67,21 @@ class RawCells:
                 is_vector = share > 0.5 and not self.is_declared_categorical(irregular[role])
                 kinds[irregular[role]] = "vector" if is_vector else "category"
         return kinds
+
+    def check_ids(self, positions: Iterable[int]) -> None:
+        """Refuse whole numbers in these columns that differ, but are the same as doubles."""
+        roles = [f"obs{at}" for at in positions if f"obs{at}" in self._irregular]
+        if not (texts := {role: f"{self._cells[role]}::VARCHAR" for role in roles}):
+            return
+        for role, first, second in self._database.execute(
+            f"SELECT role, min(cell), max(cell) FROM {stacked(texts, 'raw')} WHERE "
+            r"regexp_full_match(cell, '-?[1-9]\d{15,}') GROUP BY role, TRY_CAST(cell AS DOUBLE) "
+            "HAVING min(cell) < max(cell) ORDER BY ALL LIMIT 1"
+        ).fetchall():
+            raise ValueError(
+                f"{self._source.label}, column {self._columns.all()[role]!r}: {first} and {second} "
+                f"are the same as float64; round them{IF_NAMES}"
+            )
 
     def is_declared_categorical(self, at: int) -> bool:
         return self._source.position(self._columns.obs[at]) in self._source.categorical

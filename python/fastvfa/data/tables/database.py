@@ -40,7 +40,10 @@ def open_database() -> Iterator[Database]:
 def summary(error: Exception) -> str:
     """DuckDB's cause, without its advice about options that our callers do not have."""
     if "Invalid unicode" in str(error):
-        return "it is not in UTF-8; set encoding to 'latin-1' or 'utf-16', or save it as UTF-8"
+        return (
+            "it is not in UTF-8; set encoding to 'latin-1' or 'utf-16', or save it as UTF-8. A "
+            "file is read as CSV unless its name has the ending of Parquet, JSON or Excel"
+        )
     if found := re.search(r"Maximum line size of (\d+)", str(error)):
         return f"it has a row of over {int(found[1]):,} bytes, or a quote that is never closed"
     return " ".join(str(error).split("Possible")[0].split("\nLINE")[0].split())[:400]

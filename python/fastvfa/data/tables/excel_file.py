@@ -1,4 +1,4 @@
-"""An Excel workbook."""
+"""A workbook of Excel or OpenDocument."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from fastvfa.data.tables.database import Database
 from fastvfa.data.tables.source import LINES_BEFORE_HEADER, File, header_score
 from fastvfa.data.tables.typed import TypedSource
 
-EXCEL_ENDINGS = (".xlsx",)
+EXCEL_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 class ExcelFile(TypedSource, File):

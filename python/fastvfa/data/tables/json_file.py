@@ -1,4 +1,4 @@
-"""A JSON Lines file: an object for each row."""
+"""A JSON file with an object for each row, one to a line or all in an array."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal
 from fastvfa.data.tables.source import File, all_empty, stream_rows, text_schema
 
-JSON_ENDINGS = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
+JSON_ENDINGS = tuple(f".{name}{gz}" for name in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
 
 
 class JsonFile(File):
@@ -19,13 +19,13 @@ class JsonFile(File):
     """
 
     def __init__(self, database: Database, path: str, partitions: dict[str, Any]) -> None:
-        self._objects = f"read_ndjson_objects({file_arguments(path)})"
+        self._objects = f"read_json_objects({file_arguments(path)}, format = 'auto')"
         layouts = database.execute(
             "SELECT keys FROM (SELECT json_keys(json) AS keys, row_number() OVER () AS line "
             f"FROM {self._objects}) GROUP BY keys ORDER BY min(line)"
         ).fetchall()
         if not (header := [*dict.fromkeys(key for (keys,) in layouts for key in keys)]):
-            raise ValueError(f"{path} is empty, or its lines are not objects with named fields")
+            raise ValueError(f"{path} is empty, or its rows are not objects with named fields")
         super().__init__(path, header, partitions)
 
     def _query(self) -> str:

@@ -49,6 +49,7 @@ class Loaded:
             }
             if file and self.kinds != before:
                 return False
+            raw.check_ids(at for at, kind in enumerate(self.kinds) if kind == "number")
             # With neither an episode column nor a time column, each file is one episode.
             episode = "''" if columns.time else f"'{file}'"
             sql = {"episode": episode, "terminated": "0", "truncated": "0"}

@@ -54,7 +54,7 @@ def write_predictions(
         for file, opened in enumerate(sources):
             added = _predict_all(database, model, file, opened, columns, marks)
         warned = f"FROM predicted WHERE p{len(added) - 1} IS NOT NULL LIMIT 1"
-        if not database.execute(warned).fetchone():
+        if not database.execute(warned).fetchall():
             added.pop()
             database.execute(f"ALTER TABLE predicted DROP COLUMN p{len(added)}")
         names = _output_names(sources)

@@ -11,6 +11,7 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
 
 LINES_BEFORE_HEADER = 100
+NUMBERS = re.compile(r"([-+−]?[\d.,]+([eE][-+]?\d+)?(\s+|$))+")
 SPACES = " \t\xa0"
 
 
@@ -36,13 +37,20 @@ class Source(ABC):
         matches = find_name(name, self.names)
         if len(matches) != 1:
             how_many = "more than one column" if matches else "no column"
+            hint = "" if matches else self._hint()
             raise ValueError(
-                f"{self.label} has {how_many} {name!r}; {self._what_it_has()} {self.names}"
+                f"{self.label} has {how_many} {name!r}; its columns are {self.names}{hint}"
             )
         return matches[0] + 1
 
-    def _what_it_has(self) -> str:
-        return "its columns are"
+    def _hint(self) -> str:
+        """Say why a column may be missing, if the header does not look like one."""
+        hint = ""
+        if any(map(NUMBERS.fullmatch, self._header)):
+            hint += ". It seems to lack a header that names them"
+        if self.separator and len(self._header) == 1:
+            hint += ". Cells must be separated by commas, semicolons, tabs or bars"
+        return hint
 
     def load(self, database: Database, columns: Columns) -> None:
         """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
@@ -65,12 +73,6 @@ class Source(ABC):
 
 class File(Source):
     """A source that can also give all its columns unchanged, to be copied into an output."""
-
-    def _what_it_has(self) -> str:
-        numbers = sum(bool(re.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?", x)) for x in self._header)
-        if 2 * numbers < len(self._header):
-            return super()._what_it_has()
-        return "it seems to lack a header that names its columns, as its first row is"
 
     def _copy_into_raw(
         self, database: Database, rows: str, positions: list[int], facts: list[str]
