@@ -164,9 +164,10 @@ def test_categorical_names_a_column_of_obs():
         read(column([1, 2]).assign(y=1), categorical=["y"])
 
 
-def test_names_differ_only_in_unicode_form_or_kind_of_space(as_source):
-    name = "température à midi"
-    typed = unicodedata.normalize("NFD", name).replace(" ", "\xa0")
+@pytest.mark.parametrize("form", ["NFD", "NFKC"])
+def test_names_differ_only_in_unicode_form_or_kind_of_space(as_source, form):
+    name = "débit par m²"
+    typed = unicodedata.normalize(form, name).replace(" ", "\xa0")
     log = pd.DataFrame({typed: [name, typed, "x"], "move": [name, typed, "x"], "reward": 1})
     data = read(as_source(log), obs=[name], action="move")
     assert data.obs.ravel().tolist() == data.action.tolist() == [0, 0, 1]

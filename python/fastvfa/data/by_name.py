@@ -77,7 +77,7 @@ def tidy(name: str) -> str:
 
 def plain(name: str) -> str:
     """Return a name without the differences that users do not mean, letter case among them."""
-    return tidy(name).casefold()
+    return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 def find_name(name: str, labels: Sequence[Any]) -> list[int]:
