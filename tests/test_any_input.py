@@ -191,7 +191,7 @@ def others(kind, good, rng):
     elif kind is fv.Transitions:
         table = {"source": "log.csv", "obs": ["x"], "reward": "r", "action": "a"}
         table |= {"ends": "terminated", "terminated": None, "truncated": None, "next_obs": None}
-        yield data, {**vars(data), "rows": np.arange(3), "for from_table": table}
+        yield data, {**vars(data), "rows": np.arange(3), "gamma": 0.9, "for from_table": table}
     elif name.endswith("_table"):
         table = {"table": "log.csv", "obs": ["x"], "reward": "r", "action": "a", "out": "out.csv"}
         table |= {"ends": "terminated", "next_obs": None, "features": None}

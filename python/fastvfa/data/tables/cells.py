@@ -137,6 +137,7 @@ class RawCells:
         if failures := [(row, role) for row, role in zip(firsts, unreadable, strict=True) if row]:
             row, role = min(failures)
             expected = "true or false" if role in self._columns.flags() else "a finite number"
+            expected += " of the steps that gamma is for" * (role == "elapsed")
             # Only a log has a reward. A model that predicts already knows its kinds of column.
             expected += IF_NAMES * bool(role.startswith(("obs", "next")) and self._columns.reward)
             at = int(self._cells[role][1:])

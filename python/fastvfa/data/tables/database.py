@@ -52,11 +52,8 @@ def summary(error: Exception) -> str:
 def file_arguments(path: str) -> str:
     """The arguments with which one of DuckDB's readers reads just this file."""
     # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
-    compression = "gzip" if path.lower().endswith(".gz") else "auto_detect"
-    return (
-        f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false, "
-        f"compression = '{compression}'"
-    )
+    compression = ", compression = 'gzip'" * path.lower().endswith(".gz")
+    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false{compression}"
 
 
 def literal(text: str) -> str:
