@@ -194,7 +194,7 @@ def others(kind, good, rng):
         yield data, {**vars(data), "rows": np.arange(3), "gamma": 0.9, "for from_table": table}
     elif name.endswith("_table"):
         table = {"table": "log.csv", "obs": ["x"], "reward": "r", "action": "a", "out": "out.csv"}
-        table |= {"ends": "terminated", "next_obs": None, "features": None}
+        table |= {"ends": "terminated", "next_obs": None, "features": None, "mask": None}
         yield None, table | {"model": fv.TD(fv.DenseInput(1))}
     elif name.endswith("Encoder"):
         yield kind().fit(data.obs), {"X": data.obs}

@@ -84,7 +84,13 @@ class Columns:
 
 
 def read_names(value: Any, role: str, may_be_empty: bool = False) -> list[str]:
-    names = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
-    if not (names or may_be_empty) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"{role} must name columns of the table, got {value!r}")
-    return names
+    given = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else value
+    names = []
+    for name in given:  # one at a time, as it may be the data itself, given by mistake
+        if not isinstance(name, str):
+            break
+        names.append(name)
+    else:
+        if names or may_be_empty:
+            return names
+    raise TypeError(f"{role} must name columns of the table, got {value!r}")
