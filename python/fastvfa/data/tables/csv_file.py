@@ -1,7 +1,7 @@
 """A CSV file: its header, its separator and the layout of its rows."""
 
 import csv
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -37,7 +37,7 @@ class CsvFile(File):
         database: Database,
         path: str,
         partitions: dict[str, Any],
-        wanted: Collection[str],
+        wanted: set[str],
         encoding: str,
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
@@ -140,7 +140,7 @@ class CsvFile(File):
         return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
 
 
-def _find_header(lines: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:
     """The row with the most of the wanted names: its number, its separator and its cells."""
     candidates: list[tuple[int, str, list[str]]] = []
     for separator in SEPARATORS:

@@ -1,6 +1,6 @@
 """A workbook of Excel or OpenDocument."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ EXCEL_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 class ExcelFile(TypedSource, File):
     """The first sheet with the most of the wanted columns. It is held in memory."""
 
-    def __init__(self, path: str, partitions: dict[str, Any], wanted: Collection[str]) -> None:
+    def __init__(self, path: str, partitions: dict[str, Any], wanted: set[str]) -> None:
         fastexcel = import_extra("fastexcel", "tables")
         try:
             header, self._table = _read_sheet(fastexcel.read_excel(path), wanted)
@@ -38,7 +38,7 @@ class ExcelFile(TypedSource, File):
         yield self._table
 
 
-def _read_sheet(book: Any, wanted: Collection[str]) -> tuple[list[str], Table]:
+def _read_sheet(book: Any, wanted: set[str]) -> tuple[list[str], Table]:
     """Return the header and the rows below it, which keep their own types and all their digits."""
     pa, found = import_arrow(), []
     for sheet in range(len(book.sheet_names)):

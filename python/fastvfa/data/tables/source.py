@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fastvfa.data.by_name import check_distinct, find_name, plain
@@ -107,9 +107,9 @@ class File(Source):
         """Yield the stored columns, without those that folder names give."""
 
 
-def header_score(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
-    """The header is the row with the most of the wanted names, and then with the most cells."""
-    return len({*map(plain, wanted)} & {*map(plain, cells)}), len(cells)
+def header_score(cells: list[str], wanted: set[str]) -> tuple[int, int]:
+    """The header is the row with the most of the `plain` names wanted, and then the most cells."""
+    return len(wanted.intersection(map(plain, cells))), len(cells)
 
 
 def text_schema(names: list[str]) -> Schema:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from fastvfa.data.by_name import plain
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.csv_file import CsvFile
 from fastvfa.data.tables.database import Database
@@ -28,16 +29,16 @@ def open_sources(
 
 def open_files(database: Database, pattern: str, columns: Columns, encoding: str) -> Iterator[File]:
     """Each file of a path or glob. It is a CSV file, unless its ending says otherwise."""
-    paths = matching_files(pattern)
+    paths, wanted = matching_files(pattern), {*map(plain, columns.all().values())}
     for path, partitions in zip(paths, partition_columns(pattern, paths, columns), strict=True):
         if path.lower().endswith(PARQUET_ENDINGS):
             yield ParquetFile(path, partitions)
         elif path.lower().endswith(JSON_ENDINGS):
             yield JsonFile(database, path, partitions)
         elif path.lower().endswith(EXCEL_ENDINGS):
-            yield ExcelFile(path, partitions, columns.all().values())
+            yield ExcelFile(path, partitions, wanted)
         else:
-            yield CsvFile(database, path, partitions, columns.all().values(), encoding)
+            yield CsvFile(database, path, partitions, wanted, encoding)
 
 
 def natural_order(text: str) -> list[tuple[str, int]]:
