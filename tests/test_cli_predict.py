@@ -17,7 +17,8 @@ import pytest
 
 import fastvfa as fv
 from fastvfa.cli import main
-from fastvfa.data.tables import csv_file, parquet_file, predictions
+from fastvfa.data.tables import parquet_file, predictions
+from fastvfa.data.tables import source as any_source
 from fastvfa.saving.atomic import _mode_within, check_not_an_input
 
 pytestmark = pytest.mark.once
@@ -197,8 +198,8 @@ def test_the_files_of_a_glob_may_differ(predict):
 
 @pytest.mark.parametrize("source", ["t.csv", "t.parquet"])
 def test_predictions_stay_beside_their_rows(predict, monkeypatch, source):
-    monkeypatch.setattr(predictions, "CHUNK_ROWS", 777)
-    for module in (csv_file, parquet_file):
+    monkeypatch.setattr(predictions, "rows_at_once", lambda columns: 777)
+    for module in (any_source, parquet_file):
         monkeypatch.setattr(module, "rows_at_once", lambda columns: 1000)
     x = np.arange(5000.0)
     x[::7] = np.nan

@@ -1,5 +1,7 @@
 """A private DuckDB database that spills to a scratch folder and never uses the network."""
 
+import glob
+import os
 import re
 import tempfile
 from collections.abc import Iterator
@@ -22,6 +24,8 @@ def open_database() -> Iterator[Database]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
+            # That optimizer turns a long IN list into a join, which loses the order of the rows.
+            "disabled_optimizers": "in_clause",
             "temp_directory": scratch,
             "memory_limit": f"{int(_core.memory_limit() / 4e6)}MB",
         }
@@ -36,10 +40,20 @@ def open_database() -> Iterator[Database]:
 def summary(error: Exception) -> str:
     """DuckDB's cause, without its advice about options that our callers do not have."""
     if "Invalid unicode" in str(error):
-        return "it is not in UTF-8; set encoding to 'latin-1' or 'utf-16', or save it as UTF-8"
+        return (
+            "it is not in UTF-8; set encoding to 'latin-1' or 'utf-16', or save it as UTF-8. A "
+            "file is read as CSV unless its name has the ending of Parquet, JSON or Excel"
+        )
     if found := re.search(r"Maximum line size of (\d+)", str(error)):
         return f"it has a row of over {int(found[1]):,} bytes, or a quote that is never closed"
     return " ".join(str(error).split("Possible")[0].split("\nLINE")[0].split())[:400]
+
+
+def file_arguments(path: str) -> str:
+    """The arguments with which one of DuckDB's readers reads just this file."""
+    # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
+    compression = ", compression = 'gzip'" * path.lower().endswith(".gz")
+    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false{compression}"
 
 
 def literal(text: str) -> str:

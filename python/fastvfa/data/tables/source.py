@@ -1,5 +1,6 @@
 """What every kind of file and data frame offers: columns that are found by name."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,6 +9,10 @@ from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, literal
+
+LINES_BEFORE_HEADER = 100
+NUMBERS = re.compile(r"([-+−]?[\d.,]+([eE][-+]?\d+)?(\s+|$))+")
+SPACES = " \t\xa0"
 
 
 class Source(ABC):
@@ -25,19 +30,32 @@ class Source(ABC):
         own = set(map(plain, header))
         self._partitions = {n: value for n, value in partitions.items() if plain(n) not in own}
         self.names = [*header, *self._partitions]
+        self.categorical: set[int] = set()  # the positions of loaded columns that have such a type
 
     def position(self, name: str) -> int:
         """Return the number, from 1, of the only column that matches `name`."""
         matches = find_name(name, self.names)
         if len(matches) != 1:
             how_many = "more than one column" if matches else "no column"
-            raise ValueError(f"{self.label} has {how_many} {name!r}; its columns are {self.names}")
+            hint = "" if matches else self._hint()
+            raise ValueError(
+                f"{self.label} has {how_many} {name!r}; its columns are {self.names}{hint}"
+            )
         return matches[0] + 1
+
+    def _hint(self) -> str:
+        """Say why a column may be missing, if the header does not look like one."""
+        hint = ""
+        if any(map(NUMBERS.fullmatch, self._header)):
+            hint += ". It seems to lack a header that names them"
+        if self.separator and len(self._header) == 1:
+            hint += ". Cells must be separated by commas, semicolons, tabs or bars"
+        return hint
 
     def load(self, database: Database, columns: Columns) -> None:
         """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
 
-        Rows in which every cell is empty, even in the other columns, are left out.
+        The rows are in order. Those with every cell empty, even in other columns, are left out.
         """
         wanted = {self.position(name) for name in columns.all().values()}
         check_distinct({name: self.position(name) for name in columns.obs}, self.label)
@@ -55,6 +73,17 @@ class Source(ABC):
 
 class File(Source):
     """A source that can also give all its columns unchanged, to be copied into an output."""
+
+    def _copy_into_raw(
+        self, database: Database, rows: str, positions: list[int], facts: list[str]
+    ) -> None:
+        """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`."""
+        cells = [f"c{at}" for at in positions]
+        numbered = f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {rows})"
+        database.execute(
+            "CREATE OR REPLACE TABLE raw AS SELECT * EXCLUDE empty FROM "
+            f"{trimmed(numbered, cells)} WHERE NOT empty"
+        )
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""
@@ -78,17 +107,46 @@ class File(Source):
         """Yield the stored columns, without those that folder names give."""
 
 
+def header_score(cells: list[str], wanted: set[str]) -> tuple[int, int]:
+    """The header is the row with the most of the `plain` names wanted, and then the most cells."""
+    return len(wanted.intersection(map(plain, cells))), len(cells)
+
+
+def text_schema(names: list[str]) -> Schema:
+    pa = import_arrow()
+    return pa.schema([(name, pa.large_string()) for name in names])
+
+
+def stream_rows(database: Database, query: str, columns: int) -> Iterator[Table]:
+    """The result of a query with that many columns, a few rows at a time."""
+    # It has a connection of its own, as any other query would end this one's stream of rows.
+    with database.cursor() as reading:
+        reading.execute("SET enable_progress_bar = false")
+        yield from reading.sql(query).arrow(rows_at_once(columns))
+
+
 def rows_at_once(columns: int) -> int:
     """How many rows of that many columns to hold in memory together."""
     return max(2_000_000 // max(columns, 4), 2048)
 
 
-def trimmed(text: str) -> str:
-    """SQL for a text without its outer spaces, which is NULL if nothing else is left."""
-    return f"nullif(trim({text}, ' ' || chr(9) || chr(160)), '')"
+def trimmed(table: str, texts: list[str]) -> str:
+    """SQL for a table whose `texts` have no outer spaces, and are NULL if nothing else is left."""
+    if not texts:
+        return table
+    # DuckDB's trim is slow, so most cells skip it. One lambda is far quicker to plan than a CASE
+    # for each column.
+    padded = " OR ".join(f"suffix(cell, '{space}')" for space in SPACES)
+    trim = (
+        f"lambda cell: CASE WHEN cell BETWEEN '!' AND '~' AND NOT ({padded}) THEN cell "
+        f"ELSE nullif(trim(cell, '{SPACES}'), '') END"
+    )
+    listed = f"SELECT *, list_transform([{', '.join(texts)}], {trim}) AS texts FROM {table}"
+    replaced = ", ".join(f"texts[{at}] AS {cell}" for at, cell in enumerate(texts, 1))
+    return f"(SELECT * EXCLUDE texts REPLACE ({replaced}) FROM ({listed}))"
 
 
 def all_empty(cells: Iterable[str]) -> str:
     """SQL for whether the cells, of any type, hold nothing but spaces."""
     texts = ", ".join(f"{cell}::VARCHAR" for cell in cells)
-    return trimmed(f"concat('', {texts})") + " IS NULL"
+    return f"trim(concat('', {texts}), '{SPACES}') = ''"

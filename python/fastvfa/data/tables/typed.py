@@ -25,13 +25,12 @@ class TypedSource(Source):
         for part, arrays in enumerate(self._read(positions)):
             rows = import_arrow().array(np.arange(count, count := count + len(arrays[0])) + 1)
             wanted = {f"c{at}": x for at, x in zip(positions, arrays, strict=True)}
+            is_dictionary = import_arrow().types.is_dictionary
+            self.categorical |= {int(c[1:]) for c, x in wanted.items() if is_dictionary(x.type)}
             types = register(database, "part", {"row": rows} | wanted)
-            cells = ", ".join(
-                f"{trimmed(cell)} AS {cell}" if kind == "VARCHAR" else cell
-                for cell, kind in types.items()
-            )
+            texts = [cell for cell, kind in types.items() if kind == "VARCHAR"]
             into = "INSERT INTO raw" if part else "CREATE OR REPLACE TABLE raw AS"
-            database.execute(f"{into} SELECT {cells} FROM part")
+            database.execute(f"{into} FROM {trimmed('part', texts)}")
         self._drop_empty_rows(database, positions)
 
     def _drop_empty_rows(self, database: Database, positions: list[int]) -> None:
@@ -50,4 +49,6 @@ class TypedSource(Source):
             query = f"SELECT {all_empty(cells)} AS empty FROM part"
             empty.append(database.execute(query).fetchnumpy()["empty"])
         database.register("empty", {"row": rows[np.concatenate(empty)]})
-        database.execute("CREATE OR REPLACE TABLE raw AS FROM raw ANTI JOIN empty USING (row)")
+        database.execute(
+            "CREATE OR REPLACE TABLE raw AS FROM raw ANTI JOIN empty USING (row) ORDER BY row"
+        )
