@@ -32,7 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
-    status, out, _ = run(f"{FIT} --action push --out model.vfa --json")
+    status, out, _ = run(f"{FIT} --action push --method lspi --out model.vfa --json")
     result = json.loads(out)
     assert (status, result["method"], result["converged"]) == (0, "LSPI", True)
     assert result["logged"]["low"] < result["logged"]["logged_return"] < result["logged"]["high"]
@@ -43,6 +43,19 @@ def test_a_log_becomes_a_policy_with_a_statement_of_trust(run):
         > 1000
     )
     assert "95% interval" in run(f"{FIT} --action force")[1]
+
+
+def test_the_default_is_to_improve_and_the_report_can_be_drawn(run, tmp_path):
+    status, out, _ = run(f"{FIT} --action push --out model.vfa --plot report.svg --json")
+    result = json.loads(out)
+    assert (status, result["method"], result["verdict"]) == (0, "improve", "better")
+    assert sorted(result["columns"]) == ["angle", "speed"]
+    assert 0 < result["gain"]["low"] < result["gain"]["value"]
+    assert "Verdict: better" in (tmp_path / "report.svg").read_text()
+    played = fv.evaluate(fv.load("model.vfa"), "NoisyPendulum-v0", episodes=5, seed=0, max_steps=99)
+    assert played.lengths.mean() > 2 * 8000 / result["episodes"]
+    assert run(f"{FIT} --plot values.png")[0] == 0
+    assert (tmp_path / "values.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_report_names_options_rather_than_keywords(run):
@@ -64,7 +77,7 @@ def test_a_log_in_which_actions_do_nothing_shows_no_gain(run):
 
 
 def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
-    run(f"{FIT} --action push --out model.vfa")
+    run(f"{FIT} --action push --method lspi --out model.vfa")
     (tmp_path / "new.csv").write_text("Note;SPEED;Angle\n@home;-1,5;-0,5\nb;1,5;0,5\n")
     table = pd.read_csv(io.StringIO(run("predict model.vfa new.csv")[1]), sep=";", decimal=",")
     assert table["SPEED"].tolist() == [-1.5, 1.5]
@@ -77,7 +90,7 @@ def test_predict_needs_only_a_table_and_keeps_text_as_text(run, tmp_path):
     assert exact["value"][1] == exact["q_right"][1] == fv.load("model.vfa").q_values([0.5, 1.5])[2]
 
 
-@pytest.mark.parametrize("method", fit.METHODS)
+@pytest.mark.parametrize("method", [name for name in fit.METHODS if name != "improve"])
 def test_streaming_in_chunks_gives_the_model_of_the_whole_table(run, monkeypatch, method):
     monkeypatch.setattr(fitting, "CHUNK_ROWS", 777)
     ridge = "--set ridge=1" * hasattr(fit.METHODS[method], "ridge")
@@ -140,8 +153,10 @@ def test_a_model_holds_the_log_only_on_request_and_is_as_private_as_it(tmp_path,
     (log := tmp_path / "log.csv").write_text("x,a,reward\n" + rows)
     log.chmod(0o600)
     command = ["fit", "log.csv", "--obs", "x", "--action", "a", "--ends", "terminated", "--out"]
-    assert main([*command, "plain.vfa"]) == main([*command, "whole.vfa", "--save-data"]) == 0
-    assert (tmp_path / "plain.vfa").stat().st_mode & 0o777 == 0o600
+    assert main([*command, "plain.vfa", "--method=lspi"]) == main([*command, "policy.vfa"]) == 0
+    assert main([*command, "whole.vfa", "--save-data"]) == 0
+    for name in ("plain.vfa", "policy.vfa"):
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
     fv.load("whole.vfa").update([0], 0, 1, [1])
     with pytest.raises(ValueError, match="data=True"):
         fv.load("plain.vfa").update([0], 0, 1, [1])

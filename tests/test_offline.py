@@ -27,28 +27,34 @@ def log(tmp_path, monkeypatch):
     return frame
 
 
-def test_the_result_holds_what_the_command_prints(log, capsys):
-    result = fv.fit_table(log, **ROLES)
-    assert (type(result.model), result.rows, result.episodes) == (fv.LSPI, 400, 400)
-    assert result.unsupported == {"coupon": 0, "none": 0}
+@pytest.mark.parametrize(("method", "kind"), [(None, fv.ImprovedPolicy), (fv.LSPI, fv.LSPI)])
+def test_the_result_holds_what_the_command_prints(log, capsys, method, kind):
+    result = fv.fit_table(log, **ROLES, method=method)
+    assert (type(result.model), result.rows, result.episodes) == (kind, 400, 400)
     assert result.logged.value == pytest.approx(log["reward"].mean())
     assert result.learned.value == pytest.approx(1, abs=0.01)
-    assert (result.agreement, result.beats_logged) == (1, True)
-    assert main(["fit", "log.csv", "--obs=basket", "--action=offer", "--terminated=done"]) == 0
+    assert result.gain.value == pytest.approx(1 - result.logged.value, abs=0.01)
+    assert result.beats_logged
+    if method:
+        assert (result.unsupported, result.agreement) == ({"coupon": 0, "none": 0}, 1)
+    line = "fit log.csv --obs=basket --action=offer --terminated=done" + " --method=lspi" * bool(
+        method
+    )
+    assert main(line.split()) == 0
     assert capsys.readouterr().out == f"{pickle.loads(pickle.dumps(result))}\n"
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.rows = 0
 
 
 def test_a_short_log_has_no_estimates(log):
-    result = fv.fit_table(log[:9], **ROLES)
+    result = fv.fit_table(log[:9], **ROLES, method=fv.LSPI)
     assert result.logged is result.learned is result.beats_logged is None
     assert "too few episodes" in str(result)
 
 
 @pytest.mark.parametrize(
     ("features", "n_features"),
-    [(None, 2), ("table", 2), ("linear", 2), (partial(fv.Fourier, order=2), 3), (fv.OneHot(5), 5)],
+    [("table", 2), ("linear", 2), (partial(fv.Fourier, order=2), 3), (fv.OneHot(5), 5)],
 )
 def test_features_may_be_chosen_named_made_from_the_ranges_or_given(log, features, n_features):
     result = fv.fit_table(log, **ROLES | {"obs": "basket"}, features=features)
@@ -64,6 +70,8 @@ def test_a_cost_is_kept_low(log):
     ("change", "cause"),
     [
         ({"method": fv.LSPI, "action": None}, "needs action="),
+        ({"method": fv.improve, "action": None}, "needs action="),
+        ({"method": fv.improve, "features": "table"}, "chooses its own features"),
         ({"method": "lspi"}, "method must be the class"),
         ({"method": fv.ValueRegression}, "method must be the class"),
         ({"cost": "basket", "reward": "done"}, "reward and cost"),
@@ -86,7 +94,15 @@ def test_a_model_or_its_file_adds_the_same_columns(log, tmp_path, capsys):
     fv.predict_table(tmp_path / "model.vfa", "log.csv", None)
     assert capsys.readouterr().out == (tmp_path / "out.csv").read_text()
     table = pd.read_csv("out.csv")
-    assert list(table)[4:] == ["value", "best_action", "supported", "q_coupon", "q_none"]
+    assert list(table)[4:] == [
+        "value",
+        "best_action",
+        "supported",
+        "q_coupon",
+        "q_none",
+        "p_coupon",
+        "p_none",
+    ]
     assert (table["best_action"] == np.take(["coupon", "none"], table["basket"])).all()
 
 

@@ -121,7 +121,8 @@ def test_a_frame_with_unknown_cells_gives_a_warning(log):
     today = pd.DataFrame({"logins": [2, 2, None], "plan": ["pro", "gold", "pro"]})
     with pytest.warns(UserWarning, match="2 of 3 rows"):
         assert model.act(today).shape == (3,)
-    assert model.supported(today).any(axis=1).tolist() == [True, False, False]
+    with pytest.warns(UserWarning, match="2 of 3 rows"):
+        assert model.supported(today).any(axis=1).tolist() == [True, False, False]
 
 
 def test_only_an_allowed_action_is_predicted(log):
@@ -153,4 +154,4 @@ def test_every_format_is_predicted_as_its_frame_is(log, ending):
     fv.predict_table(model, f"today.{ending}", "out.csv")
     out = pd.read_csv("out.csv")
     pd.testing.assert_frame_equal(out[log.columns], log)
-    assert_array_equal(out["best_action"], np.take(model.action_names, model.act(log)))
+    assert_allclose(out[["p_call", "p_wait"]], model.probabilities(log), atol=1e-6)

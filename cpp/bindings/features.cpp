@@ -75,6 +75,33 @@ py::object indices(FeaturesObject& self, const Arguments& arguments) {
   });
 }
 
+// Returns the values, the column indices and the row offsets of a batch's features, as SciPy's
+// compressed sparse rows take them.
+py::tuple sparse_rows(FeaturesObject& self, py::handle obs) {
+  const Features& map = *self.map;
+  const Batch batch = read_batch(obs, self.reader.input(), "obs");
+  require_memory(24.0 * batch.rows.rows * map.traits().capacity, "the features",
+                 "use fewer rows or fewer features");
+  std::vector<double> values;
+  std::vector<int32_t> columns;
+  std::vector<int64_t> offsets{0};
+  const auto append = [&](size_t, const FeatureRows& block) {
+    for (size_t row = 0; row < block.count; ++row) {
+      const FeatureVector x = block.row(row);
+      for (int at = 0; at < x.count; ++at) {
+        values.push_back(x.value(at));
+        columns.push_back(x.index(at));
+      }
+      offsets.push_back(std::ssize(values));
+    }
+  };
+  run_released([&](InterruptCheck& interrupts) {
+    for_each_block(map, batch.rows, {0, batch.rows.rows}, {}, interrupts, append);
+  });
+  return py::make_tuple(to_array(std::move(values)), to_array(std::move(columns)),
+                        to_array(std::move(offsets)));
+}
+
 Integers shape(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
 
 Bounds bounds(const Array<double>& low, const Array<double>& high) {
@@ -105,6 +132,7 @@ void bind_features(py::module_& module) {
           "The length of the feature vector.");
   def_fast<dense>(features, "features", "features($self, obs)");
   def_fast<indices>(features, "indices", "indices($self, obs)");
+  module.def("sparse_rows", &sparse_rows);
 
   module.def("tile_coder", [](const Array<double>& low, const Array<double>& high, Integers tiles,
                               int64_t tilings, Integers wrap, std::vector<Integers> groups,

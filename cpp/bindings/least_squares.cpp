@@ -23,9 +23,9 @@ void for_each_encoded(LearnerObject& self, const Batch& batch, Visit visit) {
   });
 }
 
-py::array_t<double> lack_of_support(LearnerObject& self, py::handle obs, bool always_rows) {
+py::array_t<double> lack_of_support(LearnerObject& self, py::handle obs) {
   const BusyGuard guard(self.busy);
-  const Batch batch = self.reader.read_any(obs, "obs", always_rows);
+  const Batch batch = self.reader.read_any(obs, "obs", false);
   self.settle();
   const size_t width = self.actions.count;
   require_memory(8.0 * batch.rows.rows * width, "the result", "pass fewer rows at a time");
@@ -55,21 +55,6 @@ py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
   return out;
 }
 
-// Returns u, such that u·x is the influence of a transition's TD error on Σ amounts·q(obs).
-py::array_t<double> influence(LearnerObject& self, py::handle obs, const Array<double>& amounts) {
-  const BusyGuard guard(self.busy);
-  const Batch batch = self.reader.read_slowly(obs, "obs", true);
-  require_shape(amounts, {static_cast<py::ssize_t>(batch.rows.rows), self.actions.count},
-                "amounts");
-  Influence& lstd = self.rule_as<Influence>();
-  std::vector<double> sum(self.learner.rule().n_weights());
-  for_each_encoded(self, batch, [&, data = amounts.data()](size_t row, const FeatureVector& x) {
-    lstd.add_features(x, data + row * self.actions.count, sum.data());
-  });
-  run_released([&](InterruptCheck& interrupts) { lstd.solve_transposed(sum, interrupts); });
-  return to_array(std::move(sum));
-}
-
 }  // namespace
 
 void bind_least_squares(py::module_& module) {
@@ -84,11 +69,10 @@ void bind_least_squares(py::module_& module) {
   module.def(
       "lstd",
       [](const FeaturesObject& features, int64_t n_actions, double lam, Ridge ridge, Solver solver,
-         bool audited, int64_t n_outputs) {
-        return lstd(features.map, n_actions, {lam, ridge, solver, audited, n_outputs});
+         int64_t n_outputs) {
+        return lstd(features.map, n_actions, {lam, ridge, solver, n_outputs});
       },
-      "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "audited"_a = false,
-      "n_outputs"_a = 0);
+      "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "n_outputs"_a = 0);
   module.def("recursive_lstd", [](const FeaturesObject& features, double lam, Ridge ridge) {
     return recursive_lstd(features.map, lam, ridge);
   });
@@ -124,7 +108,6 @@ void bind_least_squares(py::module_& module) {
   });
   module.def("lack_of_support", &lack_of_support);
   module.def("values_one_by_one", &values_one_by_one);
-  module.def("influence", &influence);
 }
 
 }  // namespace fastvfa::bindings

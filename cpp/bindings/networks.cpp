@@ -79,6 +79,71 @@ class PythonNetwork final : public QNetwork {
   size_t n_weights_;
 };
 
+// The native network for supervised learning, where Python supplies the gradient of the loss.
+class Perceptron {
+ public:
+  Perceptron(int64_t n_inputs, int64_t n_outputs, const MlpOptions& options)
+      : network_(native_q_network({{n_inputs}, NetworkInput::Type::float32}, n_outputs, options,
+                                  kMaxGradNorm)),
+        n_inputs_(n_inputs),
+        n_outputs_(n_outputs) {}
+
+  // Uses the averaged parameters, in batches that stay in the cache.
+  py::array_t<float> outputs(const Array<float>& inputs) {
+    py::array_t<float> out = outputs_for(inputs);
+    for (py::ssize_t first = 0; first < out.shape(0); first += kBatch) {
+      network_->values(QNetwork::Copy::average, bytes(inputs, first),
+                       std::min(kBatch, out.shape(0) - first), out.mutable_data(first));
+    }
+    return out;
+  }
+
+  py::array_t<float> outputs_to_train(const Array<float>& inputs) {
+    py::array_t<float> out = outputs_for(inputs);
+    require(out.shape(0) > 0, "inputs has no rows");
+    network_->values_to_train(bytes(inputs, 0), out.shape(0), out.mutable_data());
+    trained_rows_ = out.shape(0);
+    return out;
+  }
+
+  void descend(const Array<float>& gradients, double learning_rate, double share) {
+    require(trained_rows_ > 0, "descend must directly follow outputs_to_train");
+    require_shape(gradients, {trained_rows_, n_outputs_}, "gradients");
+    network_->descend(gradients.data(), learning_rate, share);
+  }
+
+  py::array_t<double> get_weights() {
+    std::vector<double> weights(network_->n_weights());
+    network_->get_weights(weights);
+    return to_array(std::move(weights));
+  }
+
+  void set_weights(const Array<double>& weights) {
+    require_shape(weights, {static_cast<py::ssize_t>(network_->n_weights())}, "weights");
+    const std::span numbers(weights.data(), weights.size());
+    check_network_weights(numbers);
+    network_->set_weights(numbers);
+  }
+
+ private:
+  static constexpr double kMaxGradNorm = 10;
+  static constexpr py::ssize_t kBatch = 256;
+
+  py::array_t<float> outputs_for(const Array<float>& inputs) {
+    const py::ssize_t rows = inputs.ndim() > 0 ? inputs.shape(0) : 0;
+    require_shape(inputs, {rows, n_inputs_}, "inputs");
+    trained_rows_ = 0;
+    return py::array_t<float>({rows, n_outputs_});
+  }
+
+  static const std::byte* bytes(const Array<float>& inputs, py::ssize_t row) {
+    return reinterpret_cast<const std::byte*>(inputs.data(row));
+  }
+
+  std::shared_ptr<QNetwork> network_;
+  py::ssize_t n_inputs_, n_outputs_, trained_rows_ = 0;
+};
+
 }  // namespace
 
 void bind_networks(py::module_& module) {
@@ -95,6 +160,14 @@ void bind_networks(py::module_& module) {
       .def_property_readonly("size", &NetworkInput::size);
   py::class_<MlpOptions>(module, "MlpOptions")
       .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>());
+
+  py::class_<Perceptron>(module, "Perceptron")
+      .def(py::init<int64_t, int64_t, const MlpOptions&>())
+      .def("outputs", &Perceptron::outputs)
+      .def("outputs_to_train", &Perceptron::outputs_to_train)
+      .def("descend", &Perceptron::descend)
+      .def("get_weights", &Perceptron::get_weights)
+      .def("set_weights", &Perceptron::set_weights);
 
   py::classh<QNetwork>(module, "QNetwork");
   module.def("native_q_network", &native_q_network);

@@ -47,7 +47,17 @@ from fastvfa.learners.regression import ValueRegression
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include
-from fastvfa.offline import TableFit, ValueEstimate, estimate_value, fit_table, predict_table
+from fastvfa.offline import (
+    Gain,
+    ImprovedPolicy,
+    Improvement,
+    TableFit,
+    ValueEstimate,
+    estimate_value,
+    fit_table,
+    improve,
+    predict_table,
+)
 from fastvfa.policies import EpsilonGreedy, Softmax
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
@@ -92,8 +102,11 @@ __all__ = [
     "FiniteMDP",
     "FittedQ",
     "Fourier",
+    "Gain",
     "GreedyGQ",
     "History",
+    "ImprovedPolicy",
+    "Improvement",
     "LambdaReturn",
     "LambdaReturnSarsa",
     "Lookup",
@@ -133,6 +146,7 @@ __all__ = [
     "get_cmake_dir",
     "get_include",
     "get_num_threads",
+    "improve",
     "lambda_returns",
     "load",
     "predict_table",

@@ -95,7 +95,7 @@ class Lspi final : public IterativeBatchRule {
     double least_error = std::numeric_limits<double>::infinity();
     std::set<size_t> tried{policy.fingerprint()};
     solution.stop = iterate([&](int64_t earlier) {
-      evaluation.system(options_.solver, interrupts)->solve(b, offsets, false, interrupts);
+      evaluation.system(options_.solver, interrupts)->solve(b, offsets, interrupts);
       const Vector weights = offsets.array() + level;
       const Vector before = policy.values;
       const bool changed = policy.improve(weights, interrupts);
@@ -148,7 +148,7 @@ class FittedQ final : public IterativeBatchRule {
       });
       low = next_low;
       high = next_high;
-      system->solve(b, offsets, false, interrupts);
+      system->solve(b, offsets, interrupts);
       policy.improve(offsets.array() + level, interrupts);
       return converged(before, policy.values);
     });

@@ -72,14 +72,6 @@ Vector EncodedRows::expanded(const Vector& weights) const {
   return full.reshaped();
 }
 
-Vector EncodedRows::reduced(const Vector& weights) const {
-  if (full_.dense) return weights;
-  Matrix few = Matrix::Zero(shape().features, full_.columns);
-  const auto given = Matrix::Map(weights.data(), full_.features, full_.columns);
-  for (size_t i = 0; i < original_.size(); ++i) few.row(i) = given.row(original_[i]);
-  return few.reshaped();
-}
-
 void EncodedRows::serialize(Archive& archive) {
   archive.growing("rows.features", original_);
   archive.growing("rows.offsets", offsets_);

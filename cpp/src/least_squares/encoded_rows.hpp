@@ -52,11 +52,10 @@ class EncodedRows {
     return masks_.empty() ? nullptr : masks_.data() + row * full_.actions;
   }
 
-  // `expanded` maps weights from the renumbered features to the original ones, `reduced` back.
+  // `expanded` maps weights from the renumbered features to the original ones.
   const Shape& full_shape() const { return full_; }
   std::span<const int32_t> original_features() const { return original_; }
   Vector expanded(const Vector& weights) const;
-  Vector reduced(const Vector& weights) const;
 
   void serialize(Archive& archive);
 

@@ -28,9 +28,9 @@ class DirectSystem final : public System {
             "the episodes never end; raise ridge, or lower gamma");
   }
 
-  void solve(const Vector& b, Vector& solution, bool transposed, InterruptCheck&) override {
+  void solve(const Vector& b, Vector& solution, InterruptCheck&) override {
     solution.setZero(b.size());
-    if (!seen_.empty()) solution(seen_) = factors_.solve(b(seen_), transposed);
+    if (!seen_.empty()) solution(seen_) = factors_.solve(b(seen_));
   }
 
  private:
@@ -193,7 +193,7 @@ Matrix Equations::weights(Matrix b, const std::vector<double>& levels,
   const auto solver = system(std::move(full));
   Vector solution;
   for (int64_t k = 0; k < b.cols(); ++k, interrupts.tick()) {
-    solver->solve(b.col(k) - levels[k] * row_sums, solution, false, interrupts);
+    solver->solve(b.col(k) - levels[k] * row_sums, solution, interrupts);
     b.col(k) = solution.array() + levels[k];
   }
   return b;

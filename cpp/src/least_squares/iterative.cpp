@@ -60,11 +60,10 @@ class IterativeSystem final : public System {
     }
   }
 
-  void solve(const Vector& b, Vector& solution, bool transposed,
-             InterruptCheck& interrupts) override {
+  void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) override {
     const Operator preconditioned(shape_.size(), [&](const Vector& vector) -> Vector {
       interrupts.tick();
-      return preconditioner_.cwiseProduct(times(preconditioner_.cwiseProduct(vector), transposed));
+      return preconditioner_.cwiseProduct(times(preconditioner_.cwiseProduct(vector)));
     });
     // Eigen 5.0 takes its tolerance as absolute, so the right-hand side is scaled to a norm of 1.
     const double length = preconditioner_.cwiseProduct(b).norm();
@@ -87,17 +86,8 @@ class IterativeSystem final : public System {
   }
 
  private:
-  Vector times(const Vector& w, bool transposed) const {
+  Vector times(const Vector& w) const {
     Vector product = ridge_.cwiseProduct(w);
-    if (transposed) {
-      for (int64_t row = 0; row < problem_.rows.size(); ++row) {
-        const Sample s = problem_.rows.sample(row, problem_.next_actions[row], shape_);
-        const double amount = s.rho * s.x.dot(w.data());
-        s.x.add_to(product.data(), amount);
-        s.next.add_to(product.data(), -s.discount * amount);
-      }
-      return product;
-    }
     // The pass runs backwards, so a transition's next state has usually just been valued.
     Terms later;
     double later_value = 0;

@@ -38,10 +38,8 @@ bool Factorization::singular() const {
   return !pivots.allFinite() || !(pivots.minCoeff() > 1e-15 * pivots.maxCoeff());
 }
 
-Vector Factorization::solve(const Vector& b, bool transposed) const {
-  const Vector scaled = b.cwiseProduct(parts_->scales);
-  const Vector solution =
-      transposed ? Vector(parts_->lu.transpose().solve(scaled)) : Vector(parts_->lu.solve(scaled));
+Vector Factorization::solve(const Vector& b) const {
+  const Vector solution = parts_->lu.solve(b.cwiseProduct(parts_->scales));
   return solution.cwiseProduct(parts_->scales);
 }
 

@@ -25,7 +25,7 @@ class Factorization {
   // Whether the matrix is singular to working precision.
   bool singular() const;
 
-  Vector solve(const Vector& b, bool transposed = false) const;
+  Vector solve(const Vector& b) const;
   Matrix inverse() const;
 
  private:

@@ -6,7 +6,7 @@
 namespace fastvfa {
 namespace {
 
-class BatchLstd final : public SolvedOnDemand, public Influence {
+class BatchLstd final : public SolvedOnDemand {
  public:
   BatchLstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options)
       : SolvedOnDemand(std::move(features), n_actions, options.n_outputs), options_(options) {
@@ -18,26 +18,6 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
   }
 
   bool awaits_next_action() const override { return holding_; }
-
-  void add_features(const FeatureVector& x, const double* amounts, double* sum) const override {
-    for (int action = 0; action < shape_.actions; ++action) {
-      const Terms terms = Terms::of(x).at(action, shape_);
-      terms.for_each([&](int64_t at, double value) {
-        sum[(at - terms.first) * shape_.columns + terms.first / shape_.features] +=
-            amounts[action] * value;
-      });
-    }
-  }
-
-  void solve_transposed(std::span<double> c, InterruptCheck& interrupts) override {
-    require(rows_ && options_.lam == 0 && c.size() == n_weights(), "this needs an audited LSTD(0)");
-    auto given = Matrix::Map(c.data(), shape_.columns, shape_.features);
-    const Vector target = rows_->reduced(given.transpose().reshaped());
-    Vector found = Vector::Zero(target.size());
-    const RowProblem stored = problem();
-    stored.system(options_.solver, interrupts)->solve(target, found, true, interrupts);
-    given = rows_->expanded(found).reshaped(shape_.features, shape_.columns).transpose();
-  }
 
   void serialize(Archive& archive) override {
     SolvedOnDemand::serialize(archive);
@@ -120,7 +100,7 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
 
   void clear() override {
     holding_ = false;
-    if (options_.audited || iterates(shape_, options_.solver)) {
+    if (iterates(shape_, options_.solver)) {
       rows_.emplace(shape_);
     } else {
       equations_.emplace(shape_, options_.lam, options_.ridge, unit());
@@ -159,10 +139,9 @@ class BatchLstd final : public SolvedOnDemand, public Influence {
     for (int k = 0; const double level : levels(stored.scales())) {
       Vector weights = Vector::Zero(rows_->shape().size());
       const double* rewards = rewards_.empty() ? nullptr : &rewards_[k];
-      system->solve(stored.b(level, rewards, outputs()), weights, false, interrupts);
+      system->solve(stored.b(level, rewards, outputs()), weights, interrupts);
       columns.col(k++) = rows_->expanded(weights).array() + level;
     }
-    if (options_.audited) solution.support = Support(*rows_, interrupts);
     return solution;
   }
 

@@ -10,10 +10,9 @@ class System {
  public:
   virtual ~System() = default;
 
-  // Solves the system, or its transpose, for `b`. On entry, `solution` is an initial guess. Weights
+  // Solves the system for `b`. On entry, `solution` is an initial guess. Weights
   // that no transition touches come out as zero. Throws DivergenceError if iteration fails.
-  virtual void solve(const Vector& b, Vector& solution, bool transposed,
-                     InterruptCheck& interrupts) = 0;
+  virtual void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) = 0;
 };
 
 }  // namespace fastvfa

@@ -37,21 +37,18 @@ class TableSystem final : public System {
     matrix_ = SparseRows(per_visit_.asDiagonal() * matrix_);
   }
 
-  void solve(const Vector& b, Vector& solution, bool transposed,
-             InterruptCheck& interrupts) override {
+  void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) override {
     if (!usual_) {
-      const SparseRows flipped = transposed ? SparseRows(matrix_.transpose()) : SparseRows();
-      const SparseRows& a = transposed ? flipped : matrix_;
-      const Vector target = transposed ? b : per_visit_.cwiseProduct(b);
+      const Vector target = per_visit_.cwiseProduct(b);
       Vector found;
-      if (solves<Eigen::IdentityPreconditioner>(a, target, found, interrupts) ||
-          solves<Eigen::IncompleteLUT<double>>(a, target, found, interrupts)) {
-        solution = transposed ? per_visit_.cwiseProduct(found) : found;
+      if (solves<Eigen::IdentityPreconditioner>(matrix_, target, found, interrupts) ||
+          solves<Eigen::IncompleteLUT<double>>(matrix_, target, found, interrupts)) {
+        solution = found;
         return;
       }
       usual_ = problem_.general_system(Solver::automatic, interrupts);
     }
-    usual_->solve(b, solution, transposed, interrupts);
+    usual_->solve(b, solution, interrupts);
   }
 
  private:

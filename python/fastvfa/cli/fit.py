@@ -17,13 +17,16 @@ from fastvfa.cli.options import (
     column_names,
     mask_columns,
     named,
+    plotting,
     read_settings,
     read_value,
     report,
     with_option_names,
 )
+from fastvfa.saving.atomic import check_not_an_input
 
 METHODS: dict[str, Any] = {
+    "improve": fv.improve,
     "lstd": fv.LSTD,
     "lsmc": fv.LSMC,
     "recursive-lstd": fv.RecursiveLSTD,
@@ -87,7 +90,7 @@ def add_commands(add_parser: AddParser) -> None:
     parser.add_argument(
         "--method",
         type=named(METHODS),
-        help=f"{', '.join(METHODS)}; default: lspi with --action, else lstd",
+        help=f"{', '.join(METHODS)}; default: improve with --action, else lstd",
     )
     gamma = KEYWORDS["gamma"].default
     parser.add_argument("--gamma", type=float, default=gamma, metavar="G", help=f"default: {gamma}")
@@ -104,6 +107,7 @@ def add_commands(add_parser: AddParser) -> None:
     parser.add_argument(
         "--save-data", action="store_true", help="keep the log's transitions in the saved model"
     )
+    parser.add_argument("--plot", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     add_json(parser)
     parser.set_defaults(run=_fit)
 
@@ -111,23 +115,44 @@ def add_commands(add_parser: AddParser) -> None:
 def _fit(options: argparse.Namespace) -> None:
     arguments = {name: value for name, value in vars(options).items() if name in KEYWORDS}
     arguments |= {"settings": read_settings(options.set), "features": _features(options.features)}
-    fit = fv.fit_table(**arguments)
-    model, width = fit.model, len(fit.model.obs_encoding.names)
-    result = {
-        "method": type(model).__name__,
+    check_not_an_input(options.plot, *filter(None, [options.out]), kind="model")
+    with plotting(options.plot, 2) as axes:
+        fit = fv.fit_table(**arguments)
+        if axes:
+            _draw(fit, *axes)
+    report(options, _facts(fit) | {"out": options.out}, [with_option_names(fit.report)])
+
+
+def _draw(fit: fv.TableFit, left: Any, right: Any) -> None:
+    fv.plot.value_intervals(fit, ax=left)
+    if fit.improvement:
+        fv.plot.policy_changes(fit.improvement, ax=right)
+    else:
+        right.remove()
+        left.set_subplotspec(left.get_gridspec()[:])
+
+
+def _facts(fit: fv.TableFit) -> dict[str, Any]:
+    """Return the report as JSON values."""
+    model = fit.model
+    facts = {
+        "method": "improve" if fit.improvement else type(model).__name__,
         "rows": fit.rows,
         "episodes": fit.episodes,
         "features": None if fit.features is None else repr(fit.features),
-        "n_features": width if fit.features is None else fit.features.n_features,
+        "n_features": fit.features.n_features if fit.features else len(model.obs_encoding.names),
         "gamma": np.asarray(model.gamma).tolist(),
-        "out": options.out,
     }
     if fit.unsupported is not None:
-        result |= {key: getattr(model, key) for key in ("converged", "stop_reason", "iterations")}
-    for key in ("unsupported", "logged", "learned", "agreement", "beats_logged"):
+        facts |= {key: getattr(model, key) for key in ("converged", "stop_reason", "iterations")}
+    for key in ("unsupported", "logged", "learned", "gain", "agreement", "beats_logged"):
         if (found := getattr(fit, key)) is not None:
-            result[key] = asdict(found) if isinstance(found, fv.ValueEstimate) else found
-    report(options, result, [with_option_names(fit.report)])
+            facts[key] = asdict(found) if isinstance(found, fv.ValueEstimate | fv.Gain) else found
+    if fit.gain:
+        facts["verdict"] = "better" if fit.beats_logged else "unproven"
+    if fit.improvement:
+        facts |= {k: getattr(fit.improvement, k) for k in ("columns", "representation", "changed")}
+    return facts
 
 
 def _features(text: str | None) -> Any:

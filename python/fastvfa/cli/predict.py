@@ -18,6 +18,7 @@ def add_commands(add_parser: AddParser) -> None:
         metavar="A,B",
         help=f"whether each action is allowed; or ACTION=COL,...; {default}, if the table has them",
     )
+    parser.add_argument("--seed", type=int, help="of a stochastic policy's draws; default: its own")
     add_reading(parser)
     add_threads(parser)
     parser.add_argument(
@@ -30,5 +31,7 @@ def add_commands(add_parser: AddParser) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    reading = {name: getattr(options, name) for name in ("obs", "mask", "decimal", "encoding")}
+    reading = {
+        name: getattr(options, name) for name in ("obs", "mask", "decimal", "encoding", "seed")
+    }
     fv.predict_table(options.file, options.table, options.out, **reading)

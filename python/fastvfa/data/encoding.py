@@ -242,11 +242,18 @@ class ObsEncoding(Saveable):
         own, theirs = ([*map(meaning, one._settings["layout"])] for one in (self, other))
         return own == theirs
 
+    def _decoded(self, values: Any) -> dict[str, Any]:
+        """Return the cells of each column, given a batch of observations."""
+        matrix, pairs = (
+            np.reshape(values, (len(values), -1)),
+            zip(self._parts, self._spans, strict=True),
+        )
+        return {part.name: part.decode(matrix[:, span]) for part, span in pairs}
+
     def _translate(self, values: Any, source: "ObsEncoding", used: Flags) -> Floats:
         """Encode afresh what `source` encoded. An unknown cell is refused in the `used` rows."""
         matrix = np.where(used[:, None], np.reshape(values, (len(used), len(source.names))), 0)
-        pairs = zip(source._parts, source._spans, strict=True)
-        columns = [part.decode(matrix[:, span]) for part, span in pairs]
+        columns = [*source._decoded(matrix).values()]
         for own, theirs in zip(self._parts, source._parts, strict=True):
             if own.elements != theirs.elements:
                 raise ValueError(f"these rows have {theirs.names}, but the learner has {own.names}")

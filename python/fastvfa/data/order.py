@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvfa._arguments import Integers
 from fastvfa.data.transitions import Transitions, take
+
+ROWS_AT_A_TIME = 65_536
 
 
 def require_time_order(data: Transitions, need: str) -> None:
@@ -13,13 +16,20 @@ def require_time_order(data: Transitions, need: str) -> None:
 
     `need` goes in the message, to say what needs time order, as in "an estimate needs".
     """
-    inside = np.flatnonzero(~data.starts)
-    broken = inside[_differ(take(data.obs, inside), take(data.next_obs, inside - 1))]
-    if len(broken):
+    if len(broken := breaks(data)):
         raise ValueError(
             f"row {broken[0]}: obs is not the next_obs of the row before, which did not end its "
             f"episode; {need} rows in time order, with each end marked terminated or truncated"
         )
+
+
+def breaks(data: Transitions) -> Integers:
+    """Return the rows inside an episode that do not start where the row before ended."""
+    inside = np.flatnonzero(~data.starts)
+    # A few rows at a time, since the observations may be most of the memory.
+    chunks = np.split(inside, range(ROWS_AT_A_TIME, len(inside), ROWS_AT_A_TIME))
+    differ = [_differ(take(data.obs, rows), take(data.next_obs, rows - 1)) for rows in chunks]
+    return inside[np.concatenate(differ)]
 
 
 def _differ(obs: Any, other: Any) -> NDArray[np.bool_]:

@@ -296,9 +296,7 @@ class Transitions:
         )
         with open_log(source, columns, ends, decimal, encoding, time_format, action_names) as log:
             advice = "read a few files at a time for partial_fit, or use fit_table or `fastvfa fit`"
-            size = log.rows * 32 * (len(log.obs_encoding.names) + 3)
-            _core.require_memory(size, f"the table's {log.rows} transitions", advice)
-            fetched = log.fetch(0, log.rows)
+            fetched = log.fetch_all(advice)
         return Transitions(**fetched)  # The database gives up its memory first.
 
     @classmethod

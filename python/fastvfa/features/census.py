@@ -119,7 +119,7 @@ def _blocks(chunks: Iterable[Transitions]) -> Iterator[tuple[Floats, Floats, Flo
 def _with_states(census: Census | None, new: Floats) -> Census:
     """Return a census that also has these states, which it has not yet counted."""
     known = new[:0] if census is None else census.states
-    states, places = _distinct(np.concatenate([known, new]))
+    states, places = distinct_rows(np.concatenate([known, new]))
     size = len(states)
     grown = Census(states, np.zeros(size, np.int64), np.zeros(size), np.zeros((size, new[0].size)))
     for name in () if census is None else ("visits", "rewards", "onward"):
@@ -127,7 +127,7 @@ def _with_states(census: Census | None, new: Floats) -> Census:
     return grown
 
 
-def _distinct(states: Floats) -> tuple[Floats, NDArray[Any]]:
+def distinct_rows(states: Floats) -> tuple[Floats, NDArray[Any]]:
     """Do as `np.unique(states, axis=0, return_inverse=True)`, which is many times slower."""
     rows = states.reshape(len(states), -1)
     order = np.lexsort(rows.T[::-1])

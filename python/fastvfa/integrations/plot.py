@@ -55,7 +55,7 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
     else:
         named = runs if isinstance(runs, Mapping) else {"": runs}
         lines = [(str(label), *_curves(histories)) for label, histories in named.items()]
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     _draw_lines(ax, lines)
     ax.set(xlabel="steps", ylabel="return")
     ax.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter())
@@ -104,7 +104,7 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
         rest = {name: value for name, value in points[row].items() if name != setting}
         rows.setdefault(_label(rest), []).append(int(row))
     scores = np.where(result.diverged, np.nan, result.scores)
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     _draw_lines(
         ax, [(label, places[own], scores[own].T) for label, own in rows.items()], marker="o"
     )
@@ -154,7 +154,7 @@ def value_map(
         values = learner.predict(states)
     if values.ndim > 1:
         raise ValueError("learner has several outputs; expected one")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     ax.figure.colorbar(_draw_plane(ax, learner, values, extent, dims), ax=ax, label="value")
     return ax
 
@@ -195,7 +195,7 @@ def policy_map(
     chances = chances_in(agent, states, None, actions)
     best = np.ma.masked_where((chances > 0).all(axis=1), chances.argmax(axis=1))
     colours = matplotlib.colormaps["viridis"].resampled(len(actions))
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     image = _draw_plane(
         ax, agent, best, extent, dims, cmap=colours, vmin=-0.5, vmax=len(actions) - 0.5
     )
@@ -204,7 +204,7 @@ def policy_map(
     return ax
 
 
-def _axes(ax: Any) -> Any:
+def axes_or_new(ax: Any) -> Any:
     return (
         import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
         if ax is None

@@ -15,11 +15,11 @@ from fastvfa._arguments import Floats, Integers, at_least, generator_words, read
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.misfits import blaming_the_space, check_recorded
-from fastvfa.interaction.python_actors import playing_actor
+from fastvfa.interaction.python_actors import StochasticPolicy, playing_actor
 from fastvfa.interaction.session import EnvOrId, EnvSession
 
-#: An agent, or a function from an observation to an action.
-Policy: TypeAlias = _core.Learner | Callable[[Any], Any]
+#: An agent, a policy from `improve`, or a function from an observation to an action.
+Policy: TypeAlias = _core.Learner | StochasticPolicy | Callable[[Any], Any]
 
 # Evaluation stops an episode here by default, since a greedy policy may otherwise loop for ever.
 LONGEST_UNLIMITED_EPISODE = 10_000
@@ -75,8 +75,9 @@ def evaluate(
 
     Parameters
     ----------
-    agent : Agent or callable
-        An agent, which acts greedily, or a function from one observation to an action.
+    agent : Agent, ImprovedPolicy or callable
+        An agent, which acts greedily; a policy from `improve`, which follows its probabilities; or
+        a function from one observation to an action.
     env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
         An environment with discrete actions, or its id.
     episodes : int, default 100
@@ -149,9 +150,10 @@ def collect(
         An environment with discrete actions, or its id.
     steps : int
         The number of transitions, over all copies of a vector environment.
-    policy : Agent, callable or None, default None
-        An agent, which follows its own exploration policy and is left unchanged; a function from
-        one observation to an action; or None for uniformly random legal actions.
+    policy : Agent, ImprovedPolicy, callable or None, default None
+        An agent, which follows its own exploration policy and is left unchanged; a policy from
+        `improve`; a function from one observation to an action; or None for uniformly random legal
+        actions.
     seed : int or None, default None
         The seed of the environment, and of the agent's or the random choices.
 
@@ -206,7 +208,8 @@ def _is_agent(policy: object) -> bool:
 
 
 def _is_function(policy: object) -> bool:
-    return callable(policy) and not isinstance(policy, type)
+    is_plain = callable(policy) and not isinstance(policy, type)
+    return is_plain or isinstance(policy, StochasticPolicy)
 
 
 def _time_limit(session: EnvSession) -> int:

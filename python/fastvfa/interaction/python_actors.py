@@ -4,11 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from fastvfa import _core
 
 #: `actor(env, obs, mask, outcome)` returns the action for the environment with that index. The
 #: outcome is None at the start of an episode, and otherwise (reward, terminated, truncated).
 PythonActor: TypeAlias = Callable[[int, Any, Any, tuple[float, bool, bool] | None], Any]
+
+
+class StochasticPolicy:
+    """A fixed policy that draws its actions, and so needs a generator to be played with a seed."""
+
+    def _draw(self, obs: Any, mask: Any, rng: np.random.Generator) -> Any:
+        raise NotImplementedError
 
 
 def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:
@@ -34,10 +43,13 @@ def playing_actor(policy: Any, greedy: bool, generator: list[int]) -> Iterator[P
     An agent draws from `generator` meanwhile, so that playing is seeded and leaves it untouched.
     """
     is_agent, options = isinstance(policy, _core.Learner), {"greedy": True} if greedy else {}
+    rng = np.random.default_rng(generator) if isinstance(policy, StochasticPolicy) else None
 
     def respond(env: int, obs: Any, mask: Any, outcome: Any) -> Any:
         if outcome and (outcome[1] or outcome[2]):
             return None
+        if rng:
+            return policy._draw(obs, mask, rng)
         return policy.act(obs, **options, **_keyword(mask)) if is_agent else policy(obs)
 
     if not is_agent or not policy._overrides() & {"act", "q_values"}:

@@ -94,7 +94,6 @@ class LSTDQ(Mergeable, Agent):
     """
 
     _takes_rho = True
-    _audited: ClassVar[bool] = False
     _compact_features = True
     _default_epsilon = 0.0
     ridge = Setting[float | None]()
@@ -120,9 +119,7 @@ class LSTDQ(Mergeable, Agent):
     ) -> None:
         self._keep_spaces(features, n_actions)
         self._keep(ridge=read_ridge(ridge), solver=solver)
-        rule = _core.lstd(
-            features, self.n_actions, 0, self.ridge, read_solver(solver), self._audited
-        )
+        rule = _core.lstd(features, self.n_actions, 0, self.ridge, read_solver(solver))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
         self.policy = policy
 
@@ -392,7 +389,7 @@ class _Improving(Iterating, Agent):
             Whether each action is supported.
         """
         obs, unknown = self._encoded(obs)
-        supported: NDArray[np.bool_] = _core.lack_of_support(self, obs, False) == 0
+        supported: NDArray[np.bool_] = _core.lack_of_support(self, obs) == 0
         box = _visible_box(self.features)
         if supported.size and (box is not None or isinstance(self.features, Lookup)):
             rows = _core.read_rows([obs] if supported.ndim == 1 else obs, "obs", self.obs_layout)

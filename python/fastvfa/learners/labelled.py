@@ -67,7 +67,7 @@ def encode_for(
 
     Numbers without labels are left to the features, and have None in place of the flags.
     """
-    if not is_labelled(obs, encoding.columns) and (encoding._is_plain or _is_numeric(obs)):
+    if not is_labelled(obs, encoding.columns) and (encoding._is_plain or is_numeric(obs)):
         return obs, None
     values, unknown = encoding.encode(obs)
     values = values.reshape(*unknown.shape[:-1], len(encoding.sources))
@@ -93,18 +93,23 @@ def keep_within(
 def encode_and_warn(features: Features | None, encoding: ObsEncoding, obs: Any) -> Any:
     """Return observations as the features take them, with a warning if any cell is unknown."""
     values, unknown = encode_for(features, encoding, obs)
-    if unknown is not None and unknown.any():
+    if unknown is not None:
+        warn_of_unknown(encoding, unknown)
+    return values
+
+
+def warn_of_unknown(encoding: ObsEncoding, unknown: Flags) -> None:
+    if unknown.any():
         rows = np.atleast_2d(unknown)
         columns = [encoding.columns[at] for at in np.flatnonzero(rows.any(axis=0))]
         warnings.warn(
             f"{rows.any(axis=1).sum()} of {len(rows)} rows have an unseen value or an empty cell "
             f"in {columns}, so a value from the log stands in for it",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return values
 
 
-def _is_numeric(obs: Any) -> bool:
+def is_numeric(obs: Any) -> bool:
     try:
         return np.asarray(obs).dtype.kind in "biuf"
     except ValueError:  # Its rows hold vectors beside other cells.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from fastvfa.features import Bias, Concat, DenseInput, Features
 from fastvfa.features.compact import compact_features, table_features, usual_range
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.batch_control import LSPI
+from fastvfa.learners.batch_control import LSPI, LSTDQ
 from fastvfa.learners.least_squares import LSTD
 from fastvfa.learners.neural_td import NeuralTD
+from fastvfa.offline.evaluation.results import Gain, ValueEstimate
+from fastvfa.offline.improving import Improvement, improve
 from fastvfa.offline.trust import describe_solve, describe_values
-from fastvfa.offline.value import ValueEstimate
 from fastvfa.progress import stages
 from fastvfa.saving.atomic import check_not_an_input, check_writable, replacing
 
@@ -39,14 +41,14 @@ class TableFit:
 
     Parameters
     ----------
-    model : learner
-        The predictor or agent, which has learned from every transition.
+    model : ImprovedPolicy or learner
+        The policy, predictor or agent, which has learned from every transition.
     rows : int
         How many transitions the table held.
     episodes : int
         How many episodes it held.
     features : Features or None
-        The model's features, or None for a network that reads the columns directly.
+        The model's features, or None if it reads the columns directly.
     report : str
         The findings in plain words, one to a line.
     unsupported : dict of str to float, optional
@@ -56,12 +58,16 @@ class TableFit:
         The value of the policy that made the log. A model with a ``gamma`` for each of several
         outputs has none.
     learned : ValueEstimate, optional
-        For ``LSPI`` and ``FittedQ``: the value of a policy that was learned in the same way from
-        half the episodes, estimated on the other half.
+        For ``improve``, ``LSPI`` and ``FittedQ``: the value of the model's policy.
     agreement : float, optional
-        The share of the logged states in which ``model`` chooses as that policy does.
+        For ``LSPI`` and ``FittedQ``, which are judged by learning again on each half of the log:
+        the share of the logged states in which those policies choose as ``model`` does.
     beats_logged : bool, optional
-        Whether the interval of ``learned`` lies wholly above that of ``logged``.
+        Whether the whole interval of ``gain`` is above zero.
+    gain : Gain, optional
+        The value of the model's policy minus that of the logged one.
+    improvement : Improvement, optional
+        For ``improve``: its whole result.
 
     See Also
     --------
@@ -89,6 +95,8 @@ class TableFit:
     learned: ValueEstimate | None = None
     agreement: float | None = None
     beats_logged: bool | None = None
+    gain: Gain | None = None
+    improvement: Improvement | None = None
 
     def __str__(self) -> str:
         return self.report
@@ -123,10 +131,11 @@ def fit_table(
 ) -> TableFit:
     """Learn values or a policy from a table of logged transitions, and say how far to trust them.
 
-    The table is sorted in a temporary folder and passed to ``partial_fit`` 250,000 transitions at a
-    time. So ``LSTD``, ``LSMC`` and ``LSTDQ`` with a direct solver can take a log larger than
-    memory. The value estimates use the first two million transitions. On a terminal, the progress
-    is shown. This is what ``fastvfa fit`` runs, and it needs the ``tables`` extra.
+    With ``action``, the default is ``improve``, which holds the log in memory. For the other
+    methods the table is sorted in a temporary folder and passed to ``partial_fit`` 250,000
+    transitions at a time. So ``LSTD``, ``LSMC`` and ``LSTDQ`` with a direct solver can take a log
+    larger than memory. Their value estimates use the first two million transitions. On a terminal,
+    the progress is shown. This is what ``fastvfa fit`` runs, and it needs the ``tables`` extra.
 
     Parameters
     ----------
@@ -158,9 +167,11 @@ def fit_table(
     elapsed : str, optional
         The column of the time until the next observation. A row is discounted by ``gamma`` to that
         power.
-    method : type, optional
-        The class of the predictor or agent. The default is ``LSPI`` if ``action`` is given, and
-        otherwise ``LSTD``. An incremental method, such as ``TD``, makes one pass.
+    method : type or function, optional
+        ``improve``, or the class of a predictor or an agent. Without ``action`` the default is
+        ``LSTD``. With it the default is ``improve``, or ``LSPI`` if anything is given that
+        ``improve`` has no use for: ``features``, ``save_data``, or a setting other than ``seed``.
+        An incremental method, such as ``TD``, makes one pass.
     features : Features, callable or {"table", "linear"}, optional
         A callable, such as ``TileCoder`` or ``partial(Fourier, order=3)``, is called with ``low``
         and ``high``: the range of each column, less any far outliers. ``"table"`` has a feature
@@ -204,15 +215,13 @@ def fit_table(
     >>> [result.model.action_names[a] for a in result.model.act([[0], [1]])]
     ['coupon', 'none']
     """
-    method = (LSPI if action else LSTD) if method is None else method
-    if not (isinstance(method, type) and hasattr(method, "fit") and hasattr(method, "step")):
-        raise TypeError(f"method must be the class of a predictor or an agent, got {method!r}")
-    if (is_agent := issubclass(method, Agent)) and not action:
-        raise ValueError(f"{method.__name__} learns the values of actions, so it needs action=")
+    settings = {"gamma": gamma, "seed": 0, **({} if settings is None else settings)}
+    is_for_learner = features is not None or save_data or {*settings} != {"gamma", "seed"}
+    method = _read_method(method, bool(action), is_for_learner)
     if cost is not None and reward != "reward":
         raise ValueError("reward and cost are both given; expected one of them")
-    settings = {"gamma": gamma, "seed": 0, **({} if settings is None else settings)}
-    check_settings(method, settings)
+    if method is not improve:
+        check_settings(method, settings)
     if out is not None:
         check_writable(out)
     files = matching_files(os.fspath(table)) if isinstance(table, str | os.PathLike) else []
@@ -226,40 +235,96 @@ def fit_table(
     with stages() as show:
         show(f"reading {table if files else 'the table'}")
         with open_log(table, columns, ends, decimal, encoding, time_format, renumber=True) as log:
-            uses_columns = issubclass(method, NeuralTD) and features is None
-            features = _choose_features(features, log, len(log.actions) if is_agent else 1)
-            if is_agent:
-                settings |= {"n_actions": len(log.actions), "action_start": log.actions.start}
-            width = len(log.obs_encoding.names)
-            model = method(width if uses_columns else features, **settings)
-            model._check_values_end(log.terminations > 0)  # a chunk may lack what the log has
-            for first in range(0, log.rows, CHUNK_ROWS):
-                show(f"fitting: {model.steps:,} of {log.rows:,} rows")
-                model.partial_fit(_read(log, first, CHUNK_ROWS, bool(cost)))
-            show("solving")
-            model._settle()
-            show("estimating values")
-            if out is not None:
-                with replacing(out, made_from=files) as scratch:
-                    model.save(scratch, data=save_data)
+            if method is improve:
+                fetched = log.fetch_all("use fewer rows or fewer columns")
+            else:
+                fit = _fit_learner(log, method, features, settings, bool(cost), show)
+        if method is improve:
+            show("improving")
+            data, fetched = _as_transitions(fetched, bool(cost)), {}
+            fit = _as_fit(improve(data, **settings), len(data))
+    if out is not None:
+        with replacing(out, made_from=files) as scratch:
+            fit.model.save(scratch, data=save_data)
+    return fit
 
-            size = width if uses_columns else features.n_features
-            counts = f"{log.rows:,} transitions from {log.episodes:,} episodes"
-            lines = [f"{method.__name__} on {counts}, with {size:,} features"]
-            found, twin = {}, None
-            if hasattr(model, "unsupported"):  # it improves on the logged policy
-                found = describe_solve(model, log.action_names or log.actions, lines)
-                twin = method(features, **settings)
-            if not np.ndim(model.gamma):
-                data = _read(log, 0, ESTIMATE_ROWS, bool(cost))
-                data = data._with(discount=data.discounts(model.gamma), mask=None)
-                found |= describe_values(model, twin, features, data, lines)
-    features = None if uses_columns else features
-    return TableFit(model, log.rows, log.episodes, features, "\n".join(lines), **found)
+
+def _read_method(method: Any, has_action: bool, is_for_learner: bool) -> Any:
+    """`is_for_learner` says whether any argument was given that only a learner can use."""
+    if method is None:
+        return LSTD if not has_action else LSPI if is_for_learner else improve
+    is_learner = isinstance(method, type) and hasattr(method, "fit") and hasattr(method, "step")
+    if not is_learner and method is not improve:
+        raise TypeError(
+            f"method must be the class of a predictor or an agent, or improve; got {method!r}"
+        )
+    if (method is improve or issubclass(method, Agent)) and not has_action:
+        raise ValueError(f"{method.__name__} learns the values of actions, so it needs action=")
+    if method is improve and is_for_learner:
+        raise ValueError(
+            "improve chooses its own features, keeps no transitions, and has no setting but seed"
+        )
+    return method
+
+
+def _as_fit(result: Improvement, rows: int) -> TableFit:
+    return TableFit(
+        *(result.policy, rows, result.logged.episodes, None, result.report),
+        logged=result.logged,
+        learned=result.learned,
+        beats_logged=result.verdict == "better",
+        gain=result.gain,
+        improvement=result,
+    )
+
+
+def _fit_learner(
+    log: Log,
+    method: Any,
+    choice: Any,
+    settings: dict[str, Any],
+    is_cost: bool,
+    show: Callable[[str], None],
+) -> TableFit:
+    """Fit a predictor or an agent. `choice` is the argument `features` of `fit_table`."""
+    is_agent, uses_columns = (
+        issubclass(method, Agent),
+        issubclass(method, NeuralTD) and choice is None,
+    )
+    features = _choose_features(choice, log, len(log.actions) if is_agent else 1)
+    if is_agent:
+        settings = settings | {"n_actions": len(log.actions), "action_start": log.actions.start}
+    size = len(log.obs_encoding.names) if uses_columns else features.n_features
+    make = partial(method, size if uses_columns else features, **settings)
+    model = make()
+    model._check_values_end(log.terminations > 0)  # a chunk may lack what the log has
+    for first in range(0, log.rows, CHUNK_ROWS):
+        show(f"fitting: {model.steps:,} of {log.rows:,} rows")
+        model.partial_fit(_read(log, first, CHUNK_ROWS, is_cost))
+    show("solving")
+    model._settle()
+
+    show("estimating values")
+    counts = f"{log.rows:,} transitions from {log.episodes:,} episodes"
+    lines, found = [f"{method.__name__} on {counts}, with {size:,} features"], {}
+    if hasattr(model, "unsupported"):
+        found = describe_solve(model, log.action_names or log.actions, lines)
+    if not np.ndim(model.gamma):
+        # LSTD-Q values a given policy, and every other agent learns one.
+        make_twin = make if is_agent and not isinstance(model, LSTDQ) else None
+        data = _read(log, 0, ESTIMATE_ROWS, is_cost)
+        found |= describe_values(model, make_twin, features, data, lines)
+    report = "\n".join(lines)
+    return TableFit(
+        model, log.rows, log.episodes, None if uses_columns else features, report, **found
+    )
 
 
 def _read(log: Log, first: int, count: int, is_cost: bool) -> Transitions:
-    columns = log.fetch(first, count)
+    return _as_transitions(log.fetch(first, count), is_cost)
+
+
+def _as_transitions(columns: dict[str, Any], is_cost: bool) -> Transitions:
     return Transitions(**columns | {"reward": -columns["reward"]} if is_cost else columns)
 
 

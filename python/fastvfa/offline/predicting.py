@@ -1,12 +1,14 @@
 """Adding a model's values and actions to a table."""
 
 import os
+import zlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastvfa._arguments import Floats, instance_of
+from fastvfa._arguments import Floats, Integers, instance_of, read_seed
 from fastvfa.data import ObsEncoding
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.tables.columns import Columns, MaskColumns, read_names
@@ -16,6 +18,7 @@ from fastvfa.data.tables.predictions import Model, write_predictions
 from fastvfa.data.tables.sources import matching_files
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.labelled import keep_within
+from fastvfa.offline.improvement.policy import ImprovedPolicy, draw
 from fastvfa.saving import load
 from fastvfa.saving.atomic import check_not_an_input, check_writable
 
@@ -29,13 +32,16 @@ def predict_table(
     mask: MaskColumns | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    seed: int | None = None,
 ) -> None:
     """Write a copy of a table with a model's values and actions added to each row.
 
     A predictor adds the column ``value``, or ``value_0``, ``value_1`` and so on if it has several
     outputs. An agent adds ``value``, ``best_action`` and a ``q_`` column for each action. ``LSPI``
     and ``FittedQ`` also add ``supported``, and leave empty the values of the actions that their log
-    does not support. A name that the table already has gets the prefix ``predicted_``.
+    does not support. An ``ImprovedPolicy`` adds the same, and each action's probability in a ``p_``
+    column; its ``best_action`` is drawn from those. A name that the table already has gets the
+    prefix ``predicted_``.
 
     An unseen value or an empty cell does not stop the rest. A value from the log stands in for it,
     ``supported`` is false, and a last column, ``warning``, names the cell. That column is added
@@ -47,8 +53,8 @@ def predict_table(
 
     Parameters
     ----------
-    model : learner, str or path-like
-        A predictor or an agent, or the file that one was saved in.
+    model : learner, ImprovedPolicy, str or path-like
+        A predictor, an agent or a policy, or the file that one was saved in.
     table : str or path-like
         A CSV, Parquet, JSON Lines or Excel file, or a glob of them. For a data frame, pass it to
         the model's own ``predict`` or ``act`` instead.
@@ -66,6 +72,9 @@ def predict_table(
         The decimal mark. By default it is found from the numbers.
     encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
         The encoding of a CSV table. The output is always UTF-8.
+    seed : int, optional
+        For an ``ImprovedPolicy``: the seed of its draws, by default its own. The rows are part of
+        the seed, so the same table gets the same actions, and tomorrow's table gets fresh draws.
 
     See Also
     --------
@@ -102,12 +111,18 @@ def predict_table(
         raise ValueError(f"{label} holds a {type(model).__name__}; expected a learner")
     if (obs := model.obs_names if obs is None else obs) is None:
         raise ValueError(f"{label} was not fitted on a table, so name its columns with obs=")
-    names = read_names(obs, "obs")
-    fitted = model.obs_encoding
+    mark: Callable[[Floats, Flags], Floats]
+    names, seed, fitted = read_names(obs, "obs"), read_seed(seed), model.obs_encoding
+    if isinstance(model, ImprovedPolicy):
+        names, mark = model._reader.own_names(names), model._mark_unseen
+        predict = partial(_policy_columns, model, model.seed if seed is None else seed)
+    else:
+        mark = partial(keep_within, model.features, fitted)
+        predict = partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model)
     wrapped = Model(
         fitted._renamed(names) if fitted else ObsEncoding.of_numbers(names, np.zeros(len(names))),
-        partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model),
-        partial(keep_within, model.features, fitted) if fitted else None,
+        predict,
+        mark if fitted else None,
         _mask_columns(model, label, names, mask),
         needs_masks=mask is not None,
     )
@@ -117,10 +132,10 @@ def predict_table(
 
 def _mask_columns(model: Any, label: str, obs: list[str], mask: MaskColumns | None) -> list[str]:
     """Return the columns that say which actions are allowed, in the order of the actions."""
-    usual: list[str] = (model.mask_names or []) if isinstance(model, Agent) else []
+    usual: list[str] = (model.mask_names or []) if isinstance(model, Agent | ImprovedPolicy) else []
     if mask is None or (isinstance(mask, list | tuple) and not mask):
         return usual if mask is None else []
-    if not isinstance(model, Agent):
+    if not isinstance(model, Agent | ImprovedPolicy):
         raise ValueError(f"{label} holds a {type(model).__name__}, which has no actions to mask")
     columns, actions = Columns(obs, mask=mask), [*map(str, model.action_names or model._actions)]
     if columns.mask_actions is None and sorted(columns.masks) == sorted(usual):
@@ -137,9 +152,30 @@ def _predictor_columns(predictor: Any, obs: Floats, *_: object) -> dict[str, Any
 def _agent_columns(agent: Any, obs: Floats, doubtful: Flags, mask: Flags | None) -> dict[str, Any]:
     masks = {} if mask is None else {"mask": mask}
     values, best = agent.q_values(obs), agent.act(obs, greedy=True, **masks) - agent._actions.start
-    names, rows = np.array(agent.action_names or agent._actions), np.arange(len(obs))
-    columns = {"value": values[rows, best], "best_action": names[best]}
-    if hasattr(agent, "supported"):
-        supported = agent.supported(obs) & ~doubtful[:, None]
-        columns["supported"], values = supported[rows, best], np.where(supported, values, np.nan)
-    return columns | {f"q_{name}": q for name, q in zip(names, values.T.copy(), strict=True)}
+    supported = agent.supported(obs) & ~doubtful[:, None] if hasattr(agent, "supported") else None
+    return _action_columns(agent, values, best, supported)
+
+
+def _policy_columns(
+    policy: ImprovedPolicy, seed: int | None, obs: Floats, doubtful: Flags, mask: Flags | None
+) -> dict[str, Any]:
+    rows = policy._reader.pick(obs)
+    rng = np.random.default_rng(None if seed is None else [seed, zlib.crc32(obs.tobytes())])
+    chances, supported = policy._chances(rows, mask), policy._supported(rows) & ~doubtful[:, None]
+    columns = _action_columns(policy, policy._q_values(rows), draw(chances, rng), supported)
+    return columns | _by_action(policy, "p", chances)
+
+
+def _action_columns(
+    model: Any, values: Floats, chosen: Integers, supported: Flags | None
+) -> dict[str, Any]:
+    names, rows = np.array(model.action_names or model._actions), np.arange(len(values))
+    columns = {"value": values[rows, chosen], "best_action": names[chosen]}
+    if supported is not None:
+        columns["supported"], values = supported[rows, chosen], np.where(supported, values, np.nan)
+    return columns | _by_action(model, "q", values)
+
+
+def _by_action(model: Any, prefix: str, numbers: Floats) -> dict[str, Any]:
+    names = model.action_names or model._actions
+    return {f"{prefix}_{name}": x for name, x in zip(names, numbers.T.copy(), strict=True)}

@@ -6,59 +6,55 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import Floats
-from fastvfa.data.transitions import Transitions, each_row, take
-from fastvfa.features import ActionInput, Features
+from fastvfa.data.transitions import Transitions, each_row
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.target_policy import chances_in, next_chances, numbered, read_chances
+from fastvfa.learners.labelled import Names, in_encoding_of
+from fastvfa.learners.target_policy import chances_in, numbered, read_chances
+from fastvfa.offline.evaluation.decisions import allowed_actions
+from fastvfa.offline.improvement.policy import ImprovedPolicy
+
+MOST_ACTIONS = 10_000
 
 
-def target_chances(
-    data: Transitions, features: Features, policy: Any
-) -> tuple[Transitions, range, Floats, Floats]:
-    """Return the data, the actions, and the policy's probabilities in `obs` and in `next_obs`.
-
-    A policy given as a column says nothing of the observation after a truncation, so its
-    probabilities there are all zero.
-    """
-    if policy is None and not isinstance(features, ActionInput):
-        # The logged policy's values need no actions, so treat them all as one action.
-        ones = np.ones((len(data), 1))
-        return data._with(action=np.zeros(len(data), int), next_mask=None), range(1), ones, ones
+def target_chances(data: Transitions, policy: Any) -> tuple[range, Floats]:
+    """Return the actions, and the policy's probability of each in each transition's `obs`."""
     if data.action is None:
         raise ValueError("data has no action column, which evaluating a policy needs")
     if isinstance(policy, Agent):
-        # An observation's mask is the previous transition's, and is unknown at an episode's start.
-        actions, masks = policy._actions, data.next_mask
-        masks = None if masks is None else np.roll(masks, 1, axis=0) | data.starts[:, None]
-        here = chances_in(policy, data.obs, masks, actions)
-        return data, actions, here, next_chances(policy, data, actions)
-
-    if callable(policy):
-        going = np.flatnonzero(~data.terminated)
-        asked = [*each_row(data.obs), *each_row(take(data.next_obs, going))]
-        choices = numbered([policy(obs) for obs in asked], data.action_names)
-        actions = _action_range(data, choices)
-        here, later = np.split(read_chances(choices, actions, "the policy's actions"), [len(data)])
-        after = np.zeros_like(here)
-        after[going] = later
+        policy._names_with(data)
+        obs, actions = in_encoding_of(Names.of(policy), data).obs, policy._actions
+        chances = chances_in(policy, obs, allowed_actions(data), actions)
+    elif isinstance(policy, ImprovedPolicy):
+        Names(action_names=policy.action_names).check_same(Names.of(data), with_actions=True)
+        actions, encoding = policy._actions, data.obs_encoding
+        # Another table may number its categories differently, so go back to its cells.
+        obs = encoding._decoded(data.obs) if encoding and policy.obs_names else data.obs
+        chances = policy.probabilities(obs, allowed_actions(data))
     else:
-        choices = data.action if policy is None else _column(policy, data)
+        asked = (
+            [policy(obs) for obs in each_row(data.obs)]
+            if callable(policy)
+            else _column(policy, data)
+        )
+        choices = numbered(asked, data.action_names)
         actions = _action_range(data, choices)
-        here = read_chances(choices, actions, "the policy's actions")
-        after = np.roll(here, -1, axis=0) * ~np.roll(data.starts, -1)[:, None]
-    after[data.terminated] = np.eye(len(actions))[0]
-    return data, actions, here, after
+        chances = read_chances(choices, actions, "the policy's actions")
+    if not np.isin(data.action, actions).all():
+        logged = f"{data.action.min()} to {data.action.max()}"
+        raise ValueError(
+            f"data has the actions {logged}, but the policy {actions[0]} to {actions[-1]}"
+        )
+    return actions, chances
 
 
 def _column(column: Any, data: Transitions) -> Any:
-    """A column's actions by number, if it gives them by name."""
     values = np.asarray(column)
     if values.shape[:1] != (len(data),):
         raise ValueError(
             f"policy must be an agent, a function or a column of {len(data)} rows, got "
             f"{type(column).__name__} of shape {values.shape}"
         )
-    return numbered(values, data.action_names)
+    return values
 
 
 def _action_range(data: Transitions, choices: Any) -> range:
@@ -68,4 +64,7 @@ def _action_range(data: Transitions, choices: Any) -> range:
         first = min(logged.min(), 0)
         return range(first, first + np.shape(per_action)[1])
     every = np.concatenate([logged, _core.read_integers(choices, "the policy's actions")])
-    return range(min(every.min(), 0), every.max() + 1)
+    lowest, highest = int(every.min()), int(every.max())
+    if highest - lowest >= MOST_ACTIONS:
+        raise ValueError(f"the actions go from {lowest} to {highest}; renumber them without gaps")
+    return range(lowest, highest + 1)

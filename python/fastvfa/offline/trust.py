@@ -1,9 +1,9 @@
-"""How far to trust a model that was fitted on a log.
+"""How far to trust a textbook method's model of a log.
 
 Each function appends sentences to the report `lines`, and returns fields of the `TableFit`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ import numpy as np
 from fastvfa._core import DivergenceError
 from fastvfa.data import Transitions
 from fastvfa.features import Features
-from fastvfa.offline.value import FEWEST_EPISODES, ValueEstimate, estimate_value
+from fastvfa.offline.sentences import doubts_about, gain_sentence, value_sentence
+from fastvfa.offline.target import target_chances
+from fastvfa.offline.value import FEWEST_EPISODES
 
 ENDINGS = {
     "converged": "Converged after {} iterations",
@@ -32,46 +34,59 @@ def describe_solve(model: Any, actions: Iterable[object], lines: list[str]) -> d
 
 
 def describe_values(
-    model: Any, twin: Any, features: Features, data: Transitions, lines: list[str]
+    model: Any,
+    make_twin: Callable[[], Any] | None,
+    features: Features,
+    data: Transitions,
+    lines: list[str],
 ) -> dict[str, Any]:
-    """Report the value of the logged policy and, if there is a `twin`, of a learned one.
+    """Report the value of the logged policy and, given `make_twin`, of the model's own.
 
-    `twin` is an untrained copy of the model. It learns from the odd episodes and is valued on the
-    even ones, since a policy looks better than it is on the transitions that it learned from.
+    A policy looks better than it is on the transitions that it learned from. So an untrained twin
+    of the model learns from each half of the episodes, and is judged on the other half. The model
+    may differ from its twins, so the interval reaches far enough to hold its own estimate too.
     """
-    episode = np.cumsum(data.starts)
-    if episode[-1] < 2 * FEWEST_EPISODES:
+    # SciPy is slow to import, and most programs never need it.
+    from fastvfa.offline.evaluation.given_features import Judge
+    from fastvfa.offline.evaluation.summaries import Summariser
+
+    if np.count_nonzero(data.starts) < 2 * FEWEST_EPISODES:
         lines.append("There are too few episodes to say how far to trust it")
         return {}
-
-    def estimate(name: str, test: Transitions, train: Transitions | None) -> ValueEstimate | None:
-        try:
-            policy = None if train is None else twin.fit(train)
-            found = estimate_value(test, features=features, gamma=gamma, policy=policy, seed=0)
-        except (ValueError, DivergenceError) as error:
-            lines.append(f"The {name} policy's value cannot be estimated: {error}")
-            return None
-        beside = (
-            f"mean logged return {found.logged_return:.4g}"
-            if policy is None
-            else f"coverage {found.coverage:.0%}; learned on half the episodes, judged on the rest"
-        )
-        lines.append(
-            f"Value of the {name} policy: {found.value:.4g}, 95% interval {found.low:.4g} to "
-            f"{found.high:.4g} ({beside})"
-        )
+    name, found = "logged", {}
+    try:
+        actions = None if make_twin is None else np.array(model._actions)
+        judge = Judge(data, features, model.gamma, actions, n_folds=2)
+        summariser = Summariser(judge.auditor, 0.95, np.random.default_rng(0))
+        found["logged"] = summariser.logged()
+        lines += [value_sentence(name, found["logged"]), *doubts_about(found["logged"])]
+        if make_twin is None:
+            return found
+        name, (_, own) = "learned", target_chances(data, model)
+        halves = [_as_episodes(data, ~held_out) for held_out in judge.log.folds]
+        twins = [target_chances(data, make_twin().fit(half))[1] for half in halves]
+        finding = judge.judge(twins).including(judge.judge(own))
+    except (ValueError, DivergenceError) as error:
+        lines.append(f"The {name} policy's value cannot be estimated: {error}")
         return found
+    learned, gain = summariser.value(finding), summariser.gain(finding)
+    same = float(np.minimum(own, twins).sum(axis=-1).mean())
+    lines += [
+        value_sentence(name, learned),
+        f"It was judged by learning again on each half of the log; those policies choose as the "
+        f"model does in {same:.0%} of the logged states",
+        gain_sentence(gain),
+        *doubts_about(learned),
+    ]
+    return found | {
+        "learned": learned,
+        "gain": gain,
+        "agreement": same,
+        "beats_logged": gain.low > 0,
+    }
 
-    gamma, odd = model.gamma, episode % 2 == 1
-    logged = estimate("logged", data, None)
-    learned = None if twin is None else estimate("learned", data[~odd], data[odd])
-    if logged is None or learned is None:
-        return {"logged": logged, "learned": learned}
-    same = float(np.mean(model.act(data.obs, greedy=True) == twin.act(data.obs, greedy=True)))
-    lines.append(
-        f"The model learned on all the episodes, and chooses as that policy in {same:.0%} of the "
-        "logged states; its own value may differ"
-    )
-    if not (better := learned.low > logged.high):
-        lines.append("This log does not show that the learned policy beats the logged one")
-    return {"logged": logged, "learned": learned, "agreement": same, "beats_logged": better}
+
+def _as_episodes(data: Transitions, rows: Any) -> Transitions:
+    """Return these rows, with a truncation wherever the next one is left out."""
+    is_last = ~np.r_[rows[1:], False] & ~data.terminated
+    return data._with(truncated=data.truncated | is_last)[rows]

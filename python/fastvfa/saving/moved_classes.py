@@ -9,7 +9,7 @@ from typing import Any
 #: For each module of an earlier release: where its classes are now, and their names.
 MOVED = {
     "fastvfa.estimation": ("fastvfa.offline", ()),
-    "fastvfa.estimation.value": ("fastvfa.offline.value", ("ValueEstimate",)),
+    "fastvfa.estimation.value": ("fastvfa.offline.evaluation.results", ("ValueEstimate",)),
     "fastvfa.neural": ("fastvfa.learners", ()),
     "fastvfa.neural.dqn": ("fastvfa.learners.dqn", ("DQN",)),
     "fastvfa.neural.neural_td": ("fastvfa.learners.neural_td", ("NeuralTD",)),

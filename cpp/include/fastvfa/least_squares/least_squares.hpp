@@ -60,22 +60,7 @@ struct LstdOptions {
   double lam = 0;
   Ridge ridge{};
   Solver solver = Solver::automatic;
-  bool audited = false;  // stores the transitions, for `lack_of_support` and `solve_transposed`
   int64_t n_outputs = 0;
-};
-
-// The influence of each transition's TD error on an estimate. It needs LSTD(0) with `audited`.
-class Influence {
- public:
-  // Adds Σ amounts[a]·x(s, a) to `sum`, which is laid out as the weights are.
-  virtual void add_features(const FeatureVector& x, const double* amounts, double* sum) const = 0;
-
-  // Solves (A + ridge·I)ᵀu = c in place. Then u·x is how much a transition's error moves c·w.
-  // Throws std::invalid_argument unless the rule is an audited LSTD(0).
-  virtual void solve_transposed(std::span<double> c, InterruptCheck& interrupts) = 0;
-
- protected:
-  ~Influence() = default;
 };
 
 // With one action this is LSTD(λ), or at λ = 1 least-squares Monte Carlo. With several it is

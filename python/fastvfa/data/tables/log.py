@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, instance_of, one_of
 from fastvfa.data.arrays import Unshared, check_decisions
 from fastvfa.data.encoded_columns import Flags
@@ -117,6 +118,12 @@ class Log:
 
         check_decisions(got, describe)
         return got
+
+    def fetch_all(self, advice: str) -> dict[str, Any]:
+        """Fetch every transition, or refuse with this advice if they would not fit in memory."""
+        size = self.rows * 32 * (len(self.obs_encoding.names) + 3)
+        _core.require_memory(size, f"the table's {self.rows} transitions", advice)
+        return self.fetch(0, self.rows)
 
     def _transitions(self, first: int, count: int) -> dict[str, Any]:
         query = f"FROM transitions WHERE rowid >= {first} AND rowid < {first + count}"

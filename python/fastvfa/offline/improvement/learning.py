@@ -1,0 +1,79 @@
+"""The steps from a log to an improved policy's model, with what the log says of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastvfa._arguments import Floats, Integers
+from fastvfa.data import Transitions
+from fastvfa.offline.evaluation.decisions import allowed_actions, cut_off, read_decisions
+from fastvfa.offline.evaluation.doubts import Finding
+from fastvfa.offline.evaluation.summaries import Summariser
+from fastvfa.offline.improvement.model import Model
+from fastvfa.offline.improvement.practice import learn_practice
+from fastvfa.offline.improvement.reading import LARGEST_NUMBER
+from fastvfa.offline.improvement.representation import represent
+from fastvfa.offline.improvement.screening import useful_dimensions
+from fastvfa.offline.improvement.search import Search
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: Model
+    dimensions: list[int]  # those that it uses, the most useful first
+    representation: str
+    finding: Finding
+    summariser: Summariser
+    practice: Floats  # each action's probability in each transition, as logged
+    improved: Floats  # and under the model
+
+
+def learn(
+    data: Transitions, gamma: float, tried: Integers, first_action: int, rng: np.random.Generator
+) -> Learned:
+    """`tried` lists the actions that the log took, in order."""
+    log = read_decisions(data, gamma, tried, rng)
+    if (allowed := allowed_actions(data)) is not None:
+        allowed = allowed[:, tried - first_action]
+        # An environment may accept an action that its mask forbade, and then the log has it.
+        allowed[np.arange(len(log)), log.action] = True
+        log = replace(log, allowed=allowed)
+    cut = cut_off(data)
+
+    def observations(states: Integers, dimensions: list[int]) -> Floats:
+        """Return some dimensions of some states, without a copy of all the others."""
+        found = np.empty((len(states), len(dimensions)))
+        is_logged = states < len(data)
+        found[is_logged] = _flat(data.obs)[np.ix_(states[is_logged], dimensions)]
+        rows = cut[states[~is_logged] - len(data)]
+        found[~is_logged] = _flat(data.next_obs)[np.ix_(rows, dimensions)]
+        return np.clip(found, -LARGEST_NUMBER, LARGEST_NUMBER, out=found)
+
+    categories = data.obs_encoding.categories if data.obs_encoding else [None] * data.obs[0].size
+    is_category = [names is not None for names in categories]
+    dimensions = useful_dimensions(log, observations, is_category)
+    obs = observations(np.arange(log.n_states), dimensions)
+    states = represent(log, obs, [is_category[d] for d in dimensions], rng)
+    practice = learn_practice(states.log, states.scales, states.obs, states.listing, rng)
+    search = Search(states, practice)
+    best = search.best()
+    model = Model(
+        scales=states.scales,
+        basis=states.basis,
+        listed=states.obs[states.listing >= 0],
+        practice=practice,
+        advantages=best.advantages,
+        departure=best.departure,
+        value_weights=best.value_weights,
+    )
+    summariser = Summariser(search.auditor, CONFIDENCE, rng)
+    improved = search.chances(best.departure, best.advantages)
+    return Learned(
+        model, dimensions, states.name, best.finding, summariser, search.practice, improved
+    )
+
+
+def _flat(obs: Floats) -> Floats:
+    return obs.reshape(len(obs), -1)

@@ -1,0 +1,96 @@
+"""Choosing how states are told apart: by counts, by tiles or by a network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastvfa._arguments import Floats, Integers
+from fastvfa.features.census import distinct_rows
+from fastvfa.offline.evaluation.decisions import Decisions
+from fastvfa.offline.evaluation.doubly_robust import Evaluator
+from fastvfa.offline.evaluation.equations import StateFeatures
+from fastvfa.offline.improvement.bases import Basis, HiddenLayer, Tiles, features_of
+from fastvfa.offline.improvement.scaling import Scale
+
+ROWS_PER_FEATURE, FEWEST_FEATURES, MOST_FEATURES = 20, 48, 160
+
+# A long log of states that never recur gets fewer features, so that they fit in this many numbers.
+MOST_ENTRIES = 100_000_000
+
+# Counts are used if a transition that is left out would nearly always find its state among the
+# others. A state is listed, with effects of its own, from a few visits on.
+MOST_NEW_STATES, LEAST_VISITS = 0.1, 3
+
+# A listed state's own value is pulled towards the smooth one by the weight of one transition.
+STATE_RIDGE = 1.0
+
+MOST_ROWS_TO_COMPARE = 20_000
+
+
+@dataclass(frozen=True)
+class Representation:
+    """The distinct states of a log and their features. Each array has a row for each state."""
+
+    log: Decisions
+    obs: Floats
+    listing: Integers  # a state's place among the listed, or −1: the others share the last place
+    scales: list[Scale]
+    basis: Basis
+    smooth: Any
+
+    @property
+    def n_listed(self) -> int:
+        return int(self.listing.max()) + 1
+
+    @property
+    def name(self) -> str:
+        return "counts" if self.n_listed else self.basis.name
+
+    def evaluator(self) -> Evaluator:
+        matrix = self.smooth
+        ridge = np.r_[1e-6, np.full(matrix.shape[1] - 1, self.basis.ridge)]
+        if self.n_listed:
+            own = sparse.eye_array(self.n_listed + 1, self.n_listed, format="csr")[self.listing]
+            matrix = sparse.hstack([sparse.csr_array(matrix), own], format="csr", dtype=float)
+            ridge = np.r_[ridge, np.full(self.n_listed, STATE_RIDGE)]
+        across = self.smooth.shape[1] ** (1 / self.obs.shape[1])
+        return Evaluator(self.log, StateFeatures(matrix, ridge), None if self.n_listed else across)
+
+
+def represent(
+    log: Decisions, obs: Floats, is_category: list[bool], rng: np.random.Generator
+) -> Representation:
+    """Merge the equal states of a log, and choose their features. `obs` has a row for each state."""
+    scales = [Scale.of(x[: len(log)], kind) for x, kind in zip(obs.T, is_category, strict=True)]
+    obs, places = distinct_rows(obs)
+    log = log.renumbered(places)
+    visits = log.by_state(None)
+    states_recur = np.count_nonzero(visits == 1) <= MOST_NEW_STATES * len(log)
+    is_listed = states_recur & (visits >= LEAST_VISITS)
+    listing = np.where(is_listed, np.cumsum(is_listed) - 1, -1)
+    budget = min(len(log) // ROWS_PER_FEATURE, MOST_FEATURES, MOST_ENTRIES // len(obs))
+    budget = max(budget, FEWEST_FEATURES)
+    basis: Basis = Tiles.within(budget, scales)
+    if not is_listed.any() and sum(not scale.is_category for scale in scales) > 1:
+        candidates = [basis, HiddenLayer.within(budget, scales, rng)]
+        basis = candidates[int(np.argmin(_held_out_losses(log, obs, scales, candidates)))]
+    return Representation(log, obs, listing, scales, basis, features_of(basis, scales, obs))
+
+
+def _held_out_losses(
+    log: Decisions, obs: Floats, scales: list[Scale], candidates: list[Basis]
+) -> list[float]:
+    """Return how far each basis's values are from the λ-returns of a fold that they did not see."""
+    log, states = log.sample(MOST_ROWS_TO_COMPARE)
+    obs, unlisted, found = obs[states], np.full(len(states), -1), []
+    for basis in candidates:
+        features = features_of(basis, scales, obs)
+        evaluator = Representation(log, obs, unlisted, scales, basis, features).evaluator()
+        weights = evaluator.logged_weights(evaluator.equations.without(log.folds[0]))
+        found.append(evaluator.features.times(weights))
+    # All are compared with the same returns, so that none can gain by being flat.
+    mean = np.mean(found, axis=0)
+    returns = mean[log.state] + evaluator.equations.trace.back(log.td_errors(mean))
+    return [float(np.square(values[log.state] - returns)[log.folds[0]].mean()) for values in found]
