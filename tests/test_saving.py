@@ -74,7 +74,7 @@ def test_inconsistent_contents_never_crash(kind, features, spoil):
             twin._restore({**state, "learner": {**state["learner"], name: spoil(array)}})
             twin.partial_fit(data[12:])
             twin.act(data.obs) if isinstance(twin, fv.Agent) else twin.predict(data.obs)
-        except (ValueError, fv.DivergenceError):
+        except ValueError, fv.DivergenceError:
             refused += 1
     assert refused >= 3
 
@@ -87,7 +87,7 @@ def test_a_file_with_a_true_checksum_and_false_contents_is_a_value_error(saved, 
         file_format.write(saved, tree, [*arrays[:at], spoil(array), *arrays[at + 1 :]])
         try:
             fv.load(saved).learn("MountainCar-v0", 300)
-        except (ValueError, fv.DivergenceError):
+        except ValueError, fv.DivergenceError:
             refused += 1
     assert refused >= 5
 

@@ -150,7 +150,9 @@ def test_the_runs_of_a_sweep_share_no_layer(route):
 
     module = ROUTES[route]()
     assert_array_equal(curves(module), curves(Net()))
-    assert all(map(torch.equal, module.state_dict().values(), Net().state_dict().values()))
+    assert all(
+        map(torch.equal, module.state_dict().values(), Net().state_dict().values(), strict=True)
+    )
 
 
 def test_a_hook_still_reports_to_its_owner():

@@ -1,4 +1,4 @@
-find_package(pybind11 3.0.2 CONFIG REQUIRED)
+find_package(pybind11 3.1 CONFIG REQUIRED)
 
 set(FASTVFA_LEVELS "" CACHE STRING "The instruction levels to build; by default all that the target has")
 if(FASTVFA_LEVELS)

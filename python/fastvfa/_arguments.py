@@ -3,17 +3,16 @@
 import importlib
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Shape: TypeAlias = int | Sequence[int]
-T = TypeVar("T")
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Shape = int | Sequence[int]
 
 
 def floats(value: ArrayLike, name: str) -> Floats:
@@ -45,7 +44,7 @@ def one_of(value: object, choices: Iterable[str], name: str) -> str:
     return value
 
 
-def instance_of(value: object, kind: type[T], name: str, expected: str) -> T:
+def instance_of[T](value: object, kind: type[T], name: str, expected: str) -> T:
     if not isinstance(value, kind):
         came = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
         raise TypeError(f"{name} must be {expected}, got {came}")
@@ -87,7 +86,7 @@ def read_shape(value: object, name: str) -> tuple[int, ...]:
 def read_dtype(value: Any, name: str) -> str:
     try:
         dtype = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError):
+    except TypeError, ValueError, SyntaxError:
         dtype = np.dtype(object)
     if value is None or dtype.kind not in "biuf" or dtype.itemsize > 8:
         raise TypeError(f"{name} must be a real NumPy type such as float32, got {value!r}")

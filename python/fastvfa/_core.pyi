@@ -2,20 +2,19 @@
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Integers: TypeAlias = NDArray[np.int64]
-_Flags: TypeAlias = NDArray[np.bool_]
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+type _Floats = NDArray[np.float64]
+type _Integers = NDArray[np.int64]
+type _Flags = NDArray[np.bool_]
 
 class DivergenceError(ArithmeticError): ...
 
 def eigen_version() -> str: ...
-def documented(method: _Method, docstring: str, /) -> _Method: ...
+def documented[F: Callable[..., Any]](method: F, docstring: str, /) -> F: ...
 
 # Arguments
 def action_masks_in(obs: object, /) -> Any: ...

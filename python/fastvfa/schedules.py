@@ -1,7 +1,7 @@
 """Settings that change with the number of steps a learner has taken."""
 
 import math
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 from fastvfa import _core
 from fastvfa._arguments import at_least
@@ -105,7 +105,7 @@ class Decay(Schedule):
     _harmonic = True
 
 
-Scheduled: TypeAlias = float | Schedule
+type Scheduled = float | Schedule
 
 
 def read_scheduled(value: object, name: str) -> tuple[Scheduled, _core.Schedule]:

@@ -8,13 +8,12 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import fastvfa as fv
 from fastvfa.saving.atomic import check_writable, replacing
 
-AddParser: TypeAlias = Callable[..., argparse.ArgumentParser]
-T = TypeVar("T")
+type AddParser = Callable[..., argparse.ArgumentParser]
 
 #: The classes of `fastvfa` that the value of a setting may call.
 SETTING_CLASSES = ("Anneal", "Decay", "EpsilonGreedy", "Softmax")
@@ -46,7 +45,7 @@ def count(text: str) -> int:
     return int(number)
 
 
-def named(choices: Mapping[str, T]) -> Callable[[str], T]:
+def named[T](choices: Mapping[str, T]) -> Callable[[str], T]:
     """Reads one of the names, whatever its letter case, hyphens and underscores."""
 
     def plain(name: str) -> str:
@@ -98,7 +97,7 @@ def read_value(
         node = ast.parse(text, mode="eval").body
         if not (isinstance(node, ast.Call) and ast.unparse(node.func) in names):
             return ast.literal_eval(node)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return text
     values = [read_value(ast.unparse(argument), names, find) for argument in node.args]
     keywords = {str(k.arg): read_value(ast.unparse(k.value), names, find) for k in node.keywords}

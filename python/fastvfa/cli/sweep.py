@@ -115,4 +115,4 @@ def _lines(result: fv.SweepResult) -> list[str]:
             [*(str(row[name]) for name in names), *means, f"{row['diverged']} of {row['seeds']}"]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

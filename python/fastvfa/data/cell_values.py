@@ -67,11 +67,11 @@ def map_cells(read: Callable[[Any], float], cells: list[Any], expected: str) -> 
     """Apply `read` once to each different cell."""
     try:
         values = {cell: read(cell) for cell in set(cells)}
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         for row, cell in enumerate(cells):
             try:
                 hash(cell), read(cell)
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 raise CellError(row, cell, expected) from None
         raise
     return np.fromiter(map(values.__getitem__, cells), float, len(cells))
@@ -107,7 +107,7 @@ def read_vectors(column: Any, elements: Sequence[str]) -> Floats:
             if len(numbers) != width:
                 raise ValueError
             values[row] = numbers
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             advice = expected if has_keys else f"a vector of {width} numbers, like the others"
             raise CellError(row, cell, advice) from None
     return _finite(values)
@@ -120,7 +120,7 @@ def elements_of(cell: Any) -> list[str]:
         if isinstance(parsed, Mapping):
             return [path for path, _ in _leaves(parsed, "")]
         return [f"[{at}]" for at in range(len(_flat(parsed)))]
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return []
 
 

@@ -1,7 +1,7 @@
 """How one column of a table becomes one or more dimensions of the observation."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, floats, instance_of
 from fastvfa.data import cell_values
 
-Flags: TypeAlias = NDArray[np.bool_]
+type Flags = NDArray[np.bool_]
 
 
 class NumberColumn:
@@ -108,7 +108,7 @@ class CategoryColumn:
             )
 
 
-EncodedColumn: TypeAlias = NumberColumn | CategoryColumn
+type EncodedColumn = NumberColumn | CategoryColumn
 
 
 def read_column(settings: Mapping[str, Any]) -> EncodedColumn:

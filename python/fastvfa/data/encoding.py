@@ -57,14 +57,14 @@ class ObsEncoding(Saveable):
             raise TypeError(f"layout must be a list with a dict for each column, got {layout!r}")
         self._parts = [read_column(column) for column in layout]
         ends = np.cumsum([0, *(len(part.names) for part in self._parts)]).tolist()
-        self._spans = [*map(slice, ends, ends[1:])]
+        self._spans = [*map(slice, ends[:-1], ends[1:], strict=True)]
         scalar = _core.read_flag(scalar, "scalar") and ends[-1] == 1
         self._shape = () if scalar else (ends[-1],)
         self._settings = {"layout": [part.settings() for part in self._parts], "scalar": scalar}
         self._is_plain = all(len(column) == 2 for column in self._settings["layout"])
 
     @classmethod
-    def of_numbers(cls, names: Sequence[str], fills: ArrayLike) -> "ObsEncoding":
+    def of_numbers(cls, names: Sequence[str], fills: ArrayLike) -> ObsEncoding:
         """Make the encoding of columns that each hold one number.
 
         Parameters
@@ -111,7 +111,7 @@ class ObsEncoding(Saveable):
             for _ in part.names
         ]
 
-    def subset(self, column_indices: Sequence[int]) -> "ObsEncoding":
+    def subset(self, column_indices: Sequence[int]) -> ObsEncoding:
         """Return the encoding of just some of the columns.
 
         Parameters
@@ -222,7 +222,7 @@ class ObsEncoding(Saveable):
                 values[gaps, span] = filled
         return values.reshape((*batch, *self._shape)), unknown.reshape(*batch, len(self._parts))
 
-    def _renamed(self, names: Sequence[str]) -> "ObsEncoding":
+    def _renamed(self, names: Sequence[str]) -> ObsEncoding:
         """Return the same encoding for columns that have other names."""
         if list(names) == self.columns:
             return self
@@ -231,7 +231,7 @@ class ObsEncoding(Saveable):
         layout = [c | {"name": n} for c, n in zip(self._settings["layout"], names, strict=True)]
         return ObsEncoding(layout, scalar=not self._shape)
 
-    def _agrees_with(self, other: "ObsEncoding") -> bool:
+    def _agrees_with(self, other: ObsEncoding) -> bool:
         """Return whether the two give the same numbers for every cell that is known to them."""
 
         def meaning(column: dict[str, Any]) -> dict[str, Any]:
@@ -242,7 +242,7 @@ class ObsEncoding(Saveable):
         own, theirs = ([*map(meaning, one._settings["layout"])] for one in (self, other))
         return own == theirs
 
-    def _translate(self, values: Any, source: "ObsEncoding", used: Flags) -> Floats:
+    def _translate(self, values: Any, source: ObsEncoding, used: Flags) -> Floats:
         """Encode afresh what `source` encoded. An unknown cell is refused in the `used` rows."""
         matrix = np.where(used[:, None], np.reshape(values, (len(used), len(source.names))), 0)
         pairs = zip(source._parts, source._spans, strict=True)

@@ -212,7 +212,7 @@ class Transitions:
         decimal: str | None = None,
         encoding: str = "utf-8",
         time_format: str | None = None,
-    ) -> "Transitions":
+    ) -> Transitions:
         """Read transitions from the named columns of a file or a data frame.
 
         A row holds an observation, the action taken there and the reward that followed. The rows
@@ -302,7 +302,7 @@ class Transitions:
         return Transitions(**fetched)  # The database gives up its memory first.
 
     @classmethod
-    def from_minari(cls, dataset_or_id: Any) -> "Transitions":
+    def from_minari(cls, dataset_or_id: Any) -> Transitions:
         """Read the transitions of a Minari data set.
 
         Tuple and Dict observations are flattened. Actions are kept if they are Discrete, and are

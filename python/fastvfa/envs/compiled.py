@@ -107,7 +107,7 @@ class CompiledEnv(NativeEnv):
         *,
         state_size: int,
         observation_space: gymnasium.Space[Any],
-        action_space: "spaces.Discrete[Any]",
+        action_space: spaces.Discrete[Any],
         max_episode_steps: int | None = None,
     ) -> None:
         plain = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary

@@ -123,7 +123,7 @@ class FiniteMDP(NativeEnv):
         )
 
     @staticmethod
-    def from_env(env_or_id: "str | gymnasium.Env[Any, Any]") -> "FiniteMDP":
+    def from_env(env_or_id: str | gymnasium.Env[Any, Any]) -> FiniteMDP:
         """Make a native copy of one of Gymnasium's toy-text environments.
 
         It reads the table ``P``, the start distribution, the action masks and the time limit. The

@@ -1,14 +1,14 @@
 """The layout of a nested observation: its keys, and how many numbers each part holds."""
 
 import json
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastvfa import _core
 
 #: A dict or a list of the parts in the order of their numbers. A part is a count or another layout.
-Layout: TypeAlias = dict[str, Any] | list[Any] | None
+type Layout = dict[str, Any] | list[Any] | None
 
 
 def shared_layout(own: Layout, other: Layout, source: str) -> Layout:

@@ -21,7 +21,7 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
         self,
         dynamics: _core.Dynamics,
         observation_space: gymnasium.Space[Any],
-        actions: "int | Discrete[Any]",
+        actions: int | Discrete[Any],
         max_episode_steps: int | None,
         **settings: Any,
     ) -> None:

@@ -15,7 +15,7 @@ from fastvfa.sweeps.result import SweepResult, mean_interval
 
 matplotlib = import_extra("matplotlib", "plot")
 
-Runs = History | Sequence[History]
+type Runs = History | Sequence[History]
 
 # Matplotlib's default cycle has ten colours, so further lines could not be told apart.
 MOST_LINES = 10

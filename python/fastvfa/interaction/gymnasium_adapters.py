@@ -6,7 +6,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -22,10 +22,10 @@ from fastvfa.envs.spaces import flat_rows
 from fastvfa.interaction.misfits import explain_unreadable
 
 #: An observation and a mask for each environment. Where no environment has one, the masks are None.
-States: TypeAlias = tuple[Any, Any]
+type States = tuple[Any, Any]
 
 #: The observations, rewards, terminated and truncated flags, and masks that follow a step.
-Outcomes: TypeAlias = tuple[Any, Any, Any, Any, Any]
+type Outcomes = tuple[Any, Any, Any, Any, Any]
 
 
 class GymnasiumEnv:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,7 +19,7 @@ from fastvfa.interaction.python_actors import playing_actor
 from fastvfa.interaction.session import EnvOrId, EnvSession
 
 #: An agent, or a function from an observation to an action.
-Policy: TypeAlias = _core.Learner | Callable[[Any], Any]
+type Policy = _core.Learner | Callable[[Any], Any]
 
 # Evaluation stops an episode here by default, since a greedy policy may otherwise loop for ever.
 LONGEST_UNLIMITED_EPISODE = 10_000

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastvfa import _core
 
 #: `actor(env, obs, mask, outcome)` returns the action for the environment with that index. The
 #: outcome is None at the start of an episode, and otherwise (reward, terminated, truncated).
-PythonActor: TypeAlias = Callable[[int, Any, Any, tuple[float, bool, bool] | None], Any]
+type PythonActor = Callable[[int, Any, Any, tuple[float, bool, bool] | None], Any]
 
 
 def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:

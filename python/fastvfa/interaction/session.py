@@ -3,7 +3,7 @@
 import math
 import weakref
 from functools import cached_property
-from typing import Any, Self, TypeAlias, cast
+from typing import Any, Self, cast
 
 import gymnasium
 import numpy as np
@@ -23,10 +23,10 @@ from fastvfa.features import OneHot
 from fastvfa.interaction.gymnasium_adapters import GymnasiumEnv, GymnasiumVector
 from fastvfa.saving import State
 
-EnvOrId: TypeAlias = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+type EnvOrId = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 # The session that last took each environment: any earlier one has lost its episode.
-_latest: weakref.WeakValueDictionary[int, "EnvSession"] = weakref.WeakValueDictionary()
+_latest: weakref.WeakValueDictionary[int, EnvSession] = weakref.WeakValueDictionary()
 
 
 class EnvSession:

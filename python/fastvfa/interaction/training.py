@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.progress import progress_bar
 from fastvfa.saving import State
 
-Callback: TypeAlias = Callable[[History], object]
+type Callback = Callable[[History], object]
 
 # A callback also runs this often, so that it can stop an episode that never ends.
 CALLBACK_STEPS = 10_000

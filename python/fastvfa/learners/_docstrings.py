@@ -6,21 +6,19 @@ a docstring must be doubled, as for `str.format`.
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from fastvfa import _core
 
-_Documented = TypeVar("_Documented", bound=Callable[..., Any])
 
-
-def with_shared_text(target: _Documented) -> _Documented:
+def with_shared_text[F: Callable[..., Any]](target: F) -> F:
     """Fill in the shared text of a class's or a function's docstring."""
     if target.__doc__:  # `python -OO` removes docstrings
         target.__doc__ = _fill(target.__doc__).replace("{name}", target.__name__)
     return target
 
 
-def documented(method: _Documented, docstring: str) -> _Documented:
+def documented[F: Callable[..., Any]](method: F, docstring: str) -> F:
     """Return a copy of one of the core's methods, with this docstring filled in.
 
     The copy is still a C method, so calling it costs no Python frame.

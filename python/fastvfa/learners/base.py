@@ -182,7 +182,7 @@ class Learner(Saveable, _core.Learner):
         steps = self.steps
         try:
             self._feed(data, from_scratch)
-        except (KeyboardInterrupt, _core.DivergenceError):
+        except KeyboardInterrupt, _core.DivergenceError:
             if self.steps != steps:  # it has learned from part of the data, so keep its names
                 self._take_names(names)
             raise
@@ -208,7 +208,7 @@ class Learner(Saveable, _core.Learner):
         self._feed_named(names, data, True)
         try:
             self._settle()
-        except (ValueError, _core.DivergenceError):
+        except ValueError, _core.DivergenceError:
             Learner._feed_core(self, data[:0], True, _core.Source.log)
             self._take_names(old_names)
             if earlier:
@@ -227,7 +227,7 @@ class Learner(Saveable, _core.Learner):
                 "gamma is 1 but no episode terminates, so the values have no end; lower gamma"
             )
 
-    def _names_with(self, other: "Transitions | Learner") -> Names:
+    def _names_with(self, other: Transitions | Learner) -> Names:
         """Return the names shared with `other`. Different ones would mix up the columns."""
         own, theirs = Names.of(self), Names.of(other)
         own.check_same(theirs, self._uses_actions)

@@ -23,10 +23,10 @@ class Names(NamedTuple):
     obs_layout: Layout = None
 
     @classmethod
-    def of(cls, holder: Any) -> "Names":
+    def of(cls, holder: Any) -> Names:
         return cls(*(getattr(holder, name) for name in cls._fields))
 
-    def check_same(self, other: "Names", with_actions: bool) -> None:
+    def check_same(self, other: Names, with_actions: bool) -> None:
         """Refuse other columns or actions, which would be mixed up with these."""
         for name, key in [("obs_names", tidy), ("action_names", plain)][: 1 + with_actions]:
             own, theirs = getattr(self, name), getattr(other, name)
@@ -35,7 +35,7 @@ class Names(NamedTuple):
                     f"these rows have the {name} {theirs}, but the learner's are {own}"
                 )
 
-    def differing_encodings(self, other: "Names") -> tuple[ObsEncoding, ObsEncoding] | None:
+    def differing_encodings(self, other: Names) -> tuple[ObsEncoding, ObsEncoding] | None:
         """Return both encodings if they give different numbers for the same cells.
 
         Named columns without an encoding are plain numbers. An array without names is taken to be

@@ -275,6 +275,6 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Saveable) and isinstance(b, Saveable):
         return type(a) is type(b) and _same([*a._settings.values()], [*b._settings.values()])
     if isinstance(a, list | tuple) or isinstance(b, list | tuple):
-        return type(a) is type(b) and len(a) == len(b) and all(map(_same, a, b))
+        return type(a) is type(b) and len(a) == len(b) and all(map(_same, a, b, strict=True))
     real = all(isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in (a, b))
     return np.array_equal(a, b, equal_nan=real)

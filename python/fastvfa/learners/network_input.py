@@ -1,7 +1,7 @@
 """The input of a network, which is either the observation itself or its features."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,7 +15,7 @@ from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.base import Learner
 from fastvfa.saving import Setting
 
-Labels: TypeAlias = Sequence[Sequence[int]]
+type Labels = Sequence[Sequence[int]]
 
 
 class OnNetwork(Learner):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from fastvfa.data.transitions import Transitions, each_row, take
 from fastvfa.interaction.python_actors import playing_actor
 from fastvfa.learners.agent import Agent
 
-Policy: TypeAlias = Agent | Callable[[Any], Any]
+type Policy = Agent | Callable[[Any], Any]
 
 #: The most states that are kept for comparing two functions.
 MOST_SAMPLED = 2_000

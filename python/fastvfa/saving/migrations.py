@@ -5,13 +5,13 @@ format wrote into what the next one writes, so the classes themselves know only 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastvfa.saving import file_format
 
-Fields: TypeAlias = dict[str, Any]
+type Fields = dict[str, Any]
 
 
 def migrate_settings(version: int, class_name: str, settings: Fields) -> Fields:

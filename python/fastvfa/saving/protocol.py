@@ -4,7 +4,7 @@ import copy
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,7 @@ from fastvfa._arguments import read_only
 from fastvfa.saving import file_format
 from fastvfa.saving.migrations import migrate_settings, migrate_state
 
-State: TypeAlias = dict[str, Any]
-T = TypeVar("T")
+type State = dict[str, Any]
 
 
 class Saveable:
@@ -24,8 +23,8 @@ class Saveable:
     Both are trees of JSON values, NumPy arrays and other such objects.
     """
 
-    _classes: ClassVar[dict[str, type["Saveable"]]] = {}
-    _public_class: ClassVar[type["Saveable"]]
+    _classes: ClassVar[dict[str, type[Saveable]]] = {}
+    _public_class: ClassVar[type[Saveable]]
     _settings: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
@@ -82,7 +81,7 @@ class Saveable:
         return f"{type(self).__name__}({settings})"
 
 
-class Setting(Generic[T]):
+class Setting[T]:
     """A read-only attribute that shows one of the constructor's arguments."""
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -174,7 +174,7 @@ def _run(job: Job, settings: dict[str, Any], point: int, seed: int) -> tuple[int
 
 def _finished(
     job: Job, points: list[dict[str, Any]], runs: list[tuple[int, int]], n_jobs: int, native: bool
-) -> Generator[tuple[int, int, Run], None, None]:
+) -> Generator[tuple[int, int, Run]]:
     joblib = import_extra("joblib", "sweep")
     options = {
         "n_jobs": _core.read_integer(n_jobs, "n_jobs"),

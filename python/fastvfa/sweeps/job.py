@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from fastvfa.learners.agent import Agent
 from fastvfa.saving import Saveable
 from fastvfa.sweeps.registrations import Registrations
 
-EnvSource: TypeAlias = str | Callable[[], Any]
+type EnvSource = str | Callable[[], Any]
 
 CURVE_POINTS = 100
 
@@ -33,7 +33,7 @@ class Brake:
     def __init__(self) -> None:
         self.applied, self._running, self._changed = False, 0, threading.Condition()
 
-    def __reduce__(self) -> tuple[type["Brake"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Brake], tuple[()]]:
         return Brake, ()
 
     @contextmanager

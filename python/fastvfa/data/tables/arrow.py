@@ -1,16 +1,16 @@
 """Arrow's columns, in types that every version of DuckDB reads without loss."""
 
 import json
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastvfa._arguments import Integers, import_extra
 from fastvfa.data.tables.database import Database
 
-Array: TypeAlias = Any
-Schema: TypeAlias = Any
-Table: TypeAlias = Any
+type Array = Any
+type Schema = Any
+type Table = Any
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Iterable
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn
 
 from fastvfa._arguments import one_of
 from fastvfa.data.cell_values import FALSE, MISSING, MISSING_LABEL, TRUE
@@ -12,7 +12,7 @@ from fastvfa.data.tables.database import Database, literal
 from fastvfa.data.tables.source import Source
 
 #: What a column of the observation holds.
-Kind: TypeAlias = Literal["number", "category", "vector"]
+type Kind = Literal["number", "category", "vector"]
 
 IF_NAMES = ", or if its values are names, add it to categorical="
 EXACT = "9e15"  # a double holds every whole number below this
@@ -86,7 +86,7 @@ class RawCells:
     def is_declared_categorical(self, at: int) -> bool:
         return self._source.position(self._columns.obs[at]) in self._source.categorical
 
-    def converted(self, marks: "DecimalMarks", kinds: list[Kind]) -> dict[str, str]:
+    def converted(self, marks: DecimalMarks, kinds: list[Kind]) -> dict[str, str]:
         """For each column, SQL that reads it from `raw`. An empty cell is NULL.
 
         Categories and printed vectors stay text. So does an action, beside `action_value`: the

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastvfa.data.by_name import find_name
 
-MaskColumns: TypeAlias = Sequence[str] | Mapping[Any, str]
+type MaskColumns = Sequence[str] | Mapping[Any, str]
 
 OUTCOMES = ("reward", "propensity", "elapsed")
 

@@ -6,14 +6,14 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastvfa import _core
 from fastvfa._arguments import import_extra
 from fastvfa.data.tables.interrupts import restoring_interrupts
 from fastvfa.signals import cleanup_on_termination
 
-Database: TypeAlias = Any
+type Database = Any
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastvfa._arguments import Integers
 from fastvfa.data.tables.arrow import Array, import_arrow, take
@@ -11,10 +11,10 @@ from fastvfa.data.tables.objects import from_objects
 from fastvfa.data.tables.typed import TypedSource
 
 # Reads one column, given its index, the rows to take (None for all) and whether it holds names.
-ReadColumn: TypeAlias = Callable[[int, Integers | None, bool], Array]
+type ReadColumn = Callable[[int, Integers | None, bool], Array]
 
 
-def open_frame(frame: Any, columns: Columns) -> "Frame":
+def open_frame(frame: Any, columns: Columns) -> Frame:
     """The frame as a source. It is not changed, and none of its libraries is imported."""
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         return Frame([*map(str, frame.columns)], partial(_of_pandas, frame), columns)

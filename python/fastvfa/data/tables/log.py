@@ -36,7 +36,7 @@ def open_log(
     time_format: str | None,
     action_names: Sequence[str] | None = None,
     renumber: bool = False,
-) -> Iterator["Log"]:
+) -> Iterator[Log]:
     """Read and check the whole table, then yield its transitions as a `Log`.
 
     With `renumber`, integer actions that have gaps between them are treated as names.

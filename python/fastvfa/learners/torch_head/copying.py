@@ -197,7 +197,7 @@ class _Copier:
         known = len(self._memo)
         try:
             return self._rebind(copy.deepcopy(value, self._memo))
-        except (TypeError, RuntimeError, copy.Error):
+        except TypeError, RuntimeError, copy.Error:
             # A logger with an open file may hold the module and never affect its output. Whether
             # sharing it is harmless shows when the copy is checked.
             for key in [*self._memo][known:]:

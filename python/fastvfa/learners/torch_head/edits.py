@@ -119,7 +119,7 @@ class _Contents:
             target[:] = view
 
     def differ(self) -> bool:
-        return not all(map(self._equal, self._kept, self._views))
+        return not all(map(self._equal, self._kept, self._views, strict=True))
 
 
 def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:

@@ -34,7 +34,7 @@ CHECK_INTERVAL = 16
 
 # Every head, so that one which takes a module can find those that use it. A sweep may make heads on
 # several threads.
-_heads: "WeakSet[TorchHead]" = WeakSet()
+_heads: WeakSet[TorchHead] = WeakSet()
 _heads_lock = threading.RLock()
 
 
@@ -186,7 +186,7 @@ class TorchHead:
             self._first = {name: t.detach().to("cpu", copy=True) for name, t in tensors.items()}
         self._keep_average_in(module)
 
-    def _heirs_to(self, module: torch.nn.Module) -> dict["TorchHead", torch.nn.Module]:
+    def _heirs_to(self, module: torch.nn.Module) -> dict[TorchHead, torch.nn.Module]:
         """Find the other heads that train a part of `module`, and a module of its own for each."""
         parts = {id(module), *(id(p) for p in module.parameters() if p.requires_grad)}
         with _heads_lock:
