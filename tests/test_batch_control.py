@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 import fastvfa as fv
 import reference
 from streams import N_ACTIONS, random_mdp
-from toy_envs import CLIFF
 
 each_method = pytest.mark.parametrize("method", [fv.LSPI, fv.FittedQ])
 
@@ -201,7 +200,7 @@ def test_fitted_q_says_when_its_values_never_settle():
 
 @each_method
 def test_it_explores_while_it_learns_and_acts_greedily_after(method):
-    cliff = fv.FiniteMDP.from_env(CLIFF)
+    cliff = fv.FiniteMDP.from_env("CliffWalking-v1")
     for seed in range(3):
         agent = method.for_env(cliff, seed=seed)
         agent.learn(cliff, 20_000)

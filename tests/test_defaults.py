@@ -8,7 +8,7 @@ import fastvfa as fv
 import reference
 from seeds import assert_most_seeds_reach
 from streams import random_mdp
-from toy_envs import CLIFF, rescaled
+from toy_envs import rescaled
 
 pytestmark = [pytest.mark.once, pytest.mark.long]
 
@@ -43,7 +43,7 @@ def test_the_other_agents_solve_it_too(kind, env_id):
         (lambda: rescaled(fv.envs.MountainCar(), np.array([1e6, 1e-6]), 5.0), -135, 50),
         (lambda: rescaled(fv.envs.CartPole(), 1e-4, bound=1e3), 300, 50),
         (lambda: gymnasium.make("FrozenLake-v1"), 0.65, 1_000),
-        (lambda: gymnasium.make(CLIFF), -17, 1),
+        (lambda: gymnasium.make("CliffWalking-v1"), -17, 1),
     ],
 )
 def test_scale_noise_and_tables_need_no_tuning(make, least, episodes):

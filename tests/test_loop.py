@@ -139,8 +139,7 @@ def test_masks_in_info_are_obeyed():
             assert self.unwrapped.action_mask(self.unwrapped.s)[action]
             return super().step(action)
 
-    taxi = next(name for name in gymnasium.registry if name.startswith("Taxi"))
-    env = Strict(gymnasium.make(taxi))
+    env = Strict(gymnasium.make("Taxi-v4"))
     agent = fv.QLearning.for_env(env, epsilon=0.5, seed=0)
     agent.learn(env, 2000)
     assert fv.evaluate(agent, env, episodes=2, seed=0).mean >= -200

@@ -63,8 +63,6 @@ MASKED = spaces.Dict(action_mask=spaces.MultiBinary(2), observation=spaces.Discr
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
 def test_masks_come_from_the_infos_which_start_at_the_reset(create, data_format):
-    if data_format == "arrow":
-        pytest.importorskip("minari", "0.6", "Minari 0.5 cannot read back arrays in these infos")
     episodes, infos = [([0, 1, 2], True)] * 2, [{"action_mask": list(MASKS)}, None]
     dataset = create(spaces.Discrete(3), *episodes, infos=infos, data_format=data_format)
     data = fv.Transitions.from_minari(dataset)

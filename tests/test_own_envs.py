@@ -100,14 +100,7 @@ def test_what_could_not_work_is_refused(tmp_path):
             store(walk((reset, step)))
 
 
-TOY_TEXT = [
-    "FrozenLake-v1",
-    *(i for i in gymnasium.registry if "CliffWalkingSlippery" in i),
-    *(i for i in gymnasium.registry if "Taxi" in i),
-]
-
-
-@pytest.mark.parametrize("env_id", TOY_TEXT)
+@pytest.mark.parametrize("env_id", ["FrozenLake-v1", "CliffWalkingSlippery-v1", "Taxi-v4"])
 def test_a_toy_text_twin_follows_the_table(env_id):
     theirs = gymnasium.make(env_id)
     ours, table = pickle.loads(pickle.dumps(fv.FiniteMDP.from_env(theirs))), theirs.unwrapped.P
@@ -135,12 +128,7 @@ def test_an_environment_that_its_table_does_not_describe_is_refused():
         (Costly(), "overrides"),
         ("Blackjack-v1", "no transition table"),
         (gymnasium.wrappers.ClipReward(gymnasium.make("FrozenLake-v1"), 0, 0.5), "ClipReward"),
+        (gymnasium.make("Taxi-v4", fickle_passenger=True), "fickle"),
     ]:
         with pytest.raises(ValueError, match=cause):
             fv.FiniteMDP.from_env(env)
-
-
-@pytest.mark.skipif(gymnasium.__version__.startswith("1.1."), reason="Taxi gains the option in 1.2")
-def test_a_taxi_whose_passenger_changes_their_mind_is_refused():
-    with pytest.raises(ValueError, match="fickle"):
-        fv.FiniteMDP.from_env(gymnasium.make(TOY_TEXT[-1], fickle_passenger=True))

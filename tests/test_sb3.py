@@ -125,7 +125,6 @@ def test_each_reward_is_clipped_and_no_return_spans_a_reset(clipping, last, firs
 
 @pytest.mark.parametrize("n_steps", [1, 3])
 def test_a_buffer_that_held_only_sums_loads_and_carries_on(clipping, n_steps):
-    pytest.importorskip("numpy._core", reason="NumPy 2 wrote the pickle")
     """Version 0.1 pickled `feed(ReplayBuffer(60, ...), range(47))`, with these settings."""
     path = Path(__file__).parent / f"saved/sb3/{n_steps}-step.pkl"
     ours = pickle.loads(path.read_bytes())

@@ -234,9 +234,7 @@ def test_a_network_values_all_the_environments_in_one_call():
 
 NATIVE = {
     "by id": lambda: "CartPole-v1",
-    "masked": lambda: fv.FiniteMDP.from_env(
-        "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3"
-    ),
+    "masked": lambda: fv.FiniteMDP.from_env("Taxi-v4"),
     "compiled": lambda: compiled(list),
 }
 

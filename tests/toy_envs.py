@@ -53,7 +53,3 @@ def rescaled(env, scale, offset=0.0, bound=np.inf):
     return gymnasium.wrappers.TransformObservation(
         env, lambda obs: obs.astype(float) * scale + offset, space
     )
-
-
-# Gymnasium 1.1 has only version 0.
-CLIFF = max(id for id in gymnasium.registry if id.startswith("CliffWalking-"))

@@ -127,7 +127,6 @@ def plotting(path: str | None, count: int) -> Iterator[list[Any]]:
         raise ValueError(f"the suffix of --plot must be one of 'png', 'svg', 'pdf', got {kind!r}")
     check_writable(path)
     try:
-        import scipy  # noqa: F401 (the plots import it only once the work is done)
         from matplotlib.figure import Figure
     except ModuleNotFoundError as error:
         advice = 'in a clone of fastvfa, run pip install ".[plot]"'

@@ -237,10 +237,8 @@ def _draw_lines(ax: Any, lines: list[tuple[str, Floats, Floats]], **style: Any) 
         drawn += ax.plot(x, mean, **style)
         ax.fill_between(x, low, high, color=drawn[-1].get_color(), alpha=0.2, linewidth=0)
     if any(labels := [label for label, *_ in lines]):
-        # Older versions of Matplotlib drop a label that starts with "_", so the text is set later.
-        legend = ax.legend(drawn, ["label"] * len(labels), fontsize="small")
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set(text=label, parse_math=False)
+        for text in ax.legend(drawn, labels, fontsize="small").get_texts():
+            text.set_parse_math(False)
 
 
 def _plane(low: ArrayLike, high: ArrayLike, dims: tuple[int, int]) -> tuple[Floats, list[float]]:

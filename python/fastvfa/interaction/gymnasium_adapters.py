@@ -59,9 +59,7 @@ class GymnasiumVector(GymnasiumEnv):
         self.last_step: object = None  # The core keeps its place here between calls.
         self._space = env.single_observation_space
         self._has_parts = isinstance(self._space, spaces.Tuple | spaces.Dict)
-        # Gymnasium 1.1 to 1.3 share the metadata between instances, so it comes second.
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode") or AutoresetMode.NEXT_STEP)
         self._batches: dict[bool, Any] = {}
         self._final_obs: dict[int, Any] = {}
 

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+from annotationlib import Format, get_annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, Never, Self, cast
 
@@ -65,7 +66,8 @@ class Saveable:
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...], State]:
         # Our classes annotate all their attributes, so any others were added by the user's code.
-        ours = {n for c in self._public_class.__mro__ for n in inspect.get_annotations(c)}
+        classes = self._public_class.__mro__
+        ours = {name for c in classes for name in get_annotations(c, format=Format.FORWARDREF)}
         added = {name: value for name, value in vars(self).items() if name not in ours}
         state = {"state": self._state(), "added": added, "version": file_format.VERSION}
         return _construct, (type(self), self._settings, file_format.VERSION), state

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvfa._arguments import Floats, import_extra
+from fastvfa._arguments import Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,8 +90,10 @@ class SweepResult:
 
 def mean_interval(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
     """Return the mean and the ends of Student's 95% interval, which are NaN for a single value."""
+    from scipy.special import stdtrit  # slow to import, and most programs need no interval
+
     count = values.shape[axis]
-    quantile = import_extra("scipy.special", "sweep").stdtrit(count - 1, 0.975)
+    quantile = stdtrit(count - 1, 0.975)
     with np.errstate(invalid="ignore"):
         mean = values.mean(axis=axis)
         half = quantile * values.std(axis=axis) / np.sqrt(max(count - 1, 1))

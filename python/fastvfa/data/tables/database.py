@@ -51,9 +51,8 @@ def summary(error: Exception) -> str:
 
 def file_arguments(path: str) -> str:
     """The arguments with which one of DuckDB's readers reads just this file."""
-    # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
-    compression = ", compression = 'gzip'" * path.lower().endswith(".gz")
-    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false{compression}"
+    # DuckDB treats a name as a glob, so escape it.
+    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false"
 
 
 def literal(text: str) -> str:
