@@ -196,6 +196,23 @@ def test_columns_in_another_order_than_the_keys_are_refused():
         assert agent.learn(Stairs(), 5).total_steps
 
 
+def test_more_rows_must_have_their_columns_in_the_order_of_the_keys():
+    def log_with(*columns):
+        obs = pd.DataFrame([GOOD], columns=columns)
+        return fv.Transitions(obs=obs, action=[0], reward=[1], next_obs=obs)
+
+    keyed, swapped = log_of(GOOD), log_with("row", "col")
+    for first, second in (keyed, swapped), (swapped, keyed):
+        model, other = blank(fv.LSTDQ).fit(first), blank(fv.LSTDQ).fit(second)
+        for call, more in (model.partial_fit, second), (model.merge, other):
+            with pytest.raises(ValueError, match=r"in the order \['col', 'row'\]"):
+                call(more)
+        assert model.steps == 1
+    assert blank().fit(keyed).partial_fit(log_with("col", "row")).partial_fit(keyed).steps == 3
+    # A new fit keeps the keys, but from then on the table's order holds.
+    assert blank().fit(keyed).fit(swapped).partial_fit(swapped).obs_names == ["row", "col"]
+
+
 def test_a_series_inside_a_dict_is_read_as_its_numbers():
     env = Stairs(PAIR, lambda floor: {"floor": floor, "load": pd.Series([0.5, 0.1])})
     assert fv.collect(env, steps=1).obs.tolist() == [[0, 0.5, 0.1]]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastvfa._core import read_real_array
+from fastvfa.envs.layouts import Layout
 
 
 def in_order(obs: Any, names: list[str]) -> Any:
@@ -58,6 +59,20 @@ def check_distinct(found: Mapping[str, Any], table: str) -> None:
     for name, column in found.items():
         if first.setdefault(column, name) != name:
             raise ValueError(f"{table} has only one column for both {first[column]!r} and {name!r}")
+
+
+def check_column_order(names: list[str] | None, layout: Layout, named: str, keyed: str) -> None:
+    """Refuse columns that are named as the keys are, but would get each other's numbers.
+
+    For the message, `named` says what has the `names`, and `keyed` what has the `layout`.
+    """
+    keys = [*layout] if isinstance(layout, dict) else []
+    own, theirs = [*map(plain, names or [])], [*map(plain, keys)]
+    if [name for name in own if name in theirs] != [key for key in theirs if key in own]:
+        raise ValueError(
+            f"the columns of {named} are {names}, but the observations of {keyed} are read in the "
+            f"order {keys}; learn from the columns in that order"
+        )
 
 
 def text_labels(obs: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words
-from fastvfa.data.by_name import plain
+from fastvfa.data.by_name import check_column_order
 from fastvfa.envs import make
 from fastvfa.envs.layouts import Layout, shared_layout
 from fastvfa.envs.native import NativeEnv, runs_in_core
@@ -127,7 +127,7 @@ class EnvSession:
         if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
         self.layout_with(agent)
-        self._check_column_order(agent.obs_names or [])
+        check_column_order(agent.obs_names, self.layout, "the agent", self.name)
         space, table = self.observation_space, agent.features
         if isinstance(space, Discrete) and isinstance(table, OneHot):
             first, last = int(space.start), int(space.start + space.n - 1)
@@ -138,16 +138,6 @@ class EnvSession:
             raise ValueError(
                 f"the agent acts in {own}, but {self.name} in "
                 f"{Discrete(self.n_actions, start=self.action_start)}"
-            )
-
-    def _check_column_order(self, names: list[str]) -> None:
-        """Refuse columns that are named as the keys are, but would get each other's numbers."""
-        keys = [*self.layout] if isinstance(self.layout, dict) else []
-        own, theirs = [*map(plain, names)], [*map(plain, keys)]
-        if [name for name in own if name in theirs] != [key for key in theirs if key in own]:
-            raise ValueError(
-                f"the agent learned from the columns {names}, but the observations of {self.name} "
-                f"are read in the order {keys}; fit it on the columns in that order"
             )
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastvfa._arguments import Floats
 from fastvfa.data import ObsEncoding, Transitions
-from fastvfa.data.by_name import is_labelled, plain, tidy
+from fastvfa.data.by_name import check_column_order, is_labelled, plain, tidy
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.envs.layouts import Layout
 from fastvfa.features import Features, Lookup, OneHot
@@ -34,6 +34,11 @@ class Names(NamedTuple):
                 raise ValueError(
                     f"these rows have the {name} {theirs}, but the learner's are {own}"
                 )
+        # Where a side has both, its numbers are in the order of its names rather than its keys.
+        if not other.obs_names:
+            check_column_order(self.obs_names, other.obs_layout, "the learner", "these rows")
+        elif not self.obs_names:
+            check_column_order(other.obs_names, self.obs_layout, "these rows", "the learner")
 
     def differing_encodings(self, other: Names) -> tuple[ObsEncoding, ObsEncoding] | None:
         """Return both encodings if they give different numbers for the same cells.
