@@ -152,6 +152,16 @@ def hammer(kind):
     assert_usable(thing)
 
 
+def test_a_second_thread_cannot_learn_while_the_first_is_between_episodes():
+    def intrude(history):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="busy"):
+            pool.submit(agent.learn, MDP(), 5).result()
+
+    agent = fv.Sarsa.for_env(MDP())
+    assert len(agent.learn(MDP(max_episode_steps=4), 8, callback=intrude)) == 2
+    assert agent.steps == 8
+
+
 def compiled(hook, reward=lambda: 1.0):
     def step(state, obs, action, paid, rng):
         obs[0], obs[1] = hook() or OBS

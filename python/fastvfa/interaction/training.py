@@ -1,7 +1,9 @@
 """An agent's run in one environment, which carries on across calls to `learn`."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -35,6 +37,7 @@ class Training:
         self._last_choices: dict[int, Any] = {}  # of a subclass, in each of several environments
         self._left_at: State = {}  # the state that a native environment was left in
         self._overridden = False  # whether the open episode runs through a subclass's methods
+        self._running = threading.RLock()  # A callback may call `learn` on its own thread.
 
     def session_for(self, env: EnvOrId) -> EnvSession:
         """The session of the open episode if `env` is its environment, or else a new one."""
@@ -52,7 +55,7 @@ class Training:
     ) -> History:
         """Learn for `steps`. With `overridden`, the loop calls the agent's methods in Python."""
         history, started = History(), time.perf_counter()
-        with progress_bar(steps, "step", progress) as bar:
+        with self._one_thread(), progress_bar(steps, "step", progress) as bar:
             try:
                 while (remaining := steps - history.total_steps) > 0:
                     on_pause.get()()
@@ -74,6 +77,16 @@ class Training:
             finally:
                 self._loop.catch_up(agent)
         return history
+
+    @contextmanager
+    def _one_thread(self) -> Iterator[None]:
+        """Turn away a second thread, which would swap the environment under the first."""
+        if not self._running.acquire(blocking=False):
+            raise RuntimeError("this agent is busy in another thread's call to learn")
+        try:
+            yield
+        finally:
+            self._running.release()
 
     def _prepare(self, agent: _core.Learner, session: EnvSession, overridden: bool) -> None:
         """Carry on the open episodes if they are in this environment, or else abandon them."""
