@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastvfa as fv
 
-pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:`torch.jit")]
+pytestmark = pytest.mark.once
 ANY_BATCH = ({0: torch.export.Dim("batch")},)
 AGENTS = {
     "native": (4, {}),
@@ -15,10 +15,6 @@ AGENTS = {
     "conv": ((6, 5), {"network": "conv"}),
     "dueling conv": ((2, 6, 5, 3), {"network": "conv", "dueling": True}),
 }
-
-
-def traced(module, example, path):
-    return torch.jit.trace(module, example[:1])
 
 
 def exported(module, example, path):
@@ -36,9 +32,8 @@ def through_onnx(module, example, path):
     return lambda obs: model.run(None, {"obs": obs.numpy()})[0]
 
 
-@pytest.mark.parametrize("export", [traced, exported, through_onnx])
+@pytest.mark.parametrize("export", [exported, through_onnx])
 @pytest.mark.parametrize("kind", AGENTS)
-@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 def test_an_export_gives_the_agents_values_for_any_batch(rng, tmp_path, kind, export):
     shape, settings = AGENTS[kind]
     obs = rng.uniform(0, 9, (7, *np.atleast_1d(shape))).astype(np.float32)

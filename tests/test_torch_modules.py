@@ -16,7 +16,7 @@ from torch.nn.utils import vector_to_parameters
 
 import fastvfa as fv
 
-pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:`torch.jit")]
+pytestmark = pytest.mark.once
 torch.set_num_threads(1)
 QUICK = {"learning_starts": 8, "target_update_interval": 7, "batch_size": 8}
 OBS = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
@@ -101,7 +101,6 @@ ROUTES = {
     "compiled in place": compiled_in_place,
     "compiled module": lambda: torch.compile(Net(), backend="eager"),
     "compiled global": lambda: torch.compile(GlobalNet(), backend="eager"),
-    "script": lambda: torch.jit.script(Net()),
 }
 
 
@@ -141,7 +140,7 @@ def test_any_route_to_a_layer_learns_as_the_plain_one_does(route):
     assert_allclose(values_of(exported), before[2], atol=1e-5)
 
 
-@pytest.mark.parametrize("route", ["lambda", "global", "compiled forward", "script"])
+@pytest.mark.parametrize("route", ["lambda", "global", "compiled forward"])
 def test_the_runs_of_a_sweep_share_no_layer(route):
     def curves(module):
         settings = QUICK | {"network": module, "epsilon": 0.0, "learning_rate": 0.05}
@@ -187,6 +186,13 @@ def test_a_parameter_that_cannot_be_trained_or_copied_is_refused():
     layer.requires_grad_(False)
     agent_on(having(encode=lambda net: lambda x: layer(x))())
     agent_on(having(encode=lambda n: lambda x: n.first(x) + torch.zeros(8, requires_grad=True))())
+
+
+def test_torchscript_is_refused():
+    module = Net()
+    module.part = torch.jit.ScriptModule()
+    with pytest.raises(ValueError, match="TorchScript"):
+        agent_on(module)
 
 
 def test_an_unregistered_layer_that_only_real_inputs_reach_is_refused():

@@ -39,17 +39,20 @@ def copy_module(module: torch.nn.Module, memo: dict[int, Any] | None = None) -> 
     -------
     torch.nn.Module
         The copy. A route to a layer that cannot be seen from outside, such as a weak reference,
-        still leads to the original, which `torch_checks.check_copy` finds out.
+        still leads to the original, which `checks.check_copy` finds out.
 
     Raises
     ------
     ValueError
         If the module holds something that cannot be copied.
     """
+    # TorchScript would copy each parameter as a clone, which stays tied to the original.
+    if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+        raise ValueError("network holds TorchScript, which cannot be copied; use torch.compile")
     try:
         with torch.inference_mode(False), torch.enable_grad():
             return _Copier(module, {} if memo is None else memo).run()
-    except (TypeError, RuntimeError, copy.Error, torch.jit.Error) as error:
+    except (TypeError, RuntimeError, copy.Error) as error:
         raise ValueError(f"network cannot be copied: {error}") from error
 
 
@@ -136,11 +139,6 @@ class _Copier:
 
         if self._rebuilt:
             run_eagerly(twin)
-
-        # TorchScript copies a parameter by cloning it, which leaves it tied to the original.
-        for parameter in twin.parameters():
-            if not parameter.is_leaf:
-                parameter.detach_().requires_grad_()
         return twin
 
     def _rebind_within(self, holder: Any) -> None:

@@ -20,7 +20,7 @@ class PortableModule:
     Parameters
     ----------
     module : torch.nn.Module
-        The module, which may hold lambdas, hooks, compiled functions or TorchScript.
+        The module, which may hold lambdas, hooks or compiled functions.
 
     Examples
     --------
@@ -67,12 +67,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.classes.append(thing)
         return len(self.classes) - 1
 
-    def reducer_override(self, thing: object) -> Any:
-        if isinstance(thing, torch.jit.ScriptModule):
-            torch.jit.save(thing, file := io.BytesIO())
-            return _load_script, (file.getvalue(),)
-        return super().reducer_override(thing)
-
 
 class _Unpickler(pickle.Unpickler):
     classes: list[type]
@@ -81,7 +75,7 @@ class _Unpickler(pickle.Unpickler):
         return self.classes[position]
 
 
-# Pickles refer to these three functions by name, so they must keep their names and their place.
+# Pickles refer to these two functions by name, so they must keep their names and their place.
 def _same(module: torch.nn.Module) -> torch.nn.Module:
     return module
 
@@ -92,7 +86,3 @@ def _load(data: bytes, classes: list[type]) -> torch.nn.Module:
     module: torch.nn.Module = unpickler.load()
     run_eagerly(module)
     return module
-
-
-def _load_script(data: bytes) -> Any:
-    return torch.jit.load(io.BytesIO(data))  # type: ignore[no-untyped-call]
