@@ -40,7 +40,7 @@ print((resident() - before) / 12e6)
 
 
 LARGE_SPARSE = """
-import resource, numpy as np, fastvfa as fv
+import numpy as np, fastvfa as fv
 rng = np.random.default_rng(0)
 states = rng.random((10**6 + 1, 4))
 values = np.sin(3 * states.sum(axis=1))
@@ -53,7 +53,8 @@ lstd = fv.LSTD(features, gamma=0.5, ridge=30).fit(data)
 lspi = fv.LSPI(features, 2, gamma=0.5, ridge=30, max_iterations=1, tolerance=1e-3).fit(data)
 print(np.abs(lstd.predict(states[:999]) - values[:999]).mean())
 print(np.abs(lspi.q_values(states[:999])[:, 1] - values[:999]).mean())
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+# Unlike ru_maxrss, this peak leaves out that of the process which started this one.
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e6)
 """
 
 
