@@ -149,6 +149,7 @@ def test_lspi_says_why_it_stopped():
 
 
 @each_method
+@pytest.mark.once
 @pytest.mark.long
 def test_a_log_of_a_poor_policy_gives_a_better_one_with_no_tuning(method):
     teacher = fv.Sarsa.for_env("MountainCar-v0", seed=0)

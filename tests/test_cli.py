@@ -120,6 +120,7 @@ def test_a_mistake_is_one_line_and_status_2(capsys, tmp_path, line, cause):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.once
 def test_a_terminal_shows_progress_and_ctrl_c_saves(tmp_path):
     import os
     import termios

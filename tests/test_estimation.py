@@ -133,6 +133,7 @@ def test_shuffled_rows_are_refused(rng, policy):
 
 
 @pytest.mark.parametrize("chances", [np.eye(3)[TARGET], 0.7 * np.eye(3)[TARGET] + 0.1])
+@pytest.mark.once
 def test_following_the_log_does_not_bias_exact_features(chances):
     env, value_of = problem(2)
     data = fv.collect(env, steps=200_000, seed=0)

@@ -81,6 +81,7 @@ def test_regression_and_a_policy_inside_lstdq_hold_no_rows(rng, tmp_path):
 
 @pytest.mark.parametrize("feature_kind", ["tiles", "one-hot", "sparse", "fourier"])
 @pytest.mark.parametrize("kind", SOLVE_FROM_ROWS)
+@pytest.mark.once
 def test_a_policy_keeps_its_support_and_its_file_does_not_grow_with_the_log(
     rng, tmp_path, kind, feature_kind
 ):

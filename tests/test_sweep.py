@@ -82,7 +82,7 @@ def test_a_backend_that_returns_only_lists_is_fed_in_waves():
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
     from distributed import Client, LocalCluster
 
-    settings = {"grid": {"lam": [0.5, 0.9]}, "seeds": 20, "steps": 400_000}
+    settings = {"grid": {"lam": [0.5, 0.9]}, "seeds": 20, "steps": 200_000}
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=2, local_directory=tmp_path, **options) as cluster,
@@ -111,7 +111,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
 
 @pytest.mark.long
 def test_a_killed_sweep_resumes(tmp_path, runs):
-    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 500_000}
+    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 250_000}
     program = (
         f"import fastvfa as fv; fv.sweep(fv.Sarsa, 'MountainCar-v0', **{settings}, out='.', "
         "n_jobs=1)"

@@ -297,6 +297,7 @@ def test_a_sweep_in_many_environments_gives_what_one_call_of_learn_gives():
     assert result.scores[0, 0] == history.returns.mean()
 
 
+@pytest.mark.once
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [fv.TrueOnlineSarsa, fv.SwiftSarsa])
 def test_a_true_online_rule_does_not_apply_the_other_streams_updates_again(kind):
