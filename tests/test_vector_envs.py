@@ -234,9 +234,7 @@ def test_a_network_values_all_the_environments_in_one_call():
 
 NATIVE = {
     "by id": lambda: "CartPole-v1",
-    "masked": lambda: fv.FiniteMDP.from_env(
-        "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3"
-    ),
+    "masked": lambda: fv.FiniteMDP.from_env("Taxi-v4"),
     "compiled": lambda: compiled(list),
 }
 
@@ -299,6 +297,7 @@ def test_a_sweep_in_many_environments_gives_what_one_call_of_learn_gives():
     assert result.scores[0, 0] == history.returns.mean()
 
 
+@pytest.mark.once
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [fv.TrueOnlineSarsa, fv.SwiftSarsa])
 def test_a_true_online_rule_does_not_apply_the_other_streams_updates_again(kind):

@@ -6,7 +6,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -22,10 +22,10 @@ from fastvfa.envs.spaces import flat_rows
 from fastvfa.interaction.misfits import explain_unreadable
 
 #: An observation and a mask for each environment. Where no environment has one, the masks are None.
-States: TypeAlias = tuple[Any, Any]
+type States = tuple[Any, Any]
 
 #: The observations, rewards, terminated and truncated flags, and masks that follow a step.
-Outcomes: TypeAlias = tuple[Any, Any, Any, Any, Any]
+type Outcomes = tuple[Any, Any, Any, Any, Any]
 
 
 class GymnasiumEnv:
@@ -59,9 +59,7 @@ class GymnasiumVector(GymnasiumEnv):
         self.last_step: object = None  # The core keeps its place here between calls.
         self._space = env.single_observation_space
         self._has_parts = isinstance(self._space, spaces.Tuple | spaces.Dict)
-        # Gymnasium 1.1 to 1.3 share the metadata between instances, so it comes second.
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode") or AutoresetMode.NEXT_STEP)
         self._batches: dict[bool, Any] = {}
         self._final_obs: dict[int, Any] = {}
 

@@ -3,8 +3,9 @@
 import copy
 import inspect
 import os
+from annotationlib import Format, get_annotations
 from collections.abc import Callable
-from typing import Any, ClassVar, Generic, Never, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,7 @@ from fastvfa._arguments import read_only
 from fastvfa.saving import file_format
 from fastvfa.saving.migrations import migrate_settings, migrate_state
 
-State: TypeAlias = dict[str, Any]
-T = TypeVar("T")
+type State = dict[str, Any]
 
 
 class Saveable:
@@ -24,8 +24,8 @@ class Saveable:
     Both are trees of JSON values, NumPy arrays and other such objects.
     """
 
-    _classes: ClassVar[dict[str, type["Saveable"]]] = {}
-    _public_class: ClassVar[type["Saveable"]]
+    _classes: ClassVar[dict[str, type[Saveable]]] = {}
+    _public_class: ClassVar[type[Saveable]]
     _settings: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
@@ -66,7 +66,8 @@ class Saveable:
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...], State]:
         # Our classes annotate all their attributes, so any others were added by the user's code.
-        ours = {n for c in self._public_class.__mro__ for n in inspect.get_annotations(c)}
+        classes = self._public_class.__mro__
+        ours = {name for c in classes for name in get_annotations(c, format=Format.FORWARDREF)}
         added = {name: value for name, value in vars(self).items() if name not in ours}
         state = {"state": self._state(), "added": added, "version": file_format.VERSION}
         return _construct, (type(self), self._settings, file_format.VERSION), state
@@ -82,7 +83,7 @@ class Saveable:
         return f"{type(self).__name__}({settings})"
 
 
-class Setting(Generic[T]):
+class Setting[T]:
     """A read-only attribute that shows one of the constructor's arguments."""
 
     def __set_name__(self, owner: type, name: str) -> None:

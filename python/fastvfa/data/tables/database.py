@@ -6,14 +6,14 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastvfa import _core
 from fastvfa._arguments import import_extra
 from fastvfa.data.tables.interrupts import restoring_interrupts
 from fastvfa.signals import cleanup_on_termination
 
-Database: TypeAlias = Any
+type Database = Any
 
 
 @contextmanager
@@ -51,9 +51,8 @@ def summary(error: Exception) -> str:
 
 def file_arguments(path: str) -> str:
     """The arguments with which one of DuckDB's readers reads just this file."""
-    # DuckDB treats a name as a glob, so escape it. Before 2.0 it does not recognise .GZ.
-    compression = ", compression = 'gzip'" * path.lower().endswith(".gz")
-    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false{compression}"
+    # DuckDB treats a name as a glob, so escape it.
+    return f"{literal(glob.escape(os.path.abspath(path)))}, hive_partitioning = false"
 
 
 def literal(text: str) -> str:

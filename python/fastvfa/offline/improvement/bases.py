@@ -100,7 +100,7 @@ class HiddenLayer:
         return np.hstack([np.ones((len(obs), 1), np.float32), inputs / 2, 0.3 * hidden])
 
 
-Basis = Tiles | HiddenLayer
+type Basis = Tiles | HiddenLayer
 
 
 def features_of(basis: Basis, scales: list[Scale], obs: Floats) -> Any:
