@@ -18,19 +18,10 @@ with open("pendulum.csv", "w", newline="") as file:
 data = fv.Transitions.from_table(
     "pendulum.csv", obs=["angle", "speed"], action="push", episode="trial", terminated="fell"
 )
-features = fv.features_for(data, n_actions=3)
+result = fv.improve(data, gamma=0.95)
+print(result)
 
-# Learn on half the episodes and judge on the rest, or the policy would look better than it is.
-odd = data.starts.cumsum() % 2 == 1
-policy = fv.LSPI(features, 3, gamma=0.95).fit(data[odd])
-print(f"LSPI: {policy.stop_reason} after {policy.iterations} iterations")
-for name, target in (("logged", None), ("learned", policy)):
-    found = fv.estimate_value(data[~odd], features=features, gamma=0.95, policy=target, seed=0)
-    print(
-        f"{name}: {found.value:.3f}, from {found.low:.3f} to {found.high:.3f}, coverage "
-        f"{found.coverage:.0%}"
-    )
-
-print("Leaning right, it pushes", policy.action_names[policy.act([0.3, 0.5])])
-lengths = fv.evaluate(policy, "NoisyPendulum-v0", episodes=10, seed=0).lengths
-print(f"In the simulator it stays up for {lengths.mean():.0f} of 3000 steps")
+policy = result.policy
+print("Leaning right, it pushes", policy.action_names[policy.act({"angle": 0.3, "speed": 0.5})])
+played = fv.evaluate(policy, "NoisyPendulum-v0", episodes=5, seed=0, max_steps=300)
+print(f"In the simulator it stays up for {played.lengths.mean():.0f} of 300 steps")

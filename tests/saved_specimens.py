@@ -98,6 +98,9 @@ def specimens():
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
+        for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):
+            log = fv.collect(env, steps=1500, seed=0)
+            yield f"ImprovedPolicy-{name}", fv.improve(log, gamma=0.9).policy
         policy = fv.Softmax(fv.Decay(1, 0.1, 50))
         yield "ExpectedSarsa-softmax", trained(fv.ExpectedSarsa, "CartPole-v1", exploration=policy)
     yield "FiniteMDP-listed", under_way(fv.FiniteMDP.from_env("FrozenLake-v1"))
@@ -114,6 +117,9 @@ def outputs(name, thing):
         return {"now": getattr(thing, "epsilon" if name == "EpsilonGreedy" else "temperature")}
     if name == "ObsEncoding":
         return {"now": np.hstack(thing.encode(CELLS))}
+    if name.startswith("ImprovedPolicy"):
+        obs = POINTS if name.endswith("smooth") else np.arange(5)
+        return {"now": np.hstack([thing.probabilities(obs), thing.q_values(obs)])}
     if isinstance(thing, fv.ValueRegression):
         now = thing.predict(POINTS)
         return {"now": now, "later": thing.partial_fit(ROWS.obs, ROWS.reward).predict(POINTS)}

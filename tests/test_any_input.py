@@ -93,7 +93,7 @@ COLUMNS = [
 LEFT_OUT = {
     *("Agent", "Predictor", "Features", "NativeEnv"),  # tested through their subclasses
     *("DivergenceError", "Evaluation", "History", "ReplayBatch", "SweepResult", "ValueEstimate"),
-    "TableFit",
+    *("TableFit", "Gain", "Improvement"),
     "uniform",  # takes a C pointer
     "from_minari",  # takes only a data set
 }
@@ -118,6 +118,11 @@ def members(kind):
         if inspect.isroutine(getattr(kind, name)) or getattr(member, "fset", None)
         if not isinstance(member, fv.saving.Setting)
     }
+
+
+@functools.cache
+def improved():
+    return fv.improve(fv.collect("NoisyPendulum-v0", steps=300, seed=0), gamma=0.9).policy
 
 
 def specimens(kind):
@@ -188,6 +193,8 @@ def others(kind, good, rng):
     elif kind is fv.ObsEncoding:
         more = {"obs": CELLS, "column_indices": [1], "names": ["x", "y"], "fills": [0.0, 1.0]}
         yield copy.deepcopy(ENCODING), more
+    elif kind is fv.ImprovedPolicy:
+        yield copy.deepcopy(improved()), {"obs": OBS, "path": "good.vfa"}
     elif kind is fv.Transitions:
         table = {"source": "log.csv", "obs": ["x"], "reward": "r", "action": "a"}
         table |= {"ends": "terminated", "terminated": None, "truncated": None, "next_obs": None}

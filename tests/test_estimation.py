@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 import fastvfa as fv
 import reference
+from logged_problems import ROLES, Churn, Inventory, Placebo
 from streams import random_mdp
 
 GAMMA = 0.9
@@ -154,3 +157,36 @@ def test_coarse_tiles_give_a_near_estimate_and_an_interval_that_allows_for_them(
     truth = -np.mean(1 - 0.99**lengths) / 0.01
     assert found.low < truth < found.high
     assert found.value == pytest.approx(truth, rel=0.08)
+
+
+def test_propensities_correct_for_what_the_features_do_not_show(rng):
+    is_sick = rng.random(8000) < 0.5
+    chance = np.where(is_sick, 0.9, 0.1)
+    treated, zeros = rng.random(8000) < chance, np.zeros(8000, int)
+    columns = {"action": treated.astype(int), "reward": 3.0 * ~is_sick + treated}
+    data = fv.Transitions(obs=zeros, next_obs=zeros, terminated=zeros + 1, **columns)
+    weighted = dataclasses.replace(data, propensity=np.where(treated, chance, 1 - chance))
+    assert estimate(data, zeros + 1).value == pytest.approx(1.3, abs=0.1)
+    assert estimate(weighted, zeros + 1).value == pytest.approx(2.5, abs=0.2)
+
+
+def test_coverage_counts_the_rows_behind_the_states_that_the_policy_would_visit():
+    # The log drifts left, so it has only a few rows where walking right ends up.
+    rng, env = np.random.default_rng(0), fv.envs.chain_walk(6, rewarded=[4], max_episode_steps=400)
+    data = fv.collect(env, steps=4000, policy=lambda _: int(rng.random() < 0.15), seed=0)
+    left, right = (estimate(data, np.full(len(data), action)) for action in (0, 1))
+    assert right.coverage < left.coverage - 0.2
+    assert any("enough rows" in doubt for doubt in right.doubts)
+
+
+@pytest.mark.once
+@pytest.mark.long
+@pytest.mark.parametrize("problem", [Churn(), Inventory(override=0.01), Placebo()])
+def test_the_report_of_a_greedy_method_certifies_no_loss(problem):
+    held = []
+    for seed in range(3):
+        fit = fv.fit_table(problem.log(seed), obs=problem.obs, **ROLES, method=fv.LSPI)
+        value = problem.value(fit.model.act)
+        held.append(fit.learned.low <= value <= fit.learned.high)
+        assert value > problem.logged + problem.tolerance or not fit.beats_logged
+    assert sum(held) >= 2

@@ -50,7 +50,11 @@ def test_the_files_were_made_from_objects_with_these_settings(tmp_path):
 @pytest.mark.parametrize("version", range(1, file_format.VERSION + 1))
 def test_each_format_has_a_file_of_every_kind(version, tmp_path):
     kinds = {type(opened(path, tmp_path)) for path in FOLDER.glob(f"{version}/*.vfa*")}
-    later = {fv.EpsilonGreedy, fv.Softmax, fv.ObsEncoding, fv.Lookup} if version == 1 else set()
+    later = (
+        {fv.EpsilonGreedy, fv.Softmax, fv.ObsEncoding, fv.Lookup, fv.ImprovedPolicy}
+        if version == 1
+        else set()
+    )
     assert kinds >= {*SAVED} - later
 
 

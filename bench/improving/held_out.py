@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from logged_problems import Problem
 from scipy import stats
+
+from logged_problems import Problem
 
 
 class Seats(Problem):
-    """Twelve seats to sell in fifteen days at one of four prices. The habit is the second lowest."""
+    """Twelve seats to sell in fifteen days, at one of four prices. The habit is to ask 60."""
 
     episodes, horizon, gamma, prices = 1500, 15, 1.0, np.array([40.0, 60.0, 90.0, 130.0])
 
@@ -67,7 +68,7 @@ class Queue(Problem):
 
 
 class Offers(Problem):
-    """One decision for each customer. An offer helps some and puts off others, and on average none."""
+    """One decision for each customer. An offer draws some and puts off as many others."""
 
     episodes, horizon, draws = 20_000, 1, 20
 

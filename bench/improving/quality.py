@@ -14,9 +14,9 @@ import numpy as np
 import fastvfa as fv
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
+import held_out
 from simulators import Simulated, balance, land, pump, swing
 
-import held_out
 import logged_problems as known
 
 PROBLEMS = {

@@ -13,14 +13,14 @@ from fastvfa.data.order import breaks
 from fastvfa.learners import defaults
 from fastvfa.offline.evaluation.results import Gain, ValueEstimate
 from fastvfa.offline.improvement.changes import Profile, Ranges, describe_changes
-from fastvfa.offline.improvement.policy import ImprovedPolicy
+from fastvfa.offline.improvement.policy import WIDEST_ACTION_RANGE, ImprovedPolicy
 from fastvfa.offline.improvement.reading import Reader
 from fastvfa.offline.sentences import counted, doubts_about, gain_sentence, value_sentence
 
 if TYPE_CHECKING:
     from fastvfa.offline.improvement.learning import Learned
 
-MOST_DIMENSIONS, MOST_ACTIONS, WIDEST_ACTION_RANGE = 10_000, 500, 100_000
+MOST_DIMENSIONS, MOST_ACTIONS = 10_000, 500
 MOST_ROWS_TO_DESCRIBE = 100_000
 
 
@@ -205,7 +205,7 @@ def _read_actions(data: Transitions) -> tuple[Integers, range]:
 
 
 def _summarise(
-    data: Transitions, found: "Learned", policy: ImprovedPolicy, actions: list[str], jumps: int
+    data: Transitions, found: Learned, policy: ImprovedPolicy, actions: list[str], jumps: int
 ) -> Improvement:
     reader, summariser = policy._reader, found.summariser
     logged, gain = summariser.logged(), summariser.gain(found.finding)

@@ -72,7 +72,9 @@ class Decisions:
         rows = np.flatnonzero(self.block % step == 0)
         states, places = np.unique([self.state[rows], self.next_state[rows]], return_inverse=True)
         state, next_state = places.reshape(2, -1)
-        columns = {n: x[rows] for n, x in vars(self).items() if isinstance(x, np.ndarray)}
+        columns: dict[str, Any] = {
+            n: x[rows] for n, x in vars(self).items() if isinstance(x, np.ndarray)
+        }
         block = self.block[rows] // step
         columns |= {
             "state": state,
@@ -145,9 +147,9 @@ def read_decisions(
 ) -> Decisions:
     """Return the log with a state for each transition, and one more after each that is cut off.
 
-    The rows must be in time order. The observations of those states are `data.obs`, and then `data.next_obs` in the `cut_off` rows.
-    `actions` lists the actions in sorted order, or is None if they are not to be told apart. With
-    `rng`, the folds are drawn at random.
+    The rows must be in time order. The observations of the states are `data.obs`, and then
+    `data.next_obs` in the `cut_off` rows. `actions` lists the actions in sorted order, or is None
+    if they are not to be told apart. With `rng`, the folds are drawn at random.
     """
     if data.reward.ndim > 1:
         count = data.reward.shape[1]
@@ -197,4 +199,4 @@ def _blocks(is_start: NDArray[np.bool_]) -> Integers:
     length, episode = max(len(rows) // LEAST_BLOCKS, shortest), np.cumsum(is_start) - 1
     lengths = np.diff(starts, append=len(rows))[episode]
     part = (rows - starts[episode]) * np.maximum(lengths // length, 1) // lengths
-    return np.cumsum(is_start | (part != np.roll(part, 1))) - 1
+    return np.asarray(np.cumsum(is_start | (part != np.roll(part, 1))) - 1)

@@ -145,13 +145,14 @@ class Evaluator:
                 column[rows] = getattr(target, name)[rows]
         # Both policies use one trace, so that an error which they share cancels in the gain.
         trace = Trace(log, self.lam, held_out.ratios)
-        values, visits, errors = self._fit(self._targets(policy, practised, rho), practised, trace)
+        targets = self._targets(policy, practised, rho)
+        values, visits, errors = self._fit(targets, practised, trace, callable(policy))
         terms = held_out.ratios * errors + self._cloning_terms(held_out, practised)
         value = self._of_starts(values, visits * terms)
         logged_value, logged_visits = self.logged_by_model(trace)
         gain = value.minus(logged_value)
 
-        # A few transitions may all have missed an outcome, so their own errors understate the noise.
+        # A few transitions may all have missed an outcome, so their errors understate the noise.
         support = np.minimum(practised.rows_behind / ENOUGH_ROWS, 1)
         noise = self.errors.var() * (1 - support) / np.maximum(practised.chances, SMALLEST_CHANCE)
         flow = visits[:, None] * held_out.chances
@@ -186,7 +187,7 @@ class Evaluator:
         return iter([target(policy)] * len(self.folds))
 
     def _fit(
-        self, targets: Iterator[Target], practised: Practised, trace: Trace
+        self, targets: Iterator[Target], practised: Practised, trace: Trace, is_learned: bool
     ) -> tuple[Floats, Floats, Floats]:
         """Return the mean of the folds' values, and each transition's visits and TD error."""
         log, solved = self.log, None
@@ -199,6 +200,11 @@ class Evaluator:
                 all_visits = (steadied if self.lam else equations).visits(log.arrivals)
             own = logged + steadied.without(rows).values(log.td_errors(logged))
             visits[rows], errors[rows] = all_visits[rows], log.td_errors(own)[rows]
+            # A learned policy favours actions that have many rows in the other folds, and so few in
+            # this one. Unless they are weighted up, part of the values' optimism is not corrected.
+            flow = all_visits * target.ratios
+            share = np.clip(flow[rows].sum() / (flow.sum() or 1) / rows.mean(), 0.8, 1.25)
+            visits[rows] /= share if is_learned else 1
             values += rows.mean() * own
         return values, visits, errors
 

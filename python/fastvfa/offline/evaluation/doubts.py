@@ -76,9 +76,10 @@ class Auditor:
     def unseen_failure(self) -> float:
         """What one episode that lost everything would change, beyond the noise that is known.
 
-        A log without a single failure shows no noise, yet the next episode could fail.
+        If every step pays the same, only failures matter. A log without one shows no noise, yet
+        the next episode could fail.
         """
-        if self.evaluator.resolution is None:
+        if self.evaluator.resolution is None or np.ptp(self.log.reward) > 0:
             return 0
         lost = abs(self.logged.value) / len(self.logged.influences)
         return max(lost - 2 * self.logged.standard_error, 0)
@@ -112,7 +113,7 @@ class Auditor:
         if gap.beyond_noise(SIGNIFICANT):
             size = abs(gap.value)
             typical = np.sqrt(np.square(self.log.returns()[0]).mean())
-            share = min(size / (max(abs(self.logged.value), typical) + 1e-300), 1)
+            share = min(size / (max(abs(self.logged.value), float(typical)) + 1e-300), 1)
             value = replace(value, value=value.value + gap.value).widened(size, size)
             gain = gain.widened(share * abs(gain.value), share * abs(gain.value))
             if share > 0.05:
@@ -125,7 +126,7 @@ class Auditor:
         self, found: Appraisal, values_mislead: bool
     ) -> Iterator[tuple[float, float, str]]:
         """Yield how far below and above the estimate each cause could put the truth."""
-        log, level = self.log, abs(self.logged.value)
+        log, level = self.log, self._value_at_risk
         stake = float(np.ptp(log.reward) + np.ptp(self.evaluator.values[log.state]))
         untried = found.untried * stake + min(found.untried, 1) * level
         yield untried, untried, UNTRIED
@@ -156,13 +157,21 @@ class Auditor:
             )
             yield -min(*errors, 0), max(*errors, 0), BLURRED
 
+    @property
+    def _value_at_risk(self) -> float:
+        """What a policy could lose by going where the log has not been."""
+        whole, spread = abs(self.logged.value), float(np.ptp(self.log.reward))
+        # If episodes never end, a constant part of the rewards is paid whatever happens.
+        if spread > 0 and self.log.discount.min() > 0:
+            return min(whole, spread * abs(self.logged_visits.sum()))
+        return whole
+
     def _thinness(self, found: Appraisal, values_mislead: bool) -> float:
         """Return how far, from 0 to 1, the policy lacks the episodes that it needs behind it."""
         # A short log is thin for its own policy too, but the noise already shows that.
         in_log = abs(self.logged_visits.sum()) / (self.logged_visits @ self.logged_visits + 1e-300)
-        enough = (
-            min(LEAST_IF_MISLED if values_mislead else LEAST_EPISODES_BEHIND, in_log / 2) + 1e-300
-        )
+        wanted = LEAST_IF_MISLED if values_mislead else LEAST_EPISODES_BEHIND
+        enough = min(wanted, float(in_log) / 2) + 1e-300
         return float(max(1 - found.episodes_behind / enough, 0))
 
     def _total(self, terms: Floats) -> Estimate:

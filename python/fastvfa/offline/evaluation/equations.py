@@ -160,7 +160,7 @@ class TdEquations:
 
     @cached_property
     def _inverse(self) -> tuple[Callable[..., Floats], bool]:
-        """A function that applies the inverse of `matrix`, and whether that solves the equations."""
+        """A function that about inverts `matrix`, and whether it solves the equations exactly."""
         matrix, ridge, is_exact = self.matrix, self.features.ridge, True
         if sparse.issparse(matrix):
             is_filled = len(ridge) <= MODERATE_SYSTEM and matrix.nnz > WELL_FILLED * len(ridge)

@@ -79,7 +79,7 @@ class Judge:
         bandit, chances = replace(log, discount=0 * log.discount), np.zeros_like(policy)
 
         def chance_of(is_taken: NDArray[np.bool_]) -> Floats:
-            equations = TdEquations.of(bandit, features, 1.0 * is_taken, Trace(log, 0))
+            equations = TdEquations.of(bandit, features, is_taken.astype(float), Trace(log, 0))
             return 1 / np.maximum(equations.visits(log.by_state(None)), 1)
 
         for action in np.unique(log.action):

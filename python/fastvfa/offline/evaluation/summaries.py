@@ -1,7 +1,5 @@
 """Turning estimates into the numbers that users see."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fastvfa.offline.evaluation.doubts import UNEVENTFUL, Auditor, Finding

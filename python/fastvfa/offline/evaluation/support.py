@@ -23,7 +23,8 @@ def rows_behind(counts: Floats, features: Any) -> Floats:
     if not isinstance(features, np.ndarray):
         active = (features[:, 1:] != 0).astype(float)
         inverses = active @ (1 / (active.T @ counts + 0.5))
-        return np.maximum(np.diff(active.indptr)[:, None] / (inverses + 1e-300) - 0.5, 0)
+        means: Floats = np.diff(active.indptr)[:, None] / (inverses + 1e-300)
+        return np.maximum(means - 0.5, 0)
     rows = np.empty_like(counts)
     for action, weights in enumerate(counts.T):
         seen = features[weights > 0]

@@ -28,9 +28,8 @@ class Advantages:
 
     def size(self, features: Any) -> Floats:
         """Return the typical size of a TD error in each state."""
-        return np.maximum(
-            features @ self.size_weights.astype(np.float32), self.least_size, dtype=float
-        )
+        sizes = features @ self.size_weights.astype(np.float32)
+        return np.asarray(np.maximum(sizes, self.least_size, dtype=float))
 
     def smooth_variances(self, features: Any, usual: Floats) -> Floats:
         """Return the variance of the smooth part, for each state and action."""

@@ -34,7 +34,7 @@ class Tiles:
     grids: list[list[list[int]]]
 
     @classmethod
-    def within(cls, budget: int, scales: list[Scale]) -> "Tiles":
+    def within(cls, budget: int, scales: list[Scale]) -> Tiles:
         """Choose the grids. The dimensions come most useful first."""
 
         def grid(dimensions: tuple[int, ...], across: int) -> list[list[int]]:
@@ -84,7 +84,7 @@ class HiddenLayer:
     biases: Any
 
     @classmethod
-    def within(cls, budget: int, scales: list[Scale], rng: np.random.Generator) -> "HiddenLayer":
+    def within(cls, budget: int, scales: list[Scale], rng: np.random.Generator) -> HiddenLayer:
         n_inputs = sum(scale.n_inputs for scale in scales)
         sharpness = np.repeat(SHARPNESS, budget // len(SHARPNESS)) / np.sqrt(len(scales))
         weights = rng.normal(size=(n_inputs, len(sharpness))) * sharpness

@@ -25,7 +25,7 @@ class Ranges:
     places: Integers  # which one each transition is in
 
     @classmethod
-    def of(cls, name: str, values: Floats, categories: list[str] | None) -> "Ranges":
+    def of(cls, name: str, values: Floats, categories: list[str] | None) -> Ranges:
         levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         if categories is not None:
             commonest = np.sort(np.argsort(-counts, kind="stable")[:N_RANGES])
@@ -45,7 +45,7 @@ class Ranges:
 
     def means(self, per_action: Floats) -> Floats:
         sums = [np.bincount(self.places, column) for column in per_action.T]
-        return np.column_stack(sums) / np.bincount(self.places)[:, None]
+        return np.asarray(np.column_stack(sums) / np.bincount(self.places)[:, None])
 
     def conditions(self) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Yield each condition in words, and which ranges meet it."""

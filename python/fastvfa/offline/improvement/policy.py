@@ -18,6 +18,7 @@ from fastvfa.saving import Saveable, Setting
 from fastvfa.saving.protocol import State
 
 ROWS_AT_A_TIME = 16_384
+WIDEST_ACTION_RANGE = 100_000
 
 
 class ImprovedPolicy(Saveable, StochasticPolicy):
@@ -86,13 +87,24 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
     ) -> None:
         if {*instance_of(learned, dict, "learned", "a dict")} != {"model", "reader", "tried"}:
             raise ValueError("learned is not what improve makes; call improve to get a policy")
+        n_actions = _core.read_integer(n_actions, "n_actions")
+        if not max(learned["tried"]) < n_actions <= WIDEST_ACTION_RANGE:
+            raise ValueError(f"n_actions is {n_actions}, which does not fit what was learned")
+        for name, names in (("action_names", action_names), ("mask_names", mask_names)):
+            is_text = isinstance(names, list) and all(isinstance(one, str) for one in names)
+            if names is not None and (not is_text or len(names) != n_actions):
+                raise ValueError(f"{name} must be None or a list of {n_actions} names")
+        if abs(action_start := _core.read_integer(action_start, "action_start")) > 2**62:
+            raise ValueError(f"action_start is {action_start}; expected at most 2**62 in size")
+        if not 0 <= (gamma := _core.read_number(gamma, "gamma")) <= 1:
+            raise ValueError(f"gamma must be between 0 and 1, got {gamma}")
         self._settings = {
             "learned": learned,
-            "n_actions": _core.read_integer(n_actions, "n_actions"),
-            "action_start": _core.read_integer(action_start, "action_start"),
+            "n_actions": n_actions,
+            "action_start": action_start,
             "action_names": action_names,
             "mask_names": mask_names,
-            "gamma": _core.read_number(gamma, "gamma"),
+            "gamma": gamma,
             "seed": read_seed(seed),
         }
         self._model, self._reader = Model.from_tree(learned["model"]), Reader(**learned["reader"])
@@ -101,7 +113,7 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
     @property
     def obs_names(self) -> list[str] | None:
         """The columns that the policy reads, or None if the log's had no names."""
-        return self._reader.encoding and self._reader.encoding.columns
+        return self._reader.encoding.columns if self._reader.encoding else None
 
     @property
     def obs_encoding(self) -> ObsEncoding | None:

@@ -92,7 +92,7 @@ def _train(log: Decisions, inputs: Any, rng: np.random.Generator) -> _core.Perce
     one_hot = np.eye(log.n_actions, dtype=np.float32)
 
     def chances(logits: Any, rows: Integers) -> Floats:
-        free = _softmax(logits)
+        free: Floats = _softmax(logits)
         if log.allowed is None:
             return free
         return UNMASKED_SHARE * free + (1 - UNMASKED_SHARE) * restricted(free, log.allowed[rows])

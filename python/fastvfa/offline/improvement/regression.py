@@ -21,7 +21,7 @@ TUNING_STEPS = 10
 # A rare action's noise is pulled towards that of all actions, by the weight of so many transitions.
 POOLED_ROWS = 5
 
-# The size of the errors in a state is fitted with this ridge, and kept above this share of its mean.
+# A state's size of error is fitted with this ridge, and kept above this share of its mean.
 SIZE_RIDGE, LEAST_SIZE = 100.0, 0.3
 
 # Errors smaller than this share of the rewards are rounding, and show nothing.
@@ -149,7 +149,8 @@ class Regression:
 
     def _precisions(self, counts: Floats) -> Floats:
         """Return the precision of the mean error of each state and action, about the smooth fit."""
-        return counts / (self.noise + self.state_variance * counts * self.is_listed[:, None])
+        own = self.state_variance * counts * self.is_listed[:, None]
+        return np.asarray(counts / (self.noise + own))
 
     def _shares(self, precisions: Floats) -> Floats:
         return np.asarray(self.state_variance * precisions * self.is_listed[:, None])

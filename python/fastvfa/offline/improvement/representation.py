@@ -62,7 +62,7 @@ class Representation:
 def represent(
     log: Decisions, obs: Floats, is_category: list[bool], rng: np.random.Generator
 ) -> Representation:
-    """Merge the equal states of a log, and choose their features. `obs` has a row for each state."""
+    """Merge a log's equal states, and choose their features. `obs` has a row for each state."""
     scales = [Scale.of(x[: len(log)], kind) for x, kind in zip(obs.T, is_category, strict=True)]
     obs, places = distinct_rows(obs)
     log = log.renumbered(places)

@@ -25,7 +25,7 @@ class Scale:
     is_category: bool
 
     @classmethod
-    def of(cls, values: Floats, is_category: bool) -> "Scale":
+    def of(cls, values: Floats, is_category: bool) -> Scale:
         """Find the scale of a dimension.
 
         A quantity's place is halfway between its rank and its position in the range. The rank gives

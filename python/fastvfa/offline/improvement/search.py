@@ -111,11 +111,14 @@ class Search:
         states, state = self.states, self.log.state
         means = fit.means(states.smooth, self._usual, states.listing)
         variances = fit.variances(self._smooth_variances, states.listing)
-        rows, total = slice(None) if self.log.allowed is None else state, 0
-        practice = self._state_practice if self.log.allowed is None else self.practice
+        # Without masks, the policy is the same in every transition from a state.
+        has_masks, total = self.log.allowed is not None, np.zeros(1)
+        practice, rows = (
+            (self.practice, state) if has_masks else (self._state_practice, slice(None))
+        )
         for mean, variance in zip(means, variances, strict=True):
-            total += departure.chances(practice, mean[rows], variance[rows]) / len(means)
-        return np.asarray(total)[state if self.log.allowed is None else slice(None)]
+            total = total + departure.chances(practice, mean[rows], variance[rows]) / len(means)
+        return total if has_masks else total[state]
 
     def _fit_logged_advantages(self) -> Floats:
         """Fit the logged policy's advantages for each fold, and return the held-out ones."""
