@@ -201,7 +201,13 @@ def others(kind, good, rng):
         yield data, {**vars(data), "rows": np.arange(3), "gamma": 0.9, "for from_table": table}
     elif name.endswith("_table"):
         table = {"table": "log.csv", "obs": ["x"], "reward": "r", "action": "a", "out": "out.csv"}
-        table |= {"ends": "terminated", "next_obs": None, "features": None, "mask": None}
+        table |= {
+            "ends": "terminated",
+            "next_obs": None,
+            "features": None,
+            "mask": None,
+            "method": fv.LSPI,
+        }
         yield None, table | {"model": fv.TD(fv.DenseInput(1))}
     elif name.endswith("Encoder"):
         yield kind().fit(data.obs), {"X": data.obs}
@@ -332,7 +338,7 @@ def cases(kinds, changes, numbers_only=False):
             names = [n for n, x in arguments.items() if not numbers_only or is_numbers(x)]
             names += [f"data.{column}" for column in COLUMNS if "data" in names]
             # Learners share most of their code, and files are slow.
-            slow = name in ("from_table", "save") or kind.__name__.endswith("_table")
+            slow = name in ("from_table", "save") or kind.__name__.endswith(("_table", "improve"))
             tries = 2 if kind in LEARNERS else 10 if slow else len(changes)
             for argument in names:
                 pool = [*changes, *BROKEN_MATRICES] if argument in OBSERVED else [*changes]

@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 
 #include "fastvfa/features/encoder.hpp"
+#include "fastvfa/least_squares/traced_drops.hpp"
 #include "objects.hpp"
 #include "threads.hpp"
 
@@ -52,6 +53,26 @@ py::array_t<double> values_one_by_one(LearnerObject& self, py::handle obs,
     const DecisionState state{x, as_bytes(*masks) + row * shape[1]};
     self.rule_as<Preferences>().preferences({&state, 1}, false, data + row * shape[1]);
   });
+  return out;
+}
+
+template <class T>
+py::array_t<T> drops_of(const py::array_t<T, py::array::c_style>& features,
+                        const Array<int64_t>& state, const Array<int64_t>& next_state,
+                        const Array<double>& ratio, const Array<double>& discount,
+                        const Array<double>& decay) {
+  require(features.ndim() == 2, "features must be a matrix");
+  const auto column = [&](const auto& array) {
+    require_shape(array, {state.size()}, "each column");
+    return std::span(array.data(), array.size());
+  };
+  const TracedRows rows{column(state), column(next_state), column(ratio), column(discount),
+                        column(decay)};
+  for (const auto& states : {rows.state, rows.next_state}) {
+    for (const int64_t at : states) require(0 <= at && at < features.shape(0), "no state ", at);
+  }
+  py::array_t<T> out({state.size(), features.shape(1)});
+  traced_drops(features.data(), features.shape(1), rows, out.mutable_data());
   return out;
 }
 
@@ -106,6 +127,8 @@ void bind_least_squares(py::module_& module) {
     return py::make_tuple(reasons[static_cast<int>(stop.reason)], stop.iterations,
                           to_array(self.rule_as<SolveReport>().unsupported()));
   });
+  module.def("traced_drops", &drops_of<double>);
+  module.def("traced_drops", &drops_of<float>);
   module.def("lack_of_support", &lack_of_support);
   module.def("values_one_by_one", &values_one_by_one);
 }

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, gcrotmk
 
+from fastvfa import _core
 from fastvfa._arguments import Floats
-from fastvfa._core import DivergenceError
 from fastvfa.offline.evaluation.decisions import SMALLEST_CHANCE, Decisions
 
 # A sparse system is factorised as a dense one if it is small, or of moderate size and well filled.
@@ -66,27 +66,25 @@ class Trace:
     def __init__(self, log: Decisions, lam: float, ratios: Any = 1.0) -> None:
         self.is_one_step = lam == 0
         goes_on = np.r_[np.diff(log.block) == 0, False]
-        self._decay = lam * log.discount * np.minimum(ratios, 1) * goes_on
+        self.decay: Floats = lam * log.discount * np.minimum(ratios, 1) * goes_on
 
-    def back(self, amounts: Any, rows: Any = slice(None)) -> Any:
-        """Add to each transition's amounts its share of those that follow it.
+    def back(self, amounts: Floats) -> Floats:
+        """Add to each transition's amount its share of those that follow it."""
+        return self._solve(amounts, "N")
 
-        `amounts` may be for just some `rows`, which must be whole blocks.
-        """
-        return self._solve(amounts, rows, "N")
-
-    def forward(self, amounts: Floats) -> Any:
+    def forward(self, amounts: Floats) -> Floats:
         """Apply the transpose of `back`."""
-        return self._solve(amounts, slice(None), "T")
+        return self._solve(amounts, "T")
 
-    def _solve(self, amounts: Any, rows: Any, form: str) -> Any:
+    def _solve(self, amounts: Floats, form: str) -> Floats:
         if self.is_one_step:
             return amounts
         # The recursion is a triangular system with one band, which LAPACK solves in one pass.
-        bands = np.ones((2, len(amounts)), amounts.dtype, order="F")
-        bands[0, 1:] = -self._decay[rows][:-1]
-        solve = linalg.get_lapack_funcs("tbtrs", dtype=amounts.dtype)
-        return solve(bands, amounts, trans=form, diag="U")[0]
+        return np.asarray(linalg.lapack.dtbtrs(self._bands, amounts, trans=form, diag="U")[0])
+
+    @cached_property
+    def _bands(self) -> Floats:
+        return np.asfortranarray([-np.roll(self.decay, 1), np.ones(len(self.decay))])
 
 
 @dataclass(frozen=True)
@@ -149,7 +147,7 @@ class TdEquations:
         log, features = self.log, self.features
 
         def spread(weights: Floats) -> Floats:
-            return np.asarray(self.trace.forward(features.times(weights)[log.state]))
+            return self.trace.forward(features.times(weights)[log.state])
 
         def left_side(weights: Floats) -> Floats:
             flow = self.ratios * spread(weights)
@@ -187,7 +185,7 @@ class TdEquations:
         system = LinearOperator(right.shape * 2, times, dtype=float)
         found, _ = gcrotmk(system, right, rtol=TOLERANCE, maxiter=MOST_RESTARTS)
         if not np.linalg.norm(times(found) - right) <= 100 * TOLERANCE * np.linalg.norm(right):
-            raise DivergenceError(
+            raise _core.DivergenceError(
                 "the equations of the values did not converge. The likely cause is features too "
                 "fine for the data; use fewer, or raise ridge or lower gamma"
             )
@@ -209,9 +207,7 @@ def _dense_matrix(trace: Trace, log: Decisions, features: Any, ratios: Floats) -
     block_starts = np.searchsorted(log.block[used], log.block[used[::ROWS_AT_A_TIME]])
     total = np.zeros((features.shape[1],) * 2)
     for rows in np.split(used, np.unique(block_starts)[1:]):
-        entries = np.column_stack([ratios[rows], -ratios[rows] * log.discount[rows]]).ravel()
-        states = np.column_stack([log.state[rows], log.next_state[rows]]).ravel()
-        offsets, shape = 2 * np.arange(len(rows) + 1), (len(rows), log.n_states)
-        drops = sparse.csr_array((entries.astype(features.dtype), states, offsets), shape)
-        total += features[log.state[rows]].T @ trace.back(drops @ features, rows)
+        columns = log.state, log.next_state, ratios, log.discount, trace.decay
+        drops = _core.traced_drops(features, *(column[rows] for column in columns))
+        total += features[log.state[rows]].T @ drops
     return total

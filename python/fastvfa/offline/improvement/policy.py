@@ -180,7 +180,7 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
         Returns
         -------
         ndarray of shape (n_actions,) or (n, n_actions)
-            The values. An action that the log never took has NaN.
+            The values. An action that the log never took gets the lowest of the others.
         """
         rows, _, is_single = self._reader.read(obs)
         values = self._q_values(rows)
@@ -230,7 +230,8 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
         return np.where(is_known, chances, allowed / allowed.sum(axis=1, keepdims=True))
 
     def _q_values(self, rows: Floats) -> Floats:
-        return self._for_each_action(lambda at: self._model.q_values(rows[at]), rows, np.nan)
+        values = self._for_each_action(lambda at: self._model.q_values(rows[at]), rows, np.inf)
+        return np.where(values == np.inf, values.min(axis=1, keepdims=True), values)
 
     def _supported(self, rows: Floats) -> Flags:
         return self._for_each_action(lambda at: self._model.supported(rows[at]), rows, False)

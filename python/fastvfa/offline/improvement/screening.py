@@ -40,6 +40,7 @@ TREES = {
     "learning_rate": 0.5,
     "num_leaves": 8,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 10_000,
 }
 
 
@@ -64,14 +65,14 @@ def useful_dimensions(
     def less_mean_of_action(amounts: Floats) -> Floats:
         return amounts - (np.bincount(log.action, amounts) / np.maximum(counts, 1))[log.action]
 
-    screen.predict(less_mean_of_action(log.reward))
+    screen.explain(less_mean_of_action(log.reward))
     level = np.full(log.n_states, log.level)
     values = level + screen.predict(Trace(log, LAM).back(log.td_errors(level)))
     # One step on from those values has far less noise than the returns had.
     backed_up = less_mean_of_action(log.td_errors(values) + values[log.state])
     errors = backed_up - screen.predict(backed_up)[log.state]
     for surprise in surprises:
-        screen.predict(surprise * errors)
+        screen.explain(surprise * errors)
     order = np.lexsort((-screen.usefulness, ~screen.has_passed))
     return [
         screen.varying[at] for at in order[: np.clip(screen.has_passed.sum(), 1, MOST_DIMENSIONS)]
@@ -104,7 +105,7 @@ class _Screen:
             "min_data_in_leaf": int(np.clip(len(log) // 200, 10, 100)),
             "num_threads": get_num_threads(),
             "deterministic": True,
-            "force_row_wise": True,
+            "force_col_wise": True,
             "feature_pre_filter": False,
             "verbosity": -1,
         }
@@ -114,10 +115,16 @@ class _Screen:
         )
 
     def predict(self, target: Any) -> Floats:
-        """Fit a target for each transition, note what explains it, and predict each state's."""
+        """Do as `explain`, and return the prediction for each state."""
+        trees, threads = self.explain(target), self._settings["num_threads"]
+        found = trees.predict(self._inputs, num_threads=threads) if trees else 0
+        return np.full(self._log.n_states, target.mean()) + target.std() * np.asarray(found)
+
+    def explain(self, target: Any) -> Any:
+        """Fit trees to a target for each transition, if it varies, and note their gains."""
         mean, spread = target.mean(), target.std()
         if spread <= 1e-12 * abs(mean):
-            return np.full(self._log.n_states, mean)
+            return None
         # A few huge outcomes would otherwise make whichever column isolates them look useful.
         self._table.set_label(np.clip((target - mean) / spread, -LARGEST_TARGET, LARGEST_TARGET))
         trees = self._lightgbm.train(self._settings, self._table, N_TREES)
@@ -128,5 +135,4 @@ class _Screen:
         bars[self._wide] = np.maximum(bars[self._wide], factor * of_wide)
         self.has_passed |= own > bars
         self.usefulness += own
-        threads = self._settings["num_threads"]
-        return np.asarray(mean + spread * trees.predict(self._inputs, num_threads=threads))
+        return trees
