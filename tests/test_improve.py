@@ -116,6 +116,56 @@ def test_propensities_undo_what_the_columns_do_not_show():
     assert trials(Confounded(), [0])[1][0] < 0
 
 
+def store_rule(rng, n):
+    """Each of 500 stores has its own right action. That is too many for a feature each."""
+    store, x = rng.integers(500, size=n), rng.normal(size=n)
+    return pd.DataFrame({"store": 7919 * store % 1009, "x": x}), np.eye(3)[store**2 % 7 % 3] * 2
+
+
+def scorecard(rng, n):
+    columns = rng.normal(size=(n, 30))
+    score = columns.sum(axis=1) / np.sqrt(30)
+    return pd.DataFrame(columns).add_prefix("x"), np.c_[0 * score, 2 * score]
+
+
+def rare_flag(rng, n):
+    is_fraud = rng.random(n) < 0.004
+    columns = pd.DataFrame({"x": rng.normal(size=n), "fraud": is_fraud})
+    return columns, np.c_[np.where(is_fraud, -50, 1), np.zeros(n)]
+
+
+@pytest.mark.parametrize(
+    ("problem", "names"),
+    [(store_rule, ["store"]), (store_rule, None), (scorecard, None), (rare_flag, None)],
+)
+def test_a_fixed_rule_that_is_already_right_is_copied_and_no_gain_is_claimed(rng, problem, names):
+    columns, rewards = problem(rng, 6000)
+    log = columns.assign(a=rewards.argmax(axis=1), done=True)
+    log["reward"] = rewards.max(axis=1) + columns.iloc[:, -1] + rng.normal(size=len(log))
+    fit = fv.fit_table(log, obs=[*columns], action="a", terminated="done", categorical=names)
+    columns, rewards = problem(rng, 20_000)
+    value = (fit.model.probabilities(columns) * rewards).sum(axis=1).mean()
+    assert value > 0.95 * rewards.max(axis=1).mean()
+    assert not fit.beats_logged
+
+
+def test_a_column_that_the_action_drives_is_kept_although_it_has_not_mattered_yet(rng):
+    mailed = rng.random((300, 10)) < 0.3
+    log = pd.DataFrame({"user": np.repeat(range(300), 10), "mail": mailed.ravel().astype(int)})
+    log["mails"], log["spend"] = (mailed.cumsum(axis=1) - mailed).ravel(), rng.normal(size=3000)
+    log["reward"] = log["mail"] + rng.normal(size=3000)
+    roles = {"action": "mail", "episode": "user", "ends": "terminated"}
+    assert "mails" in fv.fit_table(log, obs=["spend", "mails"], **roles).improvement.columns
+
+
+def test_a_copy_that_is_surely_worse_than_the_log_is_not_recommended():
+    problem = Confounded()
+    problem.rewards = np.array([[2.0, 0.0], [0.0, 2.0]])
+    (result,), _ = trials(problem, [0], propensity="propensity")
+    assert result.gain.high < 0
+    assert "Do not use it" in str(result)
+
+
 def test_elapsed_times_discount_each_row():
     """Waiting pays 10 later and selling pays 6 now, so the delay decides."""
     rng, choices = np.random.default_rng(0), []

@@ -45,7 +45,7 @@ def test_it_changes_only_where_the_log_shows_a_gain(result):
 
 def test_the_report_says_what_changes_and_where(result):
     assert (result.verdict, sorted(result.columns)) == ("better", ["logins", "plan"])
-    assert "1 other column made no difference" in str(result)
+    assert "not needed: 1 other column" in str(result)
     (line,) = (line for line in str(result).splitlines() if line.startswith("  call: from 3"))
     assert "where plan is pro" in line or "where logins is above 0" in line
     assert len(fv.plot.policy_changes(result).lines) == 4
@@ -92,6 +92,9 @@ def test_act_and_predict_follow_the_probabilities(result, tmp_path):
     assert calls(None).mean() == pytest.approx(chance, abs=0.05)
     assert calls(None).equals(calls(None))
     assert not calls(1).equals(calls(2))
+    monday = calls(None)
+    many.assign(day="Tuesday").to_csv(tmp_path / "in.csv", index=False)
+    assert not calls(None).equals(monday)
 
 
 def test_a_saved_policy_acts_alike_and_holds_no_unused_column(result, tmp_path):

@@ -46,6 +46,7 @@ def value_intervals(result: Improvement | TableFit, *, ax: Any = None) -> Any:
     for place, (low, value, high) in enumerate(bars.values()):
         ax.errorbar(place, value, [[value - low], [high - value]], fmt="o", capsize=6)
     ax.axhline(logged.value, color="grey", linestyle="--", linewidth=1)
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.set_xticks(range(len(bars)), labels=bars)
     ax.set(xlim=(-0.6, len(bars) - 0.4), ylabel="value, with its 95% interval")
     return ax
@@ -80,7 +81,8 @@ def policy_changes(result: Improvement, *, ax: Any = None) -> Any:
         lines += ax.plot(profile.improved[:, action], marker="o")
         ax.plot(profile.logged[:, action], linestyle=":", marker=".", color=lines[-1].get_color())
     # The names are the user's own text, in which a dollar sign is not mathematics.
-    for text in ax.legend(lines, [profile.actions[action] for action in shown]).get_texts():
+    names = [profile.actions[action] for action in shown]
+    for text in ax.legend(lines, names, loc="upper left", bbox_to_anchor=(1, 1)).get_texts():
         text.set_parse_math(False)
     places = range(len(profile.labels))
     ax.set_xticks(places, labels=profile.labels, parse_math=False, rotation=45, ha="right")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_DIMENSIONS, MOST_ACTIONS = 10_000, 500
 MOST_ROWS_TO_DESCRIBE = 100_000
+MEANS = {"counts": "counts for each state", "tiles": "tiles", "network": "a network"}
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,7 @@ def _read_actions(data: Transitions) -> tuple[Integers, range]:
                 f"data has the actions {lowest} to {highest}, which do not match its names or masks"
             )
     else:
-        actions = range(0 if 0 <= lowest <= 1 else lowest, highest + 1)
+        actions = range(lowest, highest + 1)
     if len(tried) > MOST_ACTIONS or actions.stop - actions.start > WIDEST_ACTION_RANGE:
         raise ValueError(
             f"data has {len(tried):,} actions from {lowest} to {highest}; expected at most "
@@ -222,20 +223,23 @@ def _summarise(
 
     def lines() -> Iterator[str]:
         size = f"{counted(len(data), 'transition')} from {counted(logged.episodes, 'episode')}"
-        means = "a network" if found.representation == "network" else found.representation
-        yield f"Improved on {size}, by {means}"
+        yield f"Improved on {size}, with {MEANS[found.representation]}"
         yield gain_sentence(gain)
         yield value_sentence("logged", logged)
         unused = len(reader.logged_columns or reader.encoded) - len(reader.columns)
-        others = f"; {counted(unused, 'other column')} made no difference" if unused else ""
-        yield f"It depends on {', '.join(reader.columns)}{others}"
+        reason = "left out" if found.n_useful > len(found.dimensions) else "not needed"
+        others = f"; {reason}: {counted(unused, 'other column')}" if unused else ""
+        used = f"It depends on {', '.join(reader.columns)}{others}"
+        yield used if found.n_useful else "No column was found to matter"
         if changed < 0.0005:
-            yield "It keeps the logged practice, since the log shows no sure gain from any change"
+            yield "It copies the logged practice, since the log shows no sure gain from any change"
         else:
             share = f"{changed:.0%}" if changed > 0.0095 else f"{changed:.1%}"
             yield f"It changes {share} of the decisions, with coverage {learned.coverage:.0%}"
             yield from describe_changes(ranges, actions, before, after)
         yield from doubts_about(learned)
+        if gain.high < 0:
+            yield "The logged policy seems to have acted on something that these columns lack"
         if jumps:
             rows = counted(jumps, "row")
             yield f"In {rows}, obs is not the last next_obs, so each counts as a new episode"

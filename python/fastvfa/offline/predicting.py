@@ -1,7 +1,7 @@
 """Adding a model's values and actions to a table."""
 
+import hashlib
 import os
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -73,7 +73,7 @@ def predict_table(
     encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
         The encoding of a CSV table. The output is always UTF-8.
     seed : int, optional
-        For an ``ImprovedPolicy``: the seed of its draws, by default its own. The rows are part of
+        For an ``ImprovedPolicy``: the seed of its draws, by default its own. The table is part of
         the seed, so the same table gets the same actions, and tomorrow's table gets fresh draws.
 
     See Also
@@ -115,7 +115,8 @@ def predict_table(
     names, seed, fitted = read_names(obs, "obs"), read_seed(seed), model.obs_encoding
     if isinstance(model, ImprovedPolicy):
         names, mark = model._reader.own_names(names), model._mark_unseen
-        predict = partial(_policy_columns, model, model.seed if seed is None else seed)
+        rng = _generator(model.seed if seed is None else seed, table_files)
+        predict = partial(_policy_columns, model, rng)
     else:
         mark = partial(keep_within, model.features, fitted)
         predict = partial(_agent_columns if isinstance(model, Agent) else _predictor_columns, model)
@@ -128,6 +129,15 @@ def predict_table(
     )
     with open_output(out, model_files + table_files) as file:
         write_predictions(wrapped, table, file, ending, decimal, encoding)
+
+
+def _generator(seed: int | None, files: list[str]) -> np.random.Generator:
+    """Seed the draws by the table too, or each day's table would get the same ones."""
+    digests = []
+    for path in files:
+        with open(path, "rb") as file:
+            digests.append(int.from_bytes(hashlib.file_digest(file, "sha256").digest()))
+    return np.random.default_rng(None if seed is None else [seed, *digests])
 
 
 def _mask_columns(model: Any, label: str, obs: list[str], mask: MaskColumns | None) -> list[str]:
@@ -157,10 +167,13 @@ def _agent_columns(agent: Any, obs: Floats, doubtful: Flags, mask: Flags | None)
 
 
 def _policy_columns(
-    policy: ImprovedPolicy, seed: int | None, obs: Floats, doubtful: Flags, mask: Flags | None
+    policy: ImprovedPolicy,
+    rng: np.random.Generator,
+    obs: Floats,
+    doubtful: Flags,
+    mask: Flags | None,
 ) -> dict[str, Any]:
     rows = policy._reader.pick(obs)
-    rng = np.random.default_rng(None if seed is None else [seed, zlib.crc32(obs.tobytes())])
     chances, supported = policy._chances(rows, mask), policy._supported(rows) & ~doubtful[:, None]
     columns = _action_columns(policy, policy._q_values(rows), draw(chances, rng), supported)
     return columns | _by_action(policy, "p", chances)

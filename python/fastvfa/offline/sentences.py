@@ -10,21 +10,27 @@ def counted(count: int, noun: str) -> str:
 
 
 def value_sentence(name: str, found: ValueEstimate) -> str:
-    beside = f"mean logged return {found.logged_return:.4g}"
-    return (
-        f"Value of the {name} policy: {found.value:.4g}, 95% interval {found.low:.4g} to "
-        f"{found.high:.4g} ({beside if name == 'logged' else f'coverage {found.coverage:.0%}'})"
-    )
+    returned = f"mean logged return {_shown(found.logged_return)}"
+    beside = returned if name == "logged" else f"coverage {found.coverage:.0%}"
+    return f"Value of the {name} policy: {_with_interval(found)} ({beside})"
 
 
 def gain_sentence(gain: Gain) -> str:
-    size = f"{gain.value:.4g}, 95% interval {gain.low:.4g} to {gain.high:.4g}"
     if gain.low > 0:
-        return f"Verdict: better. Its gain over the logged policy is {size}"
-    return (
-        f"Verdict: unproven. This log does not show that the learned policy beats the logged one: "
-        f"its gain is {size}"
-    )
+        return f"Verdict: better. Its gain over the logged policy is {_with_interval(gain)}"
+    if gain.high < 0:
+        finding = "Do not use it, since the log shows that it is worse than the logged policy"
+    else:
+        finding = "This log does not show that the learned policy beats the logged one"
+    return f"Verdict: unproven. {finding}: its gain is {_with_interval(gain)}"
+
+
+def _with_interval(found: Gain | ValueEstimate) -> str:
+    return f"{_shown(found.value)}, 95% interval {_shown(found.low)} to {_shown(found.high)}"
+
+
+def _shown(number: float) -> str:
+    return f"{number:,.0f}" if 9999 <= abs(number) < 1e15 else f"{number:.4g}"
 
 
 def doubts_about(found: ValueEstimate) -> Iterator[str]:

@@ -61,8 +61,9 @@ def _action_range(data: Transitions, choices: Any) -> range:
     """Return a range that holds every action that the log or the policy takes."""
     logged = np.asarray(data.action)
     if (per_action := choices if np.ndim(choices) == 2 else data.next_mask) is not None:
-        first = min(logged.min(), 0)
-        return range(first, first + np.shape(per_action)[1])
+        count = np.shape(per_action)[1]
+        first = 0 if logged.min() >= 0 and logged.max() < count else int(logged.min())
+        return range(first, first + count)
     every = np.concatenate([logged, _core.read_integers(choices, "the policy's actions")])
     lowest, highest = int(every.min()), int(every.max())
     if highest - lowest >= MOST_ACTIONS:

@@ -11,14 +11,14 @@ import numpy as np
 from fastvfa._core import DivergenceError
 from fastvfa.data import Transitions
 from fastvfa.features import Features
-from fastvfa.offline.sentences import doubts_about, gain_sentence, value_sentence
+from fastvfa.offline.sentences import counted, doubts_about, gain_sentence, value_sentence
 from fastvfa.offline.target import target_chances
 from fastvfa.offline.value import FEWEST_EPISODES
 
 ENDINGS = {
-    "converged": "Converged after {} iterations",
-    "cycle": "Stopped on a cycle of policies after {} iterations, and kept the best fit",
-    "max_iterations": "Did not converge after {} iterations; try max_iterations=N in settings=, or "
+    "converged": "Converged after {}",
+    "cycle": "Stopped on a cycle of policies after {}, and kept the best fit",
+    "max_iterations": "Did not converge after {}; try max_iterations=N in settings=, or "
     "fewer columns in obs=",
 }
 
@@ -26,7 +26,7 @@ ENDINGS = {
 def describe_solve(model: Any, actions: Iterable[object], lines: list[str]) -> dict[str, Any]:
     """Report how the policy iteration ended, and which actions the log does not support."""
     shares = dict(zip(map(str, actions), model.unsupported.tolist(), strict=True))
-    lines.append(ENDINGS[model.stop_reason].format(model.iterations))
+    lines.append(ENDINGS[model.stop_reason].format(counted(model.iterations, "iteration")))
     for name, share in shares.items():
         if share >= 0.005:
             lines.append(f"The log does not support action {name} in {share:.0%} of its states")

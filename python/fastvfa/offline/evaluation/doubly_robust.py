@@ -65,6 +65,7 @@ class Appraisal:
     gain: Estimate
     coverage: float  # the share of the policy's visits that rest on enough transitions
     untried: float  # the discounted number of its decisions of which the log has no example
+    disagreement: float  # the discounted number in which it would choose other than the log
     episodes_behind: float  # the effective size of the log, in episodes of the policy
     one_step_gap: Estimate  # what the traces add to the value; with exact features, only noise
     ratios: Floats  # each from the policy that did not learn from that transition
@@ -164,6 +165,7 @@ class Evaluator:
             value=value.noisier(factor, (flow**2 * noise).sum() + cloning),
             gain=gain.noisier(factor, (change**2 * noise).sum() + cloning),
             coverage=float(np.average((held_out.chances * support).sum(axis=1), weights=sizes)),
+            disagreement=float(sizes @ (1 - log.taken(held_out.chances))),
             untried=float(sizes @ held_out.lack),
             episodes_behind=float(abs(weights.sum()) / (weights @ weights + 1e-300)),
             one_step_gap=self._one_step_gap(held_out, practised, visits, terms),
@@ -178,6 +180,10 @@ class Evaluator:
         def target(chances: Floats) -> Target:
             added = np.maximum(chances - practised.chances, 0)
             untried = np.where(practised.rows_behind < NO_ROWS, added, 0)
+            if self.log.propensity is not None:
+                # If the logged action was certain, no other could have been tried there.
+                is_other = np.arange(self.log.n_actions) != self.log.action[:, None]
+                untried = np.where(is_other & (self.log.propensity == 1)[:, None], chances, untried)
             chances, lack = chances - untried, untried.sum(axis=1)
             ratios = self.log.ratios(chances, practised.chances) + lack
             return Target(chances, lack, ratios if rho is None else ratios * rho)

@@ -26,6 +26,8 @@ SIGNIFICANT = 3
 # Approximate features blur the states that a policy leads to, over about this many features.
 BLUR = 1.5
 
+ROUNDING = 1e-5
+
 UNTRIED = "the policy takes actions that the log never tried in those states"
 STRAYS = "the policy strays so far from the log that few rows show where it leads"
 BLURRED = "the states can be told apart only roughly, which blurs where the policy leads"
@@ -64,6 +66,8 @@ class Auditor:
 
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator, self.log = evaluator, evaluator.log
+        #: In words, any reason to think that the logged actions had a cause that is not a feature.
+        self.hidden_cause: str | None = None
 
     @cached_property
     def logged(self) -> Estimate:
@@ -102,7 +106,8 @@ class Auditor:
 
     def audit(self, found: Appraisal, values_mislead: bool = False) -> Finding:
         """Widen the estimates by each kind of bias for which the log gives evidence."""
-        value, gain, doubts = found.value, found.gain, []
+        rounding = ROUNDING * float(self.log.reward.std() + self.evaluator.values.std())
+        value, gain, doubts = found.value, found.gain.widened(rounding, rounding), []
         for below, above, doubt in self._allowances(found, values_mislead):
             value, gain = value.widened(below, above), gain.widened(below, above)
             if max(below, above) > gain.standard_error / 2 + 1e-6 * abs(value.value):
@@ -132,6 +137,10 @@ class Auditor:
         yield untried, untried, UNTRIED
         lost = self._thinness(found, values_mislead) * level
         yield lost, lost, STRAYS
+        if self.hidden_cause:
+            # The logged policy may then have been right wherever this one would choose otherwise.
+            unknown = found.disagreement * 2 * float(self.evaluator.errors.std())
+            yield unknown, unknown, f"{self.hidden_cause}; a propensity for each row would help"
         yield self.unseen_failure, self.unseen_failure, UNEVENTFUL
         if len(found.gain.influences) < 2 * N_FOLDS:
             span = np.ptp(log.return_range())
@@ -149,7 +158,8 @@ class Auditor:
         if resolution := self.evaluator.resolution:
             # The truth may lie towards that gain, or further from zero, since blurring makes two
             # policies more alike. Traces remove part of the error, and as much again may be left.
-            share, gain = min(BLUR / resolution, 1), found.gain.value
+            later = 1 - 1 / max(self.logged_visits.sum(), 1)
+            share, gain = float(min(BLUR / resolution, 1) * later), found.gain.value
             errors = (
                 share * (in_place.value - gain),
                 share * gain,

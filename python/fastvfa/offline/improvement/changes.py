@@ -32,7 +32,9 @@ class Ranges:
             labels = [categories[int(levels[at])] or "empty" for at in commonest]
             ranks = np.full(len(levels), len(commonest))
             ranks[commonest] = range(len(commonest))
-            return cls(name, labels + ["another"] * (len(levels) > N_RANGES), True, ranks[places])
+            return cls(
+                name, labels + ["a rarer one"] * (len(levels) > N_RANGES), True, ranks[places]
+            )
         if len(levels) > N_RANGES:
             shares = np.arange(1, N_RANGES + 1) / N_RANGES
             levels = np.unique(np.quantile(values, shares, method="higher"))
@@ -53,6 +55,8 @@ class Ranges:
         for at, label in enumerate(self.labels if len(self.labels) > 1 else []):
             if self.is_category:
                 yield f"{self.name} is {label}", ranges == at
+            elif self.name.endswith(" is empty"):
+                yield self.name.replace(" is ", " is " if at else " is not "), ranges == at
             elif at < ranges[-1]:
                 yield f"{self.name} is at most {label}", ranges <= at
                 yield f"{self.name} is above {label}", ranges > at

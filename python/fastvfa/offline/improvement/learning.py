@@ -9,20 +9,30 @@ from fastvfa.data import Transitions
 from fastvfa.offline.evaluation.decisions import allowed_actions, cut_off, read_decisions
 from fastvfa.offline.evaluation.doubts import Finding
 from fastvfa.offline.evaluation.summaries import Summariser
+from fastvfa.offline.improvement.bases import RESOLUTIONS
 from fastvfa.offline.improvement.model import Model
-from fastvfa.offline.improvement.practice import learn_practice
+from fastvfa.offline.improvement.practice import STRONG_HABIT, Practice, learn_practice
 from fastvfa.offline.improvement.reading import LARGEST_NUMBER
 from fastvfa.offline.improvement.representation import represent
 from fastvfa.offline.improvement.screening import useful_dimensions
 from fastvfa.offline.improvement.search import Search
 
 CONFIDENCE = 0.95
+MOST_DIMENSIONS = 64
+
+# A log follows a fixed rule if this share of its decisions had a probability above this.
+MOSTLY, CERTAIN = 0.6, 0.995
+
+LEFT_OUT = f"more than {MOST_DIMENSIONS} dimensions matter, and the rest had to be left out"
+BY_ID = "the logged actions depend on more ids, or other names, than the values can tell apart"
+NO_VARIETY = "the log seems to follow a fixed rule, and what looks like variety may be part of it"
 
 
 @dataclass(frozen=True)
 class Learned:
     model: Model
     dimensions: list[int]  # those that it uses, the most useful first
+    n_useful: int  # how many matter, which may be none or more than it uses
     representation: str
     finding: Finding
     summariser: Summariser
@@ -53,11 +63,15 @@ def learn(
 
     categories = data.obs_encoding.categories if data.obs_encoding else [None] * data.obs[0].size
     is_category = [names is not None for names in categories]
-    dimensions = useful_dimensions(log, observations, is_category)
+    useful = useful_dimensions(log, observations, is_category)
+    dimensions = useful[:MOST_DIMENSIONS] or [0]
     obs = observations(np.arange(log.n_states), dimensions)
     states = represent(log, obs, [is_category[d] for d in dimensions], rng)
     practice = learn_practice(states.log, states.scales, states.obs, states.listing, rng)
     search = Search(states, practice)
+    if log.propensity is None:
+        left_out = len(useful) > len(dimensions)
+        search.auditor.hidden_cause = LEFT_OUT if left_out else _hidden_cause(search, practice)
     best = search.best()
     model = Model(
         scales=states.scales,
@@ -71,8 +85,27 @@ def learn(
     summariser = Summariser(search.auditor, CONFIDENCE, rng)
     improved = search.chances(best.departure, best.advantages)
     return Learned(
-        model, dimensions, states.name, best.finding, summariser, search.practice, improved
+        model,
+        dimensions,
+        len(useful),
+        states.name,
+        best.finding,
+        summariser,
+        search.practice,
+        improved,
     )
+
+
+def _hidden_cause(search: Search, practice: Practice) -> str | None:
+    """Say if the logged policy may have acted on something that the values cannot see."""
+    log, scales = search.log, search.states.scales
+    for habit in practice.habits:
+        has_own_tiles = len(habit.levels) <= scales[habit.dimension].n_tiles(max(RESOLUTIONS))
+        if habit.evidence > STRONG_HABIT and not has_own_tiles:
+            return BY_ID
+    has_choice = np.ones(len(log), bool) if log.allowed is None else log.allowed.sum(axis=1) > 1
+    certain = np.count_nonzero(has_choice & (search.practice.max(axis=1) > CERTAIN))
+    return NO_VARIETY if search.is_rough and certain > MOSTLY * has_choice.sum() else None
 
 
 def _flat(obs: Floats) -> Floats:

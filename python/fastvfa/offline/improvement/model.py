@@ -12,7 +12,7 @@ from fastvfa.features import Lookup
 from fastvfa.offline.improvement.advantages import Advantages, usualness
 from fastvfa.offline.improvement.bases import Basis, HiddenLayer, Tiles, features_of
 from fastvfa.offline.improvement.departures import Departure
-from fastvfa.offline.improvement.practice import Practice, restricted
+from fastvfa.offline.improvement.practice import Habit, Practice, restricted
 from fastvfa.offline.improvement.scaling import Scale
 
 
@@ -36,11 +36,12 @@ class Model:
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
+        habits = [Habit(**habit) for habit in tree["practice"]["habits"]]
         return cls(
             scales=[Scale(**scale) for scale in tree["scales"]],
             basis=(Tiles if "grids" in tree["basis"] else HiddenLayer)(**tree["basis"]),
             listed=tree["listed"],
-            practice=Practice(**tree["practice"]),
+            practice=Practice(**tree["practice"] | {"habits": habits}),
             advantages=Advantages(**tree["advantages"]),
             departure=Departure(**tree["departure"]),
             value_weights=tree["value_weights"],

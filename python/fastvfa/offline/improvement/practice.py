@@ -11,7 +11,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats, Integers
 from fastvfa.offline.evaluation.decisions import Decisions
 from fastvfa.offline.improvement.bases import network_inputs
-from fastvfa.offline.improvement.scaling import Scale
+from fastvfa.offline.improvement.scaling import LEAST_VISITS, Scale
 
 HIDDEN = (64, 64)
 BATCH_SIZE, MOST_STEPS, LEARNING_RATE = 256, 1500, 1e-2
@@ -21,21 +21,51 @@ MOST_HELD_OUT = 10_000
 # once it has failed to fall this many times in a row.
 CHECKS, PATIENCE = (16, 32, 64, *range(125, MOST_STEPS + 1, 125)), 3
 
-# A little of the loss ignores the masks, so that an action which is never allowed in a state gets
-# no probability there even when `act` is given no mask.
+# A little of the loss ignores the masks, so that an action which is never allowed in a state
+# becomes unlikely there even when `act` is given no mask.
 UNMASKED_SHARE = 0.05
 
 # How many transitions the network's opinion may be worth, against a state's own counts.
-PRIOR_WEIGHTS = 2.0 ** np.arange(-2, 14)
+PRIOR_WEIGHTS = 2.0 ** np.arange(-6, 14)
+
+# A dimension's own counts are used if they raise the log-likelihood by this much.
+LEAST_EVIDENCE = 8
+
+# A habit of this much evidence in each transition is a rule of its own, and not a small correction.
+STRONG_HABIT = 0.01
+
+# The factor on an action that a state never allowed.
+NEVER_ALLOWED = 1e-9
+
+
+@dataclass(frozen=True)
+class Habit:
+    """Factors on the actions' probabilities, for each value that recurs in one dimension."""
+
+    dimension: int
+    levels: Floats  # in sorted order
+    factors: Floats  # the last row is for any other value
+    evidence: float  # how much they raise the log-likelihood of a left-out action
+
+    def apply(self, chances: Floats, obs: Floats) -> Floats:
+        values = obs[:, self.dimension]
+        places = np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)
+        places[self.levels[places] != values] = -1
+        return restricted(chances * self.factors[places], None)
 
 
 @dataclass(frozen=True)
 class Practice:
-    """A network's probabilities, each corrected by a factor from the counts of a listed state."""
+    """A network's probabilities, corrected by the counts of each listed state.
+
+    If no state is listed, they are corrected by the counts of single dimensions instead. That keeps
+    a rule for each of many ids, or for a rare flag, which a network is slow to learn.
+    """
 
     weights: Floats
-    factors: Floats  # the last row is for the states that are not listed
     n_inputs: int
+    factors: Floats  # the last row is for the states that are not listed
+    habits: list[Habit]
 
     @cached_property
     def _network(self) -> _core.Perceptron:
@@ -46,6 +76,8 @@ class Practice:
     def chances(self, scales: list[Scale], obs: Floats, listing: Integers) -> Floats:
         """Return each action's probability, given each observation's place among the listed."""
         prior = _softmax(self._network.outputs(_inputs(scales, obs)).astype(float))
+        for habit in self.habits:
+            prior = habit.apply(prior, obs)
         return restricted(prior * self.factors[listing], None)
 
 
@@ -61,27 +93,53 @@ def learn_practice(
     """Clone the logged policy. `obs` and `listing` have a row for each state."""
     inputs = _inputs(scales, obs)
     network = _train(log, inputs, rng)
-    factors = np.ones((listing.max() + 2, log.n_actions))
-    if len(factors) > 1:
-        prior = _softmax(network.outputs(inputs).astype(float))
-        expected = restricted(prior[log.state], log.allowed)
-        expected = np.stack([log.by_state(column) for column in expected.T], axis=1)
-        is_listed = listing >= 0
-        factors[:-1] = _corrections(log.by_cell(None)[is_listed], expected[is_listed])
-    return Practice(network.get_weights(), factors, inputs.shape[1])
+    prior, habits = _softmax(network.outputs(inputs).astype(float)), []
+    factors, _ = _corrections(log, prior, listing, is_habit=False)
+    for dimension, column in enumerate(obs.T if len(factors) == 1 else []):
+        levels, places = np.unique(column, return_inverse=True)
+        recurs = np.bincount(places, log.by_state(None)) >= LEAST_VISITS
+        groups = np.where(recurs, np.cumsum(recurs) - 1, -1)[places]
+        own, gain = _corrections(log, prior, groups, is_habit=True)
+        if gain > LEAST_EVIDENCE:
+            habits.append(Habit(dimension, levels[recurs], own, gain / len(log)))
+            prior = habits[-1].apply(prior, obs)
+    return Practice(network.get_weights(), inputs.shape[1], factors, habits)
 
 
-def _corrections(counts: Floats, expected: Floats) -> Floats:
-    """Return observed over expected counts, shrunk as far as predicts a left-out action best."""
+def _corrections(
+    log: Decisions, prior: Floats, groups: Integers, is_habit: bool
+) -> tuple[Floats, float]:
+    """Return each group's observed over expected counts, and what they add to the likelihood.
+
+    They are shrunk as far as predicts a left-out action best. `groups` has a number for each state,
+    or −1 if it is in none. Those states get the last row, which is all ones.
+    """
+    n_groups, rows = groups.max() + 1, groups[log.state] >= 0
+    if not n_groups:
+        return np.ones((1, log.n_actions)), 0
+
+    def totals(per_action: Any) -> Floats:
+        group = groups[log.state[rows]]
+        sums = [np.bincount(group, column[rows], n_groups) for column in per_action.T]
+        return np.column_stack(sums)
+
+    counts = totals(np.arange(log.n_actions) == log.action[:, None])
     visits = counts.sum(axis=1, keepdims=True)
-    prior = np.maximum(expected / visits, 1e-12)
+    expected = np.maximum(totals(restricted(prior[log.state], log.allowed)) / visits, 1e-12)
 
-    def likelihood(weight: float) -> float:
-        others = np.maximum(counts - 1, 0) + weight * prior
-        return float((counts * np.log(others / (visits - 1 + weight))).sum())
+    def gain(weight: float) -> float:
+        others = np.maximum(counts - 1, 0) + weight * expected
+        return float((counts * np.log(others / ((visits - 1 + weight) * expected))).sum())
 
-    weight = max(PRIOR_WEIGHTS, key=likelihood)
-    return np.asarray((counts + weight * prior) / ((visits + weight) * prior))
+    weight = max(PRIOR_WEIGHTS, key=gain)
+    evidence = gain(weight)
+    if is_habit and evidence > STRONG_HABIT * len(log):
+        # Shrinking would blur a rule in every group alike, while the counts' noise averages out.
+        weight = PRIOR_WEIGHTS[0]
+    factors = (counts + weight * expected) / ((visits + weight) * expected)
+    if log.allowed is not None:
+        factors[totals(log.allowed) == 0] = NEVER_ALLOWED
+    return np.vstack([factors, np.ones(log.n_actions)]), evidence
 
 
 def _train(log: Decisions, inputs: Any, rng: np.random.Generator) -> _core.Perceptron:

@@ -12,7 +12,7 @@ from fastvfa.offline.evaluation.decisions import Decisions
 from fastvfa.offline.evaluation.doubly_robust import Evaluator
 from fastvfa.offline.evaluation.equations import StateFeatures
 from fastvfa.offline.improvement.bases import Basis, HiddenLayer, Tiles, features_of
-from fastvfa.offline.improvement.scaling import Scale
+from fastvfa.offline.improvement.scaling import LEAST_VISITS, Scale
 
 ROWS_PER_FEATURE, FEWEST_FEATURES, MOST_FEATURES = 20, 48, 160
 
@@ -20,8 +20,8 @@ ROWS_PER_FEATURE, FEWEST_FEATURES, MOST_FEATURES = 20, 48, 160
 MOST_ENTRIES = 100_000_000
 
 # Counts are used if a transition that is left out would nearly always find its state among the
-# others. A state is listed, with effects of its own, from a few visits on.
-MOST_NEW_STATES, LEAST_VISITS = 0.1, 3
+# others.
+MOST_NEW_STATES = 0.1
 
 # A listed state's own value is pulled towards the smooth one by the weight of one transition.
 STATE_RIDGE = 1.0

@@ -9,6 +9,9 @@ from fastvfa._arguments import Floats
 
 N_KNOTS = 65
 
+# A state, or a value of one dimension, gets effects of its own from this many visits on.
+LEAST_VISITS = 3
+
 # Only the commonest categories get features of their own. A table of counts still tells all apart.
 MOST_CATEGORIES = 200
 

@@ -2,7 +2,8 @@
 
 Boosted trees predict the logged action, what followed, and each action's effect. A dimension is
 kept if it explains far more of one of those than any shadow does: a copy of a dimension that is
-moved to other rows, and so cannot matter (Kursa and Rudnicki 2010).
+moved to other rows, and so cannot matter (Kursa and Rudnicki 2010). It is also kept if a classical
+test finds an effect, or if the action changes it, since a new policy may drive it far from the log.
 """
 
 from collections.abc import Callable
@@ -13,10 +14,10 @@ import numpy as np
 from fastvfa._arguments import Floats, Integers, import_extra
 from fastvfa.offline.evaluation.decisions import Decisions
 from fastvfa.offline.evaluation.equations import Trace
+from fastvfa.offline.improvement.associations import differ_by_level, driven_by, linear_effects
 from fastvfa.threads import get_num_threads
 
 FEWEST_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 200_000, 10_000_000
-MOST_DIMENSIONS = 24
 N_SHADOWS = 16
 
 # Only the commonest actions are predicted one by one.
@@ -47,17 +48,17 @@ TREES = {
 def useful_dimensions(
     log: Decisions, observations: Callable[[Integers, list[int]], Floats], is_category: list[bool]
 ) -> list[int]:
-    """Return at least one dimension, the most useful first.
+    """Return the dimensions that matter, the most useful first.
 
     `observations` gives some dimensions of some of the states.
     """
     every = list(range(len(is_category)))
     if len(every) == 1 or len(log) < FEWEST_ROWS:
-        return every[:MOST_DIMENSIONS]
+        return every
     log, states = log.sample(min(MOST_ROWS, MOST_ENTRIES // len(every)))
-    screen = _Screen(log, observations(states, every), is_category)
+    screen = _Screen(log, obs := observations(states, every), is_category)
     if not screen.varying:
-        return [0]
+        return []
     counts = np.bincount(log.action)
     commonest = np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MOST_ACTIONS)]
     surprises = [(log.action == a) - screen.predict(log.action == a)[log.state] for a in commonest]
@@ -73,9 +74,19 @@ def useful_dimensions(
     errors = backed_up - screen.predict(backed_up)[log.state]
     for surprise in surprises:
         screen.explain(surprise * errors)
-    order = np.lexsort((-screen.usefulness, ~screen.has_passed))
+
+    obs, is_kept = obs[:, screen.varying], screen.has_passed
+    columns, taken = obs[log.state], [log.action == action for action in commonest]
+    is_kept |= linear_effects(log, columns, np.column_stack([*taken, log.reward, backed_up]))
+    if surprises:
+        unexpected = np.column_stack(surprises)
+        is_kept |= driven_by(unexpected, obs[log.next_state] - columns)
+        is_kept |= [
+            kept or differ_by_level(x, unexpected)
+            for kept, x in zip(is_kept, columns.T, strict=True)
+        ]
     return [
-        screen.varying[at] for at in order[: np.clip(screen.has_passed.sum(), 1, MOST_DIMENSIONS)]
+        screen.varying[at] for at in np.argsort(-screen.usefulness, kind="stable") if is_kept[at]
     ]
 
 
@@ -118,7 +129,7 @@ class _Screen:
         """Do as `explain`, and return the prediction for each state."""
         trees, threads = self.explain(target), self._settings["num_threads"]
         found = trees.predict(self._inputs, num_threads=threads) if trees else 0
-        return np.full(self._log.n_states, target.mean()) + target.std() * np.asarray(found)
+        return np.asarray(np.full(self._log.n_states, target.mean()) + target.std() * found)
 
     def explain(self, target: Any) -> Any:
         """Fit trees to a target for each transition, if it varies, and note their gains."""

@@ -72,6 +72,7 @@ class Search:
         self.states, self.log = states, (log := states.log)
         self.evaluator = states.evaluator()
         self.auditor = Auditor(self.evaluator)
+        self.is_rough = (self.evaluator.resolution or np.inf) < ROUGH
         self._state_practice = practice.chances(states.scales, states.obs, states.listing)
         self._usual = usualness(self._state_practice)
         self.practice = restricted(self._state_practice[log.state], log.allowed)
@@ -93,6 +94,8 @@ class Search:
     def best(self) -> Candidate:
         """Try dropping the random exploration, and then moving to better actions."""
         keep = Departure(float(np.clip(len(self.log) / ROWS_PER_RATIO, *RATIO_LIMITS)))
+        if self.auditor.hidden_cause:
+            return self._fixed(keep)
         steady = self._steady(keep)
         is_steady = steady.gain.lower_bound(DOUBT) > 0
         lead, doubt = (CAUTIOUS_LEAD, DOUBT) if self._values_mislead else (LEAD, SLIGHT_DOUBT)
@@ -101,8 +104,7 @@ class Search:
             return learned if learned.gain.lower_bound(doubt) > 0 else self._fixed(keep)
         # A gain that is proven is given up only for a larger one that is proven too. In rough
         # features the estimate of a learned policy shares its errors, so it must be surely larger.
-        is_rough = (self.evaluator.resolution or np.inf) < ROUGH or self._values_mislead
-        least = steady.gain.value if is_rough else 0
+        least = steady.gain.value if self.is_rough or self._values_mislead else 0
         is_larger = learned.gain.lower_bound(doubt) > steady.gain.lower_bound(doubt)
         return learned if is_larger and learned.gain.lower_bound(DOUBT) > least else steady
 
