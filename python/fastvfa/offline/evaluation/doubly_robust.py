@@ -56,6 +56,11 @@ class Practised:
     advantages: Floats | None = None
     advantage_variances: Floats | None = None
 
+    @property
+    def support(self) -> Floats:
+        """How far, from 0 to 1, enough transitions stand behind each action."""
+        return np.minimum(self.rows_behind / ENOUGH_ROWS, 1)
+
 
 @dataclass(frozen=True)
 class Appraisal:
@@ -152,19 +157,18 @@ class Evaluator:
         value = self._of_starts(values, visits * terms)
         logged_value, logged_visits = self.logged_by_model(trace)
         gain = value.minus(logged_value)
-
-        # A few transitions may all have missed an outcome, so their errors understate the noise.
-        support = np.minimum(practised.rows_behind / ENOUGH_ROWS, 1)
-        noise = self.errors.var() * (1 - support) / np.maximum(practised.chances, SMALLEST_CHANCE)
-        flow = visits[:, None] * held_out.chances
-        change = flow - logged_visits[:, None] * practised.chances
         cloning = self._cloning_variance(held_out, practised, visits)
+        of_value = self._thin_variance(held_out, practised, visits, 0 * visits) + cloning
+        of_gain = self._thin_variance(held_out, practised, visits, logged_visits) + cloning
         factor, sizes = LEARNED_NOISE if callable(policy) else 1, np.abs(visits) + 1e-300
-        weights = visits * held_out.ratios
+        covered, weights = (
+            (held_out.chances * practised.support).sum(axis=1),
+            visits * held_out.ratios,
+        )
         return Appraisal(
-            value=value.noisier(factor, (flow**2 * noise).sum() + cloning),
-            gain=gain.noisier(factor, (change**2 * noise).sum() + cloning),
-            coverage=float(np.average((held_out.chances * support).sum(axis=1), weights=sizes)),
+            value=value.noisier(factor, of_value),
+            gain=gain.noisier(factor, of_gain),
+            coverage=float(np.average(covered, weights=sizes)),
             disagreement=float(sizes @ (1 - log.taken(held_out.chances))),
             untried=float(sizes @ held_out.lack),
             episodes_behind=float(abs(weights.sum()) / (weights @ weights + 1e-300)),
@@ -224,6 +228,17 @@ class Evaluator:
             one_step = equations.with_ridge(OFF_POLICY_RIDGE).visits(log.arrivals)
         return Estimate.total(log.by_block((visits - one_step) * terms))
 
+    def _thin_variance(
+        self, target: Target, practised: Practised, visits: Floats, logged_visits: Floats
+    ) -> float:
+        """Return the usual noise of the actions that have too few transitions to show their own."""
+        total = 0.0
+        columns = target.chances.T, practised.chances.T, practised.support.T
+        for chances, practice, support in zip(*columns, strict=True):
+            change = visits * chances - logged_visits * practice
+            total += change**2 @ ((1 - support) / np.maximum(practice, SMALLEST_CHANCE))
+        return float(total * self.errors.var())
+
     def _cloning_terms(self, target: Target, practised: Practised) -> Floats | float:
         """Compare the practice that the policy keeps with the actions that were really taken."""
         if practised.advantages is None:
@@ -235,9 +250,12 @@ class Evaluator:
         """Return the variance that `_cloning_terms` would have from the advantages' own errors."""
         if practised.advantage_variances is None:
             return 0
-        practice = np.maximum(practised.chances, SMALLEST_CHANCE)
-        spreads = np.minimum(target.chances, practice) ** 2 * (1 - practice) / practice
-        return float(visits**2 @ (spreads * practised.advantage_variances).sum(axis=1))
+        total = 0.0
+        columns = target.chances.T, practised.chances.T, practised.advantage_variances.T
+        for chances, practice, variances in zip(*columns, strict=True):
+            kept = visits * np.minimum(chances, practice)
+            total += kept**2 @ (variances * (1 - practice) / np.maximum(practice, SMALLEST_CHANCE))
+        return float(total)
 
     def _logged_equations(self, trace: Trace) -> TdEquations:
         return TdEquations.of(self.log, self.features, np.ones(len(self.log)), trace)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,14 +44,24 @@ class Advantages:
 
     def means(self, features: Any, usual: Floats, listing: Integers) -> Floats:
         """Return the advantage for each fold, state and action."""
-        smooth = features @ self.weights[:, :-1].astype(np.float32) + usual * self.weights[:, -1:]
-        shares = self.shares[:, listing]
-        return np.asarray((1 - shares) * smooth + shares * self.own_errors[:, listing])
+        # One product for all the folds reads the features only once.
+        n_folds, _, n_actions = self.weights.shape
+        smooth = (features @ self._smooth_weights).reshape(-1, n_folds, n_actions).swapaxes(0, 1)
+        means: Floats = smooth + usual * self.weights[:, -1:]
+        if self.shares.shape[1] > 1:
+            means += self.shares[:, listing] * (self.own_errors[:, listing] - means)
+        return means
 
     def variances(self, smooth_variances: Floats, listing: Integers) -> Floats:
         """Return the variance of each of `means`."""
+        if self.shares.shape[1] == 1:
+            return np.broadcast_to(smooth_variances, (len(self.shares), *smooth_variances.shape))
         rest = 1 - self.shares[:, listing]
         return np.asarray(rest**2 * smooth_variances + rest * self.state_variance)
+
+    @cached_property
+    def _smooth_weights(self) -> Any:
+        return np.concatenate(self.weights[:, :-1], axis=1, dtype=np.float32)
 
 
 def usualness(practice: Floats) -> Floats:

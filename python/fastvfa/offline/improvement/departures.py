@@ -39,9 +39,10 @@ class Departure:
         if self.floors is None:
             return practice
         # Where no action clearly leads, there is no usual one to fall back on.
-        leads = practice.max(axis=-1, keepdims=True) / np.maximum(practice, 1e-300)
+        usual = practice.argmax(axis=-1, keepdims=True)
+        leads = np.take_along_axis(practice, usual, axis=-1) / np.maximum(practice, 1e-300)
         moved = np.minimum(practice, self.floors) * np.clip((leads - 1.25) / 0.5, 0, 1)
-        return _move(practice, moved, practice.argmax(axis=-1, keepdims=True))
+        return _move(practice, moved, usual)
 
     def chances(self, practice: Floats, means: Floats, variances: Floats) -> Floats:
         """Return a policy for each fit of the advantages.
@@ -55,14 +56,16 @@ class Departure:
         bounds = np.where(self.supported(practice), means - PESSIMISM * np.sqrt(variances), -np.inf)
         best = bounds.argmax(axis=-1, keepdims=True)
 
+        is_best = np.arange(means.shape[-1]) == best
+
         def of_best(per_action: Any) -> Floats:
-            return np.take_along_axis(np.broadcast_to(per_action, means.shape), best, axis=-1)
+            return _totals(per_action * is_best)
 
         leads = (of_best(means) - means) / np.sqrt(of_best(variances) + variances + 1e-300)
         first, last = self.lead
         moved = start * np.clip((leads - first) / (last - first), 0, 1)
         room = np.maximum(self.most_ratio * of_best(practice) - of_best(start), 0)
-        total = moved.sum(axis=-1, keepdims=True)
+        total = _totals(moved)
         return _move(start, self.step * moved * np.minimum(room / (total + 1e-300), 1), best)
 
 
@@ -73,7 +76,12 @@ def exploration_floors(practice: Floats) -> Floats:
     return np.array([np.quantile(p[rows], 0.75) if rows.any() else 0 for p, rows in columns])
 
 
+def _totals(per_action: Floats) -> Floats:
+    """Sum over the actions. For so short an axis, a product is several times faster than `sum`."""
+    return per_action @ np.ones((per_action.shape[-1], 1))
+
+
 def _move(chances: Floats, moved: Floats, to: Any) -> Floats:
     """Take `moved` from each action, and give it all to the action `to`."""
     is_receiver = np.arange(chances.shape[-1]) == to
-    return np.asarray(chances - moved + is_receiver * moved.sum(axis=-1, keepdims=True))
+    return np.asarray(chances - moved + is_receiver * _totals(moved))

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastvfa._arguments import Floats, Integers
 from fastvfa.data import Transitions
-from fastvfa.offline.evaluation.decisions import allowed_actions, cut_off, read_decisions
+from fastvfa.offline.evaluation.decisions import N_FOLDS, allowed_actions, cut_off, read_decisions
 from fastvfa.offline.evaluation.doubts import Finding
 from fastvfa.offline.evaluation.summaries import Summariser
 from fastvfa.offline.improvement.bases import RESOLUTIONS
@@ -19,6 +19,9 @@ from fastvfa.offline.improvement.search import Search
 
 CONFIDENCE = 0.95
 MOST_DIMENSIONS = 64
+
+# A log this large hardly misses a third of its rows, so fewer folds save time at little cost.
+LARGE_LOG, FEWEST_FOLDS = 300_000, 3
 
 # A log follows a fixed rule if this share of its decisions had a probability above this.
 MOSTLY, CERTAIN = 0.6, 0.995
@@ -44,7 +47,9 @@ def learn(
     data: Transitions, gamma: float, tried: Integers, first_action: int, rng: np.random.Generator
 ) -> Learned:
     """`tried` lists the actions that the log took, in order."""
-    log = read_decisions(data, gamma, tried, rng)
+    log = read_decisions(
+        data, gamma, tried, rng, N_FOLDS if len(data) < LARGE_LOG else FEWEST_FOLDS
+    )
     if (allowed := allowed_actions(data)) is not None:
         allowed = allowed[:, tried - first_action]
         # An environment may accept an action that its mask forbade, and then the log has it.

@@ -120,20 +120,20 @@ class Regression:
 
     def solver(self, used: NDArray[np.bool_]) -> Callable[[Floats], Advantages]:
         """Prepare to fit errors on just these transitions."""
-        row_weights = self.row_weights * used
-        counts = self.log.by_cell(row_weights)
-        precisions = self._precisions(counts)
-        shares = self._shares(precisions)
+        precisions = self._precisions(self.log.by_cell(self.row_weights * used))
         grams = self.grams - self._grams(self.precisions - precisions)
         factors = [*map(linalg.lu_factor, grams + self.prior_precision)]
 
         def fit(errors: Floats) -> Advantages:
+            # These are found afresh, since keeping them for every fold would take much memory.
+            counts = self.log.by_cell(row_weights := self.row_weights * used)
+            precisions = self._precisions(counts)
             means = self._means(errors / self.size[self.log.state], row_weights, counts)
             pairs = zip(factors, self._totals(precisions * means).T, strict=True)
             weights = np.column_stack([linalg.lu_solve(*pair) for pair in pairs])
             return Advantages(
                 weights=weights[None],
-                shares=self._of_listed(shares)[None],
+                shares=self._of_listed(self._shares(precisions))[None],
                 own_errors=self._of_listed(means)[None],
                 roots=self.roots,
                 state_variance=self.state_variance,
@@ -149,6 +149,8 @@ class Regression:
 
     def _precisions(self, counts: Floats) -> Floats:
         """Return the precision of the mean error of each state and action, about the smooth fit."""
+        if not self.state_variance:
+            return np.asarray(counts / self.noise)
         own = self.state_variance * counts * self.is_listed[:, None]
         return np.asarray(counts / (self.noise + own))
 

@@ -17,7 +17,7 @@ from fastvfa.offline.improvement.scaling import LEAST_VISITS, Scale
 ROWS_PER_FEATURE, FEWEST_FEATURES, MOST_FEATURES = 20, 48, 160
 
 # A long log of states that never recur gets fewer features, so that they fit in this many numbers.
-MOST_ENTRIES = 100_000_000
+MOST_ENTRIES = 90_000_000
 
 # Counts are used if a transition that is left out would nearly always find its state among the
 # others.

@@ -27,7 +27,10 @@ LEAD, CAUTIOUS_LEAD = [0.5, 2.0], [1.5, 3.0]
 # The fitted values mislead if the later errors surely take back this share of an advantage.
 TAKEN_BACK, SURELY = 0.15, 3.5
 
-ITERATIONS = 4
+# Policy iteration stops sooner if a step is under this share of the whole move from the practice.
+ITERATIONS, SETTLED = 4, 0.1
+
+ROWS_AT_A_TIME = 4096
 
 # Features are rough if fewer than this many lie across each dimension.
 ROUGH = 6
@@ -110,17 +113,17 @@ class Search:
 
     def chances(self, departure: Departure, fit: Advantages) -> Floats:
         """Return each action's probability in each transition, averaged over the folds of `fit`."""
-        states, state = self.states, self.log.state
-        means = fit.means(states.smooth, self._usual, states.listing)
-        variances = fit.variances(self._smooth_variances, states.listing)
+        log, states = self.log, self.states
         # Without masks, the policy is the same in every transition from a state.
-        has_masks, total = self.log.allowed is not None, np.zeros(1)
-        practice, rows = (
-            (self.practice, state) if has_masks else (self._state_practice, slice(None))
-        )
-        for mean, variance in zip(means, variances, strict=True):
-            total = total + departure.chances(practice, mean[rows], variance[rows]) / len(means)
-        return total if has_masks else total[state]
+        practice = self._state_practice if log.allowed is None else self.practice
+        found = np.empty_like(practice)
+        for first in range(0, len(found), ROWS_AT_A_TIME):
+            rows = slice(first, first + ROWS_AT_A_TIME)
+            at = rows if log.allowed is None else log.state[rows]
+            means = fit.means(states.smooth[at], self._usual[at], states.listing[at])
+            variances = fit.variances(self._smooth_variances[at], states.listing[at])
+            found[rows] = departure.chances(practice[rows], means, variances).mean(axis=0)
+        return found[log.state] if log.allowed is None else found
 
     def _fit_logged_advantages(self) -> Floats:
         """Fit the logged policy's advantages for each fold, and return the held-out ones."""
@@ -214,9 +217,11 @@ class Search:
         advantages = self._in_rewards(fit)[log.state, log.action]
         noise = log.td_errors(evaluator.fold_values[fold])[used].std()
         logged_flow = used * self.auditor.logged_visits / used.mean()
-        penalties = np.zeros(len(log))
+        penalties, chances = np.zeros(len(log)), self.practice
         for _ in range(ITERATIONS - 1):
-            chances = self.chances(departure, fit)
+            chances, before = self.chances(departure, fit), chances
+            if np.abs(chances - before).sum() < SETTLED * np.abs(chances - self.practice).sum():
+                break
             features = evaluator.features.for_ratios(log, chances, self.practice)
             ratios = used * log.ratios(chances, self.practice)
             equations = TdEquations.of(log, features, ratios, Trace(log, 0))
