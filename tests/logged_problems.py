@@ -63,6 +63,10 @@ class Problem:
     def transitions(self, seed, episodes=None, **roles):
         return fv.Transitions.from_table(self.log(seed, episodes), obs=self.obs, **ROLES, **roles)
 
+    @property
+    def n_actions(self):
+        return self.rewards.shape[1]
+
     @cached_property
     def obs(self):
         return list(self.emit(np.zeros(1, int), np.random.default_rng(0)).columns)

@@ -8,7 +8,7 @@ from fastvfa import _core
 from fastvfa._arguments import Floats
 from fastvfa.data.transitions import Transitions, each_row
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.labelled import Names, in_encoding_of
+from fastvfa.learners.labelled import Names, encode_for
 from fastvfa.learners.target_policy import chances_in, numbered, read_chances
 from fastvfa.offline.evaluation.decisions import allowed_actions
 from fastvfa.offline.improvement.policy import ImprovedPolicy
@@ -22,7 +22,13 @@ def target_chances(data: Transitions, policy: Any) -> tuple[range, Floats]:
         raise ValueError("data has no action column, which evaluating a policy needs")
     if isinstance(policy, Agent):
         policy._names_with(data)
-        obs, actions = in_encoding_of(Names.of(policy), data).obs, policy._actions
+        obs, actions = data.obs, policy._actions
+        if policy.obs_encoding and data.obs_encoding:
+            # A new table may have values that the agent's lacked, so read it as `act` would.
+            obs, _ = encode_for(
+                policy.features, policy.obs_encoding, data.obs_encoding._decoded(obs)
+            )
+            obs = obs.reshape(len(data), *policy.obs_encoding._shape)
         chances = chances_in(policy, obs, allowed_actions(data), actions)
     elif isinstance(policy, ImprovedPolicy):
         Names(action_names=policy.action_names).check_same(Names.of(data), with_actions=True)

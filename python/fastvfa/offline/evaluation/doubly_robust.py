@@ -24,6 +24,9 @@ type FoldPolicies = Callable[[int], Floats]
 # The λ for features that only approximate the values. It lets fewer of their errors in.
 LAM = 0.95
 
+# Features are rough if fewer than this many lie across each dimension.
+ROUGH = 6
+
 # Off-policy equations on approximate features can be nearly singular, so they get this many times
 # the ridge. So do the values of a table, whose noise would otherwise swamp the TD errors.
 OFF_POLICY_RIDGE = 8
@@ -85,6 +88,7 @@ class Evaluator:
 
     def __init__(self, log: Decisions, features: StateFeatures, resolution: float | None) -> None:
         self.log, self.features, self.resolution, self.folds = log, features, resolution, log.folds
+        self.is_rough = resolution is not None and resolution < ROUGH
         self.lam = 0 if resolution is None else LAM
 
     @cached_property

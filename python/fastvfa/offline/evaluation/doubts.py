@@ -14,8 +14,8 @@ from fastvfa.offline.evaluation.equations import Trace
 from fastvfa.offline.evaluation.intervals import Estimate
 
 # With the weight of fewer episodes than this, the log may have missed where the policy leads.
-# More are needed if the fitted values mislead, since those cannot then fill in for the log.
-LEAST_EPISODES_BEHIND, LEAST_IF_MISLED = 4, 16
+# More are needed if the values are rough or mislead, since they cannot then fill in for the log.
+LEAST_EPISODES_BEHIND, LEAST_IF_ROUGH = 4, 16
 
 # The λ of advantages that rest on the logged rewards, and hardly at all on the fitted values.
 LONG_LAM = 0.97
@@ -108,24 +108,23 @@ class Auditor:
         """Widen the estimates by each kind of bias for which the log gives evidence."""
         rounding = ROUNDING * float(self.log.reward.std() + self.evaluator.values.std())
         value, gain, doubts = found.value, found.gain.widened(rounding, rounding), []
+        thinness = self._thinness(found, values_mislead)
         for below, above, doubt in self._allowances(found, values_mislead):
             value, gain = value.widened(below, above), gain.widened(below, above)
-            if max(below, above) > gain.standard_error / 2 + 1e-6 * abs(value.value):
+            is_large = max(below, above) > gain.standard_error / 2 + 1e-6 * abs(value.value)
+            if is_large or (doubt == STRAYS and thinness > 0.25):
                 doubts.append(doubt)
 
         # If the state is not Markov, the model misjudges the logged policy and any other alike.
         gap = self.logged.minus(self._by_model[0])
         if gap.beyond_noise(SIGNIFICANT):
             size = abs(gap.value)
-            typical = np.sqrt(np.square(self.log.returns()[0]).mean())
-            share = min(size / (max(abs(self.logged.value), float(typical)) + 1e-300), 1)
+            share = min(size / (self._typical_value + 1e-300), 1)
             value = replace(value, value=value.value + gap.value).widened(size, size)
             gain = gain.widened(share * abs(gain.value), share * abs(gain.value))
             if share > 0.05:
                 doubts.append(MISSING)
-        return Finding(
-            value, gain, found.coverage, tuple(doubts), self._thinness(found, values_mislead) > 0
-        )
+        return Finding(value, gain, found.coverage * (1 - thinness), tuple(doubts), thinness > 0)
 
     def _allowances(
         self, found: Appraisal, values_mislead: bool
@@ -167,10 +166,15 @@ class Auditor:
             )
             yield -min(*errors, 0), max(*errors, 0), BLURRED
 
+    @cached_property
+    def _typical_value(self) -> float:
+        """The size of a return, which may be large although their mean is near zero."""
+        return max(abs(self.logged.value), float(np.sqrt(np.square(self.log.returns()[0]).mean())))
+
     @property
     def _value_at_risk(self) -> float:
         """What a policy could lose by going where the log has not been."""
-        whole, spread = abs(self.logged.value), float(np.ptp(self.log.reward))
+        whole, spread = self._typical_value, float(np.ptp(self.log.reward))
         # If episodes never end, a constant part of the rewards is paid whatever happens.
         if spread > 0 and self.log.discount.min() > 0:
             return min(whole, spread * abs(self.logged_visits.sum()))
@@ -180,7 +184,8 @@ class Auditor:
         """Return how far, from 0 to 1, the policy lacks the episodes that it needs behind it."""
         # A short log is thin for its own policy too, but the noise already shows that.
         in_log = abs(self.logged_visits.sum()) / (self.logged_visits @ self.logged_visits + 1e-300)
-        wanted = LEAST_IF_MISLED if values_mislead else LEAST_EPISODES_BEHIND
+        is_rough = values_mislead or self.evaluator.is_rough
+        wanted = LEAST_IF_ROUGH if is_rough else LEAST_EPISODES_BEHIND
         enough = min(wanted, float(in_log) / 2) + 1e-300
         return float(max(1 - found.episodes_behind / enough, 0))
 

@@ -110,7 +110,7 @@ def _hidden_cause(search: Search, practice: Practice) -> str | None:
             return BY_ID
     has_choice = np.ones(len(log), bool) if log.allowed is None else log.allowed.sum(axis=1) > 1
     certain = np.count_nonzero(has_choice & (search.practice.max(axis=1) > CERTAIN))
-    return NO_VARIETY if search.is_rough and certain > MOSTLY * has_choice.sum() else None
+    return NO_VARIETY if search.evaluator.is_rough and certain > MOSTLY * has_choice.sum() else None
 
 
 def _flat(obs: Floats) -> Floats:

@@ -27,17 +27,14 @@ LEAD, CAUTIOUS_LEAD = [0.5, 2.0], [1.5, 3.0]
 # The fitted values mislead if the later errors surely take back this share of an advantage.
 TAKEN_BACK, SURELY = 0.15, 3.5
 
-# Policy iteration stops sooner if a step is under this share of the whole move from the practice.
+# In smooth features, where an iteration is slow, a step under this share of the move is the last.
 ITERATIONS, SETTLED = 4, 0.1
 
 ROWS_AT_A_TIME = 4096
 
-# Features are rough if fewer than this many lie across each dimension.
-ROUGH = 6
-
 # Each iteration maximises the gain less this many of its standard errors (Swaminathan and Joachims
 # 2015). That keeps a policy out of a state in which a few lucky transitions show no loss.
-VARIANCE_PENALTY = 0.3
+VARIANCE_PENALTY = 0.2
 
 # Visits cannot be negative. If their sizes add up to this many times their sum, the equations are
 # extrapolating, and iterating further would chase their errors.
@@ -75,7 +72,6 @@ class Search:
         self.states, self.log = states, (log := states.log)
         self.evaluator = states.evaluator()
         self.auditor = Auditor(self.evaluator)
-        self.is_rough = (self.evaluator.resolution or np.inf) < ROUGH
         self._state_practice = practice.chances(states.scales, states.obs, states.listing)
         self._usual = usualness(self._state_practice)
         self.practice = restricted(self._state_practice[log.state], log.allowed)
@@ -107,7 +103,7 @@ class Search:
             return learned if learned.gain.lower_bound(doubt) > 0 else self._fixed(keep)
         # A gain that is proven is given up only for a larger one that is proven too. In rough
         # features the estimate of a learned policy shares its errors, so it must be surely larger.
-        least = steady.gain.value if self.is_rough or self._values_mislead else 0
+        least = steady.gain.value if self.evaluator.is_rough or self._values_mislead else 0
         is_larger = learned.gain.lower_bound(doubt) > steady.gain.lower_bound(doubt)
         return learned if is_larger and learned.gain.lower_bound(DOUBT) > least else steady
 
@@ -191,9 +187,13 @@ class Search:
     def _largest_step(self, judge: Callable[[float], Candidate]) -> Candidate:
         """Return the candidate of the largest step whose outcome the log can show."""
         for step in STEPS:
-            found = judge(step)
-            is_noisy = found.gain.standard_error > MOST_NOISE * self.auditor.logged.standard_error
-            if not found.finding.strays and (found.gain.beyond_noise(DOUBT) or not is_noisy):
+            gain = (found := judge(step)).gain
+            if gain.beyond_noise(DOUBT) > 0:
+                is_clear = gain.lower_bound(DOUBT) > 0
+            else:
+                most = MOST_NOISE * self.auditor.logged.standard_error
+                is_clear = gain.beyond_noise(DOUBT) < 0 or gain.standard_error <= most
+            if is_clear and not found.finding.strays:
                 break
         return found
 
@@ -220,7 +220,8 @@ class Search:
         penalties, chances = np.zeros(len(log)), self.practice
         for _ in range(ITERATIONS - 1):
             chances, before = self.chances(departure, fit), chances
-            if np.abs(chances - before).sum() < SETTLED * np.abs(chances - self.practice).sum():
+            step, move = (np.abs(chances - other).sum() for other in (before, self.practice))
+            if evaluator.resolution and step < SETTLED * move:
                 break
             features = evaluator.features.for_ratios(log, chances, self.practice)
             ratios = used * log.ratios(chances, self.practice)
