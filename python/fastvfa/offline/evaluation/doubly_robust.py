@@ -32,8 +32,8 @@ ROUGH = 6
 OFF_POLICY_RIDGE = 8
 
 # Each fold is judged on a policy that the other folds made, so the folds' errors are correlated.
-# Even one learned choice between two actions needs about this factor on the standard error.
-LEARNED_NOISE = 1.15
+# That raises the standard error, by up to √2 if the policy is all noise.
+LEARNED_NOISE = 1.35
 
 
 @dataclass(frozen=True)

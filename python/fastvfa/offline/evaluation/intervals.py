@@ -20,6 +20,7 @@ class Estimate:
 
     value: float
     influences: Floats  # the first-order effect of each block of the log on the value
+    least_factor: float = 1.0  # on the standard error that those show
     unseen_variance: float = 0.0  # from outcomes that so few transitions may have missed
     below: float = 0.0  # how far the truth may lie below the value through bias
     above: float = 0.0
@@ -38,14 +39,16 @@ class Estimate:
         # noise. So the most unusual block counts once more, for up to a quarter of the whole.
         squares = np.square(self.influences - self.influences.mean())
         variance = squares.sum() * len(squares) / max(len(squares) - 1, 1)
-        return float(variance + min(squares.max(), variance / 4))
+        return float(
+            max(variance + min(squares.max(), variance / 4), self.least_factor**2 * variance)
+        )
 
     def minus(self, other: Self) -> Self:
         """Return the difference, in which the noise that both share cancels."""
         return type(self)(self.value - other.value, self.influences - other.influences)
 
     def noisier(self, factor: float, unseen_variance: float) -> Self:
-        return replace(self, influences=factor * self.influences, unseen_variance=unseen_variance)
+        return replace(self, least_factor=factor, unseen_variance=unseen_variance)
 
     def widened(self, below: float, above: float) -> Self:
         return replace(self, below=self.below + below, above=self.above + above)
