@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 import signal
@@ -13,6 +14,14 @@ settings.load_profile("seeded")
 
 # A shell ignores Ctrl-C in a background job, and the tests of it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The tests already run in a process for each core, so threads in a library would only compete.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_modifyitems(items):
+    # The run at another instruction level is by far the longest test, so it must not start last.
+    items.sort(key=lambda item: item.path.name != "test_levels.py")
 
 
 @pytest.fixture

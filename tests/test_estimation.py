@@ -181,6 +181,7 @@ def test_coverage_counts_the_rows_behind_the_states_that_the_policy_would_visit(
 
 @pytest.mark.once
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore:.*unseen value")
 @pytest.mark.parametrize("problem", [Churn(), Inventory(override=0.01), Placebo()])
 def test_the_report_of_a_greedy_method_certifies_no_loss(problem):
     held = []

@@ -141,7 +141,14 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
     given = {name: x for name, x in (("network", network), ("device", device)) if x is not None}
     try:
         loaded = _decode(tree, arrays, tree["version"], given)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
     if not isinstance(loaded, Saveable):
         raise ValueError(f"{os.fspath(path)} holds no fastvfa object")

@@ -12,6 +12,7 @@ from fastvfa.data import ObsEncoding, arrays
 from fastvfa.data.by_name import cells_by_name, find_name, text_labels
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.interaction.python_actors import StochasticPolicy
+from fastvfa.offline.improvement.consistency import check_parts
 from fastvfa.offline.improvement.model import Model
 from fastvfa.offline.improvement.reading import Reader
 from fastvfa.saving import Saveable, Setting
@@ -87,8 +88,11 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
     ) -> None:
         if {*instance_of(learned, dict, "learned", "a dict")} != {"model", "reader", "tried"}:
             raise ValueError("learned is not what improve makes; call improve to get a policy")
+        self._model, self._reader = Model.from_tree(learned["model"]), Reader(**learned["reader"])
+        check_parts(self._model, self._reader, learned["tried"])
+        self._tried = learned["tried"]
         n_actions = _core.read_integer(n_actions, "n_actions")
-        if not max(learned["tried"]) < n_actions <= WIDEST_ACTION_RANGE:
+        if not self._tried[-1] < n_actions <= WIDEST_ACTION_RANGE:
             raise ValueError(f"n_actions is {n_actions}, which does not fit what was learned")
         for name, names in (("action_names", action_names), ("mask_names", mask_names)):
             is_text = isinstance(names, list) and all(isinstance(one, str) for one in names)
@@ -107,8 +111,7 @@ class ImprovedPolicy(Saveable, StochasticPolicy):
             "gamma": gamma,
             "seed": read_seed(seed),
         }
-        self._model, self._reader = Model.from_tree(learned["model"]), Reader(**learned["reader"])
-        self._tried, self._rng = learned["tried"], np.random.default_rng(self.seed)
+        self._rng = np.random.default_rng(self.seed)
 
     @property
     def obs_names(self) -> list[str] | None:
