@@ -1,4 +1,4 @@
-"""Problems that played no part in choosing the method of `improve` or its defaults."""
+"""Problems that were written after the method of `improve` and its defaults were chosen."""
 
 import numpy as np
 import pandas as pd

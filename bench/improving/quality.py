@@ -33,7 +33,7 @@ PROBLEMS = {
     "cartpole-60%": partial(Simulated, "CartPole-v1", balance, 0.6, 200),
     "cartpole-100%": partial(Simulated, "CartPole-v1", balance, 1, 200),
     "lander-30%": partial(Simulated, "LunarLander-v3", land, 0.3, 100),
-    # The rest played no part in choosing the method.
+    # The rest came after the method was chosen.
     "seats": held_out.Seats,
     "queue": held_out.Queue,
     "offers": held_out.Offers,

@@ -16,6 +16,7 @@ from fastvfa.offline.improvement.scaling import LEAST_VISITS, Scale
 HIDDEN = (64, 64)
 BATCH_SIZE, MOST_STEPS, LEARNING_RATE = 256, 1500, 1e-2
 MOST_HELD_OUT = 10_000
+SHARPENINGS = np.linspace(1, 1.5, 26).tolist()
 
 # The loss on held-out transitions is measured after these numbers of steps, and training stops
 # once it has failed to fall this many times in a row.
@@ -155,19 +156,29 @@ def _train(log: Decisions, inputs: Any, rng: np.random.Generator) -> _core.Perce
             return free
         return UNMASKED_SHARE * free + (1 - UNMASKED_SHARE) * restricted(free, log.allowed[rows])
 
+    def loss(logits: Any, rows: Integers) -> float:
+        taken = chances(logits, rows)[np.arange(len(rows)), log.action[rows]]
+        return float(-np.log(taken + 1e-9).mean())
+
     best, least, failures = network.get_weights(), np.inf, 0
     for step, rows in enumerate(rng.choice(used, (MOST_STEPS, BATCH_SIZE)), 1):
         found = chances(network.outputs_to_train(inputs[log.state[rows]]), rows)
         gradients = (found - one_hot[log.action[rows]]) / BATCH_SIZE
         network.descend(gradients, LEARNING_RATE * (1.05 - step / MOST_STEPS), max(1 / step, 0.02))
         if step in CHECKS:
-            found = chances(network.outputs(inputs[log.state[held_out]]), held_out)
-            loss = -np.log(found[np.arange(len(found)), log.action[held_out]] + 1e-9).mean()
             failures += 1
-            if loss < least:
-                best, least, failures = network.get_weights(), loss, 0
+            if (error := loss(network.outputs(inputs[log.state[held_out]]), held_out)) < least:
+                best, least, failures = network.get_weights(), error, 0
             if failures == PATIENCE:
                 break
+    network.set_weights(best)
+
+    # Stopping early leaves the probabilities too even, which would copy a good rule with extra
+    # noise. Scaling the last layer sharpens them as far as the log bears out.
+    rows = order[:MOST_HELD_OUT]
+    logits = network.outputs(inputs[log.state[rows]])
+    last_layer = slice(-(HIDDEN[-1] + 1) * log.n_actions, None)
+    best[last_layer] *= min(SHARPENINGS, key=lambda factor: loss(factor * logits, rows))
     network.set_weights(best)
     return network
 
