@@ -26,6 +26,9 @@ SIGNIFICANT = 3
 # Approximate features blur the states that a policy leads to, over about this many features.
 BLUR = 1.5
 
+# Even fine features can understate a gain by this share of it.
+LEAST_UNDERSTATEMENT = 0.3
+
 ROUNDING = 1e-5
 
 UNTRIED = "the policy takes actions that the log never tried in those states"
@@ -161,7 +164,7 @@ class Auditor:
             share, gain = float(min(BLUR / resolution, 1) * later), found.gain.value
             errors = (
                 share * (in_place.value - gain),
-                share * gain,
+                float(max(share, LEAST_UNDERSTATEMENT * later)) * gain,
                 found.one_step_gap.beyond_noise(2),
             )
             yield -min(*errors, 0), max(*errors, 0), BLURRED
