@@ -213,11 +213,12 @@ def _summarise(
     learned = summariser.value(found.finding)
     rows = np.random.default_rng(0).permutation(len(data))[:MOST_ROWS_TO_DESCRIBE]
     before, after = found.practice[rows], found.improved[rows]
-    categories = data.obs_encoding.categories if data.obs_encoding else [None] * data.obs[0].size
     obs = data.obs.reshape(len(data), -1)
     ranges = [
-        Ranges.of(name, obs[rows, d].astype(float), categories[d])
-        for name, d in zip(reader.names, found.dimensions, strict=True)
+        Ranges.of(name, obs[rows, d].astype(float), categories)
+        for name, d, categories in zip(
+            reader.names, found.dimensions, found.categories, strict=True
+        )
     ]
     changed, first = float(np.abs(after - before).sum(axis=1).mean() / 2), ranges[0]
 

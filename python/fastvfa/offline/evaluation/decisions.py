@@ -1,6 +1,7 @@
 """A log as a sequence of decisions between numbered states, split into folds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -114,8 +115,9 @@ class Decisions:
         logged = self.taken(practice) if self.propensity is None else self.propensity
         return self.taken(chances) / np.maximum(logged, SMALLEST_CHANCE)
 
+    @cached_property
     def returns(self) -> tuple[Floats, Floats]:
-        """Return each episode's discounted return, and the discount on whatever follows it."""
+        """Each episode's discounted return, and the discount on whatever follows it."""
         # One running product over all episodes would underflow, so sum logarithms instead.
         is_zero, starts = self.discount == 0, np.flatnonzero(self.is_start)
         logs = np.r_[0, np.cumsum(np.log(np.where(is_zero, 1, self.discount)))][:-1]

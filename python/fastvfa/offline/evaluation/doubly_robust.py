@@ -43,7 +43,7 @@ class Target:
     Where the log has no example of one of its actions, the logged practice stands in.
     """
 
-    chances: Floats  # of the other actions
+    chances: Floats  # each action's probability, less any part that has no example
     lack: Floats  # the probability of the actions without an example
     ratios: Floats
 
@@ -133,7 +133,7 @@ class Evaluator:
 
     def logged_by_returns(self) -> Estimate:
         """Return the mean logged return, with an estimate for the rest of any that was cut off."""
-        log, (returns, remaining) = self.log, self.log.returns()
+        log, (returns, remaining) = self.log, self.log.returns
         if remaining.max() < 1e-9:
             return self._of_episodes(returns, np.zeros(len(log)))
         ends = log.next_state[log.last_rows]
@@ -165,10 +165,8 @@ class Evaluator:
         of_value = self._thin_variance(held_out, practised, visits, 0 * visits) + cloning
         of_gain = self._thin_variance(held_out, practised, visits, logged_visits) + cloning
         factor, sizes = LEARNED_NOISE if callable(policy) else 1, np.abs(visits) + 1e-300
-        covered, weights = (
-            (held_out.chances * practised.support).sum(axis=1),
-            visits * held_out.ratios,
-        )
+        covered = (held_out.chances * practised.support).sum(axis=1)
+        weights = visits * held_out.ratios
         return Appraisal(
             value=value.noisier(factor, of_value),
             gain=gain.noisier(factor, of_gain),

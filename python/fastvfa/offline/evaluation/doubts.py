@@ -13,8 +13,8 @@ from fastvfa.offline.evaluation.doubly_robust import Appraisal, Evaluator
 from fastvfa.offline.evaluation.equations import Trace
 from fastvfa.offline.evaluation.intervals import Estimate
 
-# With the weight of fewer episodes than this, the log may have missed where the policy leads.
-# More are needed if the values are rough or mislead, since they cannot then fill in for the log.
+# Importance weights shrink a log's effective size. If it is worth fewer of the policy's episodes
+# than this, it may not show where the policy leads. Inaccurate values need the larger number.
 LEAST_EPISODES_BEHIND, LEAST_IF_ROUGH = 4, 16
 
 # The λ of advantages that rest on the logged rewards, and hardly at all on the fitted values.
@@ -29,6 +29,7 @@ BLUR = 1.5
 # Even fine features can understate a gain by this share of it.
 LEAST_UNDERSTATEMENT = 0.3
 
+# A gain below this share of the spread of the rewards and values may be only rounding error.
 ROUNDING = 1e-5
 
 UNTRIED = "the policy takes actions that the log never tried in those states"
@@ -112,7 +113,7 @@ class Auditor:
         rounding = ROUNDING * float(self.log.reward.std() + self.evaluator.values.std())
         value, gain, doubts = found.value, found.gain.widened(rounding, rounding), []
         thinness = self._thinness(found, values_mislead)
-        for below, above, doubt in self._allowances(found, values_mislead):
+        for below, above, doubt in self._allowances(found, thinness, values_mislead):
             value, gain = value.widened(below, above), gain.widened(below, above)
             is_large = max(below, above) > gain.standard_error / 2 + 1e-6 * abs(value.value)
             if is_large or (doubt == STRAYS and thinness > 0.25):
@@ -130,14 +131,14 @@ class Auditor:
         return Finding(value, gain, found.coverage * (1 - thinness), tuple(doubts), thinness > 0)
 
     def _allowances(
-        self, found: Appraisal, values_mislead: bool
+        self, found: Appraisal, thinness: float, values_mislead: bool
     ) -> Iterator[tuple[float, float, str]]:
         """Yield how far below and above the estimate each cause could put the truth."""
         log, level = self.log, self._value_at_risk
         stake = float(np.ptp(log.reward) + np.ptp(self.evaluator.values[log.state]))
         untried = found.untried * stake + min(found.untried, 1) * level
         yield untried, untried, UNTRIED
-        lost = self._thinness(found, values_mislead) * level
+        lost = thinness * level
         yield lost, lost, STRAYS
         if self.hidden_cause:
             # The logged policy may then have been right wherever this one would choose otherwise.
@@ -172,7 +173,7 @@ class Auditor:
     @cached_property
     def _typical_value(self) -> float:
         """The size of a return, which may be large although their mean is near zero."""
-        return max(abs(self.logged.value), float(np.sqrt(np.square(self.log.returns()[0]).mean())))
+        return max(abs(self.logged.value), float(np.sqrt(np.square(self.log.returns[0]).mean())))
 
     @property
     def _value_at_risk(self) -> float:

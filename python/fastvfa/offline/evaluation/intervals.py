@@ -20,7 +20,7 @@ class Estimate:
 
     value: float
     influences: Floats  # the first-order effect of each block of the log on the value
-    least_factor: float = 1.0  # on the standard error that those show
+    least_factor: float = 1.0  # the standard error is at least this many times the plain one
     unseen_variance: float = 0.0  # from outcomes that so few transitions may have missed
     below: float = 0.0  # how far the truth may lie below the value through bias
     above: float = 0.0

@@ -35,7 +35,7 @@ class Summariser:
 
     def _value(self, found: Estimate, coverage: float, doubts: tuple[str, ...]) -> ValueEstimate:
         log, numbers = self._auditor.log, self._within(found, *self._limits)
-        logged_return = float(log.returns()[0].mean())
+        logged_return = float(log.returns[0].mean())
         return ValueEstimate(*numbers, round(coverage, 6), logged_return, log.n_episodes, doubts)
 
     def _within(self, found: Estimate, least: float, most: float) -> tuple[float, float, float]:

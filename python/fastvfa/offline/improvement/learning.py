@@ -20,10 +20,10 @@ from fastvfa.offline.improvement.search import Search
 CONFIDENCE = 0.95
 MOST_DIMENSIONS = 64
 
-# A log this large hardly misses a third of its rows, so fewer folds save time at little cost.
+# From this many transitions on, two thirds of a log are plenty to learn from, so three folds do.
 LARGE_LOG, FEWEST_FOLDS = 300_000, 3
 
-# A log follows a fixed rule if this share of its decisions had a probability above this.
+# A log follows a fixed rule if the share MOSTLY of its decisions had a probability above CERTAIN.
 MOSTLY, CERTAIN = 0.6, 0.995
 
 LEFT_OUT = f"more than {MOST_DIMENSIONS} dimensions matter, and the rest had to be left out"
@@ -35,6 +35,7 @@ NO_VARIETY = "the log seems to follow a fixed rule, and what looks like variety 
 class Learned:
     model: Model
     dimensions: list[int]  # those that it uses, the most useful first
+    categories: list[list[str] | None]  # of each of those, or None for a quantity
     n_useful: int  # how many matter, which may be none or more than it uses
     representation: str
     finding: Finding
@@ -46,7 +47,7 @@ class Learned:
 def learn(
     data: Transitions, gamma: float, tried: Integers, first_action: int, rng: np.random.Generator
 ) -> Learned:
-    """`tried` lists the actions that the log took, in order."""
+    """Learn and judge a policy. `tried` lists the actions that the log took, in order."""
     log = read_decisions(
         data, gamma, tried, rng, N_FOLDS if len(data) < LARGE_LOG else FEWEST_FOLDS
     )
@@ -92,6 +93,7 @@ def learn(
     return Learned(
         model,
         dimensions,
+        [categories[d] for d in dimensions],
         len(useful),
         states.name,
         best.finding,
