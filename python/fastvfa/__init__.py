@@ -24,8 +24,9 @@ from fastvfa.features import (
     TileCoder,
 )
 from fastvfa.features.compact import features_for
+from fastvfa.interaction.collecting import collect
+from fastvfa.interaction.evaluation import Evaluation, evaluate
 from fastvfa.interaction.history import History
-from fastvfa.interaction.playing import Evaluation, collect, evaluate
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
 from fastvfa.learners.dqn import DQN

@@ -7,7 +7,7 @@ from fastvfa.envs.spaces import FlatSpace, flat_space
 from fastvfa.features import Features
 from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
 from fastvfa.features.compact import compact_tiles
-from fastvfa.interaction.playing import record
+from fastvfa.interaction.collecting import record
 from fastvfa.interaction.session import EnvSession
 
 PROBE_STEPS = 5_000

@@ -49,6 +49,11 @@ SHARED_TEXT = {
         gamma : float, default 0.99
             The discount γ, from 0 to 1.
     """,
+    "average_reward": """
+        average_reward : bool, default False
+            Whether to learn differential values, for a task that never ends: the sum of what each
+            reward exceeds `reward_rate` by, with no discount. Leave `gamma` out with it.
+    """,
     "lam": """
         lam : float, default 0.0
             The trace's decay λ, from 0 to 1. At 0, only the latest state is credited.

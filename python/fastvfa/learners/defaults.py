@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastvfa import _core
 from fastvfa.features import Features
 from fastvfa.features.lookup import is_table
@@ -17,6 +19,15 @@ FIRST_FRACTION = 0.3
 # almost as fast as the 1/n of a plain mean.
 AVERAGING_STEP = _core.StepSize(Decay(1, 1e-6, 2)._native, _core.StepKind.per_visit)
 NETWORK_STEP = _core.StepSize(Decay(FIRST_FRACTION, 1e-4, 20_000)._native, _core.StepKind.relative)
+
+
+def read_discount(gamma: Any, average_reward: object) -> tuple[Any, bool]:
+    """Return `gamma` and `average_reward`. The differential form has no discount, so its γ is 1."""
+    if not _core.read_flag(average_reward, "average_reward"):
+        return gamma, False
+    if gamma is not GAMMA and (np.ndim(gamma) or _core.read_number(gamma, "gamma") != 1):
+        raise ValueError(f"average_reward=True has no discount, but gamma is {gamma}; leave it out")
+    return 1.0, True
 
 
 def control_lambda(lam: float | None, features: Features) -> float:

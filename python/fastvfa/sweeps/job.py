@@ -14,8 +14,8 @@ import numpy as np
 
 from fastvfa._arguments import Floats
 from fastvfa._core import DivergenceError
+from fastvfa.interaction.evaluation import score
 from fastvfa.interaction.history import History
-from fastvfa.interaction.playing import score
 from fastvfa.interaction.session import EnvOrId
 from fastvfa.interaction.training import on_pause
 from fastvfa.learners.agent import Agent
