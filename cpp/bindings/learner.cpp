@@ -41,7 +41,7 @@ py::array_t<double> get_weights(LearnerObject& self) {
   py::array_t<double> out(self.learner.rule().n_weights());
   const std::span weights(out.mutable_data(), out.size());
   self.settle();
-  self.learner.rule().get_weights(weights);
+  self.learner.get_weights(weights);
   return out;
 }
 
@@ -93,7 +93,8 @@ void bind_learner(py::module_& module) {
       .value("always", Greedy::always)
       .finalize();
   py::class_<Exploration>(module, "Exploration")
-      .def(py::init<Schedule, std::optional<Schedule>, Greedy, bool>());
+      .def(py::init<Schedule, std::optional<Schedule>, Greedy, bool>())
+      .def_readwrite("holds_actions", &Exploration::holds_actions);
   py::classh<Rule>(module, "Rule");
 
   py::classh<LearnerObject> learner(module, "Learner");
@@ -146,6 +147,23 @@ void bind_learner(py::module_& module) {
              const BusyGuard guard(self.busy);
              require_between(start, -1e15, 1e15, "action_start");
              self.actions.first = start;
+           })
+      .def("_set_action_grid",
+           [](LearnerObject& self, py::object grid) {
+             const BusyGuard guard(self.busy);
+             self.actions.grid = std::move(grid);
+           })
+      .def("_configure_level",
+           [](LearnerObject& self, double initial_value, bool average_reward, bool adapts,
+              double optimism) {
+             const BusyGuard guard(self.busy);
+             self.learner.configure_level({initial_value, average_reward, adapts, optimism});
+           })
+      .def("_reward_rates",
+           [](LearnerObject& self) {
+             const BusyGuard guard(self.busy);
+             self.settle();
+             return to_array(self.learner.reward_rates());
            })
       .def("_draw_seed", [](LearnerObject& self) {
         const BusyGuard guard(self.busy);

@@ -26,6 +26,7 @@ class GuardedActor final : public Actor {
     actor_.respond_to_all(events, actions);
   }
 
+  int action_width() const override { return actor_.action_width(); }
   int64_t episode_token() const override { return actor_.episode_token(); }
 
  private:
@@ -41,11 +42,28 @@ class PythonActor final : public Actor {
               Streams* streams = nullptr)
       : function_(function), envs_(envs), learner_(learner), streams_(streams) {}
 
+  int action_width() const override { return envs_.actions().width; }
+
   int respond(const Event& event) override {
+    std::vector<int> action(action_width());
+    respond_to_all({&event, 1}, action.data());
+    return action[0];
+  }
+
+  void respond_to_all(std::span<const Event> events, int* actions) override {
+    for (const Event& event : events)
+      answer(event, std::exchange(actions, actions + action_width()));
+  }
+
+  int64_t episode_token() const override { return learner_ ? learner_->episode_token() : 0; }
+
+ private:
+  void answer(const Event& event, int* entries) {
     const Outcome& given = *event.outcome;
-    const py::object mask =
+    py::object mask =
         given.mask ? py::object(py::array(py::dtype::of<bool>(), envs_.n_actions(), given.mask))
                    : py::none();
+    if (given.mask && envs_.actions().grid) mask = envs_.actions().grid.attr("level_mask")(mask);
     const py::object outcome =
         event.starts ? py::none()
                      : py::object(py::make_tuple(given.reward, given.terminated, given.truncated));
@@ -54,12 +72,9 @@ class PythonActor final : public Actor {
       action = function_(event.env, envs_.observation(event), mask, outcome);
     };
     streams_ ? streams_->within(event.env, call) : call();
-    return given.ends_episode() ? kNoAction : envs_.actions().read(action, "the policy's action");
+    if (!given.ends_episode()) envs_.actions().read_entries(action, "the policy's action", entries);
   }
 
-  int64_t episode_token() const override { return learner_ ? learner_->episode_token() : 0; }
-
- private:
   py::handle function_;
   const PythonEnvs& envs_;
   const Actor* learner_;
@@ -104,6 +119,8 @@ class Runner {
       const BusyGuard guard(busy);
       learner->settle_log();
     }
+    require(actor.action_width() == (native_ ? 1 : python_->actions().width),
+            "the agent and the environment differ in the dimensions of their actions");
     if (!native_) {
       GuardedActor guarded(actor, busy);
       InterruptCheck interrupts;
@@ -172,7 +189,7 @@ struct LoopObject {
 // Plays `function` if there is one, or else the agent, or else random actions.
 py::dict play(py::handle envs, py::handle agent, py::handle function,
               const Random::Words& generator, const Budget& budget, bool greedy, bool record,
-              const std::vector<int64_t>& shape) {
+              const std::vector<int64_t>& shape, const std::vector<int64_t>& branches) {
   auto* learner = agent.is_none() ? nullptr : &agent.cast<LearnerObject&>();
   const InputSpec input =
       learner ? learner->learner.input() : InputSpec{InputSpec::Kind::array, shape};
@@ -186,7 +203,9 @@ py::dict play(py::handle envs, py::handle agent, py::handle function,
   } else if (learner) {
     actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
   } else {
-    actor = std::make_unique<RandomActor>(runner.envs().n_actions(), Random(generator));
+    const Branches sizes(branches);
+    require(sizes.n_values() == runner.envs().n_actions(), "branches does not fit the environment");
+    actor = std::make_unique<RandomActor>(sizes, Random(generator));
   }
 
   Recorder recorder(*actor, runner.envs().size(), runner.envs().n_actions());

@@ -159,7 +159,8 @@ void bind_networks(py::module_& module) {
       .def(py::init([](const FeaturesObject& features) { return NetworkInput(features.map); }))
       .def_property_readonly("size", &NetworkInput::size);
   py::class_<MlpOptions>(module, "MlpOptions")
-      .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>());
+      .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>())
+      .def_readwrite("starts_at_zero", &MlpOptions::starts_at_zero);
 
   py::class_<Perceptron>(module, "Perceptron")
       .def(py::init<int64_t, int64_t, const MlpOptions&>())
@@ -181,15 +182,16 @@ void bind_networks(py::module_& module) {
       .finalize();
   py::class_<DqnOptions>(module, "DqnOptions")
       .def(py::init<Schedule, int64_t, int64_t, int64_t, int64_t, std::optional<int64_t>, int64_t,
-                    int64_t, bool, int64_t, bool, bool, Loss, double>(),
+                    int64_t, bool, int64_t, bool, bool, Loss, double, bool>(),
            "learning_rate"_a, "batch_size"_a, "buffer_size"_a, "learning_starts"_a,
            "target_update_interval"_a, "train_freq"_a, "gradient_steps"_a, "n_step"_a,
            "n_step_on_logs"_a, "frame_stack"_a, "double"_a, "prioritized"_a, "loss"_a,
-           "averaging"_a);
+           "averaging"_a, "average_reward"_a);
   module.def("dqn",
-             [](const NetworkInput& input, int64_t n_actions, std::shared_ptr<QNetwork> network,
-                const DqnOptions& options, const Random::Words& generator) -> RulePtr {
-               return std::make_shared<Dqn>(input, n_actions, std::move(network), options,
+             [](const NetworkInput& input, const std::vector<int64_t>& branches,
+                std::shared_ptr<QNetwork> network, const DqnOptions& options,
+                const Random::Words& generator) -> RulePtr {
+               return std::make_shared<Dqn>(input, Branches(branches), std::move(network), options,
                                             Random(generator));
              });
   module.def("neural_td",

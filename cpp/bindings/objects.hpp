@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "actions.hpp"
 #include "column.hpp"
 #include "fastvfa/agent/learner.hpp"
 #include "fastvfa/envs/native.hpp"
@@ -24,35 +25,13 @@ struct FeaturesObject {
   bool reading = false;
 };
 
-// Converts between the caller's action numbers, which start at `first`, and indices from zero.
-struct ActionRange {
-  int64_t first;
-  int count;
-
-  bool holds(int64_t action) const { return action >= first && action < first + count; }
-
-  int index(int64_t action, const char* name, const char* remedy = "") const {
-    require(holds(action), name, " is ", action, "; expected ", first, " to ", first + count - 1,
-            remedy);
-    return static_cast<int>(action - first);
-  }
-
-  int read(py::handle action, const char* name, const char* remedy = "") const {
-    return index(read_integer(action, name), name, remedy);
-  }
-
-  py::object write(int index) const {
-    return index == kNoAction ? py::object(py::none()) : py::int_(first + index);
-  }
-};
-
 struct LearnerObject {
   LearnerObject(RulePtr rule, double gamma, const Random::Words& generator)
       : learner(std::move(rule), gamma, {}, Random(generator)),
         reader(learner.input()),
         next_reader(learner.input()),
         rewards_reader({InputSpec::Kind::array, {learner.rule().n_outputs()}}),
-        actions{0, learner.n_actions()},
+        actions{0, learner.n_actions(), learner.action_width()},
         output_errors(dynamic_cast<OutputErrors*>(&learner.rule())) {}
 
   void serialize(Archive& archive) { learner.serialize(archive); }
@@ -90,7 +69,7 @@ struct LearnerObject {
   // The rule as one of its optional interfaces. The Python class must know that it has it.
   template <class Interface>
   Interface& rule_as() {
-    return dynamic_cast<Interface&>(learner.rule());
+    return dynamic_cast<Interface&>(learner.rule().learning_rule());
   }
 
   // Runs any deferred learning without the GIL, so that Ctrl-C can stop it.
@@ -108,6 +87,7 @@ struct LearnerObject {
   Learner learner;
   ObservationReader reader, next_reader, rewards_reader;
   ActionRange actions;
+  std::vector<int> given_entries;     // of the actions that `update` is reading
   const OutputErrors* output_errors;  // null unless the rule has them
   py::object reorder = py::none();    // puts labelled observations in the order of its columns
 

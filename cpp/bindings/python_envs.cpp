@@ -25,7 +25,7 @@ class OnePythonEnv final : public PythonEnvs {
       keep(reset_(), 2, "(obs, info) from reset()");
       outcome_ = {};
     } else {
-      PyObject* result = PyObject_CallOneArg(step_.ptr(), actions_.write(actions[0]).ptr());
+      PyObject* result = PyObject_CallOneArg(step_.ptr(), actions_.write(actions.data()).ptr());
       if (!result) throw py::error_already_set();
       keep(py::reinterpret_steal<py::object>(result), 5,
            "(obs, reward, terminated, truncated, info) from step()");
@@ -76,6 +76,7 @@ class OnePythonEnv final : public PythonEnvs {
       name = "action_masks()";
       mask_ = action_masks_();
     }
+    mask_ = actions_.entry_mask(mask_, name);
     outcome_.mask = read_mask(mask_, actions_.count, name, mask_owner_);
   }
 
@@ -93,6 +94,7 @@ class PythonVector final : public PythonEnvs {
         adapter_(adapter),
         input_(input),
         size_(adapter.attr("size").cast<int>()),
+        idle_(adapter.attr("idle_entries").cast<std::vector<int>>()),
         outcomes_(2 * size_) {
     // An earlier call of the loop may have stopped partway through this step's events.
     if (!adapter.attr("last_step").is_none()) read(adapter.attr("last_step"));
@@ -106,14 +108,19 @@ class PythonVector final : public PythonEnvs {
 
   void step(std::span<const int> actions) override {
     std::string resetting(size_, 0);
-    py::array_t<int64_t> given(size_);
-    for (int env = 0; env < size_; ++env) {
-      resetting[env] = actions[env] == kNoAction;
-      given.mutable_data()[env] = actions_.first + std::max(actions[env], 0);
+    for (int env = 0; env < size_; ++env)
+      resetting[env] = actions[env * actions_.width] == kNoAction;
+    // An environment that is resetting ignores its action, so any valid one will do.
+    py::array_t<int64_t> given(actions.size());
+    for (size_t at = 0; at < actions.size(); ++at) {
+      given.mutable_data()[at] =
+          resetting[at / actions_.width] ? idle_[at % actions_.width] : actions[at];
     }
     adapter_.attr("last_step") = py::none();
     const bool resets_all = std::ranges::count(resetting, 1) == size_;
-    const py::object result = resets_all ? adapter_.attr("reset")() : adapter_.attr("step")(given);
+    const py::object result = resets_all
+                                  ? adapter_.attr("reset")()
+                                  : adapter_.attr("step")(actions_.write_all(std::move(given)));
     const py::tuple last =
         py::make_tuple(py::bytes(resetting), result[py::int_(0)], result[py::int_(1)]);
     read(last);
@@ -128,11 +135,12 @@ class PythonVector final : public PythonEnvs {
     py::object mask_owner;
   };
 
-  void read_states(py::handle obs, py::handle masks, States& kept, Outcome* outcomes) {
+  void read_states(py::handle obs, const py::object& given_masks, States& kept, Outcome* outcomes) {
     kept.batch = read_batch(obs, input_, "the environments' observations", true);
     require(std::cmp_equal(kept.batch.rows.rows, size_), "the environments gave ",
             kept.batch.rows.rows, " observations; expected ", size_);
     const Rows rows = kept.batch.rows.block(0, size_, kept.buffer);
+    const py::object masks = actions_.entry_mask(given_masks, "the action masks");
     const Mask legal = masks.is_none() ? nullptr
                                        : read_row_flags(masks, {size_, actions_.count},
                                                         "the action masks", kept.mask_owner);
@@ -177,6 +185,7 @@ class PythonVector final : public PythonEnvs {
   py::handle adapter_;
   InputSpec input_;
   int size_;
+  std::vector<int> idle_;
   States stepped_, first_;
   std::vector<Outcome> outcomes_;  // those of the steps, then those of the first states
 };
@@ -184,8 +193,10 @@ class PythonVector final : public PythonEnvs {
 }  // namespace
 
 PythonEnvs::PythonEnvs(py::handle adapter)
-    : actions_{adapter.attr("first_action").cast<int64_t>(),
-               adapter.attr("n_actions").cast<int>()} {}
+    : actions_{adapter.attr("first_action").cast<int64_t>(), adapter.attr("n_actions").cast<int>(),
+               static_cast<int>(py::len(adapter.attr("idle_entries")))} {
+  if (const py::object grid = adapter.attr("grid"); !grid.is_none()) actions_.grid = grid;
+}
 
 std::unique_ptr<PythonEnvs> python_envs(py::handle adapter, const InputSpec& input,
                                         const LayoutPtr& layout) {

@@ -108,6 +108,12 @@ void bind_rules(py::module_& module) {
   module.def("swift_td", [](Map features, int64_t n_actions, const SwiftOptions& options) {
     return swift_td(features.map, n_actions, options);
   });
+  module.def("branch_features", [](Map features, const std::vector<int64_t>& sizes) {
+    return FeaturesObject(branch_features(*features.map, Branches(sizes)));
+  });
+  module.def("branched", [](Map features, const std::vector<int64_t>& sizes, RulePtr inner) {
+    return branched(features.map, Branches(sizes), std::move(inner));
+  });
   module.def("lambda_returns", &returns_of);
 
   module.def("step_sizes", [](LearnerObject& self) {

@@ -22,7 +22,9 @@ Outcome read_outcome(LearnerObject& self, py::handle next_obs, py::handle reward
 // The mask that the caller gave, or else the one in a Dict observation. It lasts as long as this.
 struct MaskArgument {
   MaskArgument(const LearnerObject& self, py::handle given, py::handle obs, const char* name)
-      : source(is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_mask_in(obs)),
+      : source(self.actions.entry_mask(
+            is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_mask_in(obs),
+            name)),
         mask(read_mask(source, self.actions.count, name, owner)) {}
 
   py::object source, owner;
@@ -64,7 +66,7 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
 
   auto out = new_values(batch.rows.rows, rule.n_values(), kPerAction || rule.n_outputs() > 0);
   run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
-    rule.values_of_rows(batch.rows, {0, batch.rows.rows}, data, interrupts);
+    self.learner.values_of_rows(batch.rows, data, interrupts);
   });
   return out;
 }
@@ -100,7 +102,8 @@ py::object agent_begin(LearnerObject& self, const Arguments& arguments) {
   const Observation obs = self.reader.read(self.in_order(arguments[0]), "obs");
   const MaskArgument legal(self, arguments[1], arguments[0], "mask");
   self.settle_log();
-  return self.actions.write(self.learner.begin(obs, legal.mask));
+  self.learner.begin(obs, legal.mask);
+  return self.actions.write(self.learner.action());
 }
 
 py::object agent_step(LearnerObject& self, const Arguments& arguments) {
@@ -108,18 +111,23 @@ py::object agent_step(LearnerObject& self, const Arguments& arguments) {
   Outcome outcome = read_outcome(self, next_obs, reward, terminated, truncated);
   const MaskArgument legal(self, mask, next_obs, "mask");
   outcome.mask = legal.mask;
-  return self.actions.write(self.learner.step(outcome));
+  if (self.learner.step(outcome) == kNoAction) return py::none();
+  return self.actions.write(self.learner.action());
 }
 
 py::object agent_update(LearnerObject& self, const Arguments& arguments) {
   const auto& [obs, action, reward, next_obs, terminated, truncated, next_action, next_mask,
                discount] = first<9>(arguments);
   constexpr const char* kRemedy = ", as the agent's action_start and n_actions say";
-  RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs"),
-                      .action = self.actions.read(action, "action", kRemedy),
-                      .outcome = read_outcome(self, next_obs, reward, terminated, truncated)};
+  RawTransition given{.obs = self.reader.read(self.in_order(obs), "obs")};
+  self.given_entries.resize(2 * self.actions.width);
+  int *entries = self.given_entries.data(), *next_entries = entries + self.actions.width;
+  self.actions.read_entries(action, "action", entries, kRemedy);
+  given.action = *(given.entries = entries);
+  given.outcome = read_outcome(self, next_obs, reward, terminated, truncated);
   if (is_given(next_action)) {
-    given.next_action = self.actions.read(next_action, "next_action", kRemedy);
+    self.actions.read_entries(next_action, "next_action", next_entries, kRemedy);
+    given.next_action = *(given.next_entries = next_entries);
   }
   if (is_given(discount)) given.discount = read_number(discount, "discount");
   const MaskArgument legal(self, next_mask, next_obs, "next_mask");
@@ -130,8 +138,8 @@ py::object agent_update(LearnerObject& self, const Arguments& arguments) {
 // One mask for the whole batch, or one for each observation. It lasts as long as `owner`.
 DecisionBatch with_masks(const LearnerObject& self, const Batch& batch, py::handle obs,
                          py::handle given, py::object& owner) {
-  const py::object mask =
-      is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_masks_in(obs);
+  const py::object mask = self.actions.entry_mask(
+      is_given(given) ? py::reinterpret_borrow<py::object>(given) : action_masks_in(obs), "mask");
   if (!is_given(mask)) return {batch.rows};
   const Array<bool> flags = read_flags(mask, "mask");
   const py::ssize_t rows = batch.rows.rows, width = self.actions.count;
@@ -148,7 +156,8 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   mode == Mode::exploring ? self.settle_log() : self.settle();
   const auto one = [&](const Observation& obs) {
     const MaskArgument legal(self, arguments[2], arguments[0], "mask");
-    return self.actions.write(learner.behavior().choose(obs, legal.mask, mode, learner.random()));
+    learner.behavior().choose(obs, legal.mask, mode, learner.random());
+    return self.actions.write(learner.behavior().chosen().data());
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
   const Batch batch = self.reader.read_slowly(value, "obs");
@@ -156,13 +165,13 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
 
   py::object owner;
   const DecisionBatch decisions = with_masks(self, batch, arguments[0], arguments[2], owner);
-  py::array_t<int64_t> out(batch.rows.rows);
-  const std::span actions(out.mutable_data(), out.size());
-  run_released([&](InterruptCheck& interrupts) {
-    learner.behavior().choose(decisions, mode, learner.random(), actions.data(), interrupts);
+  require_memory(8.0 * batch.rows.rows * self.actions.width, "the result",
+                 "pass fewer rows at a time");
+  py::array_t<int64_t> out(batch.rows.rows * self.actions.width);
+  run_released([&, actions = out.mutable_data()](InterruptCheck& interrupts) {
+    learner.behavior().choose(decisions, mode, learner.random(), actions, interrupts);
   });
-  for (int64_t& action : actions) action += self.actions.first;
-  return out;
+  return self.actions.write_all(std::move(out));
 }
 
 py::array_t<double> probabilities_in(LearnerObject& self, py::handle obs, py::handle mask,
@@ -186,23 +195,26 @@ py::object agent_probabilities(LearnerObject& self, const Arguments& arguments) 
 
 // Applies the policy to each row of values that a subclass's `q_values` gave. Returns the actions
 // that it draws, or else their probabilities.
-py::array apply_policy(LearnerObject& self, const Array<double>& values, const Array<bool>& masks,
-                       bool greedy, bool draw) {
+py::object apply_policy(LearnerObject& self, const Array<double>& values, const Array<bool>& masks,
+                        bool greedy, bool draw) {
   const BusyGuard guard(self.busy);
   const py::ssize_t width = self.actions.count, rows = values.size() / width;
   require_shape(values, {rows, width}, "the result of q_values");
   require_shape(masks, {rows, width}, "mask");
   const Policy policy = self.learner.behavior().policy(self.mode(greedy));
-  py::array_t<int64_t> actions(rows);
+  const Branches& branches = self.learner.rule().branches();
+  std::vector<int> actions(rows * branches.count());
   py::array_t<double> probabilities({rows, width});
   for (py::ssize_t row = 0; row < rows; ++row) {
-    check_mask(as_bytes(masks) + row * width, self.actions.count);
-    const ActionValues<> q({values.data(row), size_t(width)}, as_bytes(masks) + row * width);
-    policy.probabilities(q, probabilities.mutable_data(row));
-    if (draw)
-      actions.mutable_at(row) = self.actions.first + policy.choose(q, self.learner.random());
+    const Mask legal = as_bytes(masks) + row * width;
+    branches.check_mask(legal);
+    branches.probabilities(policy, values.data(row), legal, probabilities.mutable_data(row));
+    if (!draw) continue;
+    branches.choose(policy, values.data(row), legal, self.learner.random(),
+                    &actions[row * branches.count()]);
   }
-  return draw ? py::array(actions) : probabilities;
+  if (!draw) return probabilities;
+  return self.actions.write_all(to_array(std::vector<int64_t>(actions.begin(), actions.end())));
 }
 
 // A method that only reads the learner's values.

@@ -59,12 +59,18 @@ TransitionsReader::TransitionsReader(py::handle data, const InputSpec& input,
   view_.action = action_column(data, "action", *actions);
   require(view_.action != nullptr, "data has no action column, which an agent needs");
   view_.next_action = action_column(data, "next_action", *actions);
-  view_.next_mask = reinterpret_cast<Mask>(column<bool>(data, "next_mask", actions->count));
+  view_.next_mask = reinterpret_cast<Mask>(checked<bool>(
+      actions->entry_mask(data.attr("next_mask"), "next_mask"), "next_mask", actions->count));
+  view_.action_width = actions->width;
 }
 
 template <class T>
 const T* TransitionsReader::column(py::handle data, const char* name, py::ssize_t width) {
-  const py::object value = data.attr(name);
+  return checked<T>(data.attr(name), name, width);
+}
+
+template <class T>
+const T* TransitionsReader::checked(const py::object& value, const char* name, py::ssize_t width) {
   if (value.is_none()) return nullptr;
   const Array<T> array(value);
   const auto rows = static_cast<py::ssize_t>(view_.rows());
@@ -75,8 +81,14 @@ const T* TransitionsReader::column(py::handle data, const char* name, py::ssize_
 
 const int32_t* TransitionsReader::action_column(py::handle data, const char* name,
                                                 const ActionRange& actions) {
+  const py::object logged = data.attr(name);
+  if (logged.is_none()) return nullptr;
+  if (actions.grid) {
+    return checked<int32_t>(actions.grid.attr("logged_entries")(data, name), name, actions.width);
+  }
+  require(py::array(logged).ndim() == 1, name,
+          " holds a vector in each row; make the agent with action_space= in place of n_actions");
   const int64_t* given = column<int64_t>(data, name);
-  if (!given) return nullptr;
   // No action follows a termination, so `next_action` is not checked there.
   const bool is_next = view_.action != nullptr;
   py::array_t<int32_t> indices(view_.rows());

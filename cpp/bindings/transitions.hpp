@@ -16,6 +16,8 @@ class TransitionsReader {
  private:
   template <class T>
   const T* column(py::handle data, const char* name, py::ssize_t width = 0);
+  template <class T>
+  const T* checked(const py::object& value, const char* name, py::ssize_t width);
   const int32_t* action_column(py::handle data, const char* name, const ActionRange& actions);
 
   Transitions view_;

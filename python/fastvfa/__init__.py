@@ -59,7 +59,7 @@ from fastvfa.offline import (
     improve,
     predict_table,
 )
-from fastvfa.policies import EpsilonGreedy, Softmax
+from fastvfa.policies import EpsilonGreedy, Optimistic, Softmax
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
@@ -118,6 +118,7 @@ __all__ = [
     "NeuralTD",
     "ObsEncoding",
     "OneHot",
+    "Optimistic",
     "Polynomial",
     "Predictor",
     "PrioritizedReplayBuffer",

@@ -69,7 +69,7 @@ class Loop {
   void run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
               Progress& progress);
   void take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress);
-  void restart(int size, int64_t episodes);
+  void restart(int size, int width, int64_t episodes);
   void count(Event& event, const Budget& budget, Progress& progress);
 
   std::vector<int> actions_{kNoAction}, responses_;

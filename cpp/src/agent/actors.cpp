@@ -18,37 +18,50 @@ void FrozenActor::respond_to_all(std::span<const Event> events, int* actions) {
     states_.push_back({x, event.outcome->mask});
   }
   if (states_.empty()) return;
-  chosen_.resize(states_.size());
+  const int width = action_width();
+  chosen_.resize(states_.size() * width);
   learner_.behavior().choose(states_, mode_, random_, chosen_.data());
   for (const int* next = chosen_.data(); const Event& event : events) {
-    *actions++ = event.outcome->ends_episode() ? kNoAction : *next++;
+    if (!event.outcome->ends_episode())
+      std::copy_n(std::exchange(next, next + width), width, actions);
+    actions += width;
   }
 }
 
 int RandomActor::respond(const Event& event) {
-  if (event.outcome->ends_episode()) return kNoAction;
-  check_mask(event.outcome->mask, static_cast<int>(values_.size()));
-  return Policy{}.choose({values_, event.outcome->mask}, random_);
+  respond_to_all({&event, 1}, chosen_.data());
+  return chosen_[0];
+}
+
+void RandomActor::respond_to_all(std::span<const Event> events, int* actions) {
+  for (const Event& event : events) {
+    if (const Outcome& outcome = *event.outcome; !outcome.ends_episode()) {
+      branches_.check_mask(outcome.mask);
+      branches_.choose(Policy{}, values_.data(), outcome.mask, random_, actions);
+    }
+    actions += branches_.count();
+  }
 }
 
 int Recorder::respond(const Event& event) {
   const int action = actor_.respond(event);
-  record(event, action);
+  record(event, &action);
   return action;
 }
 
 void Recorder::respond_to_all(std::span<const Event> events, int* actions) {
   actor_.respond_to_all(events, actions);
-  for (const Event& event : events) record(event, *actions++);
+  for (const Event& event : events) record(event, std::exchange(actions, actions + action_width()));
 }
 
-void Recorder::record(const Event& event, int response) {
+void Recorder::record(const Event& event, const int* response) {
   const Outcome& outcome = *event.outcome;
   auto& [obs, action] = latest_[event.env];
   if (!event.starts) columns_.obs.insert(columns_.obs.end(), obs.begin(), obs.end());
   // An environment may give no observation with a termination.
   if (!outcome.obs.values.empty()) obs.assign(outcome.obs.values.begin(), outcome.obs.values.end());
-  const int taken = std::exchange(action, response);
+  if (!event.starts) columns_.action.insert(columns_.action.end(), action.begin(), action.end());
+  action.assign(response, response + action_width());
   if (event.starts) return;
   if (outcome.mask || !columns_.next_mask.empty()) {
     columns_.next_mask.resize((columns_.reward.size() + 1) * n_actions_, 1);
@@ -56,7 +69,6 @@ void Recorder::record(const Event& event, int response) {
   }
   columns_.next_obs.insert(columns_.next_obs.end(), obs.begin(), obs.end());
   columns_.env.push_back(event.env);
-  columns_.action.push_back(taken);
   columns_.reward.push_back(outcome.reward);
   columns_.terminated.push_back(outcome.terminated);
   columns_.truncated.push_back(outcome.truncated);

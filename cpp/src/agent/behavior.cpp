@@ -7,7 +7,8 @@ Behavior::Behavior(Rule& rule, const Exploration& initial, const int64_t& steps)
       rule_(rule),
       own_preferences_(dynamic_cast<Preferences*>(&rule)),
       softmax_rule_(dynamic_cast<SoftmaxRule*>(&rule)),
-      steps_(steps) {}
+      steps_(steps),
+      chosen_(rule.branches().count()) {}
 
 Policy Behavior::policy(Mode mode) const {
   using enum Exploration::Greedy;
@@ -23,7 +24,7 @@ Policy Behavior::policy(Mode mode) const {
 
 std::span<const double> Behavior::preferences(std::span<const DecisionState> states, Mode mode) {
   const int width = rule_.n_actions();
-  for (const DecisionState& state : states) check_mask(state.mask, width);
+  for (const DecisionState& state : states) rule_.branches().check_mask(state.mask);
   values_.resize(states.size() * rule_.n_values());
   if (own_preferences_) {
     own_preferences_->preferences(states, mode == Mode::exploring, values_.data());
@@ -47,15 +48,21 @@ std::span<const double> Behavior::preferences(std::span<const DecisionState> sta
   }
   const std::span values = preferences(states, mode);
   const Policy now = policy(mode);
-  for (size_t at = 0; at < states.size(); ++at) {
-    actions[at] = now.choose({values.subspan(at * width, width), states[at].mask}, random);
+  const Branches& branches = rule_.branches();
+  for (const double* own = values.data(); const DecisionState& state : states) {
+    if (exploration.holds_actions && state.held) {
+      state.held->choose(branches, now, own, state.mask, random, actions);
+    } else {
+      branches.choose(now, own, state.mask, random, actions);
+    }
+    own += width;
+    actions += branches.count();
   }
 }
 
 int Behavior::choose(const DecisionState& state, Mode mode, Random& random) {
-  int action;
-  choose({&state, 1}, mode, random, &action);
-  return action;
+  choose({&state, 1}, mode, random, chosen_.data());
+  return chosen_[0];
 }
 
 int Behavior::choose(const Observation& obs, Mask mask, Mode mode, Random& random) {
@@ -63,21 +70,21 @@ int Behavior::choose(const Observation& obs, Mask mask, Mode mode, Random& rando
   return choose({encoded_, mask}, mode, random);
 }
 
-// Calls `visit(number of the observation, its action values)`.
+// Calls `visit(number of the observation, its action values, its mask)`.
 template <class Visit>
 void Behavior::for_each_decision(const DecisionBatch& batch, InterruptCheck& interrupts,
                                  Visit visit) {
   const size_t width = rule_.n_actions(), size = batch.observations.rows;
   const auto mask_of = [&](size_t at) {
     const Mask mask = batch.masks ? batch.masks + at * batch.mask_stride : nullptr;
-    check_mask(mask, rule_.n_actions());
+    rule_.branches().check_mask(mask);
     return mask;
   };
   if (own_preferences_ && own_preferences_->restricts_actions()) {
     for_each_row(batch.observations, {0, size}, interrupts, [&](size_t at, const Observation& obs) {
       rule_.features()->encode(obs, encoded_);
       const DecisionState state{encoded_, mask_of(at)};
-      visit(at, ActionValues<>(preferences({&state, 1}, Mode::usual), state.mask));
+      visit(at, preferences({&state, 1}, Mode::usual).data(), state.mask);
     });
     return;
   }
@@ -87,9 +94,8 @@ void Behavior::for_each_decision(const DecisionBatch& batch, InterruptCheck& int
   for (size_t first = 0; first < size; first += stride) {
     const RowRange range{first, std::min(stride, size - first)};
     rule_.values_of_rows(batch.observations, range, values.data(), interrupts);
-    for_each_numbered(range, interrupts, [&](size_t at) {
-      visit(at, ActionValues<>({&values[(at - first) * width], width}, mask_of(at)));
-    });
+    for_each_numbered(range, interrupts,
+                      [&](size_t at) { visit(at, &values[(at - first) * width], mask_of(at)); });
   }
 }
 
@@ -97,16 +103,18 @@ void Behavior::choose(const DecisionBatch& batch, Mode mode, Random& random, int
                       InterruptCheck& interrupts) {
   Random copy = random;
   const Policy now = policy(mode);
-  for_each_decision(batch, interrupts,
-                    [&](size_t at, const ActionValues<>& q) { actions[at] = now.choose(q, copy); });
+  for_each_decision(batch, interrupts, [&](size_t, const double* values, Mask mask) {
+    rule_.branches().choose(now, values, mask, copy, chosen_.data());
+    for (const int entry : chosen_) *actions++ = entry;
+  });
   random = copy;
 }
 
 void Behavior::probabilities(const DecisionBatch& batch, Mode mode, double* out,
                              InterruptCheck& interrupts) {
   const Policy now = policy(mode);
-  for_each_decision(batch, interrupts, [&](size_t at, const ActionValues<>& q) {
-    now.probabilities(q, out + at * q.size());
+  for_each_decision(batch, interrupts, [&](size_t at, const double* values, Mask mask) {
+    rule_.branches().probabilities(now, values, mask, out + at * rule_.n_actions());
   });
 }
 

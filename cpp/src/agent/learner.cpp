@@ -16,7 +16,8 @@ Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, con
       gamma_(gamma),
       random_(random),
       behavior_(*rule_, exploration, steps_),
-      stream_(n_actions()),
+      level_(*rule_),
+      stream_(rule_->branches()),
       scratch_values_(rule_->n_values()) {
   require_between(gamma, 0, 1, "gamma");
   if (features_.traits().per_action) input_.shape.insert(input_.shape.begin(), n_actions());
@@ -25,16 +26,19 @@ Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, con
 [[gnu::noinline]] int Learner::begin(const Observation& obs, Mask mask) {
   require_not_lost(Lost::learning);
   features_.encode(obs, *scratch_);
-  begin_encoded(scratch_, behavior_.choose({*scratch_, mask}, Mode::exploring, random_));
+  rule_->branches().check_mask(mask);
+  held_.release();
+  behavior_.choose({*scratch_, mask, &held_}, Mode::exploring, random_);
+  begin_encoded(scratch_, behavior_.chosen().data());
   return stream_.action;
 }
 
-void Learner::begin_encoded(FeatureBufferPtr& features, int action) {
+void Learner::begin_encoded(FeatureBufferPtr& features, const int* action) {
   take_from(Source::own);
   end_episode();
   std::swap(stream_.features, features);
   stream_.phase = Stream::Phase::acting;
-  stream_.action = action;
+  stream_.take(action);
 }
 
 int Learner::step(const Outcome& outcome) { return step_functions_.step(*this, outcome); }
@@ -43,12 +47,21 @@ int Learner::respond(const Event& event) {
   return event.starts ? begin(event.outcome->obs, event.outcome->mask) : step(*event.outcome);
 }
 
+void Learner::respond_to_all(std::span<const Event> events, int* actions) {
+  for (const Event& event : events) {
+    respond(event);
+    actions = std::copy_n(action(), action_width(), actions);
+  }
+}
+
 void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
-                           int next_action) {
+                           const int* next_action) {
   std::swap(next_, next_features);
-  step_functions_.learn(*this,
-                        {.action = stream_.action, .outcome = outcome, .next_action = next_action});
-  if (next_action != kNoAction) stream_.action = next_action;
+  step_functions_.learn(*this, {.action = stream_.action,
+                                .outcome = outcome,
+                                .next_action = *next_action,
+                                .next_entries = next_action});
+  if (*next_action != kNoAction) stream_.take(next_action);
 }
 
 double Learner::update(const RawTransition& given, Source source) {
@@ -79,6 +92,7 @@ void Learner::take_from(Source source) {
   stream_.phase = Stream::Phase::closed;
   stream_.unsettled_discount = 0;
   ++episode_token_;
+  level_.end_episode();
   rule_->end_episode();  // this comes last, since a rule that learns now may diverge
 }
 
@@ -108,21 +122,52 @@ void Learner::resume(Stream& stream, int n_streams) {
 // apply it again. So the values are subtracted when a stream is set aside, and added on resuming.
 void Learner::shift_prior_values(double sign) {
   if (!rule_->traits().true_online || !stream_.is_open()) return;
-  const std::span now = current_values();
-  for (size_t action = 0; action < now.size(); ++action) {
-    stream_.values[action] += sign * now[action];
+  rule_->values(*stream_.features, scratch_values_.data());
+  for (size_t action = 0; action < scratch_values_.size(); ++action) {
+    stream_.values[action] += sign * scratch_values_[action];
   }
+}
+
+// If the shift went into the weights, the values that the stream remembers have to rise with them.
+[[gnu::noinline]] void Learner::adjust_level(const Transition& last) {
+  const double rise = level_.adjust(last);
+  if (rise == 0) return;
+  for (double& value : stream_.values) value += rise;
+  stream_.greatest += rise;
+  stream_.bootstrap += rise;
+}
+
+void Learner::add_level(std::span<double> values) const {
+  const std::span levels = rule_->levels();
+  if (levels[0].reach == 0) return;
+  for (size_t first = 0; levels.size() > 1 && first < values.size(); first += levels.size()) {
+    for (size_t at = 0; at < levels.size(); ++at) values[first + at] += levels[at].value;
+  }
+  if (levels.size() > 1) return;
+  for (const double level = levels[0].value; double& value : values) value += level;
 }
 
 std::span<const double> Learner::values(const Observation& obs) {
   features_.encode(obs, *scratch_);
   rule_->values(*scratch_, scratch_values_.data());
+  add_level(scratch_values_);
   return scratch_values_;
 }
 
 std::span<const double> Learner::current_values() {
   rule_->values(*stream_.features, scratch_values_.data());
+  add_level(scratch_values_);
   return scratch_values_;
+}
+
+void Learner::values_of_rows(const Observations& rows, double* out, InterruptCheck& interrupts) {
+  rule_->values_of_rows(rows, {0, rows.rows}, out, interrupts);
+  add_level({out, rows.rows * rule_->n_values()});
+}
+
+void Learner::get_weights(std::span<double> out) {
+  rule_->get_weights(out);
+  rule_->add_level_to(out);
 }
 
 void Learner::check_weights(std::span<const double> weights) const {
@@ -134,6 +179,7 @@ void Learner::check_weights(std::span<const double> weights) const {
 void Learner::set_weights(std::span<const double> weights) {
   check_weights(weights);
   rule_->set_weights(weights);
+  level_.note_assigned_weights();
   ++generation_;
   stream_.unsettled_discount = 0;
 }
@@ -151,6 +197,8 @@ void Learner::require_not_lost(Lost needed) const {
 
 void Learner::serialize(Archive& archive) {
   rule_->serialize(archive);
+  level_.serialize(archive);
+  held_.serialize(archive, rule_->branches());
   Lost lost = std::max(lost_, archive.lost());
   archive.bounded("lost", lost, 0, 2);
   if (archive.loading()) lost_ = lost;
@@ -163,9 +211,9 @@ void Learner::serialize(Archive& archive) {
   const bool closes = lost > lost_ && lost == Lost::learning;
   int64_t later_token = episode_token_ + 1;
   archive.count("episode.token", closes ? later_token : episode_token_);
-  Stream closed(n_actions());
+  Stream closed(rule_->branches());
   (closes ? closed : stream_)
-      .serialize(archive, features_, archive.leaves_out(source_ == Source::log));
+      .serialize(archive, features_, rule_->branches(), archive.leaves_out(source_ == Source::log));
 }
 
 }  // namespace fastvfa

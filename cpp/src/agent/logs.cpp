@@ -45,6 +45,7 @@ std::vector<uint8_t> Learner::start_log(const Transitions& data, bool from_scrat
   ++generation_;
   if (from_scratch) {
     rule_->reset();
+    level_.reset();
     steps_ = 0;
     lost_ = Lost::nothing;
   }

@@ -17,8 +17,8 @@ struct OneEnv {
 }  // namespace
 
 // Abandons every episode. Only the first `episodes` environments count in the next round.
-void Loop::restart(int size, int64_t episodes) {
-  actions_.assign(size, kNoAction);
+void Loop::restart(int size, int width, int64_t episodes) {
+  actions_.assign(size_t(size) * width, kNoAction);
   tallies_.assign(size, {});
   left_in_round_ = std::min<int64_t>(size, episodes);
   for (int env = 0; env < size; ++env) tallies_[env].counts = env < left_in_round_;
@@ -61,11 +61,14 @@ void Loop::take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progre
   do count(events[taken++], budget, progress);
   while (taken < events.size() && !progress.spent(budget));
 
-  responses_.resize(taken);
+  const size_t width = actor.action_width();
+  responses_.resize(taken * width);
   actor.respond_to_all(events.first(taken), responses_.data());
   unanswered_ -= taken;
   for (size_t at = 0; at < taken; ++at) {
-    actions_[events[at].env] = events[at].outcome->ends_episode() ? kNoAction : responses_[at];
+    int* action = &actions_[events[at].env * width];
+    std::copy_n(&responses_[at * width], width, action);
+    if (events[at].outcome->ends_episode()) *action = kNoAction;
   }
 }
 
@@ -73,18 +76,20 @@ template <class Envs>
 void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
                   Progress& progress) {
   constexpr bool kOne = std::is_same_v<Envs, OneEnv>;
+  const int width = actor.action_width();
+  require(!kOne || width == 1, "an action with several branches needs a VectorEnv");
   const auto round_size = [&] {
     return budget.in_rounds ? budget.episodes - std::ssize(progress.returns) : kUnlimited;
   };
   if (std::exchange(interrupted_, true) || actor.episode_token() != episode_token_ ||
-      std::ssize(actions_) != envs.size() || actions_[0] >= envs.n_actions() ||
+      std::ssize(actions_) != int64_t{envs.size()} * width || actions_[0] >= envs.n_actions() ||
       unanswered_ > envs.events().size()) {
-    restart(envs.size(), round_size());
+    restart(envs.size(), width, round_size());
   }
   int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
   for (bool due = false; !due && !progress.spent(budget); due = interrupts.due()) {
     if (budget.in_rounds && left_in_round_ <= 0) {
-      restart(envs.size(), round_size());
+      restart(envs.size(), width, round_size());
       lone_action = kNoAction;
     }
     if constexpr (kOne) {

@@ -19,16 +19,20 @@ struct StepFunctions {
 
 // All but the observations of one transition of a log.
 inline RawTransition transition_at(const Transitions& data, size_t at, int n_actions) {
+  const int *action = data.action ? data.action + at * data.action_width : nullptr,
+            *next_action = data.next_action ? data.next_action + at * data.action_width : nullptr;
   return {
-      .action = data.action ? data.action[at] : 0,
+      .action = action ? *action : 0,
       .outcome = {.reward = data.reward_width ? 0 : data.reward[at],
                   .terminated = data.terminated[at] != 0,
                   .truncated = data.truncated[at] != 0,
                   .mask = data.next_mask ? data.next_mask + at * n_actions : nullptr,
                   .rewards = data.reward_width ? data.reward + at * data.reward_width : nullptr},
-      .next_action = data.next_action ? data.next_action[at] : kNoAction,
+      .next_action = next_action ? *next_action : kNoAction,
       .rho = data.rho ? data.rho[at] : 1,
-      .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt};
+      .discount = data.discount ? std::optional(data.discount[at]) : std::nullopt,
+      .entries = action,
+      .next_entries = next_action};
 }
 
 // Takes the next transition as the open episode's, or else as the first of a new one.
@@ -108,12 +112,20 @@ struct Steps {
                         const RawTransition& given, const Outcome& outcome, bool choose) {
     R& rule = rule_of(self);
     Stream& stream = self.stream_;
-    const double prior = stream.values[given.action];
+    // A rule with several branches never has the step compiled for its own type.
+    const bool branched = std::is_same_v<R, Rule> && !stream.entries.empty();
+    const int* entries = !branched       ? nullptr
+                         : given.entries ? given.entries
+                                         : (self.taken_ = stream.entries).data();
+    const double prior = branched ? rule.branches().mean(stream.values.data(), entries)
+                                  : stream.values[given.action];
+    const double discount = outcome.terminated ? 0 : given.discount.value_or(self.gamma_);
     Transition t{.x = x,
                  .action = given.action,
                  .reward = outcome.reward,
-                 .discount = outcome.terminated ? 0 : given.discount.value_or(self.gamma_),
+                 .discount = discount,
                  .rho = given.rho,
+                 .trace_ratio = self.level_.trace_ratio(given.rho, discount),
                  .next_x = outcome.terminated ? nullptr : &next,
                  .next_mask = outcome.terminated ? nullptr : outcome.mask,
                  .next_action = outcome.terminated ? kNoAction : given.next_action,
@@ -121,6 +133,7 @@ struct Steps {
                  .was_greedy = prior >= stream.greatest,
                  .rewards = outcome.rewards,
                  .discount_given = given.discount.has_value(),
+                 .action_entries = entries,
                  .step = self.steps_,
                  .source = self.source_,
                  .n_streams = self.n_streams_,
@@ -130,7 +143,22 @@ struct Steps {
     }
 
     const Target target = rule.traits().target;
-    if (!outcome.terminated && target != Target::none) {
+    if (!outcome.terminated && target != Target::none && branched) {
+      rule.values(next, stream.values.data());
+      const Policy policy = t.exploration->at(t.step);
+      const int* next_entries = t.next_action == kNoAction ? nullptr : given.next_entries;
+      if (choose && !outcome.truncated) {
+        rule.branches().choose(policy, stream.values.data(), outcome.mask, self.random_,
+                               stream.entries.data());
+        stream.action = stream.entries[0];
+        next_entries = stream.entries.data();
+      }
+      self.greedy_.resize(stream.entries.size());
+      note_target(mean_over(rule.branches(), target, stream.values.data(), outcome.mask, policy,
+                            next_entries, self.greedy_.data()),
+                  t, stream);
+      t.next_greedy_entries = self.greedy_.data();
+    } else if (!outcome.terminated && target != Target::none) {
       // The values that the target needs are also the ones to choose by.
       with_values(rule, next, stream.values, [&](std::span<const double> values) {
         if (values.size() == 1) {
@@ -142,11 +170,13 @@ struct Steps {
         if (choose && !outcome.truncated) {
           t.next_action = stream.action = policy.choose(q, self.random_);
         }
-        form_target(target, q, policy, t, stream);
+        t.next_greedy_action = q.best;
+        note_target(bootstrap_from(q, target, policy, t.next_action), t, stream);
       });
     } else if (!outcome.terminated && choose) {
-      t.next_action = stream.action =
-          self.behavior_.choose({next, outcome.mask}, Mode::exploring, self.random_);
+      t.next_action =
+          self.behavior_.choose({next, outcome.mask, &self.held_}, Mode::exploring, self.random_);
+      stream.take(self.behavior_.chosen().data());
     }
 
     double error;
@@ -155,6 +185,9 @@ struct Steps {
     } catch (...) {
       self.end_episode();
       throw;
+    }
+    if (self.level_.active() && self.level_.observe(t, rule.level_error(t, error))) {
+      self.adjust_level(t);
     }
     ++self.steps_;
     if (outcome.ends_episode()) self.end_episode();

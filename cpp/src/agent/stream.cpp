@@ -2,7 +2,8 @@
 
 namespace fastvfa {
 
-void Stream::serialize(Archive& archive, const Features& map, bool hide_state) {
+void Stream::serialize(Archive& archive, const Features& map, const Branches& branches,
+                       bool hide_state) {
   const int n_actions = static_cast<int>(values.size());
   archive.bounded("episode", phase, 0, 2);
   // The next transition brings its own observation, so a digest is enough to recognise it by.
@@ -13,6 +14,8 @@ void Stream::serialize(Archive& archive, const Features& map, bool hide_state) {
   if (archive.loading()) digest = saved;
   if (is_open() && saved == 0) features->serialize(archive, "episode.features", map, n_actions);
   archive.bounded("episode.action", action, 0, n_actions - 1);
+  if (!entries.empty()) archive.fixed("episode.entries", std::span(entries));
+  Archive::check(entries.empty() || branches.holds(entries.data()), "episode.entries");
   archive.fixed("episode.values", std::span(values));
   archive.scalar("episode.greatest", greatest);
   archive.scalar("episode.bootstrap", bootstrap);

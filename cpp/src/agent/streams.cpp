@@ -12,16 +12,16 @@ constexpr size_t kWindow = 32;
 Streams::Streams(Learner& learner, int n_envs, bool may_wait)
     : learner_(learner), window_(learner.rule().traits().has_trace && may_wait ? kWindow : 1) {
   for (int env = 0; env < n_envs; ++env) {
-    lanes_.push_back({Stream(learner.n_actions())});
+    lanes_.push_back({Stream(learner.rule().branches())});
     // One step can bring two events, and entries must not move while it is being answered.
     lanes_.back().entries.resize(window_ + 2);
   }
 }
 
 int Streams::respond(const Event& event) {
-  int action;
-  respond_to_all({&event, 1}, &action);
-  return action;
+  std::vector<int> action(action_width());
+  respond_to_all({&event, 1}, action.data());
+  return action[0];
 }
 
 Streams::Entry& Streams::keep(const Event& event) {
@@ -37,7 +37,8 @@ Streams::Entry& Streams::keep(const Event& event) {
     entry.outcome.mask = entry.mask.data();
   }
   entry.starts = event.starts;
-  entry.action = kNoAction;
+  entry.action.assign(1, kNoAction);
+  if (event.starts) lane.held.release();
   ++lane.size;
   return entry;
 }
@@ -52,15 +53,17 @@ void Streams::respond_to_all(std::span<const Event> events, int* actions) {
     Entry& entry = with_context([&] { return message("environment ", events[at].env); },
                                 [&]() -> Entry& { return keep(events[at]); });
     if (entry.outcome.terminated || (entry.outcome.truncated && has_target)) continue;
-    states_.push_back({*entry.features, entry.outcome.mask});
+    states_.push_back({*entry.features, entry.outcome.mask, &lanes_[events[at].env].held});
     deciding_.emplace_back(at, &entry);
   }
-  chosen_.resize(states_.size());
+  const size_t width = action_width();
+  chosen_.resize(states_.size() * width);
   if (!states_.empty()) {
     learner_.behavior().choose(states_, Mode::exploring, learner_.random(), chosen_.data());
   }
-  for (size_t i = 0; i < chosen_.size(); ++i) {
-    actions[deciding_[i].first] = deciding_[i].second->action = chosen_[i];
+  for (const int* chosen = chosen_.data(); const auto& [at, entry] : deciding_) {
+    entry->action.assign(chosen, chosen + width);
+    std::copy_n(std::exchange(chosen, chosen + width), width, actions + at * width);
   }
   // At the end of an episode there is no trace to set aside, so nothing is gained by waiting.
   for (const Event& event : events) {
@@ -75,8 +78,8 @@ void Streams::learn_waiting(int env) {
   const std::span entries(lane.entries.data(), std::exchange(lane.size, 0));
   within(env, [&] {
     for (Entry& entry : entries) {
-      entry.starts ? learner_.begin_encoded(entry.features, entry.action)
-                   : learner_.step_encoded(entry.features, entry.outcome, entry.action);
+      entry.starts ? learner_.begin_encoded(entry.features, entry.action.data())
+                   : learner_.step_encoded(entry.features, entry.outcome, entry.action.data());
     }
   });
 }

@@ -6,24 +6,46 @@
 
 namespace fastvfa {
 
-// Fills in the transition's target from the next state's values, and notes it in the stream.
-[[gnu::always_inline]] inline void form_target(Target target, const ActionValues<>& next,
-                                               const Policy& policy, Transition& t,
-                                               Stream& stream) {
-  if (target == Target::greatest) {
-    t.next_value = next.greatest;
-  } else if (target == Target::sampled && t.next_action != kNoAction) {
-    t.next_value = next.values[t.next_action];
-  } else {
-    // Sarsa does not guess a next action that it was not told. It takes the mean for now, and
-    // revises the update when the next transition shows the action.
-    t.next_value = policy.expected(next);
-    t.may_be_revised = target == Target::sampled && t.discount != 0;
-    if (t.may_be_revised) stream.unsettled_discount = t.discount;
+struct Bootstrap {
+  double value = 0, greatest = 0;
+  bool awaits_action = false;  // `value` stands in for that of a next action that is not yet known
+};
+
+// `next_action` is `kNoAction` if it is not known.
+[[gnu::always_inline]] inline Bootstrap bootstrap_from(const ActionValues<>& next, Target target,
+                                                       const Policy& policy, int next_action) {
+  if (target == Target::greatest) return {next.greatest, next.greatest};
+  if (target == Target::sampled && next_action != kNoAction) {
+    return {next.values[next_action], next.greatest};
   }
-  t.next_greedy_action = next.best;
-  stream.greatest = next.greatest;
-  stream.bootstrap = t.next_value;
+  // Sarsa does not guess a next action that it was not told. It takes the mean for now, and revises
+  // the update when the next transition shows the action.
+  return {policy.expected(next), next.greatest, target == Target::sampled};
+}
+
+// The same for several branches, where `next_action` is null if it is not known. It also writes the
+// best action to `greedy`.
+inline Bootstrap mean_over(const Branches& branches, Target target, const double* values, Mask mask,
+                           const Policy& policy, const int* next_action, int* greedy) {
+  Bootstrap sum;
+  for (int branch = 0; branch < branches.count(); ++branch) {
+    const ActionValues<> q = branches.of(branch, values, mask);
+    const int first = branches.start(branch);
+    const Bootstrap own =
+        bootstrap_from(q, target, policy, next_action ? next_action[branch] - first : kNoAction);
+    sum = {sum.value + own.value, sum.greatest + own.greatest, own.awaits_action};
+    greedy[branch] = first + q.best;
+  }
+  return {sum.value / branches.count(), sum.greatest / branches.count(), sum.awaits_action};
+}
+
+// Fills in the transition's target, and notes it in the stream.
+[[gnu::always_inline]] inline void note_target(const Bootstrap& bootstrap, Transition& t,
+                                               Stream& stream) {
+  t.next_value = stream.bootstrap = bootstrap.value;
+  stream.greatest = bootstrap.greatest;
+  t.may_be_revised = bootstrap.awaits_action && t.discount != 0;
+  if (t.may_be_revised) stream.unsettled_discount = t.discount;
 }
 
 }  // namespace fastvfa

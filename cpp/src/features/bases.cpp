@@ -13,6 +13,7 @@ class BoundedBasis : public FiniteInputFeatures {
  protected:
   explicit BoundedBasis(const Bounds& bounds) : bounds_(bounds) {
     traits_.input = checked_input(bounds);
+    traits_.constant = {0, 1};
   }
 
   int dimensions() const { return static_cast<int>(bounds_.low.size()); }

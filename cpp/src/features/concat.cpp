@@ -8,7 +8,10 @@ namespace {
 
 class Bias final : public FiniteInputFeatures {
  public:
-  Bias() { traits_ = {.input = {}, .n_features = 1, .layout = Layout::binary, .capacity = 1}; }
+  Bias() {
+    traits_ = {
+        .input = {}, .n_features = 1, .layout = Layout::binary, .capacity = 1, .constant = {0, 1}};
+  }
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
     check(obs);
@@ -30,6 +33,10 @@ class Concat final : public Features {
       share_input(traits.input);
       all_binary &= traits.layout == Layout::binary;
       all_active &= traits.layout == Layout::dense || (traits.n_features == 1 && traits.distinct);
+      if (traits_.constant.count == 0 && total < kMostFeatures) {
+        traits_.constant = traits.constant;
+        traits_.constant.first += static_cast<int>(total);
+      }
       total += traits.n_features;
       traits_.capacity += traits.capacity;
       traits_.distinct &= traits.distinct;

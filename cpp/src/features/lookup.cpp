@@ -19,6 +19,7 @@ class Lookup final : public FiniteInputFeatures {
     for (const double value : states_) require_usable(value, "each number in states");
     count_ = checked_count(static_cast<double>(states_.size() / width_), kMostActive, "list fewer");
     traits_ = {.input = input, .n_features = count_ + 1, .layout = Layout::binary, .capacity = 1};
+    traits_.constant = {0, n_features()};
     fill_slots();
     if (!ordered.empty()) sort_for_search(ordered);
   }

@@ -24,6 +24,7 @@ class OneHot final : public Features {
                .n_features = checked_count(total, kMostFeatures, "use a hashed TileCoder"),
                .layout = Layout::binary,
                .capacity = 1};
+    traits_.constant = {0, n_features()};
   }
 
   void check(const Observation& obs) const override { index_of(obs); }

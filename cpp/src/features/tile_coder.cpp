@@ -67,7 +67,8 @@ class TileCoder final : public FiniteInputFeatures {
     traits_ = {.input = checked_input(bounds),
                .n_features = static_cast<int>(total),
                .layout = Layout::binary,
-               .capacity = static_cast<size_t>(active)};
+               .capacity = static_cast<size_t>(active),
+               .constant = {0, static_cast<int>(total), static_cast<double>(active)}};
   }
 
   int write(const Observation& obs, int32_t* indices, double*) const override {

@@ -67,7 +67,7 @@ class SolvedOnDemand : public Rule,
       acting_count_ = count_;
     }
     const Solution& used = exploring ? *acting_ : solution_;
-    for (const auto& [x, legal] : states) {
+    for (const auto& [x, legal, _] : states) {
       values_under(used, x, out);
       if (rows_) used.support.allow(Terms::of(x), legal, allowed_.data());
       for (int action = 0; rows_ && action < shape_.actions; ++action) {

@@ -28,6 +28,7 @@ Mlp::Mlp(const NetworkInput& input, int64_t n_outputs, const MlpOptions& options
     : normalizer_(input, options.normalize),
       n_outputs_(n_outputs),
       dueling_(options.dueling),
+      starts_at_zero_(options.starts_at_zero),
       seed_(options.seed) {
   require_between(n_outputs, 1, 1e6, "n_actions");
   require(options.hidden.size() <= 100, "hidden has ", options.hidden.size(),
@@ -61,6 +62,7 @@ Parameters Mlp::initial_parameters() const {
   Parameters parameters = zeros();
   Random random(seed_);
   for_each_parameter([&](const Layer& layer, size_t at) {
+    if (starts_at_zero_ && &layer == &layers_.back()) return;
     parameters[at] = static_cast<float>(random.uniform(-1, 1) / std::sqrt(layer.inputs));
   });
   return parameters;

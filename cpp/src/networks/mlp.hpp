@@ -49,6 +49,11 @@ class Mlp {
   void get_weights(const Parameters& parameters, std::span<double> out) const;
   void set_weights(std::span<const double> weights, Parameters& parameters);
 
+  // Changes flat weights so that every output is `amount` higher.
+  void raise_outputs(double amount, std::span<double> weights) const {
+    for (double& bias : weights.last(layers_.back().outputs)) bias += amount / normalizer_.output();
+  }
+
   // Writes or reads one copy of the parameters, without the padding.
   void serialize(Archive& archive, const std::string& name, Parameters& parameters) const;
 
@@ -66,7 +71,7 @@ class Mlp {
 
   Normalizer normalizer_;
   size_t n_outputs_;
-  bool dueling_;
+  bool dueling_, starts_at_zero_;
   uint64_t seed_;
   std::vector<Layer> layers_;
   size_t size_ = 0, n_parameters_ = 0, count_ = 0;

@@ -59,6 +59,10 @@ class NativeQNetwork final : public QNetwork {
     start_from(online_);
   }
 
+  void raise_outputs(double amount, std::span<double> weights) const override {
+    mlp_.raise_outputs(amount, weights);
+  }
+
   void serialize(Archive& archive) override {
     mlp_.normalizer().serialize(archive);
     mlp_.serialize(archive, "network.online", online_);

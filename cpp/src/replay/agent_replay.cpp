@@ -3,24 +3,26 @@
 namespace fastvfa {
 namespace {
 
-ReplayOptions with_int32_actions(ReplayOptions options) {
+ReplayOptions with_int32_actions(ReplayOptions options, const Branches& branches) {
   require(options.capacity >= 1, "buffer_size must be at least 1, got ", options.capacity);
-  options.action_bytes = sizeof(int32_t);
+  options.action_bytes = sizeof(int32_t) * (branches.count() + options.counts_steps);
   return options;
 }
 
 }  // namespace
 
-AgentReplay::AgentReplay(ReplayOptions options, int n_actions, const Random& random)
-    : buffer_(with_int32_actions(options), random), n_actions_(n_actions) {}
+AgentReplay::AgentReplay(ReplayOptions options, const Branches& branches, const Random& random)
+    : buffer_(with_int32_actions(options, branches), random),
+      n_actions_(branches.n_values()),
+      action_(branches.count() + options.counts_steps, 1) {}
 
 void AgentReplay::add(const Transition& e, const std::byte* obs, const std::byte* next_obs,
                       bool cut) {
-  const int32_t action = e.action;
+  std::copy_n(e.entries(), action_.size() - buffer_.options().counts_steps, action_.begin());
   const uint8_t terminated = !e.next_x, truncated = cut;
   const int64_t slot = buffer_.next_slot();
   buffer_.add({.obs = obs,
-               .action = reinterpret_cast<const std::byte*>(&action),
+               .action = reinterpret_cast<const std::byte*>(action_.data()),
                .next_obs = next_obs,
                .reward = &e.reward,
                .terminated = &terminated,

@@ -44,7 +44,8 @@ std::span<FramePool::Id> ids_at(const std::byte* stored, size_t count) {
 
 ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
     : options_(options), random_(random) {
-  const auto& [capacity, obs_bytes, action_bytes, n_step, n_streams, stack, priorities] = options;
+  const auto& [capacity, obs_bytes, action_bytes, n_step, n_streams, stack, priorities, _] =
+      options;
   require(capacity >= 1, "capacity must be at least 1, got ", capacity);
   require_between(n_step, 1, 1000, "n_step");
   require_between(n_streams, 1, 1e6, "n_envs");
@@ -167,6 +168,7 @@ void ReplayBuffer::make_masks(size_t width) {
     if (!is_kept(earlier)) continue;
     Return& sum = return_of(earlier.slot);
     sum = {sum.reward + sum.discount * own.reward, sum.discount * own.discount, own.last};
+    if (options_.counts_steps) ++*(reinterpret_cast<uint32_t*>(obs_of(earlier.slot)) - 1);
   }
   stream.window.push_back(stream.latest);
   if (std::ssize(stream.window) == options_.n_step) stream.window.erase(stream.window.begin());

@@ -35,7 +35,7 @@ void FeatureReplay::start(size_t room) {
   const size_t value_bytes = 8 * room * valued,
                index_bytes = 4 * room * (traits.layout != Layout::dense);
   const size_t bytes = sizeof(PackedHeader) + value_bytes + index_bytes;
-  replay_ = AgentReplay({.capacity = capacity_, .obs_bytes = bytes}, owner_.n_actions(), random_);
+  replay_ = AgentReplay({.capacity = capacity_, .obs_bytes = bytes}, owner_.branches(), random_);
   room_ = room;
   value_bytes_ = value_bytes;
   index_bytes_ = index_bytes;

@@ -21,7 +21,11 @@ class Accelerated final : public LinearRule<DenseStore> {
   double learn(const Transition& given) override {
     Vector difference = as_dense(given.x);
     const FeatureVector x = view_of(difference);
-    const Transition e{.x = x, .reward = given.reward, .rho = given.rho, .step = given.step};
+    const Transition e{.x = x,
+                       .reward = given.reward,
+                       .rho = given.rho,
+                       .trace_ratio = given.trace_ratio,
+                       .step = given.step};
     const double decay = decay_for(e);
     store_.decay(decay);
     const TdStep step{.traced = true, .alpha = step_size(e, decay)};
@@ -33,7 +37,8 @@ class Accelerated final : public LinearRule<DenseStore> {
     const Vector trace = store_.trace();
     mean_.add(trace, difference);
     const Vector direction = mean_.solve(trace);
-    store_.add_weights(view_of(direction), 0, error / static_cast<double>(mean_.count()));
+    store_.add_to_every_column({direction.data(), n_weights()},
+                               error / static_cast<double>(mean_.count()));
     return error;
   }
 

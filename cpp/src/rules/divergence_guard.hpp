@@ -9,8 +9,15 @@ namespace fastvfa {
 
 class DivergenceGuard {
  public:
-  // Whether any nonzero reward or weight has been seen. Until then, the weights are all zero.
-  bool has_seen_values() const { return largest_value_ > 0 || largest_assigned_ > 0; }
+  explicit DivergenceGuard(const Rule& owner) : owner_(owner) {}
+
+  void reset() { largest_value_ = largest_assigned_ = 0; }
+
+  // Whether any nonzero reward, weight or level has been seen. Until then, the weights are all
+  // zero.
+  bool has_seen_values() const {
+    return largest_value_ > 0 || largest_assigned_ > 0 || owner_.levels()[0].reach > 0;
+  }
 
   void observe_reward(double reward) {
     largest_value_ = std::max(largest_value_, std::abs(reward));
@@ -39,6 +46,7 @@ class DivergenceGuard {
   [[gnu::noinline]] void check_against_assigned(double error, const FeatureVector& x,
                                                 int64_t step) {
     observe_reward(largest_assigned_ * std::sqrt(std::max(x.squared_norm(false), 1.0)));
+    observe_reward(owner_.levels()[0].reach);
     if (std::abs(error) <= kDivergence * largest_value_) return;
     throw DivergenceError(message(
         "learning diverged at step ", step, ": the TD error is ", error,
@@ -47,6 +55,7 @@ class DivergenceGuard {
         "lower alpha or lam, or learn on-policy or with a gradient method such as TDC"));
   }
 
+  const Rule& owner_;
   double largest_value_ = 0, largest_assigned_ = 0;
 };
 

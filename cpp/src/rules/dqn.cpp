@@ -12,15 +12,18 @@ using Copy = QNetwork::Copy;
 // near convergence (Schaul and others 2016).
 constexpr Schedule kBeta{0.4, 1, 100'000, Schedule::Shape::harmonic};
 
+// How many updates the reward rate averages over, and how many episodes the starting value does.
+constexpr double kRateMemory = 1000, kStartMemory = 10;
+
 void require_count(int64_t count, int64_t least, const char* name) {
   require(count >= least, name, " must be at least ", least, ", got ", count);
 }
 
 }  // namespace
 
-Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+Dqn::Dqn(NetworkInput input, const Branches& branches, std::shared_ptr<QNetwork> network,
          const DqnOptions& options, const Random& random)
-    : Rule(input.features, n_actions),
+    : Rule(input.features, branches),
       input_(std::move(input)),
       network_(std::move(network)),
       options_(options),
@@ -30,6 +33,7 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
       next_row_(row_) {
   traits_.n_weights = network_->n_weights();
   traits_.multi_step = options.n_step > 1 && options.n_step_on_logs;
+  traits_.linear = false;
   traits_.largest_reward = kLargestNetworkNumber;
   options.learning_rate.checked(1e3, "learning_rate");
   require_count(options.batch_size, 1, "batch_size");
@@ -38,13 +42,13 @@ Dqn::Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> networ
   require_count(options.target_update_interval, 1, "target_update_interval");
   require_between(options.gradient_steps, -1, 1e5, "gradient_steps");
   require_between(options.averaging, 1, 1e6, "averaging");
-  require_memory((2.0 * row_.size() + 20.0 * n_actions + 40) * options.batch_size, "a batch",
+  require_memory((2.0 * row_.size() + 24.0 * n_actions() + 40) * options.batch_size, "a batch",
                  "lower batch_size");
 
-  const size_t rows = options.batch_size, cells = rows * n_actions;
+  const size_t rows = options.batch_size, cells = rows * n_actions();
   Minibatch& b = batch_;
   b.next_obs = b.obs = Table<std::byte>(rows * row_.size());
-  b.action.resize(rows);
+  b.action.resize(rows * buffer().options().action_bytes / sizeof(int32_t));
   b.reward = b.discount = b.weights = std::vector<float>(rows);
   b.values = b.next_values = b.choosing_values = b.gradients = std::vector<float>(cells);
   b.terminated.resize(rows);
@@ -58,8 +62,9 @@ AgentReplay Dqn::new_replay(int64_t capacity) const {
            .obs_bytes = input_.row_bytes(),
            .n_step = options_.n_step,
            .frame_stack = options_.frame_stack,
-           .priorities = options_.prioritized ? std::optional(PriorityOptions{}) : std::nullopt},
-          n_actions(),
+           .priorities = options_.prioritized ? std::optional(PriorityOptions{}) : std::nullopt,
+           .counts_steps = options_.average_reward},
+          branches(),
           initial_random_};
 }
 
@@ -114,6 +119,7 @@ double Dqn::learn(const Transition& e) {
   replay_.add(e, row_.data(), next_row_.data(), cut);
   network_->observe(row_.data(), e.reward);
   ++seen_;
+  if (options_.average_reward) note_restart(e);
   if (e.source == Source::own) support_.reset();
   if (from_log && !support_) start_support();
   if (support_) support_->observe(row_.data());
@@ -178,6 +184,7 @@ void Dqn::train(int64_t updates, int64_t step, InterruptCheck& interrupts) {
 void Dqn::update(int64_t step) {
   sample(step);
   compute_td_errors();
+  if (options_.average_reward) learn_reward_rate();
   compute_gradients();
   if (support_) apply_conservative_penalty();
   // The average covers about the last tenth of the updates, and at most `averaging` of them.
@@ -192,7 +199,7 @@ void Dqn::update(int64_t step) {
 
 void Dqn::sample(int64_t step) {
   Minibatch& b = batch_;
-  buffer().sample({.rows = b.action.size(),
+  buffer().sample({.rows = b.rows(),
                    .obs = b.obs.data(),
                    .action = reinterpret_cast<std::byte*>(b.action.data()),
                    .next_obs = b.next_obs.data(),
@@ -205,26 +212,43 @@ void Dqn::sample(int64_t step) {
                   kBeta.at(step));
 }
 
+// The value under `valuing` of the next state's action that is best under `choosing`.
+double Dqn::best_value(const std::vector<float>& choosing, const std::vector<float>& valuing,
+                       size_t row) const {
+  const size_t first = row * n_actions();
+  const Mask legal = replay_.buffer().mask_width() > 0 ? &batch_.next_mask[first] : nullptr;
+  double sum = 0;
+  for (int branch = 0; branch < branches().count(); ++branch) {
+    const int best = branches().start(branch) + branches().of(branch, &choosing[first], legal).best;
+    sum += valuing[first + best];
+  }
+  return sum / branches().count();
+}
+
+// The number of rewards in a return. It is stored only for the differential form, which needs it.
+double Dqn::steps_of(size_t row) const {
+  return options_.average_reward ? batch_.action_of(row)[branches().count()] : 1;
+}
+
 // δ = r + γ·q_target(s′, a*) − q(s, a), where a* is greedy under the target network, or for Double
 // DQN (van Hasselt, Guez and Silver 2016) under the online one.
 void Dqn::compute_td_errors() {
   Minibatch& b = batch_;
-  const size_t rows = b.action.size(), width = n_actions();
+  const size_t rows = b.rows(), width = n_actions();
   network_->values(Copy::target, b.next_obs.data(), rows, b.next_values.data());
-  if (options_.double_q) {
+  if (options_.double_q || options_.average_reward) {
     network_->values(Copy::online, b.next_obs.data(), rows, b.choosing_values.data());
   }
   network_->values_to_train(b.obs.data(), rows, b.values.data());
 
-  const float* choosing = (options_.double_q ? b.choosing_values : b.next_values).data();
-  const bool masked = buffer().mask_width() > 0;
-  for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
-    const Mask legal = masked ? &b.next_mask[first] : nullptr;
-    const size_t best = first + ActionValues<float>({choosing + first, width}, legal).best;
-    Archive::check(static_cast<size_t>(b.action[i]) < width, "replay.rows");
-    const double value = b.values[first + b.action[i]];
-    b.errors[i] = b.reward[i] + double{b.discount[i]} * b.next_values[best] - value;
-    const double scale = assigned_ ? kLargestNetworkNumber : std::max(largest_reward_, 1.0);
+  const std::vector<float>& choosing = options_.double_q ? b.choosing_values : b.next_values;
+  const double scale =
+      assigned_ ? kLargestNetworkNumber : std::max({largest_reward_, level().reach, 1.0});
+  for (size_t i = 0; i < rows; ++i) {
+    Archive::check(branches().holds(b.action_of(i)) && steps_of(i) >= 1, "replay.rows");
+    b.errors[i] = level().centered(b.reward[i], b.discount[i], steps_of(i)) +
+                  b.discount[i] * best_value(choosing, b.next_values, i) -
+                  branches().mean(&b.values[i * width], b.action_of(i));
     if (!(std::abs(b.errors[i]) <= kDivergence * scale)) {
       throw DivergenceError(
           message("learning diverged at update ", updates_, ": the TD error is ", b.errors[i],
@@ -235,17 +259,45 @@ void Dqn::compute_td_errors() {
   }
 }
 
+// The rate follows the errors of the online network against itself. Errors against the target
+// network would not do, since training drives those to zero whatever the rate is. After a
+// termination the task is taken to start again.
+void Dqn::learn_reward_rate() {
+  const Minibatch& b = batch_;
+  double error = 0, steps = 0;
+  for (size_t i = 0; i < b.rows(); ++i) {
+    const double next = b.terminated[i]
+                            ? start_value_
+                            : b.discount[i] * best_value(b.choosing_values, b.choosing_values, i);
+    error += b.weights[i] * (level().centered(b.reward[i], b.discount[i], steps_of(i)) + next -
+                             branches().mean(&b.values[i * n_actions()], b.action_of(i)));
+    steps += b.weights[i] * steps_of(i);
+  }
+  levels()[0].rate += error / steps / std::min(1 + static_cast<double>(updates_), kRateMemory);
+}
+
+void Dqn::note_restart(const Transition& e) {
+  if (!std::exchange(restarting_, !e.next_x)) return;
+  std::vector<double> found(n_actions());
+  evaluate(Copy::online, row_.data(), 1, found.data());
+  const double value = level().value + branches().mean(found.data(), e.entries());
+  start_value_ += (value - start_value_) / kStartMemory;
+}
+
 // The gradient of the importance-weighted mean loss with respect to each value. The loss is δ²/2,
 // and Huber's grows linearly past |δ| = 1.
 void Dqn::compute_gradients() {
   Minibatch& b = batch_;
-  const size_t rows = b.action.size(), width = n_actions();
+  const size_t rows = b.rows(), width = n_actions();
   const double limit = options_.loss == Loss::huber ? 1 : kLargestNumber;
-  const double unit = 1 / (static_cast<double>(rows) * std::ranges::max(b.weights));
+  const double unit =
+      1 / (static_cast<double>(rows) * branches().count() * std::ranges::max(b.weights));
   std::ranges::fill(b.gradients, 0.0f);
   for (size_t i = 0; i < rows; ++i) {
     const double gradient = -unit * b.weights[i] * std::clamp(b.errors[i], -limit, limit);
-    b.gradients[i * width + b.action[i]] = static_cast<float>(gradient);
+    for (const int32_t entry : std::span(b.action_of(i), branches().count())) {
+      b.gradients[i * width + entry] = static_cast<float>(gradient);
+    }
   }
 }
 
@@ -254,26 +306,29 @@ void Dqn::compute_gradients() {
 // the nonzero rewards. The gradient flows only to q(s, a).
 void Dqn::apply_conservative_penalty() {
   Minibatch& b = batch_;
-  const size_t rows = b.action.size(), width = n_actions();
-  const std::span lacking = support_->learn(b.obs.data(), b.action);
+  const size_t rows = b.rows(), width = n_actions();
+  const std::span lacking = support_->learn(b.obs.data(), b.action, b.action_width());
   for (size_t i = 0, first = 0; i < rows; ++i, first += width) {
-    const double ceiling = b.values[first + b.action[i]] - reward_magnitude_.get();
-    for (size_t at = first; at < first + width; ++at) {
-      if (lacking[at])
-        b.gradients[at] = static_cast<float>(std::max(b.values[at] - ceiling, 0.0) / rows);
+    for (int branch = 0; branch < branches().count(); ++branch) {
+      const double ceiling = b.values[first + b.action_of(i)[branch]] - reward_magnitude_.get();
+      for (size_t at = first + branches().start(branch); at < first + branches().end(branch);
+           ++at) {
+        if (lacking[at])
+          b.gradients[at] = static_cast<float>(std::max(b.values[at] - ceiling, 0.0) / rows);
+      }
     }
   }
 }
 
-void Dqn::start_support() { support_.emplace(input_, n_actions(), Random(initial_random_).bits()); }
+void Dqn::start_support() { support_.emplace(input_, branches(), Random(initial_random_).bits()); }
 
 void Dqn::reset() {
   replay_ = new_replay(std::max(options_.buffer_size, expected_rows_));
   network_->reset();
   seen_ = updates_ = averaged_ = pending_updates_ = 0;
   reward_magnitude_ = RunningMagnitude();
-  largest_reward_ = 0;
-  assigned_ = false;
+  largest_reward_ = start_value_ = 0;
+  assigned_ = restarting_ = false;
   support_.reset();
 }
 
@@ -310,6 +365,9 @@ void Dqn::serialize(Archive& archive) {
   reward_magnitude_.serialize(archive, "dqn.reward");
   archive.scalar("dqn.largest_reward", largest_reward_);
   archive.flag("dqn.assigned", assigned_);
+  if (!options_.average_reward) return;
+  archive.flag("dqn.restarting", restarting_);
+  archive.scalar("dqn.start_value", start_value_);
 }
 
 }  // namespace fastvfa

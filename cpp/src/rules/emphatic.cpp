@@ -21,7 +21,7 @@ class Emphatic final : public LinearRule<Store> {
   double learn(const Transition& e) override {
     const double follow_on = carried_follow_on_ + 1, lam = this->lam_, decay = this->decay_for(e);
     check_trace(follow_on);
-    const double emphasis = lam + (1 - lam) * follow_on;
+    const double emphasis = emphasis_ = lam + (1 - lam) * follow_on;
     this->store_.decay(decay);
     const TdStep step{.traced = lam > 0,
                       .alpha = this->step_size(e, decay, true, emphasis),
@@ -30,6 +30,10 @@ class Emphatic final : public LinearRule<Store> {
     this->decay_ = e.discount * lam;
     return step.take(this->store_, e, this->target_of(e), e.prior_value,
                      [&](double error) { this->guard_.checked(error, e); });
+  }
+
+  WeightedError level_error(const Transition&, double learned) override {
+    return {learned, emphasis_};
   }
 
   void end_episode() override {
@@ -44,6 +48,7 @@ class Emphatic final : public LinearRule<Store> {
 
  private:
   double carried_follow_on_ = 0;  // ργF of the last transition
+  double emphasis_ = 1;           // M of the last transition
 };
 
 }  // namespace

@@ -25,6 +25,8 @@ class ForwardView final : public LinearRule<Store> {
             "n must be between 1 and 10000, got ", horizon);
     this->traits_.multi_step &= horizon > 1;
     this->traits_.has_trace = false;
+    // An n-step return has about the horizon of a λ-return with this λ.
+    this->traits_.lam *= 1 - 1 / static_cast<double>(horizon);
   }
 
   double learn(const Transition& e) override {
@@ -35,11 +37,14 @@ class ForwardView final : public LinearRule<Store> {
     if (relative && next_reward_weight() < kNegligibleWeight * kNegligibleWeight)
       update_completed_returns();
     const double visits = relative && this->n_actions() == 1 ? visits_sharing_return(e) : 1;
-    const double row[kFields] = {
-        e.reward,         e.discount,
-        e.next_value,     e.rho,
-        double(e.action), double(e.step),
-        visits,           relative ? next_reward_weight() * e.discount * this->lam_ : 1};
+    const double row[kFields] = {e.reward,
+                                 e.discount,
+                                 e.next_value - this->level().moved,
+                                 e.rho,
+                                 double(e.action),
+                                 double(e.step),
+                                 visits,
+                                 relative ? next_reward_weight() * e.discount * this->lam_ : 1};
     has_log_ = e.source == Source::log || (has_log_ && states_.size() > 0);
     states_.push(e.x);
     rows_.push(row, kFields);
@@ -54,6 +59,10 @@ class ForwardView final : public LinearRule<Store> {
     const double error = update_oldest(returns_[0], e.may_be_revised);
     last_step_ *= e.may_be_revised ? weight : 0;
     return error;
+  }
+
+  WeightedError level_error(const Transition& e, double) override {
+    return {this->target_of(e) - this->store_.products(e.x, e.action).weights};
   }
 
   void revise(double correction) override {
@@ -174,10 +183,14 @@ class ForwardView final : public LinearRule<Store> {
 
   void compute_returns() {
     returns_.resize(states_.size());
+    // The level may have moved since the transitions were queued, so it is applied only now.
+    const Level level = this->level();
     double later = 0;
     for (size_t at = states_.size(); at-- > 0;) {
-      returns_[at] = later = lambda_return(field(at, kReward), field(at, kDiscount), lam_after(at),
-                                           field(at, kNextValue), later);
+      const double discount = field(at, kDiscount);
+      returns_[at] = later =
+          lambda_return(level.centered(field(at, kReward), discount), discount, lam_after(at),
+                        field(at, kNextValue) + level.moved, later);
     }
   }
 

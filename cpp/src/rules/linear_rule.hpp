@@ -15,10 +15,15 @@ class SteppedRule : public Rule, public SteppedLearning {
  public:
   SteppedRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
               int64_t n_outputs = 0)
-      : Rule(std::move(features), n_actions, n_outputs), lam_(options.lam), step_sizer_(*this) {
+      : Rule(std::move(features), n_actions, n_outputs),
+        lam_(options.lam),
+        step_sizer_(*this),
+        guard_(*this) {
     require_between(lam_, 0, 1, "lam");
     step_sizer_.set(options.alpha, *this);
     traits_.target = options.target;
+    traits_.has_td_errors = true;
+    traits_.lam = lam_;
     traits_.multi_step = traits_.has_trace = lam_ > 0;
     traits_.true_online = lam_ > 0 && options.trace == Trace::dutch;
   }
@@ -34,7 +39,7 @@ class SteppedRule : public Rule, public SteppedLearning {
 
   void reset() override {
     step_sizer_.reset();
-    guard_ = {};
+    guard_.reset();
     decay_ = 0;
   }
 
@@ -47,10 +52,13 @@ class SteppedRule : public Rule, public SteppedLearning {
  protected:
   // The factor γλρ that decays the trace. Watkins's Q(λ) cuts the trace after a non-greedy action.
   double decay_for(const Transition& e) const {
-    return traits_.target == Target::greatest && !e.was_greedy ? 0 : decay_ * e.rho;
+    return traits_.target == Target::greatest && !e.was_greedy ? 0 : decay_ * e.trace_ratio;
   }
 
-  static double target_of(const Transition& e) { return e.reward + e.discount * e.next_value; }
+  double target_of(const Transition& e, double next_value) const {
+    return level().centered(e.reward, e.discount) + e.discount * next_value;
+  }
+  double target_of(const Transition& e) const { return target_of(e, e.next_value); }
 
   double lam_;
   double decay_ = 0;  // γλ of the last transition, applied when the next one arrives
@@ -71,6 +79,18 @@ class LinearRule : public SteppedRule {
   void values(const FeatureVector& x, double* out) override { store_.values(x, out); }
   void prefetch(const FeatureVector& x) const override { store_.prefetch(x); }
   void get_weights(std::span<double> out) final { store_.get_weights(out); }
+
+  void column_values(const FeatureVector& x, int width, double* out) final {
+    if constexpr (requires { store_.column_values(x, width, out); }) {
+      store_.column_values(x, width, out);
+    } else {
+      Rule::column_values(x, width, out);
+    }
+  }
+
+  void add_to_weights(std::span<const double> direction, std::span<const double> amounts) final {
+    store_.add_to_every_column(direction, amounts[0]);
+  }
 
   void end_episode() override {
     store_.decay(0);

@@ -16,12 +16,12 @@ template <bool kShared>
 struct OutputGroup {
   using Store = WideStore<kShared>;
 
-  OutputGroup(int n_features, std::vector<int> members, const std::vector<double>& all_gammas)
+  OutputGroup(const Rule& owner, std::vector<int> members, const std::vector<double>& all_gammas)
       : outputs(std::move(members)),
         prior(
             Outputs::Zero((outputs.size() + kOutputsInLine - 1) / kOutputsInLine * kOutputsInLine)),
         gammas(of(all_gammas.data(), all_gammas[outputs[0]])),
-        store(n_features, static_cast<int>(prior.size())) {}
+        store(owner.features()->n_features(), static_cast<int>(prior.size()), owner.boosts()) {}
 
   // Picks this group's entries from an array over all outputs. `put` does the reverse.
   Outputs of(const double* all, double padding = 0) const {
@@ -64,6 +64,7 @@ class ManyTd final : public SteppedRule, public OutputErrors {
       : SteppedRule(std::move(features), 1, {options.alpha, options.lam, {}, Target::none},
                     std::ssize(gammas)),
         trace_(options.trace),
+        gammas_(gammas),
         errors_(gammas.size()) {
     for (const double gamma : gammas) require_between(gamma, 0, 1, "gamma");
     require_memory(16.0 * this->features()->n_features() * (n_outputs() + kOutputsInLine),
@@ -83,17 +84,26 @@ class ManyTd final : public SteppedRule, public OutputErrors {
   double learn(const Transition& e) override {
     const double decay = decay_for(e);
     const double discount = e.discount_given || !e.next_x ? e.discount : -1;
-    const auto norm = [&] { return e.x.squared_norm(features()->traits().distinct); };
+    const auto norm = [&] {
+      const bool plain = e.x.layout == Layout::binary || boosts().empty();
+      return plain ? e.x.squared_norm(features()->traits().distinct) : boosted_norm(e.x, boosts());
+    };
     const TdStep step{.trace = trace_,
                       .traced = lam_ > 0,
                       .fresh = decay == 0,
                       .alpha = step_sizer_.size(e, decay, trace_ == Trace::accumulating, norm)};
+    // Skipping the levels saves a pass over the outputs. One that is in use has a reach.
+    const bool has_levels = level().reach > 0;
     for_each([&](auto& group) {
-      group.decay(group.discounts(last_discount_) * (lam_ * e.rho));
+      group.decay(group.discounts(last_discount_) * (lam_ * e.trace_ratio));
       const Outputs rewards = e.rewards ? group.of(e.rewards) : group.of_all(e.reward),
                     prior = group.prior;
       if (e.next_x) group.prior = group.store.products(*e.next_x, 0).weights;
-      const Outputs target = rewards + group.discounts(discount) * group.prior;
+      const Outputs discounts = group.discounts(discount);
+      Outputs target = rewards + discounts * group.prior;
+      for (size_t k = 0; has_levels && k < group.outputs.size(); ++k) {
+        target[k] += levels()[group.outputs[k]].centered(0, discounts[k]);
+      }
       guard_.observe_reward(size_of(rewards));
       const auto check = [&](const Outputs& errors) { guard_.checked(errors.abs().sum(), e); };
       group.put(step.take(group.store, e, target, prior, check), errors_.data());
@@ -104,6 +114,18 @@ class ManyTd final : public SteppedRule, public OutputErrors {
   }
 
   std::span<const double> errors() const override { return errors_; }
+
+  double discount(size_t output, const Transition& e) const override {
+    return e.discount_given || !e.next_x ? e.discount : gammas_[output];
+  }
+
+  void add_to_weights(std::span<const double> direction, std::span<const double> amounts) override {
+    for_each([&](auto& group) {
+      const Outputs own = group.of(amounts.data());
+      group.store.add_to_every_column(direction, own);
+      group.prior += own;
+    });
+  }
 
   void end_episode() override {
     for_each([](auto& group) { group.store.decay(group.store.filled(0)); });
@@ -160,9 +182,9 @@ class ManyTd final : public SteppedRule, public OutputErrors {
       }
       const std::vector<int> members(first, end);
       if (gammas[members.back()] * lam_ == slowest) {
-        groups_.emplace_back(std::in_place_index<0>, features()->n_features(), members, gammas);
+        groups_.emplace_back(std::in_place_index<0>, *this, members, gammas);
       } else {
-        groups_.emplace_back(std::in_place_index<1>, features()->n_features(), members, gammas);
+        groups_.emplace_back(std::in_place_index<1>, *this, members, gammas);
       }
     }
   }
@@ -173,6 +195,7 @@ class ManyTd final : public SteppedRule, public OutputErrors {
   }
 
   Trace trace_;
+  std::vector<double> gammas_;
   std::vector<std::variant<OutputGroup<true>, OutputGroup<false>>> groups_;
   double greatest_gamma_, last_discount_ = 0;
   std::vector<double> errors_;

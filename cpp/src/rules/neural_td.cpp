@@ -20,6 +20,7 @@ class NeuralTd final : public SteppedRule {
         trace_(gradient_),
         row_(input.row_bytes()) {
     traits_.largest_reward = kLargestNetworkNumber;
+    traits_.linear = false;
     traits_.n_weights = mlp_.n_weights();
     reset();
   }
@@ -53,8 +54,7 @@ class NeuralTd final : public SteppedRule {
     // Tell the guard, so that it does not mistake them for divergence.
     const float unit = mlp_.normalizer().output();
     guard_.observe_reward(unit);
-    const double error = guard_.checked(e.reward + e.discount * next_value - value, e),
-                 decay = decay_for(e);
+    const double error = guard_.checked(target_of(e, next_value) - value, e), decay = decay_for(e);
     mlp_.backward(parameters_, &unit, gradient_);
     // All states share a network's parameters, so a longer trace calls for a smaller step.
     const double gain = std::sqrt(decay * step_sizer_.trace_state().visits + 1);
@@ -87,6 +87,10 @@ class NeuralTd final : public SteppedRule {
   }
 
   void get_weights(std::span<double> out) override { mlp_.get_weights(parameters_, out); }
+
+  void add_level_to(std::span<double> weights) const override {
+    mlp_.raise_outputs(level().value, weights);
+  }
 
   void set_weights(std::span<const double> weights) override {
     check_network_weights(weights);

@@ -90,7 +90,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     const bool shared = this->columns() < this->n_actions();
     for (double& share : shares_) share = shared ? 0 : 1 - share;
     shares_[e.action] += 1;
-    return this->guard_.checked(e.reward + e.discount * next_value - values_[e.action], e);
+    return this->guard_.checked(this->target_of(e, next_value) - values_[e.action], e);
   }
 
   PgqOptions mix_;

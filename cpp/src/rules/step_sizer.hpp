@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastvfa/td/td.hpp"
+#include "stores/store.hpp"
 
 namespace fastvfa {
 
@@ -46,7 +47,7 @@ class StepSizer {
     s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
     s.visits = accumulates ? decay * s.visits + e.rho : e.rho;
-    s.most_visits = std::max(s.most_visits, s.visits);
+    s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
     return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
 

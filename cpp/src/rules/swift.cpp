@@ -20,7 +20,10 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
  public:
   Swift(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options)
-      : Rule(std::move(features), n_actions), options_(options), store_(n_weights()) {
+      : Rule(std::move(features), n_actions),
+        options_(options),
+        store_(n_weights()),
+        guard_(*this) {
     require_between(options.lam, 0, 1, "lam");
     require_between(options.meta_step.value_or(0), 0, kLargestNumber, "meta_step");
     require_between(options.bound, 1e-100, kLargestNumber, "bound");
@@ -30,7 +33,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     if (options.alpha) require_between(*options.alpha, options.min_alpha, kLargestNumber, "alpha");
     traits_.target = Target::sampled;
     traits_.multi_step = traits_.has_trace = traits_.true_online = options.lam > 0;
-    traits_.thread_safe_values = true;
+    traits_.thread_safe_values = traits_.has_td_errors = true;
+    traits_.lam = options.lam;
   }
 
   void values(const FeatureVector& x, double* out) override {
@@ -47,17 +51,18 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   }
 
   double learn(const Transition& e) override {
-    const bool fresh = decay_ * e.rho == 0;
-    decay_traces(decay_ * e.rho);
+    const bool fresh = decay_ * e.trace_ratio == 0;
+    decay_traces(decay_ * e.trace_ratio);
     const auto [value, overlap, rate] = gather(e);
-    const double error = guard_.checked(e.reward + e.discount * e.next_value - value, e);
+    const double error = guard_.checked(
+        level().centered(e.reward, e.discount) + e.discount * e.next_value - value, e);
     const double shift = fresh ? 0 : value - e.prior_value;
     check_trace(std::abs(overlap));
     // Importance ratios also inflate the older part of the trace, so the bound allows for the
-    // largest inflation so far.
+    // largest recent inflation.
     visits_ = decay_ * visits_ + 1;
-    weighted_visits_ = e.rho * (decay_ * weighted_visits_ + 1);
-    trace_inflation_ = std::max(trace_inflation_, weighted_visits_ / visits_);
+    weighted_visits_ = e.trace_ratio * decay_ * weighted_visits_ + e.rho;
+    trace_inflation_ = std::max({kPeakMemory * trace_inflation_, weighted_visits_ / visits_, 1.0});
     squared_error_magnitude_.observe(error * error);
     add_to_traces(e.rho, overlap, trace_inflation_ * rate, shift);
     decay_ = e.discount * options_.lam;
@@ -106,7 +111,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   void reset() override {
     end_episode();
     if (initial_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
-    guard_ = {};
+    guard_.reset();
     squared_error_magnitude_ = RunningMagnitude();
     initial_alpha_ = 0;
     unit_ = trace_inflation_ = 1;
@@ -114,6 +119,12 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   void get_weights(std::span<double> out) override {
     for (size_t at = 0; at < out.size(); ++at) out[at] = store_.weight(at);
+  }
+
+  void add_to_weights(std::span<const double> direction, std::span<const double> amounts) override {
+    for (size_t at = 0; at < n_weights(); ++at) {
+      store_.add_to_weight(at, amounts[0] * direction[at / columns()]);
+    }
   }
 
   void get_step_sizes(std::span<double> out) const override {
@@ -155,7 +166,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   struct Active {
     int slot;
-    double x, h_change;
+    double x, boost, h_change;
   };
 
   struct Episode {
@@ -203,6 +214,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   Sums gather(const Transition& e) {
     if (initial_alpha_ == 0) choose_initial_alpha(e);
     active_.clear();
+    const bool boosted = e.x.layout != Layout::binary && !boosts().empty();
     for_each(e.x, e.action, [&](int32_t place, double x) {
       if (x == 0) return;
       const size_t slot = store_.slot_of(place, initial_alpha_);
@@ -210,14 +222,14 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
       size_t& at = listed_at_[slot];
       if (at < active_.size() && active_[at].slot == int(slot)) return void(active_[at].x += x);
       at = active_.size();
-      active_.push_back({int(slot), x, 0});
+      active_.push_back({int(slot), x, boosted ? boosts()[place / columns()] : 1, 0});
     });
     Sums sums{};
-    for (const auto& [slot, x, _] : active_) {
+    for (const auto& [slot, x, boost, _] : active_) {
       const auto entry = store_.entry(slot);
       sums.value += entry[kWeight] * x;
       sums.overlap += entry[kZ] * x;
-      sums.rate += entry[kAlpha] * x * x;
+      sums.rate += entry[kAlpha] * boost * x * x;
     }
     sums.overlap *= scale_;
     return sums;
@@ -239,13 +251,14 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   void add_to_traces(double rho, double overlap, double rate, double shift) {
     const bool overshoots = rate > options_.bound;
     const double damping = rho * (overshoots ? options_.bound / rate : 1), unit = 1 / scale_;
-    for (auto& [slot, x, h_change] : active_) {
+    for (auto& [slot, x, boost, h_change] : active_) {
       const auto e = store_.entry(slot);
-      const double increment = damping * e[kAlpha] * x;
+      const double increment = damping * e[kAlpha] * boost * x;
       if (overshoots) {
         e[kH] = e[kOldH] = e[kBarZ] = 0;
+        const double square = boost * x * x;
         const double decay =
-            x * x == unit_ ? options_.decay : std::pow(options_.decay, x * x / unit_);
+            square == unit_ ? options_.decay : std::pow(options_.decay, square / unit_);
         e[kAlpha] = std::max(e[kAlpha] * decay, options_.min_alpha / unit_);
       }
       e[kZ] += unit * increment * (1 - overlap);

@@ -11,7 +11,9 @@ namespace fastvfa {
 class DenseStore {
  public:
   explicit DenseStore(const Rule& owner)
-      : n_actions_(owner.n_actions()), shared_(owner.features()->traits().per_action) {
+      : n_actions_(owner.n_actions()),
+        shared_(owner.features()->traits().per_action),
+        boosts_(owner.boosts()) {
     require_memory(16.0 * static_cast<double>(owner.n_weights()), "the weights",
                    "use fewer features");
     weights_.setZero(owner.features()->n_features(), owner.columns());
@@ -25,7 +27,7 @@ class DenseStore {
   void prefetch(const FeatureVector&) const {}
 
   double squared_norm(const FeatureVector& x, int action) const {
-    return of(x, action).squaredNorm();
+    return boosts_.empty() ? of(x, action).squaredNorm() : of(x, action).dot(boosted(x, action));
   }
 
   [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
@@ -33,18 +35,23 @@ class DenseStore {
   }
 
   double add_trace(const FeatureVector& x, int action, double amount) {
-    trace_.col(column(action)) += amount / scale_ * of(x, action);
+    trace_.col(column(action)) += amount / scale_ * boosted(x, action);
     return value(x, action);
   }
 
   double replace_trace(const FeatureVector& x, int action, double amount) {
     auto trace = trace_.col(column(action)).array();
-    trace = (of(x, action).array() == 0).select(trace, amount / scale_ * of(x, action).array());
+    trace =
+        (of(x, action).array() == 0).select(trace, amount / scale_ * boosted(x, action).array());
     return value(x, action);
   }
 
   void add_weights(const FeatureVector& x, int action, double amount) {
-    weights_.col(column(action)) += amount * of(x, action);
+    weights_.col(column(action)) += amount * boosted(x, action);
+  }
+
+  void add_to_every_column(std::span<const double> direction, double amount) {
+    weights_.colwise() += amount * Eigen::VectorXd::Map(direction.data(), weights_.rows());
   }
 
   void step(double amount) { weights_ += amount * scale_ * trace_; }
@@ -83,7 +90,9 @@ class DenseStore {
   double put_trace(const Trace& trace) {
     trace_ = trace;
     scale_ = 1;
-    return weights_.cwiseProduct(trace).sum();
+    Eigen::VectorXd products = weights_.cwiseProduct(trace).rowwise().sum();
+    if (!boosts_.empty()) products.array() /= Eigen::ArrayXd::Map(boosts_.data(), products.size());
+    return products.sum();
   }
 
   void reset() {
@@ -105,12 +114,21 @@ class DenseStore {
     return {x.values + (shared_ ? action * weights_.rows() : 0), weights_.rows()};
   }
 
+  // The direction of a step. It is valid until the next call.
+  Eigen::Map<const Eigen::VectorXd> boosted(const FeatureVector& x, int action) const {
+    if (boosts_.empty()) return of(x, action);
+    boosted_ = of(x, action).cwiseProduct(Eigen::VectorXd::Map(boosts_.data(), weights_.rows()));
+    return {boosted_.data(), boosted_.size()};
+  }
+
   double value(const FeatureVector& x, int action) const {
     return weights_.col(column(action)).dot(of(x, action));
   }
 
   int n_actions_;
   bool shared_;  // each action has its own features, and all share one column of weights
+  const Boosts& boosts_;
+  mutable Eigen::VectorXd boosted_;
   Eigen::MatrixXd weights_, trace_;
   double scale_ = 1;  // the true trace is scale_ · trace_
 };

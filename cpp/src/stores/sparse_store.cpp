@@ -17,7 +17,9 @@ constexpr double kNegligibleTrace = 1e-11;
 }  // namespace
 
 SparseStore::SparseStore(const Rule& owner)
-    : columns_(owner.columns()), distinct_(owner.features()->traits().distinct) {
+    : columns_(owner.columns()),
+      distinct_(owner.features()->traits().distinct),
+      boosts_(owner.boosts()) {
   require_memory(static_cast<double>(owner.n_weights()) * sizeof(Cell), "the weights",
                  "use fewer features, or hash them with size=");
   cells_.assign(owner.n_weights(), Cell(0, -0.0));
@@ -44,6 +46,22 @@ SparseStore::SparseStore(const Rule& owner)
       sums += value * Cells::Map(cell_at(cells, at).data());
     });
     for (int a = 0; a < kGroup; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;
+  }
+}
+
+void SparseStore::column_values(const FeatureVector& x, int width, double* out) const {
+  std::fill_n(out, width, 0.0);
+  for (int i = 0; i < x.count; ++i) {
+    const double *row = cells_[size_t(x.index(i)) * width].data(), value = x.value(i), sum = sum_;
+    for (int column = 0; column < width; ++column) {
+      out[column] += value * (row[2 * column] + sum * row[2 * column + 1]);
+    }
+  }
+}
+
+void SparseStore::add_to_every_column(std::span<const double> direction, double amount) {
+  for (Cell* cell = cells_.data(); const double share : direction) {
+    for (int column = 0; column < columns_; ++column) (*cell++)[0] += amount * share;
   }
 }
 
@@ -135,7 +153,7 @@ double SparseStore::put_trace(const Trace& trace) {
     const auto [at, z] = trace[i];
     Cell& cell = cell_at(cells_.data(), at);
     cell[1] = z;
-    product += cell[0] * z;
+    product += cell[0] * z / (boosts_.empty() ? 1 : boosts_[at / 2 / columns_]);
     live_[n_live_++] = at;
   }
   return product;

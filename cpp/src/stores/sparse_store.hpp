@@ -41,7 +41,12 @@ class SparseStore {
     for_each(x, 0, [&](uint64_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
   }
 
-  double squared_norm(const FeatureVector& x, int) const { return x.squared_norm(distinct_); }
+  // Takes the weights of a store with one column as a matrix with `width` of them.
+  void column_values(const FeatureVector& x, int width, double* out) const;
+
+  double squared_norm(const FeatureVector& x, int) const {
+    return is_boosted(x) ? boosted_norm(x, boosts_) : x.squared_norm(distinct_);
+  }
 
   [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
     Sum sum;
@@ -69,10 +74,12 @@ class SparseStore {
   void add_weights(const FeatureVector& x, int action, double amount) {
     Cell* cells = cells_.data();
     // Subtracting +0 preserves ẑ = −0, which marks an unlisted cell. Adding +0 would not.
-    for_each(x, action, [&](uint64_t at, double value) {
-      cell_at(cells, at) -= -amount * value * constant<1, 0>() + 0.0;
+    for_each_boosted(x, action, [&](uint64_t at, double, double boosted) {
+      cell_at(cells, at) -= -amount * boosted * constant<1, 0>() + 0.0;
     });
   }
+
+  void add_to_every_column(std::span<const double> direction, double amount);
 
   // w += amount·z
   void step(double amount) { sum_ += amount * scale_; }
@@ -92,7 +99,7 @@ class SparseStore {
   // Returns the trace, and clears it in the store.
   Trace take_trace();
 
-  // Replaces the trace, and returns w·z.
+  // Replaces the trace, and returns w·z for the trace without its boosts.
   double put_trace(const Trace& trace);
 
   void get_weights(std::span<double> out) const;
@@ -162,8 +169,25 @@ class SparseStore {
     }
   }
 
-  // Adds `change(ẑ, value)` to each active ẑ, and adjusts u so that w stays the same. Returns w·x.
-  // `change` must never return −0.
+  bool is_boosted(const FeatureVector& x) const {
+    return x.layout != Layout::binary && !boosts_.empty();
+  }
+
+  // The same, with the value times its boost as a third argument.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each_boosted(const FeatureVector& x, int action,
+                                               Visit visit) const {
+    if (!is_boosted(x)) [[likely]] {
+      return for_each(x, action, [&](uint64_t at, double value) { visit(at, value, value); });
+    }
+    for (int i = 0; i < x.count; ++i) {
+      const uint64_t feature = x.indices[i];
+      visit(2 * (feature * columns_ + action), x.values[i], boosts_[feature] * x.values[i]);
+    }
+  }
+
+  // Adds `change(ẑ, boosted value)` to each active ẑ, and adjusts u so that w stays the same.
+  // Returns w·x. `change` must never return −0.
   template <class Change>
   [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
     const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
@@ -171,14 +195,14 @@ class SparseStore {
     Cell* cells = cells_.data();
     uint32_t* live = live_.get();
     int64_t n_live = n_live_;
-    for_each(x, action, [&](uint64_t at, double value) {
+    for_each_boosted(x, action, [&](uint64_t at, double value, double boosted) {
       // Whether a cell is new cannot be predicted, so it is listed without a branch.
       Cell& cell = cell_at(cells, at);
       live[n_live] = static_cast<uint32_t>(at);
       n_live += unlisted(cell);
       const Cell old = cell;
       sum.add(value * old);
-      cell = old + change(cell[1], value) * direction;
+      cell = old + change(cell[1], boosted) * direction;
     });
     n_live_ = n_live;
     return weight(sum.total());
@@ -208,6 +232,7 @@ class SparseStore {
 
   int columns_;
   bool distinct_;
+  const Boosts& boosts_;
   Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
   std::unique_ptr<uint32_t[]> live_;  // the offsets of the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;

@@ -11,6 +11,10 @@ namespace fastvfa {
 // How far the shared scale of a trace may move before it is folded into the entries.
 inline constexpr double kScaleRange = 1e-5;
 
+// A step size is capped for the largest trace of recent steps, since a cap that followed each step
+// would bias learning. That peak fades by this factor a step, so that one outlier is forgotten.
+inline constexpr double kPeakMemory = 0.999;
+
 struct Products {
   double weights, trace;  // w·x and z·x
 };

@@ -61,6 +61,11 @@ class SwiftStore : public SwiftFields {
     return *sources[cell.slot < 0];
   }
 
+  void add_to_weight(size_t place, double amount) {
+    Cell& cell = cells_[place];
+    (cell.slot < 0 ? cell.weight : entry(cell.slot)[kWeight]) += amount;
+  }
+
   // The weight's step size, or zero if it has never been used.
   double alpha(size_t place) const {
     return cells_[place].slot < 0 ? cells_[place].alpha : entry(cells_[place].slot)[kAlpha];

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "fastvfa/features/features.hpp"
+#include "fastvfa/features/scales.hpp"
 #include "stores/store.hpp"
 
 namespace fastvfa {
@@ -30,8 +31,9 @@ class WideStore {
     TraceNumber trace;
   };
 
-  WideStore(size_t n_features, int width)
-      : width_(width),
+  WideStore(size_t n_features, int width, const Boosts& boosts)
+      : boosts_(&boosts),
+        width_(width),
         n_traces_(kShared ? 1 : width),
         bases_(n_features * width),
         traces_(n_features * n_traces_),
@@ -74,23 +76,23 @@ class WideStore {
     Products sums{Outputs::Zero(width_), filled(0)};
     for (int i = 0, width = width_; i < x.count; ++i) {
       const Row row = row_of(x.index(i));
-      const double value = x.value(i);
+      const double value = x.value(i), step = boosted(x, i);
       const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
         fastvfa::prefetch(&bases_[soon + at]);
         const Line base = row.base(at);
         line(sums.weights.data(), at) += value * base;
-        line(row.bases, at) = base - value * line(offset.data(), at);
+        line(row.bases, at) = base - step * line(offset.data(), at);
         if constexpr (!kShared) {
           fastvfa::prefetch(&traces_[soon + at]);
           const Line trace = row.trace(at);
           line(sums.trace.data(), at) += value * trace;
-          line(row.traces, at) = trace + value * line(unit.data(), at);
+          line(row.traces, at) = trace + step * line(unit.data(), at);
         }
       }
       if constexpr (kShared) {
         sums.trace += value * row.trace(0);
-        *row.traces = row.trace(0) + value * unit;
+        *row.traces = row.trace(0) + step * unit;
       }
       move(x.index(i), open_);
     }
@@ -107,13 +109,18 @@ class WideStore {
 
   void add_weights(const FeatureVector& x, int, const Outputs& amount) {
     for (int i = 0, width = width_; i < x.count; ++i) {
-      double *bases = &bases_[size_t(x.index(i)) * width], value = x.value(i);
+      double *bases = &bases_[size_t(x.index(i)) * width], value = boosted(x, i);
       const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
         fastvfa::prefetch(&bases_[soon + at]);
         line(bases, at) += value * line(amount.data(), at);
       }
     }
+  }
+
+  void add_to_every_column(std::span<const double> direction, const Outputs& amounts) {
+    Eigen::MatrixXd::Map(bases_.data(), width_, direction.size()).noalias() +=
+        amounts.matrix() * Eigen::RowVectorXd::Map(direction.data(), direction.size());
   }
 
   void step(const Outputs& amount) { sum_ += amount * scale_; }
@@ -210,6 +217,11 @@ class WideStore {
     }
   };
 
+  double boosted(const FeatureVector& x, int i) const {
+    const bool plain = x.layout == Layout::binary || boosts_->empty();
+    return plain ? x.value(i) : x.value(i) * (*boosts_)[x.index(i)];
+  }
+
   Row row_of(size_t feature) const {
     const double* span = &spans_[size_t(span_of_[feature]) * (width_ + n_traces_)];
     auto* traces = const_cast<double*>(&traces_[feature * n_traces_]);
@@ -301,6 +313,7 @@ class WideStore {
     check_trace(largest);
   }
 
+  const Boosts* boosts_;
   int width_, n_traces_;
   Table<double> bases_, traces_;
   Table<int32_t> span_of_;

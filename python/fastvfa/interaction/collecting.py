@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import at_least
+from fastvfa.actions import ActionGrid, PassedActions
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.misfits import check_recorded
@@ -27,7 +28,7 @@ def collect(
     Parameters
     ----------
     env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
-        An environment with discrete actions, or its id.
+        An environment with any action space, or its id.
     steps : int
         The number of transitions, over all copies of a vector environment.
     policy : Agent, ImprovedPolicy, callable or None, default None
@@ -41,7 +42,9 @@ def collect(
     -------
     Transitions
         The transitions in order, with a vector environment's one copy after another. An episode
-        that is still open at the end is marked as truncated.
+        that is still open at the end is marked as truncated. The actions are the environment's own.
+        Those of a Tuple or Dict space are flattened as observations are, and those that are not
+        numbers are left out.
 
     Examples
     --------
@@ -71,13 +74,23 @@ def record(session: EnvSession, steps: int, policy: Any, seed: int | None) -> Tr
     obs, next_obs = column("obs", *space.shape), column("next_obs", *space.shape)
     check_recorded(session.observation_space, obs)
     check_recorded(session.observation_space, next_obs, unread=terminated)
+    masks = column("next_mask", -1).view(bool) if played["next_mask"].size else None
+    entries = column("action", len(session.branches))
+    match session.grid:
+        case ActionGrid() as grid:
+            action: Any = grid.actions_of(entries).reshape(steps, *grid.space.shape or (1,))
+            masks = None if masks is None else grid.level_mask(masks)
+        case PassedActions() as passed:
+            action = passed.recorded(entries[:, 0])
+        case _:
+            action = entries[:, 0] + session.action_start
     return Transitions(
         obs=obs.astype(space.dtype, copy=False),
-        action=column("action") + session.action_start,
+        action=action,
         reward=column("reward"),
         next_obs=next_obs.astype(space.dtype, copy=False),
         terminated=terminated,
         truncated=column("truncated").view(bool) | (is_last & ~terminated),
-        next_mask=column("next_mask", -1).view(bool) if played["next_mask"].size else None,
+        next_mask=masks,
         obs_layout=session.layout,
     )

@@ -16,10 +16,13 @@ from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import Integers
+from fastvfa.actions import ActionGrid, PassedActions
 from fastvfa.envs.layouts import Layout
 from fastvfa.envs.spaces import flat_rows
 from fastvfa.interaction.misfits import explain_unreadable
+
+#: How the core's actions map to the environment's, unless those are plain numbers.
+type Grid = ActionGrid | PassedActions | None
 
 #: An observation and a mask for each environment. Where no environment has one, the masks are None.
 type States = tuple[Any, Any]
@@ -31,8 +34,11 @@ type Outcomes = tuple[Any, Any, Any, Any, Any]
 class GymnasiumEnv:
     """One environment. The core calls `env.step` itself, and reads the masks from its results."""
 
-    def __init__(self, env: Any, actions: range, seed: int | None, layout: Layout) -> None:
+    def __init__(
+        self, env: Any, actions: range, grid: Grid, seed: int | None, layout: Layout
+    ) -> None:
         self.env, self.first_action, self.n_actions = env, actions.start, len(actions)
+        self.grid, self.idle_entries = grid, grid.idle_entries if grid else [0]
         self.action_masks = _find_action_masks(env)
         self.layout, self._seed = layout, seed
 
@@ -53,13 +59,19 @@ class GymnasiumVector(GymnasiumEnv):
     after it. In the next-step mode those states come as the outcomes of the following step.
     """
 
-    def __init__(self, env: Any, actions: range, seed: int | None, layout: Layout) -> None:
-        super().__init__(env, actions, seed, layout)
+    def __init__(
+        self, env: Any, actions: range, grid: Grid, seed: int | None, layout: Layout
+    ) -> None:
+        super().__init__(env, actions, grid, seed, layout)
         self.size: int = env.num_envs
         self.last_step: object = None  # The core keeps its place here between calls.
         self._space = env.single_observation_space
         self._has_parts = isinstance(self._space, spaces.Tuple | spaces.Dict)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode") or AutoresetMode.NEXT_STEP)
+        self._mask_width = (
+            sum(map(len, grid.levels)) if isinstance(grid, ActionGrid) else len(actions)
+        )
+        self._reads_masks = not isinstance(grid, PassedActions)
         self._batches: dict[bool, Any] = {}
         self._final_obs: dict[int, Any] = {}
 
@@ -68,7 +80,7 @@ class GymnasiumVector(GymnasiumEnv):
         obs, info = super().reset()
         return None, self._read(obs, info, is_first=True)
 
-    def step(self, actions: Integers) -> tuple[Outcomes, States | None]:
+    def step(self, actions: Any) -> tuple[Outcomes, States | None]:
         """Take an action in every environment."""
         obs, reward, terminated, truncated, info = self.env.step(actions)
         rows, masks = self._read(obs, info, False, terminated)
@@ -108,7 +120,7 @@ class GymnasiumVector(GymnasiumEnv):
         masks = self._masks_in(info)
         if masks is None and isinstance(obs, dict):
             masks = obs.get("action_mask")
-        if masks is None and self.action_masks:
+        if masks is None and self.action_masks and self._reads_masks:
             masks = self._ask_for_masks(self.action_masks, over)
         return flat_rows(self._space, obs) if self._has_parts else obs, masks
 
@@ -119,17 +131,19 @@ class GymnasiumVector(GymnasiumEnv):
         if is_reset or not (parts and isinstance(method, partial) and np.any(terminated)):
             return method()
         return [
-            np.ones(self.n_actions, bool) if is_over else part.get_wrapper_attr("action_masks")()
+            np.ones(self._mask_width, bool) if is_over else part.get_wrapper_attr("action_masks")()
             for part, is_over in zip(parts, terminated, strict=True)
         ]
 
     def _masks_in(self, info: dict[str, Any]) -> NDArray[np.bool_] | None:
-        if "action_mask" not in info:
+        if "action_mask" not in info or not self._reads_masks:
             return None
-        given, masks = info["action_mask"], np.ones((self.size, self.n_actions), bool)
+        given, masks = info["action_mask"], np.ones((self.size, self._mask_width), bool)
         # Gymnasium gathers lists into an array of objects, with None for those that gave none.
         present = info.get("_action_mask", slice(None))
         rows = given[present].tolist() if given.dtype == object else given[present]
+        if given.dtype == object and self.grid:  # a tuple with an array for each dimension
+            rows = [np.hstack(row) for row in rows]
         masks[present] = _core.read_flags(rows, "info['action_mask']")
         return masks
 
@@ -147,9 +161,9 @@ class GymnasiumVector(GymnasiumEnv):
 
         in_info = self._masks_in(info.get("final_info", {}))
         final_masks = _core.action_masks_in(final) if in_info is None else in_info[ended]
-        if masks is None and final_masks is None:
+        if (masks is None and final_masks is None) or not self._reads_masks:
             return rows, None
-        merged = np.ones((self.size, self.n_actions), bool)
+        merged = np.ones((self.size, self._mask_width), bool)
         merged[:] = True if masks is None else _core.read_flags(masks, "the action masks")
         merged[ended] = True if final_masks is None else final_masks
         return rows, merged

@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words
+from fastvfa.actions import ActionGrid, PassedActions, same_actions
 from fastvfa.data.by_name import check_column_order
 from fastvfa.envs import make
 from fastvfa.envs.layouts import Layout, shared_layout
@@ -48,17 +49,31 @@ class EnvSession:
         self.observation_space: gymnasium.Space[Any] = getattr(
             self.env, f"{single}observation_space"
         )
-        actions = getattr(self.env, f"{single}action_space")
-        if not isinstance(actions, Discrete):
-            self.close()
-            raise ValueError(
-                f"{self.name} has the action space {actions}; fastvfa needs discrete actions, "
-                "a Discrete(n) space"
-            )
-        self.n_actions, self.action_start = int(actions.n), int(actions.start)
+        self.action_space: gymnasium.Space[Any] = getattr(self.env, f"{single}action_space")
+        #: How the loop's actions map to the environment's, unless those are plain numbers.
+        self.grid: ActionGrid | PassedActions | None = None
         self.size: int = self.env.num_envs if self.is_vector else 1
         in_core = runs_in_core(self.env, NativeVectorEnv if self.is_vector else NativeEnv)
         self.native: _core.NativeEnv | None = self.env._native if in_core else None
+
+    def act_through(self, grid: ActionGrid | PassedActions) -> None:
+        self.grid = grid
+        if self.native and isinstance(grid, ActionGrid):
+            self.native.use_levels(grid.listed.ravel().tolist())
+
+    @property
+    def branches(self) -> list[int]:
+        """The number of the loop's actions, or of each dimension's if they are not listed."""
+        return self.grid.branches if self.grid else [int(cast(Any, self.action_space).n)]
+
+    @property
+    def n_actions(self) -> int:
+        return sum(self.branches)
+
+    @property
+    def action_start(self) -> int | None:
+        space = self.action_space
+        return int(space.start) if isinstance(space, Discrete) else None
 
     def stands_for(self, source: EnvOrId) -> bool:
         """Whether that is this very object, or this id with the registration that it had."""
@@ -109,9 +124,9 @@ class EnvSession:
         """Return what the loop steps. A Python actor needs the environment's Python interface."""
         if self.native and not in_python:
             return self.native
-        actions = range(self.action_start, self.action_start + self.n_actions)
+        first = self.action_start or 0
         return (GymnasiumVector if self.is_vector else GymnasiumEnv)(
-            self.env, actions, seed, self.layout
+            self.env, range(first, first + self.n_actions), self.grid, seed, self.layout
         )
 
     def position(self) -> State:
@@ -124,6 +139,7 @@ class EnvSession:
         return _latest.get(id(self.env.unwrapped)) is self
 
     def check_fits(self, agent: Any) -> None:
+        """Refuse an agent that was made for other spaces, and otherwise take its actions."""
         if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
         self.layout_with(agent)
@@ -133,12 +149,17 @@ class EnvSession:
             first, last = int(space.start), int(space.start + space.n - 1)
             if first < np.min(table.start) or last >= np.min(table.start) + table.n_features:
                 raise ValueError(f"the agent has {table}, but {self.name} has the states {space}")
-        if agent.n_actions != self.n_actions or agent.action_start not in (None, self.action_start):
-            own = Discrete(agent.n_actions, start=agent.action_start or 0)
-            raise ValueError(
-                f"the agent acts in {own}, but {self.name} in "
-                f"{Discrete(self.n_actions, start=self.action_start)}"
-            )
+        own, theirs = agent.action_space, self.action_space
+        if agent._grid:
+            fits = same_actions(own, theirs)
+        else:
+            fits = isinstance(theirs, Discrete) and agent.n_actions == theirs.n
+            fits &= agent.action_start in (None, self.action_start)
+        if not fits:
+            remedy = "; make it by for_env, or with action_space=" * (type(own) is not type(theirs))
+            raise ValueError(f"the agent acts in {own}, but {self.name} in {theirs}{remedy}")
+        if agent._grid:
+            self.act_through(agent._grid)
 
     def close(self) -> None:
         if isinstance(self.source, str):

@@ -42,8 +42,8 @@ SHARED_TEXT = {
             unless the map is an `ActionInput`.
     """,
     "n_actions": """
-        n_actions : int
-            The number of actions.
+        n_actions : int, optional
+            The number of actions. Give either this or `action_space`.
     """,
     "gamma": """
         gamma : float, default 0.99
@@ -81,6 +81,19 @@ SHARED_TEXT = {
         exploration : EpsilonGreedy or Softmax, optional
             The policy to explore by, in place of `epsilon`, which must then keep its default. It
             can be assigned later.
+    """,
+    "action_space": """
+        action_space : gymnasium.Space, optional
+            A `MultiDiscrete`, a `MultiBinary` or a bounded `Box`, in place of `n_actions`. The
+            agent then takes and gives that space's own actions.
+        levels : int or sequence of int, optional
+            For a `Box`, how many evenly spaced values each dimension may take, its bounds included.
+            None means 5.
+    """,
+    "initial_value": """
+        initial_value : float, optional
+            The value of every state and action before learning. None means 0, or for a network
+            whatever its random weights give.
     """,
     "action_start": """
         action_start : int, optional

@@ -6,27 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import at_least, check_settings, instance_of, read_seed
+from fastvfa._arguments import at_least, check_settings, read_seed
 from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.history import History
 from fastvfa.interaction.probe import features_for_env
 from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.interaction.training import Callback, Training
-from fastvfa.learners import defaults, overrides
+from fastvfa.learners import overrides
 from fastvfa.learners._docstrings import documented, with_shared_text
-from fastvfa.learners.base import Learner
-from fastvfa.policies import EpsilonGreedy, Exploration
-from fastvfa.saving import Setting, State
-from fastvfa.schedules import Scheduled, read_scheduled
+from fastvfa.learners.exploring import Exploring
+from fastvfa.policies import Exploration
+from fastvfa.saving import State
+from fastvfa.schedules import Scheduled
 
 
 @with_shared_text
-class Agent(Learner):
+class Agent(Exploring):
     """The base class of the learners of action values, q(s, a).
 
     An agent estimates the expected discounted sum of the rewards that follow each action, and
-    chooses actions by those values, ε-greedily unless it is given another `exploration`. It learns
+    chooses actions by those values, in the way that its `exploration` says. It learns
     in an environment by `learn`, in your own loop by `begin` and `step`, from single transitions by
     `update`, or from a log by `fit` and `partial_fit`. Make one of its subclasses, such as `Sarsa`
     or `DQN`. Their parameters can be read as attributes of the same names.
@@ -77,10 +77,7 @@ class Agent(Learner):
     [0.25, 0.75]
     """
 
-    _uses_actions = True
     _training: Training
-    n_actions = Setting[int]()
-    action_start = Setting[int | None]()
 
     q_values = documented(
         _core.Learner._q_values,
@@ -214,7 +211,6 @@ class Agent(Learner):
 
     _is_linear: ClassVar[bool] = True
     _compact_features: ClassVar[bool] = False
-    _default_epsilon: ClassVar[Scheduled | None] = defaults.EPSILON
 
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
@@ -231,15 +227,9 @@ class Agent(Learner):
         by_action = self._is_linear and not isinstance(self.features, ActionInput)
         super().__init__(rule, gamma, seed, self.n_actions if by_action else None)
         self._explore_by(epsilon, exploration)
-        self._keep(action_start=None)
-        if action_start is not None:
-            self._start_actions_at(_core.read_integer(action_start, "action_start"))
+        self._set_up_actions(action_start)
         self._training = Training()
         self.env_id = None
-
-    def _keep_spaces(self, features: Features, n_actions: int) -> None:
-        self._keep_features(features)
-        self._keep(n_actions=_core.read_integer(n_actions, "n_actions"))
 
     @classmethod
     def for_env(
@@ -254,7 +244,8 @@ class Agent(Learner):
         Parameters
         ----------
         env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv or str
-            The environment, or its id. Its actions must be discrete.
+            The environment, or its id. Its actions must be a `Discrete`, a `MultiDiscrete`, a
+            `MultiBinary` or a bounded `Box`.
         features : Features, optional
             The feature map to use. None means to choose one.
         **settings
@@ -267,11 +258,10 @@ class Agent(Learner):
         """
         check_settings(cls, settings)
         with EnvSession(env_or_id) as session:
+            actions = cls._actions_for(session, settings)
             source, layout = cls._input_for(session, features, settings), session.layout
         build: Any = cls
-        agent: Self = build(
-            source, session.n_actions, **{"action_start": session.action_start, **settings}
-        )
+        agent: Self = build(source, actions.pop("n_actions"), **actions | settings)
         agent.env_id, agent.obs_layout = session.id, layout
         return agent
 
@@ -283,56 +273,6 @@ class Agent(Learner):
         if features is not None:
             return features
         return features_for_env(session, read_seed(settings.get("seed")), cls._compact_features)
-
-    @property
-    def epsilon(self) -> Scheduled | None:
-        """The probability of a random legal action, as a number or a schedule.
-
-        It is 0 under `Softmax`, and None for the default of `LSPI` and `FittedQ`. Assigning it
-        replaces any `exploration`.
-        """
-        given = self._settings["exploration"]
-        own: Scheduled | None = self._settings.get("epsilon")
-        return own if given is None else given.epsilon if isinstance(given, EpsilonGreedy) else 0.0
-
-    @epsilon.setter
-    def epsilon(self, epsilon: Scheduled | None) -> None:
-        self._explore_by(epsilon, None)
-
-    @property
-    def exploration(self) -> Exploration | None:
-        """The `EpsilonGreedy` or `Softmax` that it was given, or None if `epsilon` sets the policy.
-
-        Assigning it replaces the agent's `epsilon`. Assigning None restores the default `epsilon`.
-        """
-        given: Exploration | None = self._settings["exploration"]
-        return given
-
-    @exploration.setter
-    def exploration(self, exploration: Exploration | None) -> None:
-        self._explore_by(self._default_epsilon, exploration)
-
-    def _explore_by(self, epsilon: Scheduled | None, exploration: Exploration | None) -> None:
-        if epsilon is not self._default_epsilon:
-            epsilon = read_scheduled(epsilon, "epsilon")[0]
-        if exploration is None:
-            self._set_exploration(self._own_exploration(epsilon))
-        else:
-            instance_of(exploration, Exploration, "exploration", "an EpsilonGreedy or a Softmax")
-            if epsilon != self._default_epsilon:
-                raise ValueError("epsilon and exploration both set the policy; give only one")
-            self._set_exploration(exploration._native)
-        self._keep(epsilon=epsilon, exploration=exploration)
-        if exploration is not None:
-            del self._settings["epsilon"]
-
-    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
-        """Return the policy of an agent that was given no `exploration`."""
-        # The default explores only in order to learn. So it is greedy in an agent that has learned
-        # from nothing but logs.
-        is_default = epsilon == self._default_epsilon
-        greedy = _core.Greedy.after_logs_only if is_default else _core.Greedy.never
-        return _core.Exploration(read_scheduled(epsilon, "epsilon")[1], None, greedy, False)
 
     @with_shared_text
     def fit(self, data: Transitions) -> Self:
@@ -406,17 +346,10 @@ class Agent(Learner):
             raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
         session = self._training.session_for(env_or_id)
         session.check_fits(self)
-        self._start_actions_at(session.action_start)
+        if session.action_start is not None:
+            self._start_actions_at(session.action_start)
         self.env_id, self.obs_layout = session.id, session.layout_with(self)
         return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
-
-    @property
-    def _actions(self) -> range:
-        return range(self.action_start or 0, (self.action_start or 0) + self.n_actions)
-
-    def _start_actions_at(self, start: int) -> None:
-        self._set_action_start(start)
-        self._keep(action_start=start)
 
     def _state(self, data: bool | None = True) -> State:
         return {**super()._state(data), "training": self._training.state(), "env_id": self.env_id}

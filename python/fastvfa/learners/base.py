@@ -1,5 +1,6 @@
 """The base class of predictors and agents."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -15,7 +16,7 @@ from fastvfa.envs.layouts import Layout, shared_layout
 from fastvfa.features import ActionInput, Features
 from fastvfa.features.base import read_features
 from fastvfa.features.lookup import warn_of_pooled_states
-from fastvfa.learners import overrides
+from fastvfa.learners import defaults, overrides
 from fastvfa.learners.labelled import Names, encode_and_warn, encode_for, in_encoding_of
 from fastvfa.saving import Saveable, Setting, State
 
@@ -29,10 +30,23 @@ def _always_one(self: object) -> float:
 ALWAYS_ONE: Any = property(_always_one)
 
 
+class OptionalSetting[T](Setting[T]):
+    """A setting that some subclasses do not have. Those show its default."""
+
+    def __init__(self, default: T) -> None:
+        self._default = default
+
+    def __get__(self, instance: Saveable | None, owner: type) -> T:
+        if instance is None or self._name in instance._settings:
+            return super().__get__(instance, owner)
+        return self._default
+
+
 class Learner(Saveable, _core.Learner):
     """A set of weights, and the rule that learns them."""
 
     _uses_actions: ClassVar[bool] = False
+    _is_branched: bool = False  # whether its actions' dimensions are chosen apart
     _takes_rho: ClassVar[bool] = False
     _solves: ClassVar[bool] = False  # whether it solves for its weights, and so has a `ridge`
     _weights_shape: tuple[int, ...]
@@ -52,6 +66,8 @@ class Learner(Saveable, _core.Learner):
     features = Setting[Features]()
     gamma = Setting[float]()
     seed = Setting[int | None]()
+    average_reward = OptionalSetting(False)
+    initial_value = OptionalSetting[float | None](None)
 
     _begin_through_overrides = overrides.begin
     _step_through_overrides = overrides.step
@@ -67,6 +83,43 @@ class Learner(Saveable, _core.Learner):
         self._weights_shape = (size // n_columns, n_columns) if n_columns else (size,)
         self._take_names(Names())
         self._overrides()
+        self._set_up_level()
+
+    def _keep_level(self, gamma: Any, average_reward: object, initial_value: object) -> Any:
+        """Record the settings of a learner that has a level, and return the `gamma` to use."""
+        gamma, average_reward = defaults.read_discount(gamma, average_reward)
+        self._keep(average_reward=average_reward)
+        self._keep_initial_value(initial_value)
+        return gamma
+
+    def _keep_initial_value(self, value: object) -> None:
+        self._keep(
+            initial_value=None if value is None else _core.read_number(value, "initial_value")
+        )
+
+    def _set_up_level(self) -> None:
+        """Tell the core how to learn the level. An explicit `alpha` asks for the plain rule."""
+        adapts = self._settings.get("alpha", 0) is None
+        optimism = self._optimism(adapts)
+        self._configure_level(self.initial_value or 0, self.average_reward, adapts, optimism)
+
+    def _on_actions(self, make: Callable[[Any, int], _core.Rule]) -> _core.Rule:
+        """Return the linear rule `make(features, n_actions)`. A predictor has one action."""
+        return make(self.features, 1)
+
+    def _optimism(self, has_default_step: bool) -> float:
+        return 0
+
+    @property
+    def reward_rate(self) -> float | Floats | None:
+        """The estimated reward per step with `average_reward`, and otherwise None.
+
+        With `n_outputs`, it is an array with a rate for each.
+        """
+        if not self.average_reward:
+            return None
+        rates = self._reward_rates()
+        return rates if self._settings.get("n_outputs") else rates.item()
 
     def _keep(self, **settings: Any) -> None:
         """Record checked arguments of the constructor, which its `Setting` attributes then show."""

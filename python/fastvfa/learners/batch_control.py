@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
+from fastvfa.actions.levels import Levels
 from fastvfa.data import Transitions
 from fastvfa.data.order import require_time_order
 from fastvfa.envs.layouts import shared_layout
@@ -18,6 +19,7 @@ from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
@@ -69,6 +71,7 @@ class LSTDQ(Mergeable, Agent):
         The probability of a random legal action when the agent itself acts. It can be assigned
         later.
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 
@@ -94,7 +97,8 @@ class LSTDQ(Mergeable, Agent):
     """
 
     _takes_rho = True
-    _compact_features = True
+    _compact_features = _must_list_actions = True
+    _can_be_optimistic = False
     _default_epsilon = 0.0
     ridge = Setting[float | None]()
     solver = Setting[str]()
@@ -106,7 +110,7 @@ class LSTDQ(Mergeable, Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         policy: Policy | None = None,
         gamma: float = defaults.GAMMA,
@@ -114,10 +118,12 @@ class LSTDQ(Mergeable, Agent):
         solver: str = "auto",
         epsilon: Scheduled = 0.0,
         exploration: Exploration | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(ridge=read_ridge(ridge), solver=solver)
         rule = _core.lstd(features, self.n_actions, 0, self.ridge, read_solver(solver))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
@@ -324,14 +330,15 @@ class _Improving(Iterating, Agent):
     """
 
     _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Rule]]
-    _compact_features = True
+    _compact_features = _must_list_actions = True
+    _can_be_optimistic = False
     _default_epsilon = None
     solver = Setting[str]()
 
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         ridge: float | None = None,
@@ -340,10 +347,12 @@ class _Improving(Iterating, Agent):
         solver: str = "auto",
         epsilon: Scheduled | None = None,
         exploration: Exploration | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(solver=solver)
         most, fine = self._usual_limits(_core.read_number(gamma, "gamma"))
         options = self._iteration_options(
@@ -437,6 +446,7 @@ class LSPI(_Improving):
     {solver}
     {batch_epsilon}
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 
@@ -492,6 +502,7 @@ class FittedQ(_Improving):
     {solver}
     {batch_epsilon}
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 

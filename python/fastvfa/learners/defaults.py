@@ -7,10 +7,11 @@ import numpy as np
 from fastvfa import _core
 from fastvfa.features import Features
 from fastvfa.features.lookup import is_table
+from fastvfa.policies import exploration
 from fastvfa.schedules import Decay
 
 GAMMA = 0.99
-EPSILON = Decay(0.2, 0.01, 100_000)
+EPSILON = exploration.EPSILON
 # LSPI and FittedQ are off-policy, and choose only among the actions that they have tried. So they
 # start by acting at random.
 BATCH_EPSILON = Decay(1, 0.05, 5_000)
@@ -59,7 +60,7 @@ def step_size(
 
 def td_step_size(learner: Any) -> _core.StepSize:
     """Return the default step size of a rule that can keep one for each entry of a table."""
-    return step_size(learner.features, learner._uses_actions, per_visit=True)
+    return step_size(learner.features, learner._uses_actions, per_visit=not learner._is_branched)
 
 
 def shared_step_size(learner: Any) -> _core.StepSize:

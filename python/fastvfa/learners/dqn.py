@@ -18,11 +18,13 @@ from fastvfa._arguments import (
     read_seed,
     read_shape,
 )
+from fastvfa.actions.levels import Levels
 from fastvfa.data import Transitions
 from fastvfa.features import Features
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.network_input import Labels, OnNetwork, input_for
 from fastvfa.policies import Exploration
@@ -119,6 +121,9 @@ class DQN(OnNetwork, Agent):
     device : str or torch.device, optional
         Where to move a PyTorch network. "auto" takes a GPU if there is one, and None leaves the
         module where it is. The native network runs on the CPU.
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -152,7 +157,7 @@ class DQN(OnNetwork, Agent):
     """
 
     _head: "TorchHead | None"
-    _is_linear = False
+    _is_linear = _can_be_optimistic = False
     _default_epsilon = EPSILON
     learning_rate = Setting[Scheduled]()
     batch_size = Setting[int]()
@@ -173,7 +178,7 @@ class DQN(OnNetwork, Agent):
     def __init__(
         self,
         obs_shape: Shape | Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         hidden: Sequence[int] = (64, 64),
         network: "torch.nn.Module | str | None" = None,
@@ -199,10 +204,17 @@ class DQN(OnNetwork, Agent):
         labels: Labels = (),
         frame_stack: int = 1,
         device: "str | torch.device | None" = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         source = self._read_input(obs_shape, obs_dtype, labels)
+        self._keep_actions(n_actions, action_space, levels)
+        at_least(self.n_actions, 1, "n_actions")
         learning_rate, rate = read_scheduled(learning_rate, "learning_rate")
         counts = {
             "batch_size": batch_size,
@@ -221,7 +233,6 @@ class DQN(OnNetwork, Agent):
         }
         self._keep(
             **for_rule,
-            n_actions=at_least(n_actions, 1, "n_actions"),
             hidden=read_shape(hidden, "hidden"),
             learning_rate=learning_rate,
             dueling=_core.read_flag(dueling, "dueling"),
@@ -236,11 +247,13 @@ class DQN(OnNetwork, Agent):
             n_step=OWN_N_STEP if self.n_step is None else self.n_step,
             n_step_on_logs=n_step is not None,
             loss=_core.Loss[loss],
+            average_reward=self.average_reward,
         )
         for_network, for_buffer = np.random.SeedSequence(read_seed(seed)).spawn(2)
         device = None if device is None else str(device)
         native = self._make_network(source, network, device, for_network.generate_state(1).item())
-        rule = _core.dqn(source, self.n_actions, native, options, generator_words(for_buffer))
+        branches = self._grid.branches if self._grid else [self.n_actions]
+        rule = _core.dqn(source, branches, native, options, generator_words(for_buffer))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
     def _make_network(
@@ -256,7 +269,12 @@ class DQN(OnNetwork, Agent):
             self._head = None
             self._keep(network=None, device="cpu")
             mlp = _core.MlpOptions(self.hidden, self.normalize, self.dueling, seed)
+            mlp.starts_at_zero = self.initial_value is not None
             return _core.native_q_network(source, self.n_actions, mlp, limit)
+        if self.initial_value is not None:
+            raise ValueError(
+                "initial_value needs the native network; set the last bias of your module instead"
+            )
         import_extra("torch", "torch")
         from fastvfa.learners.torch_head.head import TorchHead, read_module
 
@@ -264,6 +282,11 @@ class DQN(OnNetwork, Agent):
         self._head = TorchHead(module, shape, self.n_actions, device, limit, seed)
         self._keep(network=network if isinstance(network, str) else module, device=device)
         return _core.python_q_network(self._head, source, self.n_actions)
+
+    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
+        exploration = super()._own_exploration(epsilon)
+        exploration.holds_actions = epsilon is None
+        return exploration
 
     @classmethod
     def _input_for(

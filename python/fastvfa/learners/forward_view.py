@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
+from fastvfa.actions.levels import Levels
 from fastvfa.features import Features
 from fastvfa.features.lookup import is_table
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import ALWAYS_ONE
 from fastvfa.learners.predictor import Predictor
@@ -77,12 +79,12 @@ def lambda_returns(
     return _core.lambda_returns(reward, next_value, terminated, truncated, gamma, lam)
 
 
-def _forward_rule(
-    learner: Any, n_actions: int, alpha: Scheduled | None, n: int | None = None
-) -> _core.Rule:
-    return _core.forward_view(
-        learner.features, n_actions, td_options(learner, alpha, learner.lam), n
+def _forward_rule(learner: Any, alpha: Scheduled | None, n: int | None = None) -> _core.Rule:
+    options = td_options(learner, alpha, learner.lam)
+    rule: _core.Rule = learner._on_actions(
+        lambda features, n_actions: _core.forward_view(features, n_actions, options, n)
     )
+    return rule
 
 
 def _averaging_step_size(learner: Any) -> _core.StepSize:
@@ -110,6 +112,7 @@ class MonteCarlo(Predictor):
         The step size α, used exactly as given. It can be assigned later. None means the default of
         `TD`, except on `OneHot`. There it is ``Decay(1, 0.000001, 2)``, counted in the sign changes
         of each state's own error, which is almost a plain mean.
+    {initial_value}
     {seed}
 
     Attributes
@@ -135,10 +138,12 @@ class MonteCarlo(Predictor):
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        self._keep_initial_value(initial_value)
         self._keep_features(features)
-        super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
+        super().__init__(_forward_rule(self, alpha), gamma, seed)
 
 
 @with_shared_text
@@ -157,6 +162,8 @@ class NStepTD(Predictor):
         The number of rewards in a return, from 1 to 10,000.
     {gamma}
     {predictor_alpha}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -184,11 +191,14 @@ class NStepTD(Predictor):
         n: int = 4,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         self._keep(n=_core.read_integer(n, "n"))
-        super().__init__(_forward_rule(self, 1, alpha, self.n), gamma, seed)
+        super().__init__(_forward_rule(self, alpha, self.n), gamma, seed)
 
 
 @with_shared_text
@@ -208,6 +218,8 @@ class LambdaReturn(Predictor):
         The weight λ, from 0 for one-step targets to 1 for Monte Carlo returns.
     {gamma}
     {predictor_alpha}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -234,11 +246,14 @@ class LambdaReturn(Predictor):
         lam: float = 0.9,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         self._keep(lam=_core.read_number(lam, "lam"))
-        super().__init__(_forward_rule(self, 1, alpha), gamma, seed)
+        super().__init__(_forward_rule(self, alpha), gamma, seed)
 
 
 @with_shared_text
@@ -261,6 +276,8 @@ class MonteCarloControl(Agent):
     {agent_alpha}
     {epsilon}
     {exploration}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -284,17 +301,21 @@ class MonteCarloControl(Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
         exploration: Exploration | None = None,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
-        rule = _forward_rule(self, self.n_actions, alpha)
+        self._keep_initial_value(initial_value)
+        self._keep_spaces(features, n_actions, action_space, levels)
+        rule = _forward_rule(self, alpha)
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
@@ -317,6 +338,9 @@ class NStepSarsa(Agent):
     {agent_alpha}
     {epsilon}
     {exploration}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -341,19 +365,24 @@ class NStepSarsa(Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         n: int = 8,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
         exploration: Exploration | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        gamma = self._keep_level(gamma, average_reward, initial_value)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(n=_core.read_integer(n, "n"))
-        rule = _forward_rule(self, self.n_actions, alpha, self.n)
+        rule = _forward_rule(self, alpha, self.n)
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
@@ -376,6 +405,9 @@ class LambdaReturnSarsa(Agent):
     {agent_alpha}
     {epsilon}
     {exploration}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -399,17 +431,22 @@ class LambdaReturnSarsa(Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         lam: float | None = None,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         epsilon: Scheduled = defaults.EPSILON,
         exploration: Exploration | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        gamma = self._keep_level(gamma, average_reward, initial_value)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(lam=defaults.control_lambda(lam, features))
-        rule = _forward_rule(self, self.n_actions, alpha)
+        rule = _forward_rule(self, alpha)
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)

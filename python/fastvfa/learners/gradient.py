@@ -6,9 +6,11 @@ from numpy.typing import ArrayLike
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
+from fastvfa.actions.levels import Levels
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner
 from fastvfa.learners.predictor import Predictor
@@ -35,7 +37,6 @@ class _Gradient(Learner):
 
     def _make_rule(
         self,
-        n_actions: int,
         alpha: Scheduled | None,
         beta: Scheduled | None,
         lam: float,
@@ -45,8 +46,10 @@ class _Gradient(Learner):
         self._keep(beta=beta, lam=_core.read_number(lam, "lam"))
         target = _core.Target.greatest if self._uses_actions else _core.Target.sampled
         options = td_options(self, alpha, self.lam, target=target)
-        return _core.gradient_td(
-            self.features, n_actions, options, self._gtd2, schedule, regularization
+        return self._on_actions(
+            lambda features, n_actions: _core.gradient_td(
+                features, n_actions, options, self._gtd2, schedule, regularization
+            )
         )
 
     @property
@@ -83,6 +86,8 @@ class TDC(_Gradient, Predictor):
     {gradient_alpha}
     {beta}
     {lam}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -107,10 +112,13 @@ class TDC(_Gradient, Predictor):
         alpha: Scheduled | None = None,
         beta: Scheduled | None = None,
         lam: float = 0.0,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
-        super().__init__(self._make_rule(1, alpha, beta, lam), gamma, seed)
+        super().__init__(self._make_rule(alpha, beta, lam), gamma, seed)
 
 
 @with_shared_text
@@ -131,6 +139,8 @@ class GTD2(TDC):
     {gradient_alpha}
     {beta}
     {lam}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -174,6 +184,8 @@ class TDRC(_Gradient, Predictor):
     regularization : float, default 1.0
         The strength κ of the pull on h. At 0 the method is `TDC`, and a large value makes it behave
         like `TD`.
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -211,11 +223,14 @@ class TDRC(_Gradient, Predictor):
         beta: Scheduled | None = None,
         lam: float = 0.0,
         regularization: float = 1.0,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         self._keep(regularization=_core.read_number(regularization, "regularization"))
-        super().__init__(self._make_rule(1, alpha, beta, lam, self.regularization), gamma, seed)
+        super().__init__(self._make_rule(alpha, beta, lam, self.regularization), gamma, seed)
 
 
 @with_shared_text
@@ -239,6 +254,9 @@ class GreedyGQ(_Gradient, Agent):
     {epsilon}
     {exploration}
     {agent_lam}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -260,7 +278,7 @@ class GreedyGQ(_Gradient, Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
@@ -268,11 +286,16 @@ class GreedyGQ(_Gradient, Agent):
         epsilon: Scheduled = defaults.EPSILON,
         exploration: Exploration | None = None,
         lam: float | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
-        rule = self._make_rule(self.n_actions, alpha, beta, defaults.control_lambda(lam, features))
+        gamma = self._keep_level(gamma, average_reward, initial_value)
+        self._keep_spaces(features, n_actions, action_space, levels)
+        rule = self._make_rule(alpha, beta, defaults.control_lambda(lam, features))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
@@ -297,6 +320,8 @@ class EmphaticTD(Predictor):
     {gamma}
     {shared_predictor_alpha}
     {lam}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -323,8 +348,11 @@ class EmphaticTD(Predictor):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         lam: float = 0.0,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         self._keep(lam=_core.read_number(lam, "lam"))
         super().__init__(
@@ -354,6 +382,8 @@ class ATD(Predictor):
     {gamma}
     {shared_predictor_alpha}
     {lam}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -387,8 +417,11 @@ class ATD(Predictor):
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
         lam: float = 0.0,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         self._keep(rank=_core.read_integer(rank, "rank"), lam=_core.read_number(lam, "lam"))
         rule = _core.accelerated_td(features, td_options(self, alpha, self.lam), self.rank)

@@ -43,6 +43,8 @@ class NeuralTD(OnNetwork, Predictor):
     {normalize}
     {obs_dtype}
     {labels}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -80,8 +82,11 @@ class NeuralTD(OnNetwork, Predictor):
         normalize: bool = True,
         obs_dtype: DTypeLike = np.float32,
         labels: Labels = (),
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         source = self._read_input(obs_shape, obs_dtype, labels)
         hidden, normalize = read_shape(hidden, "hidden"), _core.read_flag(normalize, "normalize")
         first = np.random.SeedSequence(read_seed(seed)).generate_state(1).item()

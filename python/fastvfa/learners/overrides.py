@@ -39,7 +39,7 @@ def methods_that_call(replaced: set[str]) -> list[str]:
 def act(agent: Any, obs: Any, *, greedy: bool = False, mask: Any = None) -> Any:
     """Draw from the agent's policy, applied to what its `q_values` gives."""
     actions = _apply_policy(agent, obs, mask, greedy, draw=True)
-    return actions if actions.ndim else actions.item()
+    return actions if actions.ndim or agent._grid else actions.item()
 
 
 def probabilities(agent: Any, obs: Any, mask: Any = None, *, greedy: bool = False) -> Any:
@@ -49,6 +49,8 @@ def probabilities(agent: Any, obs: Any, mask: Any = None, *, greedy: bool = Fals
 
 def _apply_policy(agent: Any, obs: Any, mask: Any, greedy: bool, draw: bool) -> Any:
     mask = _core.action_masks_in(obs) if mask is None else mask
+    if agent._grid and mask is not None:
+        mask = agent._grid.entry_mask(mask, "mask")
     given = floats(agent.q_values(obs), "the result of q_values")
     if given.ndim not in (1, 2) or given.shape[-1] != agent.n_actions or np.isnan(given).any():
         raise ValueError(
@@ -106,7 +108,7 @@ def fit(learner: Any, data: Transitions, from_scratch: bool) -> None:
     pairs = zip(each_row(data.obs), each_row(data.next_obs), strict=True)
     with _counted_as(learner, _core.Source.log):
         for at, (obs, next_obs) in enumerate(pairs):
-            action = [int(np.asarray(data.action)[at])] if learner._uses_actions else []
+            action = [_logged(np.asarray(data.action)[at])] if learner._uses_actions else []
             ends = bool(data.terminated[at]), bool(data.truncated[at])
             options = {name: column[at] for name, column in _given(**columns).items()}
             if data.terminated[at]:
@@ -114,6 +116,10 @@ def fit(learner: Any, data: Transitions, from_scratch: bool) -> None:
             learner.update(obs, *action, data.reward[at], next_obs, *ends, **options)
     if from_scratch:
         learner._end_episode()
+
+
+def _logged(action: Any) -> Any:
+    return action if action.ndim else int(action)
 
 
 @contextmanager

@@ -4,9 +4,11 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import generator_words, read_seed
+from fastvfa.actions.levels import Levels
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.policies import Exploration
@@ -54,6 +56,9 @@ class PGQ(Agent):
     exploration : EpsilonGreedy or Softmax, optional
         The policy π to act and learn by, in place of `temperature` and `epsilon`, which must then
         keep their defaults. It can be assigned later.
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -71,6 +76,7 @@ class PGQ(Agent):
     """
 
     _default_epsilon = 0.0
+    _must_list_actions = True
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()
     temperature = Setting[float | None]()
@@ -81,7 +87,7 @@ class PGQ(Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
@@ -92,12 +98,17 @@ class PGQ(Agent):
         buffer_size: int = 10_000,
         epsilon: Scheduled = 0.0,
         exploration: Exploration | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         if temperature is not None and exploration is not None:
             raise ValueError("temperature and exploration both set the policy; give only one")
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(
             temperature=None
             if temperature is None
@@ -123,5 +134,5 @@ class PGQ(Agent):
         is_chosen = self.temperature is not None
         greedy = _core.Greedy.never if is_chosen or epsilon else _core.Greedy.after_logs_only
         temperature = read_scheduled(self.temperature, "temperature")[1] if is_chosen else None
-        chance = read_scheduled(epsilon, "epsilon")[1]
+        chance = read_scheduled(epsilon or 0, "epsilon")[1]
         return _core.Exploration(chance, temperature, greedy, not is_chosen)

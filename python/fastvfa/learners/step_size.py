@@ -26,6 +26,7 @@ class StepSizeSetting(Setting[Scheduled | None]):
         alpha, step_size = self.read(learner, alpha)
         _core.set_alpha(learner, step_size)
         learner._keep(alpha=alpha)
+        learner._set_up_level()
 
 
 def td_options(

@@ -4,9 +4,11 @@ from typing import Any
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, read_only
+from fastvfa.actions.levels import Levels
 from fastvfa.features.base import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.base import Learner
 from fastvfa.learners.predictor import Predictor
@@ -32,13 +34,14 @@ class _Swift(Learner):
     min_alpha = Setting[float]()
 
     def _make_rule(
-        self, n_actions: int, alpha: float | None, meta_step: float | None, **numbers: float
+        self, alpha: float | None, meta_step: float | None, **numbers: float
     ) -> _core.Rule:
         given: dict[str, Any] = {name: _core.read_number(x, name) for name, x in numbers.items()}
         for name, value in (("alpha", alpha), ("meta_step", meta_step)):
             given[name] = None if value is None else _core.read_number(value, name)
         self._keep(**given)
-        return _core.swift_td(self.features, n_actions, _core.SwiftOptions(**given))
+        options = _core.SwiftOptions(**given)
+        return self._on_actions(lambda features, n: _core.swift_td(features, n, options))
 
     @property
     def step_sizes(self) -> Floats:
@@ -67,6 +70,8 @@ class SwiftTD(_Swift, Predictor):
     lam : float, default 0.9
         The trace's decay λ, from 0 to 1.
     {swift_settings}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -103,11 +108,13 @@ class SwiftTD(_Swift, Predictor):
         decay: float = DECAY,
         cutoff: float = CUTOFF,
         min_alpha: float = MIN_ALPHA,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         self._keep_features(features)
         rule = self._make_rule(
-            1,
             alpha,
             lam=lam,
             meta_step=meta_step,
@@ -137,6 +144,9 @@ class SwiftSarsa(_Swift, Agent):
     {exploration}
     {agent_lam}
     {swift_settings}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -157,7 +167,7 @@ class SwiftSarsa(_Swift, Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         alpha: float | None = None,
@@ -169,12 +179,16 @@ class SwiftSarsa(_Swift, Agent):
         decay: float = DECAY,
         cutoff: float = CUTOFF,
         min_alpha: float = MIN_ALPHA,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        gamma = self._keep_level(gamma, average_reward, initial_value)
+        self._keep_spaces(features, n_actions, action_space, levels)
         rule = self._make_rule(
-            self.n_actions,
             alpha,
             lam=defaults.control_lambda(lam, features),
             meta_step=meta_step,

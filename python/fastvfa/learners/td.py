@@ -5,9 +5,11 @@ from typing import ClassVar
 
 from fastvfa import _core
 from fastvfa._arguments import floats, one_of, spread
+from fastvfa.actions.levels import Levels
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.predictor import Predictor, read_outputs
 from fastvfa.learners.step_size import StepSizeSetting, td_options
@@ -43,6 +45,8 @@ class TD(Predictor):
     {lam}
     {trace}
     {td_outputs}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -83,8 +87,11 @@ class TD(Predictor):
         lam: float = 0.0,
         trace: str | None = None,
         n_outputs: int | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         gammas = floats(gamma, "gamma")
         outputs = read_outputs(len(gammas) if gammas.ndim and n_outputs is None else n_outputs)
         lam, trace = _core.read_number(lam, "lam"), _read_trace(trace, self._traces)
@@ -122,6 +129,8 @@ class TrueOnlineTD(TD):
     {lam}
     {dutch_trace}
     {td_outputs}
+    {average_reward}
+    {initial_value}
     {seed}
 
     Attributes
@@ -154,7 +163,7 @@ class _TDAgent(Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
@@ -162,14 +171,19 @@ class _TDAgent(Agent):
         exploration: Exploration | None = None,
         lam: float | None = None,
         trace: str | None = None,
+        average_reward: bool = False,
+        initial_value: float | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
+        gamma = self._keep_level(gamma, average_reward, initial_value)
         lam, trace = defaults.control_lambda(lam, features), _read_trace(trace, self._traces)
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(lam=lam, trace=trace)
         options = td_options(self, alpha, lam, trace, self._target)
-        rule = _core.td_estimator(features, self.n_actions, options)
+        rule = self._on_actions(lambda inputs, n: _core.td_estimator(inputs, n, options))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
 
 
@@ -195,6 +209,9 @@ class Sarsa(_TDAgent):
     {exploration}
     {agent_lam}
     {trace}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -233,6 +250,9 @@ class ExpectedSarsa(_TDAgent):
     {exploration}
     {agent_lam}
     {trace}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -276,6 +296,9 @@ class QLearning(_TDAgent):
     {exploration}
     {agent_lam}
     {trace}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 
@@ -316,6 +339,9 @@ class TrueOnlineSarsa(_TDAgent):
     {exploration}
     {agent_lam}
     {dutch_trace}
+    {average_reward}
+    {initial_value}
+    {action_space}
     {action_start}
     {seed}
 

@@ -1,5 +1,5 @@
 """How agents turn the values of actions into choices."""
 
-from fastvfa.policies.exploration import EpsilonGreedy, Exploration, Softmax
+from fastvfa.policies.exploration import EpsilonGreedy, Exploration, Optimistic, Softmax
 
-__all__ = ["EpsilonGreedy", "Exploration", "Softmax"]
+__all__ = ["EpsilonGreedy", "Exploration", "Optimistic", "Softmax"]

@@ -2,13 +2,53 @@
 
 from fastvfa import _core
 from fastvfa.saving import Setting
-from fastvfa.schedules import Constant, Scheduled, read_scheduled
+from fastvfa.schedules import Constant, Decay, Scheduled, read_scheduled
+
+EPSILON = Decay(0.2, 0.01, 100_000)
+MOST_OPTIMISM = 1e6
 
 
 class Exploration(Constant):
     """The base class of the policies that an agent can explore by."""
 
     _native: _core.Exploration
+
+
+class Optimistic(Exploration):
+    """Value what has not been tried lately above what has, and act ε-greedily on those values.
+
+    This is the default of the linear agents. As the agent learns in an environment, it raises all
+    of its values a little, and its updates bring down only the ones that it uses. So it is drawn
+    to states and actions that it has neglected, however many steps away they are. The rise is
+    measured in the spread of the rewards seen so far, and fades with the agent's `steps`.
+    Transitions that are given to `update`, `fit` or `partial_fit` cause no rise.
+
+    Parameters
+    ----------
+    optimism : float, default 1
+        A multiple of the default rise, from 0 up. A larger one searches for longer.
+    epsilon : float, Anneal or Decay, default Decay(0.2, 0.01, 100_000)
+        The probability of a random legal action.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> agent = fv.Sarsa(fv.OneHot(4), 2, gamma=0.5, exploration=fv.Optimistic(3), seed=0)
+    >>> history = agent.learn("ChainWalk4-v0", 200_000)
+    >>> agent.act([0, 1, 2, 3], greedy=True).tolist()
+    [1, 1, 0, 0]
+    """
+
+    optimism = Setting[float]()
+    epsilon = Setting[Scheduled]()
+
+    def __init__(self, optimism: float = 1.0, epsilon: Scheduled = EPSILON) -> None:
+        optimism = _core.read_number(optimism, "optimism")
+        if not 0 <= optimism <= MOST_OPTIMISM:
+            raise ValueError(f"optimism must be between 0 and {MOST_OPTIMISM:g}, got {optimism}")
+        epsilon, schedule = read_scheduled(epsilon, "epsilon")
+        self._native = _core.Exploration(schedule, None, _core.Greedy.never, False)
+        self._settings = {"optimism": optimism, "epsilon": epsilon}
 
 
 class EpsilonGreedy(Exploration):

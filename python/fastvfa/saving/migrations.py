@@ -32,7 +32,13 @@ def migrate_state(version: int, settings: Fields, state: Fields) -> Fields:
 def _settings_from_1(class_name: str, settings: Fields) -> Fields:
     # In format 1, train_freq=1 meant after each transition, with any number of environments.
     if class_name == "DQN" and settings["train_freq"] == 1:
-        return settings | {"train_freq": None}
+        settings = settings | {"train_freq": None}
+    # Format 1 saved the default epsilon as a schedule, which would now mean plain ε-greedy.
+    default = (1.0, 0.01, 2_000) if class_name == "DQN" else (0.2, 0.01, 100_000)
+    epsilon: Any = settings.get("epsilon")
+    is_default = type(epsilon).__name__ == "Decay" and (*epsilon._settings.values(),) == default
+    if is_default and class_name not in ("LSPI", "FittedQ", "LSTDQ", "PGQ"):
+        settings = settings | {"epsilon": None}
     return settings
 
 
@@ -49,7 +55,8 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
     else:
         has_log = fitted or not acted
     added = {"has_log": has_log, "logs_only": fitted and not acted, "source": 0 if acted else 2}
-    added |= {"lost": 0, "episode.digest": 0, "dqn.owed_updates": 0}
+    core["held.steps_left"] = np.empty(0, np.int32)
+    added |= {"level.kept": 0, "lost": 0, "episode.digest": 0, "dqn.owed_updates": 0}
     if "replay.rows" in core:
         capacity = (
             core["dqn.capacity"].item() if "dqn.capacity" in core else settings["buffer_size"]

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
+from gymnasium import Space
 from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import read_only
 from fastvfa.saving import file_format
 from fastvfa.saving.migrations import migrate_settings, migrate_state
+from fastvfa.saving.spaces import build_space, describe_space
 
 type State = dict[str, Any]
 
@@ -174,6 +176,8 @@ def _encode(value: Any, arrays: list[NDArray[Any]], data: bool | None) -> Any:
             "settings": _encode(value._file_settings(), arrays, data),
             "state": _encode(value._state(data), arrays, data),
         }
+    if isinstance(value, Space):
+        return {"space": describe_space(value)}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -203,6 +207,8 @@ def _decode(
             return built
         case {"array": position}:
             return arrays[position]
+        case {"space": fields}:
+            return build_space(fields)
         case {"function": _}:
             return unsaved_function
         case {"fields": fields}:

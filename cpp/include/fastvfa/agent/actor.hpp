@@ -9,10 +9,15 @@ class Actor {
  public:
   virtual ~Actor() = default;
 
-  // Returns the environment's next action. After the end of an episode, the result is ignored.
+  // How many numbers make up one action: one for each of its `Branches`.
+  virtual int action_width() const { return 1; }
+
+  // Returns the environment's next action, or its first number. After the end of an episode, the
+  // result is ignored.
   virtual int respond(const Event& event) = 0;
 
-  // Writes the action for each event, in order. An actor overrides this to value them in one batch.
+  // Writes the action for each event, in order. An actor overrides this to value them in one batch,
+  // and has to if its actions are wider than one number.
   virtual void respond_to_all(std::span<const Event> events, int* actions) {
     for (const Event& event : events) *actions++ = respond(event);
   }

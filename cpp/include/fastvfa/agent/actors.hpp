@@ -14,6 +14,7 @@ class FrozenActor final : public Actor {
   FrozenActor(Learner& learner, bool greedy, const Random& random)
       : learner_(learner), mode_(greedy ? Mode::greedy : Mode::usual), random_(random) {}
 
+  int action_width() const override { return learner_.action_width(); }
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
 
@@ -29,12 +30,20 @@ class FrozenActor final : public Actor {
 // Chooses uniformly among the legal actions.
 class RandomActor final : public Actor {
  public:
-  RandomActor(int n_actions, const Random& random) : values_(n_actions), random_(random) {}
+  RandomActor(const Branches& branches, const Random& random)
+      : branches_(branches),
+        values_(branches.n_values()),
+        chosen_(branches.count()),
+        random_(random) {}
 
+  int action_width() const override { return branches_.count(); }
   int respond(const Event& event) override;
+  void respond_to_all(std::span<const Event> events, int* actions) override;
 
  private:
+  Branches branches_;
   std::vector<double> values_;
+  std::vector<int> chosen_;
   Random random_;
 };
 
@@ -51,6 +60,7 @@ class Recorder final : public Actor {
   Recorder(Actor& actor, int n_envs, int n_actions)
       : actor_(actor), n_actions_(n_actions), latest_(n_envs) {}
 
+  int action_width() const override { return actor_.action_width(); }
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
 
@@ -60,10 +70,10 @@ class Recorder final : public Actor {
  private:
   struct Choice {
     std::vector<double> obs;
-    int action = kNoAction;
+    std::vector<int> action;
   };
 
-  void record(const Event& event, int response);
+  void record(const Event& event, const int* response);
 
   Actor& actor_;
   size_t n_actions_;

@@ -31,7 +31,8 @@ class Behavior {
   // The policy that is in force now.
   Policy policy(Mode mode) const;
 
-  // Chooses an action in each state. A network values them all in one batch.
+  // Chooses an action in each state, and writes its entry in each branch. A network values them all
+  // in one batch. The two that return an action give only its first entry.
   void choose(std::span<const DecisionState> states, Mode mode, Random& random, int* actions);
   int choose(const DecisionState& state, Mode mode, Random& random);
   int choose(const Observation& obs, Mask mask, Mode mode, Random& random);
@@ -43,6 +44,9 @@ class Behavior {
   // Writes the probability of each action, for each observation.
   void probabilities(const DecisionBatch& batch, Mode mode, double* out,
                      InterruptCheck& interrupts);
+
+  // Every entry of the action that the last call to return one chose.
+  const std::vector<int>& chosen() const { return chosen_; }
 
   Exploration exploration;
   bool logs_only = false;  // all that the agent has learned came from logs
@@ -58,6 +62,7 @@ class Behavior {
   const int64_t& steps_;
   FeatureBuffer encoded_;
   std::vector<double> values_;
+  std::vector<int> chosen_;
 };
 
 }  // namespace fastvfa

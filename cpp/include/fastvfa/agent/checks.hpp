@@ -14,6 +14,10 @@ struct RawTransition {
   int next_action = kNoAction;
   double rho = 1;
   std::optional<double> discount{};  // in place of γ
+
+  // For a rule with several branches, each action's entry in every branch. `action` and
+  // `next_action` are then those of the first.
+  const int *entries = nullptr, *next_entries = nullptr;
 };
 
 // Throws std::invalid_argument if a reward is out of range, or the mask allows no action.
@@ -24,7 +28,7 @@ inline void check_outcome(const Outcome& outcome, const Rule& rule) {
   };
   check_reward(outcome.reward);
   for (int k = 0; outcome.rewards && k < rule.n_outputs(); ++k) check_reward(outcome.rewards[k]);
-  if (!outcome.terminated) check_mask(outcome.mask, rule.n_actions());
+  if (!outcome.terminated) rule.branches().check_mask(outcome.mask);
 }
 
 // Also checks the actions, the importance ratio and the discount.
@@ -35,12 +39,19 @@ inline void check_transition(const RawTransition& given, const Rule& rule) {
   };
   check_outcome(given.outcome, rule);
   check_action(given.action, "action");
+  const Branches& branches = rule.branches();
+  const bool branched = branches.count() > 1;
+  require(!branched || (given.entries && branches.holds(given.entries)),
+          "action needs an entry in each branch");
   require_between(given.rho, 0, kLargestNumber, "rho");
   if (given.discount) require_between(*given.discount, 0, 1, "discount");
   if (given.next_action == kNoAction || given.outcome.terminated) return;
   check_action(given.next_action, "next_action");
-  require(!given.outcome.mask || given.outcome.mask[given.next_action],
-          "next_action is one that next_mask forbids");
+  const int* next = branched ? given.next_entries : &given.next_action;
+  require(!branched || (next && branches.holds(next)), "next_action needs an entry in each branch");
+  for (int branch = 0; given.outcome.mask && branch < branches.count(); ++branch) {
+    require(given.outcome.mask[next[branch]], "next_action is one that next_mask forbids");
+  }
 }
 
 }  // namespace fastvfa

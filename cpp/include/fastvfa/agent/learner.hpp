@@ -9,6 +9,7 @@
 #include "fastvfa/agent/actor.hpp"
 #include "fastvfa/agent/behavior.hpp"
 #include "fastvfa/agent/checks.hpp"
+#include "fastvfa/agent/level_tracker.hpp"
 #include "fastvfa/agent/stream.hpp"
 
 namespace fastvfa {
@@ -27,6 +28,13 @@ class Learner final : public Actor {
 
   // Calls `begin` or `step`. For several environments at once, use `Streams`.
   int respond(const Event& event) override;
+  void respond_to_all(std::span<const Event> events, int* actions) override;
+
+  // With several branches, the functions above return only an action's first entry. This has all.
+  const int* action() const {
+    return stream_.entries.empty() ? &stream_.action : &stream_.entries[0];
+  }
+  int action_width() const override { return rule_->branches().count(); }
 
   // Learns from a transition that the caller chose, and returns its TD error. One that does not
   // start where the last one ended begins a new episode.
@@ -57,13 +65,24 @@ class Learner final : public Actor {
 
   // `begin` and `step` for a caller that has already encoded the observation and chosen the action.
   // They take the features, and leave a spare buffer in their place.
-  void begin_encoded(FeatureBufferPtr& features, int action);
-  void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome, int next_action);
+  void begin_encoded(FeatureBufferPtr& features, const int* action);
+  void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
+                    const int* next_action);
 
   // The action values of an observation, or of the open episode's latest one. The result is valid
   // until the next call.
   std::span<const double> values(const Observation& obs);
   std::span<const double> current_values();
+
+  // These give what the rule's functions of the same names do, with the level added.
+  void values_of_rows(const Observations& rows, double* out, InterruptCheck& interrupts);
+  void get_weights(std::span<double> out);
+
+  // Sets how the level is learned. Throws if a setting is out of range.
+  void configure_level(const LevelOptions& options) { level_.configure(options); }
+
+  // The estimated reward per step of each output, in the differential form.
+  std::vector<double> reward_rates() const { return level_.reward_rates(); }
 
   // Throws if there are too many or too few weights, or one is beyond ±`kLargestNumber`.
   void check_weights(std::span<const double> weights) const;
@@ -95,6 +114,8 @@ class Learner final : public Actor {
   void take_from(Source source);
   void follow(bool continues);
   void shift_prior_values(double sign);
+  void add_level(std::span<double> values) const;
+  void adjust_level(const Transition& last);
   std::vector<uint8_t> check_log(const Transitions& data, bool carry_on,
                                  InterruptCheck& interrupts);
 
@@ -107,8 +128,10 @@ class Learner final : public Actor {
   Random random_;
   int64_t steps_ = 0;
   Behavior behavior_;
+  LevelTracker level_;
 
   Stream stream_;
+  HeldActions held_;
   int n_streams_ = 1;
   int64_t episode_token_ = 0;
   int64_t generation_ = 0;         // counts the times that the weights were replaced
@@ -118,6 +141,7 @@ class Learner final : public Actor {
   FeatureBufferPtr next_ = std::make_unique<FeatureBuffer>();
   FeatureBufferPtr scratch_ = std::make_unique<FeatureBuffer>();
   std::vector<double> scratch_values_;
+  std::vector<int> taken_, greedy_;  // the entries of actions with several branches
   ObservationBuffer obs_buffer_, next_buffer_;
 };
 

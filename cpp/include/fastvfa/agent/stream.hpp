@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fastvfa/features/features.hpp"
+#include "fastvfa/policies/branches.hpp"
 
 namespace fastvfa {
 
@@ -18,7 +19,11 @@ struct Stream {
     following,  // the caller is supplying whole transitions
   };
 
-  explicit Stream(int n_actions) : values(n_actions) {}
+  explicit Stream(const Branches& branches) : values(branches.n_values()) {
+    for (int branch = 0; branches.count() > 1 && branch < branches.count(); ++branch) {
+      entries.push_back(branches.start(branch));
+    }
+  }
 
   bool is_open() const { return phase != Phase::closed; }
 
@@ -29,13 +34,20 @@ struct Stream {
 
   // With `hide_state`, an episode of the caller's transitions is saved with a hash in place of its
   // latest features, so that the file does not reveal them.
-  void serialize(Archive& archive, const Features& map, bool hide_state);
+  void serialize(Archive& archive, const Features& map, const Branches& branches, bool hide_state);
+
+  // Notes an action, given its entry in each branch.
+  void take(const int* chosen) {
+    action = chosen[0];
+    std::copy_n(chosen, entries.size(), entries.begin());
+  }
 
   // The latest state, and the action that was chosen there.
   Phase phase = Phase::closed;
   FeatureBufferPtr features = std::make_unique<FeatureBuffer>();
   int64_t digest = 0;  // if not zero, the hash of features that a file left out
   int action = 0;
+  std::vector<int> entries;  // one for each branch, if there are several
 
   // That state's action values from before the last update, their maximum, and the value that the
   // update bootstrapped from.

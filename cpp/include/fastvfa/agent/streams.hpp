@@ -16,6 +16,7 @@ class Streams final : public Actor {
   // The learner must outlive every call. Without `may_wait`, each step is learned as it comes.
   Streams(Learner& learner, int n_envs, bool may_wait = true);
 
+  int action_width() const override { return learner_.action_width(); }
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
 
@@ -54,13 +55,14 @@ class Streams final : public Actor {
     Outcome outcome;
     std::vector<uint8_t> mask;
     bool starts = false;
-    int action = kNoAction;
+    std::vector<int> action;  // its entry in each branch, or `kNoAction`
   };
 
   struct Lane {
     Stream stream;
     std::vector<Entry> entries{};  // only the first `size` are waiting; the rest are spare
     size_t size = 0;
+    HeldActions held{};
   };
 
   Entry& keep(const Event& event);

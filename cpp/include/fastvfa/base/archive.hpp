@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <span>
 #include <string>
@@ -115,6 +116,15 @@ class Archive {
   }
 
   void flag(const std::string& name, bool& value) { bounded(name, value, 0, 1); }
+
+  // Writes or reads an array of structs whose fields are all doubles.
+  template <class Record>
+  void records(const std::string& name, std::span<Record> values) {
+    std::vector<double> numbers(values.size_bytes() / sizeof(double));
+    std::memcpy(numbers.data(), values.data(), values.size_bytes());
+    fixed(name, std::span(numbers));
+    std::memcpy(static_cast<void*>(values.data()), numbers.data(), values.size_bytes());
+  }
 
   void generator(const std::string& name, Random& random) {
     fixed(name, std::span<uint64_t>(random.words()));

@@ -32,6 +32,7 @@ struct Transitions {
   const double *rho = nullptr, *discount = nullptr;
   const uint8_t* next_mask = nullptr;
   size_t reward_width = 0;  // not zero if each row has a reward for each output
+  size_t action_width = 1;  // an action has an entry for each of the agent's branches
 
   size_t rows() const { return obs.rows; }
 };

@@ -24,7 +24,8 @@ class VectorEnv {
   // The number of actions, which is the same in every environment.
   virtual int n_actions() const = 0;
 
-  // Gives each environment its action, where `kNoAction` begins a new episode. An episode that is
+  // Gives each environment its action, where `kNoAction` begins a new episode. An action
+  // with several branches takes as many numbers. An episode that is
   // still open can be abandoned in that way only together with all the others.
   virtual void step(std::span<const int> actions) = 0;
 

@@ -24,6 +24,13 @@ struct FeatureRows : Rows {
 // A feature map is immutable, so learners and threads can share one.
 class Features {
  public:
+  // A run of features that sum to `sum` in every state, so that equal weights on them give a
+  // constant. `count` is zero if the map knows of none.
+  struct Constant {
+    int first = 0, count = 0;
+    double sum = 1;
+  };
+
   struct Traits {
     InputSpec input;
     int n_features = 0;
@@ -33,6 +40,7 @@ class Features {
     bool unit = true;         // no absolute value exceeds 1
     bool per_action = false;  // one row of `n_features` for each action
     bool verbatim = false;    // the features are the observation itself
+    Constant constant{};
   };
 
   virtual ~Features() = default;

@@ -93,6 +93,10 @@ class QNetwork {
   // Sets all three copies.
   virtual void set_weights(std::span<const double> weights) = 0;
 
+  // Changes a copy of those weights so that every value is `amount` higher. A network that cannot
+  // is never given an initial value.
+  virtual void raise_outputs(double /*amount*/, std::span<double> /*weights*/) const {}
+
   // Writes or reads the network's state. The default suits a network that is saved elsewhere.
   virtual void serialize(Archive&) {}
 };
@@ -102,6 +106,7 @@ struct MlpOptions {
   bool normalize = true;  // keeps a running scale of each input, and of the rewards
   bool dueling = false;
   uint64_t seed = 0;
+  bool starts_at_zero = false;  // the last layer does, so that every output is exactly zero
 };
 
 // A multilayer perceptron with ReLU, in single precision. Gradients are clipped to `max_grad_norm`.

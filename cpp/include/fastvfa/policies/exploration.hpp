@@ -30,6 +30,7 @@ struct Exploration {
   Schedule epsilon, temperature;
   Greedy greedy;
   bool rule_sets_temperature;  // the rule's own `SoftmaxRule::temperature` replaces the schedule
+  bool holds_actions = false;  // as `HeldActions` does, for a rule that has no `Target`
 };
 
 }  // namespace fastvfa

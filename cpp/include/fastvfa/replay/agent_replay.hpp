@@ -8,8 +8,9 @@ namespace fastvfa {
 
 class AgentReplay {
  public:
-  // The actions are stored as int32.
-  AgentReplay(ReplayOptions options, int n_actions, const Random& random);
+  // An action is stored as an int32 for each branch. With `counts_steps`, one more follows, which
+  // is the number of rewards in the transition's return.
+  AgentReplay(ReplayOptions options, const Branches& branches, const Random& random);
 
   ReplayBuffer& buffer() { return buffer_; }
   const ReplayBuffer& buffer() const { return buffer_; }
@@ -28,6 +29,7 @@ class AgentReplay {
 
   ReplayBuffer buffer_;
   size_t n_actions_;
+  std::vector<int32_t> action_;
   std::vector<std::byte> from_log_;  // a flag for each slot that is in use
   int64_t log_size_ = 0;             // how many of the latest transitions came from a log
 };

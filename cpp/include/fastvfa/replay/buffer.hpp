@@ -22,6 +22,8 @@ struct ReplayOptions {
   int64_t n_step = 1, n_streams = 1;
   int64_t frame_stack = 1;  // the number of frames in an observation, oldest first
   std::optional<PriorityOptions> priorities{};
+  bool counts_steps =
+      false;  // an action ends in an int32, which rises with each step of its return
 };
 
 // A view of transitions to add, as a table of steps × streams in time order.

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "fastvfa/policies/held_actions.hpp"
 #include "fastvfa/rules/transition.hpp"
 
 namespace fastvfa {
@@ -37,6 +38,7 @@ class DeferredLearning {
 struct DecisionState {
   FeatureVector x;
   Mask mask = nullptr;
+  HeldActions* held = nullptr;  // of the episode that it is in, if the agent learns from that
 };
 
 // A rule whose policy does not always act on the values that it reports.
@@ -69,6 +71,9 @@ class OutputErrors {
  public:
   // The TD errors of the last transition, one for each output. They are valid until the next one.
   virtual std::span<const double> errors() const = 0;
+
+  // One output's discount for this transition.
+  virtual double discount(size_t output, const Transition& transition) const = 0;
 
  protected:
   ~OutputErrors() = default;

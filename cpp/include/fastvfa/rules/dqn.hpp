@@ -30,11 +30,12 @@ struct DqnOptions {
   bool double_q = false, prioritized = false;
   Loss loss = Loss::squared;
   double averaging = 1;  // the number of updates that the averaged network spans
+  bool average_reward = false;
 };
 
 class Dqn final : public Rule, public DeferredLearning, public Preferences {
  public:
-  Dqn(NetworkInput input, int64_t n_actions, std::shared_ptr<QNetwork> network,
+  Dqn(NetworkInput input, const Branches& branches, std::shared_ptr<QNetwork> network,
       const DqnOptions& options, const Random& random);
 
   // Takes more gradient steps on the buffer, with the schedules starting from `step`. Throws if the
@@ -64,6 +65,9 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   void reset() override;
   void get_weights(std::span<double> out) override;
   void set_weights(std::span<const double> weights) override;
+  void add_level_to(std::span<double> weights) const override {
+    network_->raise_outputs(level().value, weights);
+  }
   void serialize(Archive& archive) override;
 
  private:
@@ -75,6 +79,10 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
     std::vector<uint8_t> terminated, next_mask;
     std::vector<int64_t> indices;
     std::vector<double> errors;
+
+    size_t rows() const { return reward.size(); }
+    size_t action_width() const { return action.size() / rows(); }
+    const int32_t* action_of(size_t row) const { return &action[row * action_width()]; }
   };
 
   ReplayBuffer& buffer() { return replay_.buffer(); }
@@ -85,7 +93,12 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
   void update(int64_t step);
   void sample(int64_t step);
+  double best_value(const std::vector<float>& choosing, const std::vector<float>& valuing,
+                    size_t row) const;
+  double steps_of(size_t row) const;
   void compute_td_errors();
+  void learn_reward_rate();
+  void note_restart(const Transition& e);
   void compute_gradients();
   void apply_conservative_penalty();
   void start_support();
@@ -99,6 +112,8 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   RunningMagnitude reward_magnitude_;
   double largest_reward_ = 0;
   bool assigned_ = false;
+  bool restarting_ = false;            // the last transition was a termination
+  double start_value_ = 0;             // the mean value of the states that lately followed one
   std::optional<LogSupport> support_;  // present from a log's start until the agent acts for itself
 
   Table<std::byte> row_, next_row_, rows_;

@@ -9,6 +9,9 @@
 
 #include "fastvfa/base/archive.hpp"
 #include "fastvfa/features/features.hpp"
+#include "fastvfa/features/scales.hpp"
+#include "fastvfa/policies/branches.hpp"
+#include "fastvfa/rules/level.hpp"
 #include "fastvfa/rules/transition.hpp"
 
 namespace fastvfa {
@@ -25,16 +28,22 @@ class Rule {
     bool has_trace = false;    // setting an episode aside takes time in proportion to its length
     bool true_online = false;  // it reads `prior_value`, to find what its own last update changed
     bool thread_safe_values = false;  // threads may call `values` and `prefetch` at once
+    bool has_td_errors = false;       // it learns step by step, and `level_error` gives its errors
+    bool linear = true;               // its values are linear in its weights
+    double lam = 0;
     double largest_reward = kLargestNumber;
   };
 
   // A predictor has one action. With `n_outputs`, its rewards and values are vectors.
   Rule(FeaturesPtr features, int64_t n_actions, int64_t n_outputs = 0);
+  Rule(FeaturesPtr features, const Branches& branches, int64_t n_outputs = 0);
+  Rule(const Rule&) = delete;
   virtual ~Rule() = default;
 
   const Traits& traits() const { return traits_; }
   const FeaturesPtr& features() const { return features_; }
-  int n_actions() const { return n_actions_; }
+  const Branches& branches() const { return branches_; }
+  int n_actions() const { return n_actions_; }  // over all the branches
   int n_outputs() const { return n_outputs_; }
   int n_values() const { return std::max(n_actions_, n_outputs_); }
   size_t n_weights() const { return traits_.n_weights; }
@@ -42,8 +51,19 @@ class Rule {
   // The number of weights for each feature: one for each action, unless the actions share them.
   int columns() const { return features_->traits().per_action ? 1 : n_actions_; }
 
+  // A level for each output, or one that the actions share. The rule learns from centred rewards,
+  // and the values and weights below leave the level out.
+  std::span<Level> levels() const { return levels_; }
+
+  // The rule that has the optional interfaces, which is this one unless it wraps another.
+  virtual Rule& learning_rule() { return *this; }
+
   // Writes `n_values()` values, one for each action or output. Calling it changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
+
+  // For a rule with one action: takes its weights as a matrix with `width` columns, and writes the
+  // product of `x` with each.
+  virtual void column_values(const FeatureVector& x, int width, double* out);
 
   // Writes those values for each observation in the range, and throws if one is invalid. The
   // default assumes that the values are linear in the features.
@@ -57,6 +77,9 @@ class Rule {
   // the TD error, or NaN if the rule has none. The learner has already checked the transition.
   // Throws DivergenceError if learning diverges.
   virtual double learn(const Transition& transition) = 0;
+
+  // The error that the level learns from, just after `learn` has returned `learned`.
+  virtual WeightedError level_error(const Transition&, double learned) { return {learned}; }
 
   // Corrects the last update as if `correction` had been added to its target. It is called only
   // after a transition that was marked `may_be_revised`.
@@ -84,6 +107,18 @@ class Rule {
   // Replaces the weights, which the learner has checked, and clears the trace.
   virtual void set_weights(std::span<const double> weights) = 0;
 
+  // Adds the level to a copy of the weights, if they can represent a constant.
+  virtual void add_level_to(std::span<double> weights) const;
+
+  // For a linear rule with TD errors: adds `direction`, which has a number for each feature, to the
+  // weights of every action or output, times the amount for its level. The trace stays as it is.
+  virtual void add_to_weights(std::span<const double> /*direction*/,
+                              std::span<const double> /*amounts*/) {}
+
+  // What each feature's steps are multiplied by, from the next transition on.
+  const Boosts& boosts() const { return boosts_; }
+  virtual void set_boosts(Boosts boosts) { boosts_ = std::move(boosts); }
+
   // Writes or reads all the state that the constructor's arguments do not give.
   virtual void serialize(Archive& archive) = 0;
 
@@ -91,11 +126,18 @@ class Rule {
   const StepFunctions* step_functions = nullptr;
 
  protected:
+  const Level& level() const { return levels_[0]; }
+  void share_levels(const Rule& other) { levels_ = other.levels_; }
+
   Traits traits_;
 
  private:
   FeaturesPtr features_;
+  Branches branches_;
   int n_actions_, n_outputs_;
+  std::vector<Level> own_levels_;
+  std::span<Level> levels_;
+  Boosts boosts_;
 };
 
 using RulePtr = std::shared_ptr<Rule>;

@@ -51,6 +51,10 @@ RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t r
 // TD(λ) with one output for each of `gammas`, and a reward for each output.
 RulePtr many_td(FeaturesPtr features, const TdOptions& options, const std::vector<double>& gammas);
 
+// Actions with several branches. `inner` is a linear rule with one action, on `branch_features`.
+FeaturesPtr branch_features(const Features& features, const Branches& branches);
+RulePtr branched(FeaturesPtr features, const Branches& branches, RulePtr inner);
+
 struct PgqOptions {
   double eta = 0.5;  // the weight of Q-learning from replay
   int64_t batch_size = 4, buffer_size = 10'000;

@@ -29,8 +29,9 @@ struct Transition {
   const FeatureVector& x;
   int action = 0;
   double reward = 0;
-  double discount = 0;  // zero after termination
-  double rho = 1;       // the importance ratio
+  double discount = 0;       // zero after termination
+  double rho = 1;            // the importance ratio
+  double trace_ratio = rho;  // what scales the earlier trace: `rho`, or less if the trace is cut
 
   const FeatureVector* next_x = nullptr;  // null after termination
   Mask next_mask = nullptr;
@@ -51,10 +52,22 @@ struct Transition {
   const double* rewards = nullptr;  // one for each output; null gives each of them `reward`
   bool discount_given = false;      // the caller gave `discount`, in place of each output's γ
 
+  // For a rule with several branches, each of these holds an entry for every branch. The actions
+  // above are then those of the first.
+  const int *action_entries = nullptr, *next_greedy_entries = nullptr;
+
   int64_t step = 0;  // the number of transitions that came before
   Source source = Source::given;
   int n_streams = 1;  // the number of environments that are taking turns
   const Exploration* exploration = nullptr;
+
+  // The action's entry in each branch.
+  const int* entries() const { return action_entries ? action_entries : &action; }
+};
+
+// A transition's one-step TD error, and the weight that the rule gave to its state.
+struct WeightedError {
+  double error = 0, weight = 1;
 };
 
 }  // namespace fastvfa
