@@ -14,12 +14,13 @@ def create(tmp_path, monkeypatch):
     import minari
     from minari.data_collector import EpisodeBuffer
 
-    def create(space, *episodes, infos=(None, None), data_format="hdf5"):
+    def create(space, *episodes, infos=(None, None), data_format="hdf5", acting=None):
+        action_space, actions = acting or (spaces.Discrete(2), [0, 1])
         buffers = [
             EpisodeBuffer(
                 id=at,
                 observations=obs,
-                actions=[0, 1],
+                actions=actions,
                 rewards=[1.0, 2.0],
                 terminations=[False, ended],
                 truncations=[False, False],
@@ -31,7 +32,7 @@ def create(tmp_path, monkeypatch):
             "tests/log-v0",
             buffers,
             observation_space=space,
-            action_space=spaces.Discrete(2),
+            action_space=action_space,
             data_format=data_format,
         )
 
@@ -55,6 +56,29 @@ def test_dict_observations_flatten_as_the_features_read_them(create):
         space, ({"z": [5, 6, 7], "a": np.arange(6, dtype=np.float32).reshape(3, 2)}, True)
     )
     assert fv.Transitions.from_minari(dataset).obs.tolist() == [[0, 1, 5], [2, 3, 6]]
+
+
+@pytest.mark.parametrize(
+    ("space", "actions", "expected"),
+    [
+        (spaces.Box(-2, 2, (1,)), np.float32([[-2], [1]]), [[-2.0], [1.0]]),
+        (spaces.Box(-2, 2, ()), np.float32([-0.5, 1]), [[-0.5], [1.0]]),
+        (spaces.MultiDiscrete([3, 4]), np.array([[0, 3], [2, 1]]), [[0, 3], [2, 1]]),
+        (
+            spaces.Dict(z=spaces.Discrete(9), a=spaces.Box(0, 1, (1,))),
+            {"z": [5, 6], "a": np.float32([[0.5], [0.25]])},
+            [[0.5, 5.0], [0.25, 6.0]],
+        ),
+        (spaces.Text(4), ["left", "up"], None),
+    ],
+)
+def test_actions_of_any_numeric_space_are_kept(create, space, actions, expected):
+    dataset = create(spaces.Discrete(3), ([0, 1, 2], True), acting=(space, actions))
+    action = fv.Transitions.from_minari(dataset).action
+    if expected is None:
+        assert action is None
+    else:
+        np.testing.assert_array_equal(action, np.array(expected), strict=True)
 
 
 MASKS = np.array([[1, 1], [0, 1], [0, 0]], np.int8)

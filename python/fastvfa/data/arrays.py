@@ -92,7 +92,8 @@ def parts(column: Any) -> tuple[Any, ...]:
 
 
 def check_shape(column: Any, rows: int, name: str) -> None:
-    ndim = column.ndim if name in ("obs", "next_obs", "reward") else 2 if "mask" in name else 1
+    is_any_shape = name.endswith(("obs", "action", "reward"))
+    ndim = max(column.ndim, 1) if is_any_shape else 2 if "mask" in name else 1
     if column.shape[:1] != (rows,) or column.ndim != ndim:
         expected = f"{rows} rows" if ndim != 1 else f"shape ({rows},)"
         raise ValueError(f"{name} has shape {column.shape}; expected {expected}, as reward has")
@@ -128,7 +129,7 @@ def check_decisions(columns: dict[str, Any], describe: Callable[[int, str], str]
             row = int(good.argmin())
             raise ValueError(f"{describe(row, name)} is {column[row]:g}; expected {expected}")
     mask, action = columns.get("mask"), columns.get("action")
-    if mask is None or action is None:
+    if mask is None or action is None or action.ndim > 1:
         return
     for row in np.flatnonzero((action < 0) | (action >= mask.shape[1]))[:1]:
         expected = f"0 to {mask.shape[1] - 1}, as mask has a column for each of those"

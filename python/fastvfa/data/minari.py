@@ -4,11 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from numpy.typing import NDArray
 
 from fastvfa._arguments import import_extra, instance_of
-from fastvfa.envs.spaces import flat_rows, space_layout
+from fastvfa.envs.spaces import flat_rows, leaves, space_layout
 
 
 def read_minari(dataset_or_id: Any) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
         "truncated": truncated,
     }
     if not isinstance(dataset.action_space, Discrete):
-        return columns  # a predictor needs no actions
+        return columns | _vector_actions(dataset.action_space, episode.actions)
     # Like the observations, the infos have an entry for the reset and then one for each step.
     for recorded in (episode.infos, episode.observations):
         if isinstance(recorded, dict) and "action_mask" in recorded:
@@ -54,3 +54,13 @@ def _columns(episode: Any, dataset: Any) -> dict[str, NDArray[Any]]:
             problem = "action_mask is ignored, as it lacks a flag for each observation and action"
             warnings.warn(problem, stacklevel=2)
     return columns | {"action": episode.actions}
+
+
+def _vector_actions(space: Any, actions: Any) -> dict[str, NDArray[Any]]:
+    """Return the column of actions, or none if they are not numbers: a predictor needs none."""
+    parts = [part for _, part in leaves(space)]
+    if not all(isinstance(part, Box | Discrete | MultiBinary | MultiDiscrete) for part in parts):
+        return {}
+    is_real = any(np.issubdtype(part.dtype, np.floating) for part in parts)
+    rows = flat_rows(space, actions).astype(np.float64 if is_real else np.int64)
+    return {"action": rows[:, None] if rows.ndim == 1 else rows}

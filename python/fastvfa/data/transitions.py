@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, Integers, floats, instance_of, integers
+from fastvfa._arguments import Floats, floats, instance_of
 from fastvfa.data import arrays
+from fastvfa.data.actions import Actions, holds_numbers, read_actions
 from fastvfa.data.by_name import in_order, text_labels
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.minari import read_minari
@@ -28,7 +29,8 @@ class Transitions:
     parameter becomes an attribute of the same name, as a read-only copy. ``len(data)`` counts the
     transitions, and indexing by a slice, or by an array of positions or flags, selects some.
     ``dataclasses.replace`` makes a copy with some columns changed. A column of one value for each
-    transition may also be given in the shape (n, 1).
+    transition may also be given in the shape (n, 1), and is then flattened, unless it holds
+    actions as floats.
 
     Parameters
     ----------
@@ -40,8 +42,10 @@ class Transitions:
         The reward that followed, or one for each output of the learner.
     next_obs : array_like
         The observation that each transition leads to. It is not used where ``terminated`` is set.
-    action : array_like of int, shape (n,), optional
-        The action that was taken. Agents need it, and predictors do not.
+    action : array_like of shape (n,) or (n, ...), optional
+        The action that was taken. Agents need it, and predictors do not. Numbered actions are
+        whole numbers of shape (n,). With further axes, each action is an array of integers, as for
+        a ``MultiDiscrete`` space, or of finite floats, as for a ``Box``.
     terminated : array_like of bool, shape (n,), optional
         Whether the episode ended there, so that no reward follows. By default none did.
     truncated : array_like of bool, shape (n,), optional
@@ -52,7 +56,7 @@ class Transitions:
         policy's. By default the transitions are not weighted.
     discount : array_like of shape (n,), optional
         A discount from 0 to 1 for each transition. By default the learner uses its ``gamma``.
-    next_action : array_like of int, shape (n,), optional
+    next_action : array_like of the shape of ``action``, optional
         The action taken in ``next_obs``, for methods that bootstrap from it, such as Sarsa.
     next_mask : array_like of bool, shape (n, n_actions), optional
         Which actions are legal in ``next_obs``. Targets use only those. A mask may allow none only
@@ -60,7 +64,7 @@ class Transitions:
         ``"action_mask"``, the default is what that holds, and the key also stays part of the
         observation. Otherwise every action is legal by default.
     mask : array_like of bool, shape (n, n_actions), optional
-        Which actions were legal in ``obs``. The actions must then be numbered from 0, and each
+        Which actions were legal in ``obs``. Numbered actions must then start from 0, and each
         must be legal in its own row.
     propensity : array_like of shape (n,), optional
         The logged policy's probability of the logged action: above 0, and at most 1.
@@ -98,12 +102,12 @@ class Transitions:
     obs: Any
     reward: Floats
     next_obs: Any
-    action: Integers | None
+    action: Actions | None
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     rho: Floats | None
     discount: Floats | None
-    next_action: Integers | None
+    next_action: Actions | None
     next_mask: NDArray[np.bool_] | None
     mask: NDArray[np.bool_] | None
     propensity: Floats | None
@@ -150,25 +154,26 @@ class Transitions:
         next_mask = arrays.masks_within(next_obs) if next_mask is None else next_mask
         obs, next_obs, obs_layout = flattened(obs, next_obs, obs_layout)
         obs, next_obs, bound = arrays.own_copies(obs, next_obs)
+        actions = read_actions(action, next_action)
         columns = {
             "obs": obs,
             "reward": reward,
             "next_obs": next_obs,
-            "action": None if action is None else integers(action, "action"),
+            "action": actions["action"],
             "terminated": unmarked
             if terminated is None
             else arrays.flags(terminated, "terminated"),
             "truncated": unmarked if truncated is None else arrays.flags(truncated, "truncated"),
             "rho": None if rho is None else floats(rho, "rho"),
             "discount": None if discount is None else floats(discount, "discount"),
-            "next_action": None if next_action is None else integers(next_action, "next_action"),
+            "next_action": actions["next_action"],
             "next_mask": None if next_mask is None else arrays.flags(next_mask, "next_mask"),
             "mask": None if mask is None else arrays.flags(mask, "mask"),
             "propensity": None if propensity is None else floats(propensity, "propensity"),
             "elapsed": None if elapsed is None else floats(elapsed, "elapsed"),
         }
         for name in columns:
-            if not name.endswith(("obs", "mask")):
+            if not name.endswith(("obs", "mask", "action")):
                 columns[name] = arrays.without_unit_axis(columns[name])
         for name, column in columns.items():
             for part in arrays.parts(column):
@@ -176,9 +181,8 @@ class Transitions:
                 if not isinstance(part, np.ndarray):
                     continue
                 if not (name.endswith("obs") and math.isfinite(bound)):
-                    arrays.check_finite(
-                        part, name, columns["terminated"] if name == "next_obs" else None
-                    )
+                    unread = columns["terminated"] if name.startswith("next_") else None
+                    arrays.check_finite(part, name, unread)
                 part.flags.writeable = False
         names = {"obs_names": obs_names, "action_names": action_names, "mask_names": mask_names}
         for name, given in names.items():
@@ -303,10 +307,10 @@ class Transitions:
     def from_minari(cls, dataset_or_id: Any) -> Transitions:
         """Read the transitions of a Minari data set.
 
-        Tuple and Dict observations are flattened. Actions are kept if they are Discrete, and are
-        otherwise left out, which still suits a predictor. ``next_mask`` comes from the key
-        ``"action_mask"`` of the recorded infos, or else of a Dict observation. This needs the
-        ``minari`` extra.
+        Tuple and Dict observations and actions are flattened. Actions that are not numbers, such
+        as text, are left out, which still suits a predictor. With Discrete actions, ``next_mask``
+        comes from the key ``"action_mask"`` of the recorded infos, or else of a Dict observation.
+        This needs the ``minari`` extra.
 
         Parameters
         ----------
@@ -373,6 +377,26 @@ class Transitions:
             if column is not None
             and not name.endswith(("_names", "_encoding", "_layout", "_bound"))
         }
+
+
+def with_numbered_actions(data: Transitions, need: str) -> Transitions:
+    """Return the log with one integer for each action, or refuse one whose actions are not so.
+
+    `need` goes in the message, to say what needs them, as in "improving on it needs".
+    """
+    if data.action is None:
+        raise ValueError(f"data has no action column, which {need}")
+    if data.action.ndim == 1:
+        return data
+    if holds_numbers(data.action):
+        return data._with(action=data.action[:, 0])
+    is_real = data.action.dtype.kind == "f"
+    raise ValueError(
+        f"data has {'continuous' if is_real else 'vector'} actions of shape "
+        f"{data.action.shape[1:]}, but {need} one whole number for each action; "
+        f"{'round them to a few levels and ' if is_real else ''}number them, as "
+        "numpy.unique(actions, axis=0, return_inverse=True) does"
+    )
 
 
 def take(column: Any, rows: Any) -> Any:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvfa._arguments import Floats, at_least, instance_of
 from fastvfa.data import Transitions
+from fastvfa.data.actions import count_actions
 from fastvfa.features.base import Features
 from fastvfa.features.binary import OneHot, TileCoder
 from fastvfa.features.census import Census, take_census
@@ -50,8 +51,8 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     data : Transitions
         At least one transition, with observations in a plain array.
     n_actions : int or None, default None
-        The number of actions that share the weights. None counts the different actions in `data`.
-        Pass 1 for a predictor, which then gets finer features.
+        The number of actions that share the weights. None counts the different actions in `data`,
+        and takes continuous actions as one. Pass 1 for a predictor, which then gets finer features.
 
     Returns
     -------
@@ -74,7 +75,7 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     if not isinstance(obs, np.ndarray) or not len(obs):
         raise ValueError("data must have rows of plain observations to choose features from")
     if n_actions is None:
-        n_actions = 1 if data.action is None else len(np.unique(data.action))
+        n_actions = count_actions(data.action)
     n_actions = at_least(n_actions, 1, "n_actions")
     given = np.concatenate([obs, data.next_obs[~data.terminated]])
     sample = given.astype(np.float64, copy=False)

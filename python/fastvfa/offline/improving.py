@@ -10,6 +10,7 @@ from fastvfa import _core
 from fastvfa._arguments import Integers, instance_of, read_seed
 from fastvfa.data import Transitions
 from fastvfa.data.order import breaks
+from fastvfa.data.transitions import with_numbered_actions
 from fastvfa.learners import defaults
 from fastvfa.offline.evaluation.results import Gain, ValueEstimate
 from fastvfa.offline.improvement.changes import Profile, Ranges, describe_changes
@@ -97,7 +98,7 @@ def improve(
     data : Transitions
         Decisions in time order, with each episode's end marked. A row that does not follow on from
         the one before starts an episode. Its ``mask``, ``propensity`` and ``elapsed`` are used if
-        it has them.
+        it has them. Its actions must be numbered, and not vectors or continuous.
     gamma : float, default 0.99
         The discount, unless ``data`` has its own.
     seed : int or None, default 0
@@ -143,7 +144,9 @@ def improve(
     # SciPy is slow to import, and most programs never need it.
     from fastvfa.offline.improvement.learning import learn
 
-    tried, actions = _read_actions(instance_of(data, Transitions, "data", "a Transitions"))
+    data = instance_of(data, Transitions, "data", "a Transitions")
+    data = with_numbered_actions(data, "improving on it needs")
+    tried, actions = _read_actions(data)
     seed, gamma = read_seed(seed), _core.read_number(gamma, "gamma")
     if len(jumps := breaks(data)):
         data = data._with(truncated=data.truncated | np.isin(np.arange(len(data)), jumps - 1))
@@ -168,8 +171,6 @@ def improve(
 
 def _read_actions(data: Transitions) -> tuple[Integers, range]:
     """Check that the log suits `improve`. Return the actions that it took, and all that it had."""
-    if data.action is None:
-        raise ValueError("data has no action column, which improving on it needs")
     if data.rho is not None:
         raise ValueError(
             "data has importance ratios; improve takes each action's propensity instead"
@@ -180,7 +181,8 @@ def _read_actions(data: Transitions) -> tuple[Integers, range]:
         raise TypeError("data has sparse observations; expected an array with a column for each")
     if not 0 < (size := data.obs[0].size) <= MOST_DIMENSIONS:
         raise ValueError(f"obs has {size:,} dimensions; expected 1 to {MOST_DIMENSIONS:,}")
-    tried, masks = np.unique(data.action), data.next_mask if data.mask is None else data.mask
+    tried = np.unique(np.asarray(data.action))
+    masks = data.next_mask if data.mask is None else data.mask
     lowest, highest = int(tried[0]), int(tried[-1])
     if count := len(data.action_names or ()) or (0 if masks is None else masks.shape[1]):
         # An environment's actions may start anywhere, and its mask then shows only their number.

@@ -17,9 +17,11 @@ MOST_ACTIONS = 10_000
 
 
 def target_chances(data: Transitions, policy: Any) -> tuple[range, Floats]:
-    """Return the actions, and the policy's probability of each in each transition's `obs`."""
-    if data.action is None:
-        raise ValueError("data has no action column, which evaluating a policy needs")
+    """Return the actions, and the policy's probability of each in each transition's `obs`.
+
+    The log's actions must be numbered.
+    """
+    logged = np.asarray(data.action)
     if isinstance(policy, Agent):
         policy._names_with(data)
         obs, actions = data.obs, policy._actions
@@ -45,10 +47,10 @@ def target_chances(data: Transitions, policy: Any) -> tuple[range, Floats]:
         choices = numbered(asked, data.action_names)
         actions = _action_range(data, choices)
         chances = read_chances(choices, actions, "the policy's actions")
-    if not np.isin(data.action, actions).all():
-        logged = f"{data.action.min()} to {data.action.max()}"
+    if not np.isin(logged, actions).all():
+        taken = f"{logged.min()} to {logged.max()}"
         raise ValueError(
-            f"data has the actions {logged}, but the policy {actions[0]} to {actions[-1]}"
+            f"data has the actions {taken}, but the policy {actions[0]} to {actions[-1]}"
         )
     return actions, chances
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from fastvfa import _core
 from fastvfa._arguments import instance_of, read_seed
-from fastvfa.data.transitions import Transitions
+from fastvfa.data.transitions import Transitions, with_numbered_actions
 from fastvfa.features import Features
 from fastvfa.features.base import read_features
 from fastvfa.learners import defaults
@@ -44,7 +44,8 @@ def estimate_value(
     policy : Agent, ImprovedPolicy, callable or array_like, optional
         The policy to value, by default the logged one. An agent is taken as greedy. A function maps
         an observation to an action, or to each action's probability. An array holds one of those
-        for each transition.
+        for each transition. Only the logged policy can be valued if the actions are vectors or
+        continuous.
     seed : int, optional
         The seed of the resampling. It affects only the interval, which by default varies a little
         from call to call.
@@ -105,6 +106,7 @@ def estimate_value(
         )
     actions, chances = None, np.ones((len(data), 1))
     if policy is not None:
+        data = with_numbered_actions(data, "evaluating a policy needs")
         numbers, chances = target_chances(data, policy)
         actions = np.array(numbers)
     judge = Judge(data, features, gamma, actions, ridge)
