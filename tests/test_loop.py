@@ -263,8 +263,7 @@ def test_evaluate_is_seeded_and_leaves_the_agent_untouched():
 
 def test_evaluate_ends_where_the_episode_never_would(rng):
     env, agent = fv.FiniteMDP(np.ones((1, 1, 1)), [[1]]), fv.Sarsa(fv.OneHot(1), 1)
-    with pytest.warns(UserWarning, match="had not ended"):
-        assert fv.evaluate(agent, env, episodes=2).mean == 10_000
+    assert fv.evaluate(agent, env, episodes=2).mean == 10_000
     assert fv.evaluate(agent, env, episodes=2, max_steps=7).cut_short == 2
     long_env = fv.FiniteMDP(np.ones((1, 1, 1)), [[1]], max_episode_steps=30_000)
     assert fv.evaluate(agent, long_env, episodes=1).mean == 30_000

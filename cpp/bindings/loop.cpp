@@ -127,11 +127,12 @@ py::dict to_dict(Progress progress) {
     std::ranges::transform(progress.episodes, out.mutable_data(), field);
     return out;
   };
-  return py::dict("steps"_a = progress.steps, "cut_short"_a = progress.cut_short,
-                  "returns"_a = to_array(std::move(progress.returns)),
-                  "lengths"_a = column(&Progress::Episode::length),
-                  "ends"_a = column(&Progress::Episode::end),
-                  "envs"_a = column(&Progress::Episode::env));
+  return py::dict(
+      "steps"_a = progress.steps, "cut_short"_a = progress.cut_short,
+      "returns"_a = to_array(std::move(progress.returns)), "reward"_a = progress.reward.total,
+      "window_totals"_a = progress.reward.at_window_ends,
+      "lengths"_a = column(&Progress::Episode::length), "ends"_a = column(&Progress::Episode::end),
+      "envs"_a = column(&Progress::Episode::env));
 }
 
 // An agent's place in its environments, between calls. The agent owns it, and so outlives it.
@@ -139,7 +140,8 @@ struct LoopObject {
   void serialize(Archive& archive) { loop.serialize(archive); }
 
   // `function`, unless it is None, stands for a subclass's `begin` and `step`.
-  py::dict learn(py::handle envs, LearnerObject& agent, py::handle function, const Budget& budget) {
+  py::dict learn(py::handle envs, LearnerObject& agent, py::handle function, const Budget& budget,
+                 const RewardSum& reward) {
     const BusyGuard guard(busy);
     Runner runner(envs, agent.learner.input(), agent.reader.layout());
     if (const int size = runner.envs().size(); size > 1 && !streams) {
@@ -149,6 +151,7 @@ struct LoopObject {
     }
     Actor& own = streams ? static_cast<Actor&>(*streams) : agent.learner;
     Progress progress;
+    progress.reward = reward;
     if (function.is_none()) {
       agent.naming_parts([&] { runner.run(loop, own, &agent, budget, progress); });
     } else {
@@ -212,8 +215,10 @@ py::dict play(py::handle envs, py::handle agent, py::handle function,
 
 void bind_loop(py::module_& module) {
   py::class_<Budget>(module, "Budget")
-      .def(py::init<int64_t, int64_t, int64_t, bool>(), "steps"_a = kUnlimited,
-           "episodes"_a = kUnlimited, "episode_length"_a = kUnlimited, "in_rounds"_a = false);
+      .def(py::init<int64_t, int64_t, int64_t, bool, int64_t>(), "steps"_a = kUnlimited,
+           "episodes"_a = kUnlimited, "episode_length"_a = kUnlimited, "in_rounds"_a = false,
+           "endless_episodes"_a = kUnlimited);
+  py::class_<RewardSum>(module, "RewardSum").def(py::init<double, int64_t, int64_t>());
 
   py::classh<LoopObject> loop(module, "Loop");
   loop.def(py::init<>())

@@ -449,13 +449,17 @@ class Budget:
         episodes: int = ...,
         episode_length: int = ...,
         in_rounds: bool = ...,
+        endless_episodes: int = ...,
     ) -> None: ...
+
+class RewardSum:
+    def __init__(self, total: float, window: int, left_in_window: int, /) -> None: ...
 
 class Loop(_Stateful):
     @property
     def waiting(self) -> int: ...
     def learn(
-        self, envs: object, agent: Learner, actor: object, budget: Budget, /
+        self, envs: object, agent: Learner, actor: object, budget: Budget, reward: RewardSum, /
     ) -> dict[str, Any]: ...
     def catch_up(self, agent: Learner, close: bool = False) -> None: ...
 

@@ -22,6 +22,25 @@ struct Budget {
   // Each environment counts one episode, and then all start again. Taking the first episodes to
   // end instead would favour the short ones.
   bool in_rounds = false;
+
+  // The run stops early if this many episodes, from the first on, all reach `episode_length`.
+  int64_t endless_episodes = kUnlimited;
+};
+
+// The sum of the rewards, noted at the end of each window of steps. A caller that carries on from
+// an earlier run passes its sum in, so that rounding does not depend on where the loop paused.
+struct RewardSum {
+  double total = 0;
+  int64_t window = kUnlimited, left_in_window = kUnlimited;
+  std::vector<double> at_window_ends = {};
+
+  void add(double reward) {
+    total += reward;
+    if (--left_in_window != 0) [[likely]]
+      return;
+    at_window_ends.push_back(total);
+    left_in_window = window;
+  }
 };
 
 // The steps that have been taken towards a budget, and the episodes that ended in them.
@@ -35,9 +54,11 @@ struct Progress {
   int64_t cut_short = 0;  // the episodes that reached the budget's length
   std::vector<double> returns;
   std::vector<Episode> episodes;
+  RewardSum reward;
 
   bool spent(const Budget& budget) const {
-    return steps >= budget.steps || std::ssize(returns) >= budget.episodes;
+    return steps >= budget.steps || std::ssize(returns) >= budget.episodes ||
+           (cut_short >= budget.endless_episodes && cut_short == std::ssize(returns));
   }
 };
 

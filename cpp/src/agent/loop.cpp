@@ -35,6 +35,7 @@ void Loop::restart(int size, int64_t episodes) {
   }
   if (!tally.counts) return;
   tally.total += event.outcome->reward;
+  progress.reward.add(event.outcome->reward);
   ++progress.steps;
   if (++tally.length >= budget.episode_length && !event.outcome->ends_episode()) [[unlikely]] {
     tally.cut_short = *event.outcome;

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa.envs.registry import has_native_twin
+from fastvfa.interaction.endings import innermost, time_limit
 from fastvfa.interaction.history import History
 from fastvfa.interaction.misfits import blaming_the_space
 from fastvfa.interaction.python_actors import learning_actor
@@ -38,6 +39,7 @@ class Training:
         self._left_at: State = {}  # the state that a native environment was left in
         self._overridden = False  # whether the open episode runs through a subclass's methods
         self._running = threading.RLock()  # A callback may call `learn` on its own thread.
+        self._has_ended = False  # whether any episode has ended in the session
 
     def session_for(self, env: EnvOrId) -> EnvSession:
         """The session of the open episode if `env` is its environment, or else a new one."""
@@ -63,12 +65,13 @@ class Training:
                     before = agent.steps + self._loop.waiting
                     until_callback = CALLBACK_STEPS - before % CALLBACK_STEPS
                     budget = (min(remaining, until_callback), 1) if callback else (remaining,)
-                    done = self._advance(agent, session, _core.Budget(*budget))
-                    history._extend(done["returns"], done["lengths"], before + done["ends"])
-                    history.total_steps += done["steps"]
+                    reward = history._reward_sum(budget[0])
+                    done = self._advance(agent, session, _core.Budget(*budget), reward)
+                    history._add(done, before)
+                    self._has_ended |= len(done["returns"]) > 0
                     history.seconds = time.perf_counter() - started
-                    if bar is not None and bar.update(done["steps"]) and len(history):
-                        bar.set_postfix_str(f"return {history.returns[-100:].mean():.4g}")
+                    if bar is not None and bar.update(done["steps"]) and history.total_steps:
+                        bar.set_postfix_str(_recent_score(history))
                     if callback and (len(done["returns"]) or done["steps"] == until_callback):
                         self._loop.catch_up(agent)
                         verdict = callback(history)
@@ -77,6 +80,13 @@ class Training:
             finally:
                 self._loop.catch_up(agent)
         return history
+
+    def ended_an_episode_in(self, session: EnvSession) -> bool:
+        """Whether it last ran in this class of environment, and ended an episode with no limit."""
+        own = self._session
+        if own is None or not self._has_ended or time_limit(own):
+            return False
+        return type(innermost(own)) is type(innermost(session))
 
     @contextmanager
     def _one_thread(self) -> Iterator[None]:
@@ -98,17 +108,22 @@ class Training:
             session.start(seed)
         if self._session is not session and self._session:
             self._session.close()
+            self._has_ended = False
         if self._session is not session or self._envs is None:
             self._session, self._envs = session, session.for_loop(seed, overridden)
             self._last_choices = {}
 
     def _advance(
-        self, agent: _core.Learner, session: EnvSession, budget: _core.Budget
+        self,
+        agent: _core.Learner,
+        session: EnvSession,
+        budget: _core.Budget,
+        reward: _core.RewardSum,
     ) -> dict[str, Any]:
         try:
             actor = learning_actor(agent, self._last_choices) if self._overridden else None
             with blaming_the_space(session.observation_space):
-                return self._loop.learn(self._envs, agent, actor, budget)
+                return self._loop.learn(self._envs, agent, actor, budget, reward)
         finally:
             self._left_at = session.position()
 
@@ -146,3 +161,9 @@ class Training:
             if training._session.native:
                 training._session.native._set_state(state["env"])
         return training
+
+
+def _recent_score(history: History) -> str:
+    if len(history):
+        return f"return {history.returns[-100:].mean():.4g}"
+    return f"reward per step {history._recent_rate():.4g}"
