@@ -62,7 +62,7 @@ def add_commands(add_parser: AddParser) -> None:
 def _add_scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument(
-        "--episodes", type=count, default=100, help="to score over; default: %(default)s"
+        "--episodes", type=count, help="to score over; default: 100, or 10 if none ends"
     )
     add_json(parser)
 
@@ -117,6 +117,7 @@ def _train(options: argparse.Namespace) -> None:
         **score,
         "seed": agent.seed,
         "training_episodes": len(history),
+        "training_reward_rate": history.reward_rate,
         "seconds": history.seconds,
         "steps_per_second": history.steps_per_second,
         "out": options.out,
@@ -125,7 +126,8 @@ def _train(options: argparse.Namespace) -> None:
         f"{type(agent).__name__} on {options.env}: {history.total_steps:,} steps in "
         f"{history.seconds:.2f} s, {history.steps_per_second:,.0f} steps per second"
     )
-    report(options, result, [speed_line, score_line])
+    rate_line = f"Training: {history.reward_rate:.5g} reward per step; no episode ended"
+    report(options, result, [speed_line, *([] if len(history) else [rate_line]), score_line])
 
 
 def _eval(options: argparse.Namespace) -> None:
@@ -144,7 +146,14 @@ def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[d
     with make(env_id) as env:
         played = fv.evaluate(agent, env, episodes=options.episodes, seed=options.seed)
         threshold = env.spec.reward_threshold if env.spec else None
-    line = f"Score: {played.mean:.5g} +/- {played.std:.3g} over {options.episodes} greedy episodes"
+    episodes = len(played.returns)
+    line = f"Score: {played.mean:.5g} +/- {played.std:.3g} over {episodes} greedy episodes"
+    if played.cut_short == episodes and threshold is None:
+        length = played.lengths[0]
+        line = (
+            f"Score: {played.reward_rate:.5g} +/- {played.std / length:.3g} reward per step over "
+            f"{episodes} greedy runs of {length:,} steps; no episode ended"
+        )
     solved = None if threshold is None else played.mean >= threshold
     if threshold is not None:
         line += f" ({'solved' if solved else 'not solved'}: the threshold is {threshold:g})"
@@ -154,7 +163,9 @@ def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[d
         "steps": agent.steps,
         "mean": played.mean,
         "std": played.std,
-        "episodes": options.episodes,
+        "reward_rate": played.reward_rate,
+        "episodes": episodes,
+        "cut_short": played.cut_short,
         "threshold": threshold,
         "solved": solved,
     }

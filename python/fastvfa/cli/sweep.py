@@ -77,7 +77,9 @@ def _sweep(options: argparse.Namespace) -> None:
             writer.writerows(table)
     best = {name: _plain(value) for name, value in result.best.items()}
     summary = "Best: " + " ".join(f"{name}={value}" for name, value in best.items())
-    report(options, {"best": best, "table": table}, [*_lines(result), summary])
+    note = [] if result.measure == "return" else ["No episode ended: scores are reward per step"]
+    found = {"best": best, "measure": result.measure, "table": table}
+    report(options, found, [*note, *_lines(result), summary])
 
 
 def _read_grid(assignments: list[str]) -> dict[str, list[Any]]:

@@ -10,8 +10,8 @@ from fastvfa._arguments import Floats, floats, import_extra, instance_of, one_of
 from fastvfa.interaction.history import History
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.target_policy import chances_in
-from fastvfa.sweeps.job import CURVE_POINTS, curve
-from fastvfa.sweeps.result import SweepResult, mean_interval
+from fastvfa.sweeps.job import CURVE_POINTS, curve, rate_curve
+from fastvfa.sweeps.result import Measure, SweepResult, mean_interval
 
 matplotlib = import_extra("matplotlib", "plot")
 
@@ -23,10 +23,13 @@ MAP_PIXELS = 200
 
 
 def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = None) -> Any:
-    """Plot the return of training episodes against steps.
+    """Plot the return of training episodes, or else the reward per step, against steps.
 
     The steps are divided into 100 intervals, and each shows the mean return of the episodes that
     ended in it. A line of several runs is their mean, with Student's 95% interval as a band.
+
+    If any history has no finished episode, as in a continuing task, every line shows the reward per
+    step. A sweep is drawn in its own ``measure``.
 
     Parameters
     ----------
@@ -52,12 +55,17 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
     if isinstance(runs, SweepResult):
         best = np.sort(np.argsort(-runs.scores.mean(axis=1), kind="stable")[:MOST_LINES])
         lines = [(_label(runs.points[row]), runs.curve_steps, runs.curves[row]) for row in best]
+        measure = runs.measure
     else:
         named = runs if isinstance(runs, Mapping) else {"": runs}
-        lines = [(str(label), *_curves(histories)) for label, histories in named.items()]
+        groups = [(str(label), _histories(group)) for label, group in named.items()]
+        measure = (
+            "return" if all(len(h) for _, group in groups for h in group) else "reward per step"
+        )
+        lines = [(label, *_curves(group, measure)) for label, group in groups]
     ax = axes_or_new(ax)
     _draw_lines(ax, lines)
-    ax.set(xlabel="steps", ylabel="return")
+    ax.set(xlabel="steps", ylabel=measure)
     ax.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter())
     return ax
 
@@ -108,7 +116,7 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
     _draw_lines(
         ax, [(label, places[own], scores[own].T) for label, own in rows.items()], marker="o"
     )
-    ax.set(xlabel=setting, ylabel="mean return during training")
+    ax.set(xlabel=setting, ylabel=f"mean {result.measure} during training")
     if not numeric:
         ax.set_xticks(range(len(names)), names, parse_math=False)
     elif places.min() > 0 and places.max() >= 20 * places.min():
@@ -218,12 +226,25 @@ def _label(point: Mapping[str, Any]) -> str:
     )
 
 
-def _curves(runs: Runs) -> tuple[Floats, Floats]:
+def _histories(runs: Runs) -> list[History]:
     histories = [runs] if isinstance(runs, History) else list(runs)
     for history in histories:
         instance_of(history, History, "runs", "histories, as learn returns them")
-    if not histories or not all(map(len, histories)):
-        raise ValueError("runs has a history with no finished episode, so there is no curve")
+    if not histories:
+        raise ValueError("runs has no history, so there is no curve")
+    return histories
+
+
+def _curves(histories: list[History], measure: Measure) -> tuple[Floats, Floats]:
+    if measure == "reward per step":
+        steps = [history._cumulative()[0] for history in histories]
+        if min(map(len, steps)) < 2:
+            raise ValueError(
+                "runs has a history with no finished episode or no rewards, so there is no curve"
+            )
+        first, last = min(own[0] for own in steps), max(own[-1] for own in steps)
+        edges = np.linspace(first, last, CURVE_POINTS + 1)
+        return edges[1:], np.array([rate_curve(history, edges) for history in histories])
     first, last = min(h.steps[0] for h in histories), max(h.steps[-1] for h in histories)
     marks = np.linspace(first, last, CURVE_POINTS + 1)[1:]
     return marks, np.array([curve(history, marks) for history in histories])

@@ -15,8 +15,8 @@ from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.agent import Agent
 from fastvfa.progress import progress_bar
 from fastvfa.signals import cleanup_on_termination
-from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, Run, curve_steps, portable
-from fastvfa.sweeps.result import SweepResult
+from fastvfa.sweeps.job import CURVE_POINTS, EnvSource, Job, Run, portable
+from fastvfa.sweeps.result import Results, SweepResult
 
 MOST_RUNS = 10_000_000
 
@@ -44,6 +44,9 @@ def sweep(
     PyTorch network, unless ``joblib.parallel_config`` names a backend. The results do not depend on
     that choice. This needs the extra ``sweep``.
 
+    Runs are scored by their returns. If no episode ends in any run, during training or after it,
+    they are scored by their reward per step.
+
     Parameters
     ----------
     agent_class : type
@@ -64,7 +67,8 @@ def sweep(
         A folder that keeps each finished run. A later sweep repeats one kept run of each
         combination, and reuses the others if that comes out the same.
     episodes : int, default 10
-        The number of greedy episodes that give each run's `final` return.
+        The number of greedy episodes that give each run's `final` score. In a continuing task,
+        each has 10,000 steps.
     progress : bool or None, default None
         Whether to show a progress bar. None shows one on a terminal.
 
@@ -95,8 +99,7 @@ def sweep(
     settled = [fixed | point for point in points]
     native = _check(job, settled)
     _core.require_memory(8.0 * len(points) * seeds * CURVE_POINTS, "the results", "run fewer")
-    results = np.empty((len(points), seeds, 2 + CURVE_POINTS))
-
+    results = Results(points, seeds)
     missing = np.ones((len(points), seeds), bool)
 
     with cleanup_on_termination(), ExitStack() as stack:
@@ -112,7 +115,8 @@ def sweep(
 
         def note(point: int, seed: int, run: Run) -> None:
             if seed < seeds and missing[point, seed]:
-                results[point, seed], missing[point, seed] = run.scores, False
+                results.put(point, seed, run)
+                missing[point, seed] = False
                 if bar is not None:
                     bar.update()
 
@@ -127,9 +131,7 @@ def sweep(
                             note(point, *kept)
                     if store:
                         store.put(point, seed, run)
-    return SweepResult(
-        points, results[..., 0], results[..., 1], results[..., 2:], curve_steps(job.steps)
-    )
+    return results.finished(job.steps)
 
 
 def _points(grid: Mapping[str, Any], fixed: dict[str, Any], seeds: int) -> list[dict[str, Any]]:

@@ -14,9 +14,9 @@ import numpy as np
 
 from fastvfa._arguments import Floats
 from fastvfa._core import DivergenceError
-from fastvfa.interaction.evaluation import score
+from fastvfa.interaction.evaluation import Evaluation, score
 from fastvfa.interaction.history import History
-from fastvfa.interaction.session import EnvOrId
+from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.interaction.training import on_pause
 from fastvfa.learners.agent import Agent
 from fastvfa.saving import Saveable
@@ -60,10 +60,20 @@ class Brake:
 
 @dataclass(frozen=True)
 class Run:
-    """The outcome of one run."""
+    """The outcome of one run.
 
-    scores: Floats  # the mean return in training, the final greedy return, then the curve
+    `scores` holds the mean in training, the final greedy mean, and then the curve. They are returns
+    if an episode ended in training. Otherwise they are rewards per step, and the final greedy
+    return follows them, since only the whole sweep can tell which of the two it will report. The
+    final reward per step is NaN if a greedy episode ended, which shows that the task is episodic.
+    """
+
+    scores: Floats
     checksum: int  # covers the scores and also the weights, since different runs may score alike
+
+    @property
+    def is_per_step(self) -> bool:
+        return len(self.scores) > 2 + CURVE_POINTS
 
 
 @dataclass(frozen=True)
@@ -103,12 +113,12 @@ class Job:
             agent = self.agent(env, settings, seed)
             try:
                 history = self._learn(agent, env)
-                final = score(agent, env, self.episodes, seed, None).mean
+                with EnvSession(env) as session:
+                    final = score(agent, session, self.episodes, seed, None)
             except DivergenceError:
                 scores = np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
             else:
-                mean = history.returns.mean() if len(history) else np.nan
-                scores = np.concatenate([[mean, final], curve(history, curve_steps(self.steps))])
+                scores = _scores(history, final, curve_steps(self.steps))
             return Run(scores, _checksum(agent, scores) if self.is_kept else 0)
 
     def _learn(self, agent: Agent, env: EnvOrId) -> History:
@@ -142,6 +152,14 @@ def portable(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _scores(history: History, final: Evaluation, marks: Floats) -> Floats:
+    if len(history):
+        return np.concatenate([[history.returns.mean(), final.mean], curve(history, marks)])
+    final_rate = final.reward_rate if final.cut_short == len(final.returns) else np.nan
+    rates = rate_curve(history, np.append(0, marks))
+    return np.concatenate([[history.reward_rate, final_rate], rates, [final.mean]])
+
+
 def _checksum(agent: Agent, scores: Floats) -> int:
     checksum = zlib.crc32(scores.data)
     with suppress(DivergenceError):  # a solver that diverged has no weights
@@ -163,3 +181,14 @@ def curve(history: History, marks: Floats) -> Floats:
     means = np.bincount(bins, history.returns, len(marks)) / np.where(counts, counts, np.nan)
     filled: Floats = means[np.maximum.accumulate(np.where(counts, np.arange(len(marks)), 0))]
     return filled
+
+
+def rate_curve(history: History, edges: Floats) -> Floats:
+    """Return the reward per step between each edge and the next, or NaN outside the history.
+
+    A window of the history that straddles an edge is shared in proportion to its steps.
+    """
+    steps, totals = history._cumulative()
+    widths = np.diff(np.clip(edges, steps[0], steps[-1]))
+    rates: Floats = np.diff(np.interp(edges, steps, totals)) / np.where(widths, widths, np.nan)
+    return rates

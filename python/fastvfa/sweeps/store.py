@@ -58,7 +58,11 @@ class Store:
         if row is None:
             return {}
         self._series[point] = row[0]
-        query = "SELECT seed, scores, checksum FROM results WHERE point = ? AND series = ?"
+        # An earlier release kept no score for a run that ended no episode, so that is run again.
+        query = (
+            "SELECT seed, scores, checksum FROM results "
+            "WHERE point = ? AND series = ? AND score IS NOT NULL"
+        )
         return {
             kept_seed: Run(np.frombuffer(scores, "<f8"), checksum)
             for kept_seed, scores, checksum in self._database.execute(query, (key, row[0]))
