@@ -46,9 +46,13 @@ def filled(kind, **settings):
     return buffer
 
 
+def some_action(env):
+    return [0.5] if env.action_space.shape else 0
+
+
 def under_way(env):
     env.reset(seed=0)
-    env.step(0)
+    env.step(some_action(env))
     return env
 
 
@@ -96,6 +100,8 @@ def specimens():
         yield type(thing).__name__, thing
     if file_format.VERSION > 1:
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
+        for kind in (fv.envs.Pendulum, fv.envs.MountainCarContinuous):
+            yield kind.__name__, under_way(kind())
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):
@@ -128,7 +134,8 @@ def outputs(name, thing):
         return {"now": np.column_stack([batch.obs, batch.reward, batch.next_obs, batch.weights])}
     if isinstance(thing, fv.Agent | fv.Predictor):
         return learner_outputs(name, thing)
-    return {"now": np.hstack([thing.step(0)[0]]), "later": np.hstack([thing.reset()[0]])}
+    now = np.hstack([thing.step(some_action(thing))[0]])
+    return {"now": now, "later": np.hstack([thing.reset()[0]])}
 
 
 def learner_outputs(name, learner):

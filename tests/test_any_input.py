@@ -185,7 +185,8 @@ def others(kind, good, rng):
     elif isinstance(kind, type) and issubclass(kind, NativeEnv):
         env = env if kind is fv.FiniteMDP else compiled(list) if "Compiled" in name else kind()
         env.reset(seed=0)
-        yield env, {"env_or_id": "FrozenLake-v1"}
+        action = np.array([0.5]) if env.action_space.shape else 0
+        yield env, {"env_or_id": "FrozenLake-v1", "action": action}
     elif kind in (fv.Anneal, fv.Decay):
         yield kind(1, 0.1, 10), {"step": 3}
     elif kind in (fv.EpsilonGreedy, fv.Softmax):

@@ -57,16 +57,17 @@ def test_twins_agree_far_from_the_usual_states(rng, env_id):
         assert_allclose(ours.state, theirs.state, atol=1e-8)
 
 
-@pytest.mark.filterwarnings("ignore:.*infinity")
+@pytest.mark.filterwarnings("ignore:.*infinity", "ignore:.*symmetric and normalized")
 @pytest.mark.parametrize("env", [*map(fv.envs.make, NATIVE)], ids=type)
 def test_native_environments_keep_gymnasiums_contract(env):
     check_env(env, skip_render_check=True)
     env.reset(seed=0)
     twin = copy.deepcopy(env)
-    assert_array_equal(twin.step(0)[0], env.step(0)[0])
+    good, bad, cause = ([0], [9, 9], "shape") if env.action_space.shape else (0, 9, "action is 9")
+    assert_array_equal(twin.step(good)[0], env.step(good)[0])
     assert_array_equal(twin.reset()[0], env.reset()[0])
-    with pytest.raises(ValueError, match="action is 9"):
-        env.step(9)
+    with pytest.raises(ValueError, match=cause):
+        env.step(bad)
     with pytest.raises(ValueError, match="state"):
         env.state = env.state * np.nan
 
@@ -120,3 +121,10 @@ def test_bad_tables_name_their_cause(change, cause):
 def test_a_chain_refuses_a_reward_for_a_state_that_it_lacks():
     with pytest.raises(ValueError, match="states from 0 to 3"):
         fv.envs.chain_walk(4, rewarded=[7])
+
+
+@pytest.mark.parametrize("env_id", [*TWINS, "Pendulum-v1", "MountainCarContinuous-v0"])
+def test_the_core_sees_the_same_float32_observations_as_python(env_id):
+    env = fv.envs.make(env_id)
+    seen = [env._native.reset()[0], env._native.step(env.action_space.sample())[0]]
+    assert_array_equal(seen, np.float32(seen))

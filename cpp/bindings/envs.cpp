@@ -1,6 +1,8 @@
 // The native environments.
 #include <pybind11/stl.h>
 
+#include <cmath>
+
 #include "fastvfa/envs/compiled.hpp"
 #include "objects.hpp"
 #include "state.hpp"
@@ -18,11 +20,72 @@ py::tuple to_tuple(const Outcome& outcome, int n_actions) {
                         outcome.terminated, outcome.truncated, mask);
 }
 
-// Steps each environment, or resets it if its episode has ended or `resets` is set. Returns a
-// column for each part of the outcomes, as `to_tuple` has them.
-py::tuple step_all(NativeObject& self, py::handle given, bool resets) {
+bool is_continuous(const NativePtr& env) {
+  return dynamic_cast<const ContinuousEnvironment*>(env.get()) != nullptr;
+}
+
+// Python's actions for continuous environments, one number for each.
+class RealActions {
+ public:
+  RealActions(py::handle given, const std::vector<py::ssize_t>& shape, const char* name) {
+    const py::array array = read_real_array(given, name);
+    require_shape(array, shape, name);
+    values_ = Array<double>(array);
+    if (array.dtype().kind() == 'f' && array.itemsize() == 4) precision_ = Precision::float32;
+  }
+
+  void check(py::ssize_t index, const char* name) const {
+    const double action = values_.data()[index];
+    require(std::isfinite(action), name, " must be finite, got ", action);
+  }
+
+  const Outcome& step(NativeEnvironment& env, py::ssize_t index) const {
+    return static_cast<ContinuousEnvironment&>(env).step_real(values_.data()[index], precision_);
+  }
+
+ private:
+  using Precision = ContinuousEnvironment::Precision;
+
+  Array<double> values_;
+  Precision precision_ = Precision::float64;
+};
+
+void require_open_episode(const NativeEnvironment& env) {
+  require(env.in_episode(), "step() needs an open episode; call reset() first");
+}
+
+py::tuple step_one(NativeObject& self, py::handle given) {
   const BusyGuard guard(self.busy);
-  const py::ssize_t size = self.list.size(), width = self.envs[0]->obs_size();
+  NativeEnvironment& env = *self.envs[0];
+  if (is_continuous(self.envs[0])) {
+    const RealActions action(given, {1}, "action");
+    action.check(0, "action");
+    require_open_episode(env);
+    return to_tuple(action.step(env, 0), 0);
+  }
+  const int index = ActionRange{self.first_action, env.n_actions()}.read(given, "action");
+  require_open_episode(env);
+  return to_tuple(env.step(index), env.n_actions());
+}
+
+// Checks every action before it takes any, so that a bad one changes nothing.
+std::vector<Event> step_all_real(NativeObject& self, py::handle given) {
+  const int size = self.list.size();
+  const RealActions actions(given, {size, 1}, "actions");
+  for (int env = 0; env < size; ++env) {
+    if (self.envs[env]->in_episode()) actions.check(env, "an action");
+  }
+  std::vector<Event> events(size);
+  for (int number = 0; number < size; ++number) {
+    NativeEnvironment& env = *self.envs[number];
+    const bool starts = !env.in_episode();
+    events[number] = {number, starts, starts ? &env.reset() : &actions.step(env, number)};
+  }
+  return events;
+}
+
+std::span<const Event> step_all_numbered(NativeObject& self, py::handle given, bool resets) {
+  const py::ssize_t size = self.list.size();
   const ActionRange range{self.first_action, self.list.n_actions()};
   const Array<int64_t> numbers = read_integers(given, "actions");
   require_shape(numbers, {size}, "actions");
@@ -33,11 +96,16 @@ py::tuple step_all(NativeObject& self, py::handle given, bool resets) {
     }
   }
   self.list.step(actions);
+  return self.list.events();
+}
+
+// A column for each part of the outcomes, as `to_tuple` has them.
+py::tuple to_columns(std::span<const Event> events, int n_actions) {
+  const py::ssize_t size = events.size(), width = events[0].outcome->obs.values.size();
   py::array_t<double> obs({size, width}), reward(size);
   py::array_t<bool> terminated(size), truncated(size);
-  py::array_t<int8_t> masks(
-      {size, py::ssize_t{self.list.events()[0].outcome->mask ? range.count : 0}});
-  for (const Event& event : self.list.events()) {
+  py::array_t<int8_t> masks({size, py::ssize_t{events[0].outcome->mask ? n_actions : 0}});
+  for (const Event& event : events) {
     const int env = event.env;
     const Outcome* outcome = event.outcome;
     std::ranges::copy(outcome->obs.values, obs.mutable_data(env));
@@ -45,9 +113,23 @@ py::tuple step_all(NativeObject& self, py::handle given, bool resets) {
     terminated.mutable_at(env) = outcome->terminated;
     truncated.mutable_at(env) = outcome->truncated;
     if (masks.size() > 0 && outcome->mask)
-      std::copy_n(outcome->mask, range.count, masks.mutable_data(env));
+      std::copy_n(outcome->mask, n_actions, masks.mutable_data(env));
   }
   return py::make_tuple(obs, reward, terminated, truncated, masks);
+}
+
+// Steps each environment, or resets it if its episode has ended or `resets` is set.
+py::tuple step_all(NativeObject& self, py::handle given, bool resets) {
+  const BusyGuard guard(self.busy);
+  if (is_continuous(self.envs[0]) && !resets) return to_columns(step_all_real(self, given), 0);
+  return to_columns(step_all_numbered(self, given, resets), self.list.n_actions());
+}
+
+void use_levels(NativeObject& self, const std::vector<double>& levels) {
+  const BusyGuard guard(self.busy);
+  require(is_continuous(self.envs[0]), "only an environment with a Box of actions takes levels");
+  for (const NativePtr& env : self.envs)
+    static_cast<ContinuousEnvironment&>(*env).use_levels(levels);
 }
 
 }  // namespace
@@ -67,7 +149,8 @@ void bind_envs(py::module_& module) {
                     for (const NativeObject* part : parts) {
                       const NativePtr &env = part->envs[0], &first = parts[0]->envs[0];
                       require(env->obs_size() == first->obs_size() &&
-                                  env->n_actions() == first->n_actions(),
+                                  is_continuous(env) == is_continuous(first) &&
+                                  (is_continuous(env) || env->n_actions() == first->n_actions()),
                               "the environments differ in their spaces");
                       envs.push_back(env);
                     }
@@ -84,15 +167,8 @@ void bind_envs(py::module_& module) {
              const BusyGuard guard(self.busy);
              return to_tuple(self.envs[0]->reset(), self.envs[0]->n_actions());
            })
-      .def("step",
-           [](NativeObject& self, py::handle action) {
-             const BusyGuard guard(self.busy);
-             const int index =
-                 ActionRange{self.first_action, self.envs[0]->n_actions()}.read(action, "action");
-             require(self.envs[0]->in_episode(),
-                     "step() needs an open episode; call reset() first");
-             return to_tuple(self.envs[0]->step(index), self.envs[0]->n_actions());
-           })
+      .def("step", &step_one)
+      .def("use_levels", &use_levels)
       .def_property(
           "state",
           [](NativeObject& self) {
@@ -117,6 +193,8 @@ void bind_envs(py::module_& module) {
   module.def("cart_pole", &cart_pole);
   module.def("acrobot", &acrobot);
   module.def("noisy_pendulum", &noisy_pendulum);
+  module.def("pendulum", &pendulum);
+  module.def("mountain_car_continuous", &mountain_car_continuous);
   module.def(
       "finite_mdp", [](int n_actions, const Array<double>& start, const Array<int64_t>& first,
                        const Array<int64_t>& next_state, const Array<double>& probability,

@@ -1,6 +1,8 @@
 #include "fastvfa/envs/environment.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 namespace fastvfa {
 
@@ -17,6 +19,10 @@ const Outcome& NativeEnvironment::reset() {
 
 const Outcome& NativeEnvironment::step(int action) {
   move(action);
+  return finish_step();
+}
+
+const Outcome& NativeEnvironment::finish_step() {
   outcome_.truncated = ++elapsed_ == time_limit_;
   in_episode_ = !outcome_.ends_episode();
   return outcome_;
@@ -39,6 +45,22 @@ void NativeEnvironment::serialize(Archive& archive) {
   archive.generator("generator", random_);
   archive.count("elapsed", elapsed_);
   archive.flag("in_episode", in_episode_);
+}
+
+void ContinuousEnvironment::use_levels(std::span<const double> levels) {
+  require(!levels.empty(), "levels must hold at least one action");
+  for (const double level : levels) {
+    require(std::abs(level) <= std::numeric_limits<float>::max(),
+            "levels must be finite in single precision, got ", level);
+  }
+  levels_.resize(levels.size());
+  std::ranges::transform(levels, levels_.begin(), as_float32);
+  set_n_actions(static_cast<int>(levels_.size()));
+}
+
+const Outcome& ContinuousEnvironment::step_real(double action, Precision precision) {
+  apply(action, precision);
+  return finish_step();
 }
 
 }  // namespace fastvfa

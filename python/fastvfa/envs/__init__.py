@@ -1,6 +1,12 @@
 """Environments that run in C++. Each is also a `gymnasium.Env`."""
 
-from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
+from fastvfa.envs.classic_control import (
+    Acrobot,
+    CartPole,
+    MountainCar,
+    MountainCarContinuous,
+    Pendulum,
+)
 from fastvfa.envs.compiled import CompiledEnv, uniform
 from fastvfa.envs.finite_mdp import FiniteMDP
 from fastvfa.envs.gymnasium_ids import make_gymnasium
@@ -18,7 +24,9 @@ __all__ = [
     "CompiledEnv",
     "FiniteMDP",
     "MountainCar",
+    "MountainCarContinuous",
     "NoisyPendulum",
+    "Pendulum",
     "baird",
     "boyan_chain",
     "chain_walk",

@@ -33,8 +33,36 @@ class MountainCar(NativeEnv):
     """
 
     def __init__(self, *, max_episode_steps: int | None = 200) -> None:
-        space = Box(np.array([-1.2, -0.07], np.float32), np.array([0.6, 0.07], np.float32))
-        super().__init__(_core.mountain_car(), space, 3, max_episode_steps)
+        super().__init__(_core.mountain_car(), _valley(), 3, max_episode_steps)
+
+
+class MountainCarContinuous(NativeEnv):
+    """Rock a car up a hill on little fuel: Gymnasium's ``MountainCarContinuous-v0``, in C++.
+
+    The observation is the position and the velocity. The action is an array of one number, the
+    thrust, which is clipped to ±1. A step costs 0.1 times the square of the action as it was given.
+    Reaching the top of the right-hand hill pays 100 and terminates the episode. The same seed gives
+    Gymnasium's episode, to rounding.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 999
+        The step at which an episode is truncated. None sets no limit.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.MountainCarContinuous()
+    >>> obs, info = env.reset(seed=0)
+    >>> env.state = [0.44, 0.07]  # just below the goal, at full speed
+    >>> obs, reward, terminated, truncated, info = env.step([1.0])
+    >>> reward, terminated
+    (99.9, True)
+    """
+
+    def __init__(self, *, max_episode_steps: int | None = 999) -> None:
+        dynamics = _core.mountain_car_continuous()
+        super().__init__(dynamics, _valley(), _around_zero(1), max_episode_steps)
 
 
 class CartPole(NativeEnv):
@@ -90,6 +118,39 @@ class Acrobot(NativeEnv):
     def __init__(self, *, max_episode_steps: int | None = 500) -> None:
         space = _around_zero(1, 1, 1, 1, 4 * math.pi, 9 * math.pi)
         super().__init__(_core.acrobot(), space, 3, max_episode_steps)
+
+
+class Pendulum(NativeEnv):
+    """Swing a pendulum up and hold it there: Gymnasium's ``Pendulum-v1``, in C++.
+
+    The observation is the cosine and sine of the angle θ from upright, then the angular velocity ω.
+    The action is an array of one number, the torque u, which is clipped to ±2. A step pays
+    −(θ² + 0.1·ω² + 0.001·u²), with θ within ±π, and no episode terminates. The same seed gives
+    Gymnasium's episode, to rounding.
+
+    Parameters
+    ----------
+    max_episode_steps : int or None, default 200
+        The step at which an episode is truncated. None sets no limit.
+
+    Examples
+    --------
+    >>> import fastvfa as fv
+    >>> env = fv.envs.Pendulum()
+    >>> obs, info = env.reset(seed=0)
+    >>> env.state = [0, 0]  # upright and at rest
+    >>> obs, reward, terminated, truncated, info = env.step([2.0])
+    >>> obs.shape, reward
+    ((3,), -0.004)
+    """
+
+    def __init__(self, *, max_episode_steps: int | None = 200) -> None:
+        space = _around_zero(1, 1, 8)
+        super().__init__(_core.pendulum(), space, _around_zero(2), max_episode_steps)
+
+
+def _valley() -> Box:
+    return Box(np.array([-1.2, -0.07], np.float32), np.array([0.6, 0.07], np.float32))
 
 
 def _around_zero(*limits: float) -> Box:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import gymnasium
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
@@ -21,14 +21,15 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
         self,
         dynamics: _core.Dynamics,
         observation_space: gymnasium.Space[Any],
-        actions: int | Discrete[Any],
+        actions: int | Discrete[Any] | Box,
         max_episode_steps: int | None,
         **settings: Any,
     ) -> None:
         if max_episode_steps is not None:
             max_episode_steps = at_least(max_episode_steps, 1, "max_episode_steps")
-        space = actions if isinstance(actions, Discrete) else Discrete(actions)
-        self._native = _core.NativeEnv(dynamics, max_episode_steps or 0, int(space.start))
+        space = actions if isinstance(actions, Discrete | Box) else Discrete(actions)
+        first_action = int(space.start) if isinstance(space, Discrete) else 0
+        self._native = _core.NativeEnv(dynamics, max_episode_steps or 0, first_action)
         self._native.seed(generator_words(None))
         self._settings = {**settings, "max_episode_steps": max_episode_steps}
         self.observation_space = observation_space
@@ -75,8 +76,8 @@ class NativeEnv(Saveable, gymnasium.Env[Any, Any]):
 
         Parameters
         ----------
-        action : int
-            A member of `action_space`.
+        action : int or array-like of shape (1,)
+            A member of `action_space`. If that is a Box, a number beyond its bounds is clipped.
 
         Returns
         -------

@@ -7,7 +7,13 @@ from typing import Any
 import gymnasium
 
 from fastvfa._arguments import instance_of
-from fastvfa.envs.classic_control import Acrobot, CartPole, MountainCar
+from fastvfa.envs.classic_control import (
+    Acrobot,
+    CartPole,
+    MountainCar,
+    MountainCarContinuous,
+    Pendulum,
+)
 from fastvfa.envs.gymnasium_ids import make_gymnasium
 from fastvfa.envs.native import NativeEnv
 from fastvfa.envs.textbook import NoisyPendulum, baird, boyan_chain, chain_walk, random_walk
@@ -16,6 +22,8 @@ NATIVE: dict[str, Callable[..., NativeEnv]] = {
     "MountainCar-v0": MountainCar,
     "CartPole-v1": CartPole,
     "Acrobot-v1": Acrobot,
+    "Pendulum-v1": Pendulum,
+    "MountainCarContinuous-v0": MountainCarContinuous,
     "RandomWalk19-v0": random_walk,
     "Baird-v0": baird,
     "BoyanChain-v0": boyan_chain,
@@ -30,6 +38,13 @@ TWINS = {
     "MountainCar-v0": (f"{_CLASSIC}.mountain_car:MountainCarEnv", 200, "{}", ()),
     "CartPole-v1": (f"{_CLASSIC}.cartpole:CartPoleEnv", 500, "{}", ()),
     "Acrobot-v1": (f"{_CLASSIC}.acrobot:AcrobotEnv", 500, "{}", ()),
+    "Pendulum-v1": (f"{_CLASSIC}.pendulum:PendulumEnv", 200, "{}", ()),
+    "MountainCarContinuous-v0": (
+        f"{_CLASSIC}.continuous_mountain_car:Continuous_MountainCarEnv",
+        999,
+        "{}",
+        (),
+    ),
 }
 
 
@@ -50,9 +65,10 @@ def has_native_twin(id: str) -> bool:
 def make(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     """Make the native environment with this id if there is one, or else Gymnasium's.
 
-    The native ids are ``MountainCar-v0``, ``CartPole-v1``, ``Acrobot-v1``, ``RandomWalk19-v0``,
-    ``Baird-v0``, ``BoyanChain-v0``, ``ChainWalk4-v0``, ``ChainWalk20-v0`` and ``NoisyPendulum-v0``.
-    If you have registered one of them with Gymnasium as something else, you get that instead.
+    The native ids are ``MountainCar-v0``, ``CartPole-v1``, ``Acrobot-v1``, ``Pendulum-v1``,
+    ``MountainCarContinuous-v0``, ``RandomWalk19-v0``, ``Baird-v0``, ``BoyanChain-v0``,
+    ``ChainWalk4-v0``, ``ChainWalk20-v0`` and ``NoisyPendulum-v0``. If you have registered one of
+    them with Gymnasium as something else, you get that instead.
 
     Parameters
     ----------

@@ -113,8 +113,9 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
 
         Parameters
         ----------
-        actions : array-like of shape (num_envs,)
-            An action for each copy. That of a copy which is reset is ignored.
+        actions : array-like of shape (num_envs,) or (num_envs, 1)
+            An action for each copy, as in `action_space`. That of a copy which is reset is
+            ignored.
 
         Returns
         -------

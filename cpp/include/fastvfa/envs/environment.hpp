@@ -56,8 +56,21 @@ class NativeEnvironment : public Environment {
   // Whether `set_state` may take this state. By default, each number must be within ±1e6.
   virtual bool accepts(std::span<const double> state) const;
 
+  // Counts a step that has been made, and applies the time limit.
+  const Outcome& finish_step();
+  void set_n_actions(int count) { n_actions_ = count; }
+
   // Rounds to single precision, so that observations match Gymnasium's float32 arrays.
-  static double as_float32(double value) { return static_cast<float>(value); }
+  static double as_float32(double value) {
+    auto single = static_cast<float>(value);
+    // When GCC 12 vectorizes two of these together, it drops the rounding. This keeps them apart.
+#if defined(__GNUC__) && defined(__SSE2__)
+    asm("" : "+x"(single));
+#elif defined(__GNUC__) && defined(__aarch64__)
+    asm("" : "+w"(single));
+#endif
+    return single;
+  }
 
   std::vector<double> state_, obs_;
   Outcome outcome_;
@@ -67,6 +80,36 @@ class NativeEnvironment : public Environment {
   int n_actions_;
   int64_t time_limit_ = 0, elapsed_ = 0;
   bool in_episode_ = false;
+};
+
+// An environment whose action is one real number. It has no numbered actions until `use_levels`.
+class ContinuousEnvironment : public NativeEnvironment {
+ public:
+  // The type that an action came in. NumPy's arithmetic depends on it, and so does Gymnasium's.
+  enum class Precision { float32, float64 };
+
+  // Makes action i stand for levels[i], in single precision. The levels are not saved.
+  void use_levels(std::span<const double> levels);
+
+  // Takes a real action. It assumes that an episode is open and that the action is finite.
+  const Outcome& step_real(double action, Precision precision);
+
+ protected:
+  ContinuousEnvironment(size_t state_size, size_t obs_size)
+      : NativeEnvironment(state_size, obs_size, 0) {}
+
+  // As `move`, for a real action.
+  virtual void apply(double action, Precision precision) = 0;
+
+  static double rounded(double value, Precision precision) {
+    return precision == Precision::float32 ? as_float32(value) : value;
+  }
+
+ private:
+  // The index is checked, since the levels can change while a loop holds its next action.
+  void move(int action) final { apply(levels_.at(action), Precision::float32); }
+
+  std::vector<double> levels_;
 };
 
 }  // namespace fastvfa

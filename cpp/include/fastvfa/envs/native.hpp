@@ -15,6 +15,10 @@ NativePtr cart_pole();
 NativePtr acrobot();
 NativePtr noisy_pendulum();
 
+// Each of these is a `ContinuousEnvironment`.
+NativePtr pendulum();
+NativePtr mountain_car_continuous();
+
 struct MdpTables {
   int n_actions = 0;
   std::vector<double> start;  // a probability for each state
