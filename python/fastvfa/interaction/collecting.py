@@ -12,7 +12,7 @@ from fastvfa.actions import ActionGrid, PassedActions
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.misfits import check_recorded
-from fastvfa.interaction.playing import Policy, is_agent, is_function, play
+from fastvfa.interaction.rollouts import Policy, is_agent, is_function, play
 from fastvfa.interaction.session import EnvOrId, EnvSession
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, at_least
 from fastvfa.interaction.endings import can_terminate, time_limit
-from fastvfa.interaction.playing import Policy, is_agent, is_function, play
+from fastvfa.interaction.rollouts import Policy, is_agent, is_function, play
 from fastvfa.interaction.session import EnvOrId, EnvSession
 
 # Evaluation stops an episode here by default, since a greedy policy may otherwise loop for ever.

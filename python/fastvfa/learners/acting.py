@@ -14,6 +14,7 @@ from fastvfa._arguments import instance_of, read_only
 from fastvfa.actions import ActionGrid
 from fastvfa.actions.grid import FEW_COMBINATIONS
 from fastvfa.actions.levels import Levels
+from fastvfa.data.transitions import Transitions, with_numbered_actions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.base import Learner
@@ -126,6 +127,15 @@ class Acting(Learner):
             start = self.action_start
         if start is not None:
             self._start_actions_at(_core.read_integer(start, "action_start"))
+
+    def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
+        super()._learn_rows(self._with_own_actions(data), from_scratch)
+
+    def _with_own_actions(self, data: Transitions) -> Transitions:
+        instance_of(data, Transitions, "data", "a Transitions")
+        if self._grid or data.action is None:
+            return data
+        return with_numbered_actions(data, "an agent with no action_space needs")
 
     def _start_actions_at(self, start: int) -> None:
         self._set_action_start(start)

@@ -10,6 +10,7 @@ from typing import Any
 MOVED = {
     "fastvfa.estimation": ("fastvfa.offline", ()),
     "fastvfa.estimation.value": ("fastvfa.offline.evaluation.results", ("ValueEstimate",)),
+    "fastvfa.interaction.playing": ("fastvfa.interaction.evaluation", ("Evaluation",)),
     "fastvfa.neural": ("fastvfa.learners", ()),
     "fastvfa.neural.dqn": ("fastvfa.learners.dqn", ("DQN",)),
     "fastvfa.neural.neural_td": ("fastvfa.learners.neural_td", ("NeuralTD",)),
