@@ -95,7 +95,7 @@ py::object predictor_update(LearnerObject& self, const Arguments& arguments) {
   if (rho) given.rho = read_number(rho, "rho");
   if (is_given(discount)) given.discount = read_number(discount, "discount");
   const double error = self.learner.update(given, self.source);
-  return self.output_errors ? to_row(self.output_errors->errors()) : error_or_none(error);
+  return self.output_errors ? to_row(self.learner.output_errors()) : error_or_none(error);
 }
 
 py::object agent_begin(LearnerObject& self, const Arguments& arguments) {

@@ -10,7 +10,7 @@ constexpr int64_t kShortestWindow = 32;
 
 // The memory spans about the last eighth of the transitions, up to a limit, so that the level keeps
 // up with a task that changes.
-constexpr double kForgetting = 8, kLongestMemory = 1e6;
+constexpr double kForgetting = 12, kLongestMemory = 1e6;
 
 // The largest product of importance ratios that the trace carries on with.
 constexpr double kHeaviestTrace = 10;
@@ -40,6 +40,9 @@ void LevelTracker::configure(const LevelOptions& options) {
   options_ = options;
   if (restarts) reset();
   if (!options.adapts) rule_.set_boosts({});
+  if (!options.adapts && !options.average_reward && options.optimism == 0) {
+    for (Level& level : rule_.levels()) level.rate = 0;
+  }
   const Rule::Traits& traits = rule_.traits();
   active_ = traits.has_td_errors && (options.adapts || options.average_reward || options.optimism);
   plain_ = !outputs_ && !options.average_reward &&
@@ -56,7 +59,9 @@ void LevelTracker::reset() {
   age_ = 0;
   heaviest_ = 0;
   restarting_ = false;
-  most_active_ = 1;
+  most_active_ = peak_ratio_ = 1;
+  stalls_ = {};
+  rule_.schedule_pace = 1;
   const Features& map = *rule_.features();
   scales_ = FeatureScales(map.n_features());
   rule_.set_boosts({});
@@ -69,6 +74,10 @@ void LevelTracker::note_assigned_weights() {
   for (Level& level : rule_.levels()) {
     level.value = constant_ ? options_.initial_value : 0;
     level.moved = 0;
+    if (!options_.average_reward) level.rate = 0;
+  }
+  for (Memory& memory : memories_) {
+    if (!options_.average_reward) memory.mean_error = 0;
   }
   start_window();
 }
@@ -76,7 +85,8 @@ void LevelTracker::note_assigned_weights() {
 std::vector<double> LevelTracker::reward_rates() const {
   std::vector<double> rates;
   for (size_t at = 0; at < memories_.size(); ++at) {
-    rates.push_back(rule_.traits().has_td_errors ? memories_[at].rate : rule_.levels()[at].rate);
+    rates.push_back(rule_.traits().has_td_errors ? memories_[at].mean_error
+                                                 : rule_.levels()[at].rate);
   }
   return rates;
 }
@@ -92,8 +102,11 @@ void LevelTracker::end_episode() {
 double LevelTracker::limited_ratio(double rho, double discount) {
   if (!options_.adapts) return rho;
   const double cut = heaviest_ > kHeaviestTrace ? kHeaviestTrace / heaviest_ : 1;
-  heaviest_ = rho * std::max(cut * heaviest_, 1.0) * discount * rule_.traits().lam;
-  return rho * cut;
+  // An unheard-of ratio would also magnify a trace that was laid down under larger step sizes.
+  const double ratio = std::min(rho, std::max(2 * peak_ratio_, kHeaviestTrace)) * cut;
+  peak_ratio_ = std::max(peak_ratio_, std::min(rho, 2 * peak_ratio_));
+  heaviest_ = std::max(ratio * heaviest_, rho) * discount * rule_.traits().lam;
+  return ratio;
 }
 
 FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) const {
@@ -104,7 +117,6 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
 
 void LevelTracker::observe_generally(const Transition& t, const WeightedError& found) {
   const FeatureVector x = features_of(t.x, t.action);
-  most_active_ = std::max<double>(most_active_, x.count);
   const bool fits_constant = constant_ && !options_.average_reward;
   if (age_ < kFullySampled || t.step % kSampleInterval == 0) {
     if (options_.adapts && rule_.traits().linear && !rule_.features()->traits().unit) {
@@ -118,8 +130,10 @@ void LevelTracker::observe_generally(const Transition& t, const WeightedError& f
     const int action = t.next_action == kNoAction ? t.next_greedy_action : t.next_action;
     if (t.next_x) next = constant_->of(features_of(*t.next_x, action));
   }
+  errors_.resize(sums_.size());
   for (size_t at = 0; at < sums_.size(); ++at) {
     const WeightedError own = outputs_ ? WeightedError{outputs_->errors()[at]} : found;
+    errors_[at] = own.error + withheld(at);
     sums_[at].add(t, t.rewards ? t.rewards[at] : t.reward,
                   outputs_ ? outputs_->discount(at, t) : t.discount, own, decay_for(t), here, next);
   }
@@ -152,50 +166,56 @@ double LevelTracker::optimism_margin(const Transition& last) const {
   const Memory& memory = memories_[0];
   const double mean = memory.reward / memory.steps;
   const double variance = std::max(memory.squared_reward / memory.steps - mean * mean, 0.0);
-  const double spread = std::sqrt(variance + mean * mean * (memory.ends / memory.steps + 1e-12));
+  const double spread = std::sqrt(variance + mean * mean * (memory.ends + 1) / memory.steps);
   return options_.optimism * kM * std::max(spread, 1e-30) * std::pow(kH / (kH + last.step), kP);
 }
 
-double LevelTracker::shift_for(size_t output, double margin, int64_t step) const {
+// Sets the rate that the rule takes from each reward, and returns the shift in the level.
+double LevelTracker::follow(size_t output, double margin, double readiness) {
   const Sums& sums = sums_[output];
-  const Memory& memory = memories_[output];
-  if (!(memory.slope >= 0 && sums.weight > 0) || (constant_ && !constant_->fits())) return 0;
+  Memory& memory = memories_[output];
+  Level& level = rule_.levels()[output];
+  const double error = sums.error + level.rate * sums.weight;
+  if (!(sums.weight > 0 && memory.weight >= sums.weight && is_usable(error))) return 0;
+  memory.mean_error += (error - memory.mean_error * sums.weight) / memory.weight;
+  if (options_.average_reward) {
+    level.rate = memory.mean_error + margin;
+    return 0;
+  }
+  if (!(memory.slope >= 0) || (constant_ && !constant_->fits())) {
+    level.rate = memory.mean_error = 0;
+    return 0;
+  }
   // The mean trace stands for one termination that has not been seen yet. Without it, the first
   // rewards of a short episode would be taken to last for the whole horizon.
-  const double slope = memory.slope + sums.weight / static_cast<double>(window_);
-  double shift = (sums.error + margin * sums.weight) / slope;
-  const Level& level = rule_.levels()[output];
-  if (rule_.n_actions() > 1) {
-    static const double kT = knob("T", 3e5), kQ = knob("Q", 2);
-    const double risen = level.value + level.moved - options_.initial_value;
-    const double free = std::max(shift, std::min(-risen, 0.0));
-    shift = free + (shift - free) * std::min(std::pow(step / kT, kQ), 1.0);
-  }
+  double shift = error / (memory.slope + sums.weight / static_cast<double>(window_));
+  if (memory.mean_error < 0) shift *= readiness;
+  memory.mean_error -= shift * memory.slope / memory.weight;
+  const double rate = memory.mean_error + margin;
+  level.rate = rate < 0 ? readiness * rate : rate;
   return shift;
 }
 
 double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
+  most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
   const double span = std::min(static_cast<double>(age_) / kForgetting, kLongestMemory);
   const double kept = span / (span + static_cast<double>(window_));
   for (size_t at = 0; at < sums_.size(); ++at) remember(at, kept);
   const double margin = optimism_margin(last);
+  static const double kT = knob("T", 3e5), kQ = knob("Q", 2);
+  const bool acts = rule_.n_actions() > 1 && last.source != Source::log;
+  const double readiness = acts ? std::min(std::pow(last.step / kT, kQ), 1.0) : 1;
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
-  scratch_.assign(levels.size(), 0);
+  scratch_.resize(levels.size());
   for (size_t at = 0; at < levels.size(); ++at) {
-    Memory& memory = memories_[at];
-    if (options_.average_reward) {
-      // The errors were measured against the rate in use, which includes the margin.
-      const double error = sums_[at].error + (levels[at].rate - memory.rate) * sums_[at].weight;
-      if (memory.weight > 0) memory.rate += error / memory.weight;
-      levels[at].rate = memory.rate + margin;
-    } else if (options_.adapts || margin > 0) {
-      scratch_[at] = shift_for(at, margin, last.step);
-      if (!is_usable(scratch_[at])) scratch_[at] = 0;
-    }
-    (constant_ ? levels[at].moved : levels[at].value) += scratch_[at];
+    (constant_ ? levels[at].moved : levels[at].value) += scratch_[at] =
+        follow(at, margin, readiness);
+  }
+  if (options_.adapts && rule_.n_actions() == 1 && stalls_.has_stalled(rule_, age_, most_active_)) {
+    rule_.schedule_pace = std::max(rule_.schedule_pace / knob("R", 4), 1e-6);
   }
   const bool moves = constant_ && std::ranges::any_of(scratch_, [](double x) { return x != 0; });
   if (moves) rule_.add_to_weights(constant_->weights(), scratch_);
@@ -229,6 +249,10 @@ void LevelTracker::serialize(Archive& archive) {
     archive.bounded("window", window_, 1, int64_t{1} << 40);
     archive.bounded("until_adjustment", until_adjustment_, 0, window_);
     archive.scalar("heaviest", heaviest_);
+    archive.scalar("peak_ratio", peak_ratio_);
+    archive.scalar("schedule_pace", rule_.schedule_pace);
+    Archive::check(rule_.schedule_pace > 0 && rule_.schedule_pace <= 1, "schedule_pace");
+    stalls_.serialize(archive);
     archive.flag("restarting", restarting_);
     archive.scalar("most_active", most_active_);
     Archive::check(most_active_ >= 1, "most_active");

@@ -186,8 +186,10 @@ struct Steps {
       self.end_episode();
       throw;
     }
-    if (self.level_.active() && self.level_.observe(t, rule.level_error(t, error))) {
-      self.adjust_level(t);
+    if (self.level_.active()) {
+      const bool due = self.level_.observe(t, rule.level_error(t, error));
+      if (!choose) error += self.level_.withheld(0);
+      if (due) self.adjust_level(t);
     }
     ++self.steps_;
     if (outcome.ends_episode()) self.end_episode();

@@ -37,14 +37,16 @@ class ForwardView final : public LinearRule<Store> {
     if (relative && next_reward_weight() < kNegligibleWeight * kNegligibleWeight)
       update_completed_returns();
     const double visits = relative && this->n_actions() == 1 ? visits_sharing_return(e) : 1;
-    const double row[kFields] = {e.reward,
-                                 e.discount,
-                                 e.next_value - this->level().moved,
-                                 e.rho,
-                                 double(e.action),
-                                 double(e.step),
-                                 visits,
-                                 relative ? next_reward_weight() * e.discount * this->lam_ : 1};
+    double row[kFields];
+    row[kReward] = e.reward;
+    row[kDiscount] = e.discount;
+    row[kNextValue] = e.next_value - this->level().moved;
+    row[kRho] = e.rho;
+    row[kAction] = e.action;
+    row[kStep] = static_cast<double>(e.step);
+    row[kSharedVisits] = visits;
+    row[kRewardWeight] = relative ? next_reward_weight() * e.discount * this->lam_ : 1;
+    row[kTraceRatio] = e.trace_ratio;
     has_log_ = e.source == Source::log || (has_log_ && states_.size() > 0);
     states_.push(e.x);
     rows_.push(row, kFields);
@@ -130,14 +132,20 @@ class ForwardView final : public LinearRule<Store> {
     kStep,
     kSharedVisits,
     kRewardWeight,
+    kTraceRatio,
     kFields
+  };
+
+  struct Return {
+    double value = 0;
+    double heaviest = 1;  // the largest weight that importance ratios give to a TD error in it
   };
 
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 
   // The λ of this transition's return, scaled by the next transition's importance ratio.
   double lam_after(size_t row) {
-    return row + 1 < states_.size() ? this->lam_ * field(row + 1, kRho) : 0;
+    return row + 1 < states_.size() ? this->lam_ * field(row + 1, kTraceRatio) : 0;
   }
 
   // The weight that the next reward will have in the oldest queued return.
@@ -185,24 +193,27 @@ class ForwardView final : public LinearRule<Store> {
     returns_.resize(states_.size());
     // The level may have moved since the transitions were queued, so it is applied only now.
     const Level level = this->level();
-    double later = 0;
+    Return later;
     for (size_t at = states_.size(); at-- > 0;) {
       const double discount = field(at, kDiscount);
-      returns_[at] = later =
-          lambda_return(level.centered(field(at, kReward), discount), discount, lam_after(at),
-                        field(at, kNextValue) + level.moved, later);
+      later.value = lambda_return(level.centered(field(at, kReward), discount), discount,
+                                  lam_after(at), field(at, kNextValue) + level.moved, later.value);
+      later.heaviest = std::max(discount * lam_after(at) * later.heaviest, 1.0);
+      returns_[at] = later;
     }
   }
 
-  double update_oldest(double target, bool revisable) {
+  double update_oldest(const Return& target, bool revisable) {
     const FeatureVector x = states_.pop();
     const double* row = rows_.pop(kFields);
     action_ = static_cast<int>(row[kAction]);
-    const Transition e{
-        .x = x, .action = action_, .rho = row[kRho], .step = static_cast<int64_t>(row[kStep])};
+    const Transition e{.x = x,
+                       .action = action_,
+                       .rho = row[kRho] * target.heaviest,
+                       .step = static_cast<int64_t>(row[kStep])};
     const double error =
-        this->guard_.checked(target - this->store_.products(x, action_).weights, e);
-    last_step_ = this->step_size(e, 0, false, row[kSharedVisits]) * e.rho;
+        this->guard_.checked(target.value - this->store_.products(x, action_).weights, e);
+    last_step_ = this->step_size(e, 0, false, row[kSharedVisits]) * row[kRho];
     this->store_.add_weights(x, action_, last_step_ * error);
     if (revisable) x_.assign(x);
     this->step_sizer_.track_error_sign(error, e);
@@ -218,7 +229,7 @@ class ForwardView final : public LinearRule<Store> {
   int64_t horizon_;
   FeatureQueue states_;
   Queue<double> rows_;
-  std::vector<double> returns_;
+  std::vector<Return> returns_;
   bool has_log_ = false;  // some of the queued transitions came from a log
 
   // For `revise`: the features and action that were last updated, and the step size with which the

@@ -13,7 +13,9 @@ namespace fastvfa {
 class StepSizer {
  public:
   explicit StepSizer(const Rule& owner)
-      : columns_(owner.columns()), least_norm_(owner.features()->traits().unit ? 1 : 1e-80) {}
+      : pace_(owner.schedule_pace),
+        columns_(owner.columns()),
+        least_norm_(owner.features()->traits().unit ? 1 : 1e-80) {}
 
   void set(const StepSize& alpha, const Rule& owner) {
     alpha.schedule.checked(kLargestNumber, "alpha");
@@ -37,7 +39,8 @@ class StepSizer {
                                      Norm squared_norm) {
     const auto& [schedule, kind] = alpha_;
     if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
-    const double scheduled = schedule.at(per_visit() ? sign_changes(e) / 2 : e.step);
+    const double scheduled =
+        schedule.after(pace_ * static_cast<double>(per_visit() ? sign_changes(e) / 2 : e.step));
 
     // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning.
     // The cap that prevents overshoot uses the largest x·x that is still in the trace.
@@ -46,7 +49,9 @@ class StepSizer {
     if (given == 0 && s.norms == 0) return 0;  // there is no scale yet, and no trace to step along
     s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
-    s.visits = accumulates ? decay * s.visits + e.rho : e.rho;
+    // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
+    const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
+    s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
     s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
     return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
@@ -100,7 +105,7 @@ class StepSizer {
   // Repeated visits to a state accumulate in its trace, and one step then moves its value by
   // α·visits·‖x‖² times the TD error. That factor must stay below 2, or learning diverges.
   static constexpr double kLargestOvershoot = 1.5;
-  static constexpr double kNormWindow = 1000;
+  static constexpr double kNormWindow = 1000, kRatioCaution = 5;
 
   struct State {
     double visits = 0, most_visits = 1;
@@ -112,6 +117,7 @@ class StepSizer {
     return sign_changes_[e.x.indices[0] * columns_ + e.action];
   }
 
+  const double& pace_;
   StepSize alpha_;
   State state_;
   int columns_;

@@ -55,6 +55,9 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
     else:
         has_log = fitted or not acted
     added = {"has_log": has_log, "logs_only": fitted and not acted, "source": 0 if acted else 2}
+    if "queue.rows" in core:  # The forward view now ends each row with the ratio for its trace.
+        rows = core["queue.rows"].reshape(-1, 8)
+        core["queue.rows"] = np.column_stack([rows, rows[:, 3]]).ravel()
     core["held.steps_left"] = np.empty(0, np.int32)
     added |= {"level.kept": 0, "lost": 0, "episode.digest": 0, "dqn.owed_updates": 0}
     if "replay.rows" in core:

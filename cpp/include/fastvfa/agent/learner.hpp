@@ -78,6 +78,10 @@ class Learner final : public Actor {
   void values_of_rows(const Observations& rows, double* out, InterruptCheck& interrupts);
   void get_weights(std::span<double> out);
 
+  // The last TD error of each output, if the rule has `OutputErrors`. It is valid until the next
+  // call.
+  std::span<const double> output_errors() const { return level_.output_errors(); }
+
   // Sets how the level is learned. Throws if a setting is out of range.
   void configure_level(const LevelOptions& options) { level_.configure(options); }
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "fastvfa/agent/stall_detector.hpp"
 #include "fastvfa/features/constant_fit.hpp"
 #include "fastvfa/rules/capabilities.hpp"
 #include "fastvfa/rules/rule.hpp"
@@ -56,6 +57,15 @@ class LevelTracker {
   // Each output's estimate, without the margin that optimism adds to the rate in use.
   std::vector<double> reward_rates() const;
 
+  // The part of a TD error that was kept from the rule, because the level has yet to take it up.
+  double withheld(size_t output) const {
+    return rule_.levels()[output].rate -
+           (options_.average_reward ? memories_[output].mean_error : 0);
+  }
+
+  // The last TD errors of a rule with several outputs, with those parts put back.
+  std::span<const double> output_errors() const { return active_ ? errors_ : outputs_->errors(); }
+
   void end_episode();
   void reset();
 
@@ -89,7 +99,7 @@ class LevelTracker {
 
   // One output's memory of earlier windows, which fades as they age.
   struct Memory {
-    double slope = 0, weight = 0, rate = 0;
+    double slope = 0, weight = 0, mean_error = 0;
     double steps = 0, reward = 0, squared_reward = 0, ends = 0;
   };
 
@@ -102,7 +112,7 @@ class LevelTracker {
   FeatureVector features_of(const FeatureVector& x, int action) const;
   void remember(size_t output, double kept);
   double optimism_margin(const Transition& last) const;
-  double shift_for(size_t output, double margin, int64_t step) const;
+  double follow(size_t output, double margin, double readiness);
   void start_window();
 
   Rule& rule_;
@@ -118,9 +128,11 @@ class LevelTracker {
   bool restarting_ = false;  // the last transition was a termination
   double most_active_ = 1;   // the most features that one state has had
 
+  double peak_ratio_ = 1;
+  StallDetector stalls_;
   FeatureScales scales_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level
-  std::vector<double> scratch_;
+  std::vector<double> errors_, scratch_;
 };
 
 }  // namespace fastvfa

@@ -18,9 +18,10 @@ struct Schedule {
 
   static Schedule constant(double value) { return {value, value}; }
 
-  double at(int64_t step) const {
+  double at(int64_t step) const { return after(static_cast<double>(step)); }
+
+  double after(double t) const {
     if (steps == 0) return end;
-    const double t = static_cast<double>(step);
     if (shape == Shape::harmonic) return end + (start - end) * (steps / (steps + t));
     return t >= steps ? end : start + (end - start) * (t / steps);
   }

@@ -122,6 +122,9 @@ class Rule {
   // Writes or reads all the state that the constructor's arguments do not give.
   virtual void serialize(Archive& archive) = 0;
 
+  // The default step size follows its schedule at this share of the usual pace.
+  double schedule_pace = 1;
+
   // The learner's step as compiled for this rule's own type, or null. See `with_inlined_step`.
   const StepFunctions* step_functions = nullptr;
 
