@@ -102,6 +102,7 @@ def specimens():
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
         for kind in (fv.envs.Pendulum, fv.envs.MountainCarContinuous):
             yield kind.__name__, under_way(kind())
+        yield "LSTD-average", in_mid_episode(fv.LSTD, TILES, average_reward=True, lam=0.5)
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):

@@ -90,10 +90,11 @@ void bind_least_squares(py::module_& module) {
   module.def(
       "lstd",
       [](const FeaturesObject& features, int64_t n_actions, double lam, Ridge ridge, Solver solver,
-         int64_t n_outputs) {
-        return lstd(features.map, n_actions, {lam, ridge, solver, n_outputs});
+         int64_t n_outputs, bool average_reward) {
+        return lstd(features.map, n_actions, {lam, ridge, solver, n_outputs, average_reward});
       },
-      "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "n_outputs"_a = 0);
+      "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "n_outputs"_a = 0,
+      "average_reward"_a = false);
   module.def("recursive_lstd", [](const FeaturesObject& features, double lam, Ridge ridge) {
     return recursive_lstd(features.map, lam, ridge);
   });
@@ -126,6 +127,11 @@ void bind_least_squares(py::module_& module) {
     const Stop stop = self.rule_as<SolveReport>().stop();
     return py::make_tuple(reasons[static_cast<int>(stop.reason)], stop.iterations,
                           to_array(self.rule_as<SolveReport>().unsupported()));
+  });
+  module.def("solved_rates", [](LearnerObject& self) {
+    const BusyGuard guard(self.busy);
+    self.settle();
+    return to_array(self.rule_as<SolvedRates>().solved_rates());
   });
   module.def("traced_drops", &drops_of<double>);
   module.def("traced_drops", &drops_of<float>);

@@ -72,6 +72,14 @@ Vector EncodedRows::expanded(const Vector& weights) const {
   return full.reshaped();
 }
 
+Vector EncodedRows::compacted(const Vector& weights) const {
+  if (full_.dense) return weights;
+  Matrix compact = Matrix::Zero(shape().features, full_.columns);
+  const auto given = Matrix::Map(weights.data(), full_.features, full_.columns);
+  for (size_t i = 0; i < original_.size(); ++i) compact.row(i) = given.row(original_[i]);
+  return compact.reshaped();
+}
+
 void EncodedRows::serialize(Archive& archive) {
   archive.growing("rows.features", original_);
   archive.growing("rows.offsets", offsets_);

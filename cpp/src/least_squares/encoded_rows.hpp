@@ -52,10 +52,12 @@ class EncodedRows {
     return masks_.empty() ? nullptr : masks_.data() + row * full_.actions;
   }
 
-  // `expanded` maps weights from the renumbered features to the original ones.
+  // `expanded` maps weights from the renumbered features to the original ones, and `compacted` maps
+  // them back.
   const Shape& full_shape() const { return full_; }
   std::span<const int32_t> original_features() const { return original_; }
   Vector expanded(const Vector& weights) const;
+  Vector compacted(const Vector& weights) const;
 
   void serialize(Archive& archive);
 

@@ -199,6 +199,12 @@ Matrix Equations::weights(Matrix b, const std::vector<double>& levels,
   return b;
 }
 
+std::unique_ptr<System> Equations::system(const Correction* correction) const {
+  Matrix full = a();
+  if (correction) add_outer_products(full, correction->left, correction->right);
+  return system(std::move(full));
+}
+
 std::unique_ptr<System> Equations::system(Matrix full) const {
   std::vector<int64_t> seen;
   for (int64_t at = 0; at < shape_.size(); ++at) {

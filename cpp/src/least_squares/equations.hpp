@@ -35,7 +35,7 @@ class Equations {
   double trace_scale() const { return scale_; }
 
   Matrix a() const;
-  std::unique_ptr<System> system() const { return system(a()); }
+  std::unique_ptr<System> system(const Correction* correction = nullptr) const;
   Vector weights(InterruptCheck& interrupts) const {
     return weights(b(), {scales_.level()}, interrupts);
   }

@@ -99,6 +99,10 @@ class IterativeSystem final : public System {
       later_value = s.x.dot(w.data());
       return later_value - s.discount * next_value;
     });
+    const Correction* correction = problem_.correction;
+    for (int64_t k = 0; correction && k < correction->left.cols(); ++k) {
+      product += correction->right.col(k).dot(w) * correction->left.col(k);
+    }
     return product;
   }
 

@@ -1,4 +1,5 @@
 // LSTD(λ) (Boyan 2002) and LSTD-Q (Lagoudakis and Parr 2003).
+#include "least_squares/average_reward.hpp"
 #include "least_squares/equations.hpp"
 #include "least_squares/row_system.hpp"
 #include "least_squares/solved_on_demand.hpp"
@@ -6,7 +7,7 @@
 namespace fastvfa {
 namespace {
 
-class BatchLstd final : public SolvedOnDemand {
+class BatchLstd final : public SolvedOnDemand, public SolvedRates {
  public:
   BatchLstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options)
       : SolvedOnDemand(std::move(features), n_actions, options.n_outputs), options_(options) {
@@ -19,6 +20,15 @@ class BatchLstd final : public SolvedOnDemand {
 
   bool awaits_next_action() const override { return holding_; }
 
+  std::vector<double> solved_rates() const override {
+    std::vector<double> rates;
+    for (int k = 0; rate_sums_ && k < outputs(); ++k) {
+      rates.push_back(
+          rate_sums_->rate(k, solved_weights().segment(k * shape_.size(), shape_.size())));
+    }
+    return rates;
+  }
+
   void serialize(Archive& archive) override {
     SolvedOnDemand::serialize(archive);
     const bool leaves_out = archive.leaves_out(has_log_);
@@ -30,6 +40,11 @@ class BatchLstd final : public SolvedOnDemand {
       archive.growing("outputs.rewards", leaves_out_rows(archive) ? none : rewards_);
       Archive::check(std::ssize(rewards_) == outputs() * (rows_ ? rows_->size() : shape_.size()),
                      "outputs.rewards");
+    }
+    if (rate_sums_) {
+      rate_sums_->serialize(archive);
+      archive.fixed("rate.traces", span_of(traces_));
+      archive.fixed("rate.ending_traces", span_of(ending_traces_));
     }
     if (holding_ && in_episode_ && leaves_out && has_log_) archive.report(Lost::log);
     bool holding = holding_ && !leaves_out;
@@ -48,15 +63,20 @@ class BatchLstd final : public SolvedOnDemand {
   // A transition with no next action is held until the following one supplies it. It is dropped if
   // the episode does not continue.
   void add(const Transition& e, bool continues) override {
+    if (rate_sums_ && !continues && !resumed_) {
+      rate_sums_->add_start(Terms::of(e.x).at(e.action, shape_));
+    }
     if (std::exchange(holding_, false) && continues) {
       held_.next_action = e.action;
       add_row(held_x_, &e.x, held_, held_continues_);
+      if (rate_sums_) add_to_rate(held_x_, &e.x, held_, held_continues_, nullptr);
     }
     const int next_action = shape_.actions == 1 ? 0 : e.next_action;
     const RowFields row{e.action, e.reward, e.discount, e.rho, next_action, nullptr};
     if (next_action != kNoAction || e.discount == 0) {
       add_row(e.x, e.next_x, row, continues);
       if (n_outputs() > 0) add_rewards(e);
+      if (rate_sums_) add_to_rate(e.x, e.next_x, row, continues, e.rewards);
       return;
     }
     held_x_.assign(e.x);
@@ -67,14 +87,34 @@ class BatchLstd final : public SolvedOnDemand {
 
   void add_row(const FeatureVector& x, const FeatureVector* next_x, const RowFields& row,
                bool continues) {
-    const bool ends = row.discount == 0;
     if (rows_) {
-      const Terms next = ends ? Terms{} : Terms::of(*next_x);
+      const Terms next = row.discount == 0 ? Terms{} : Terms::of(*next_x);
       return rows_->add(Terms::of(x), &next, row, continues);
     }
-    equations_->add({Terms::of(x).at(row.action, shape_),
-                     Terms::of(ends ? x : *next_x).at(ends ? 0 : row.next_action, shape_),
-                     row.reward, row.discount, row.rho, continues});
+    equations_->add(sample(x, next_x, row, continues));
+  }
+
+  [[gnu::always_inline]] Sample sample(const FeatureVector& x, const FeatureVector* next_x,
+                                       const RowFields& row, bool continues) const {
+    const bool ends = row.discount == 0;
+    return {Terms::of(x).at(row.action, shape_),
+            Terms::of(ends ? x : *next_x).at(ends ? 0 : row.next_action, shape_),
+            row.reward,
+            row.discount,
+            row.rho,
+            continues};
+  }
+
+  // Call it after `add_row`, which brings the trace up to date.
+  [[gnu::noinline]] void add_to_rate(const FeatureVector& x, const FeatureVector* next_x,
+                                     const RowFields& row, bool continues, const double* rewards) {
+    const Sample s = sample(x, next_x, row, continues);
+    rate_sums_->add(s, rewards);
+    if (rows_) return;
+    const Terms trace = options_.lam > 0 ? equations_->trace() : s.x;
+    const double scale = equations_->trace_scale();
+    trace.add_to(traces_.data(), scale);
+    if (s.discount != 1) trace.add_to(ending_traces_.data(), scale * (1 - s.discount));
   }
 
   // Outputs share A, and differ only in b.
@@ -107,10 +147,15 @@ class BatchLstd final : public SolvedOnDemand {
     }
     totals_.setZero(n_outputs());
     rewards_.assign(rows_ ? 0 : n_outputs() * shape_.size(), 0);
+    if (!options_.average_reward) return;
+    rate_sums_.emplace(shape_, options_.lam, outputs());
+    traces_ = ending_traces_ = Vector::Zero(rows_ ? 0 : shape_.size());
   }
 
   void merge_data(const SolvedOnDemand& other) override {
     const auto& same = static_cast<const BatchLstd&>(other);
+    require(same.options_.average_reward == options_.average_reward,
+            "other must be another learner of the same kind");
     if (rows_) {
       SolvedOnDemand::merge_data(other);
       rewards_.insert(rewards_.end(), same.rewards_.begin(), same.rewards_.end());
@@ -119,6 +164,10 @@ class BatchLstd final : public SolvedOnDemand {
       std::ranges::transform(rewards_, same.rewards_, rewards_.begin(), std::plus());
     }
     totals_ += same.totals_;
+    if (!rate_sums_) return;
+    rate_sums_->merge(*same.rate_sums_);
+    traces_ += same.traces_;
+    ending_traces_ += same.ending_traces_;
   }
 
   RowProblem problem() const {
@@ -128,10 +177,13 @@ class BatchLstd final : public SolvedOnDemand {
   Solution solve(InterruptCheck& interrupts) const override {
     Solution solution(shape_, outputs());
     auto columns = solution.weights.reshaped(shape_.size(), outputs());
+    if (rate_sums_) {
+      if (rate_sums_->empty()) return solution;
+      columns = rows_ ? differential_from_rows(interrupts) : differential_from_sums(interrupts);
+      return solution;
+    }
     if (equations_) {
-      Matrix b = equations_->b();
-      if (n_outputs() > 0) b = Matrix::Map(rewards_.data(), outputs(), shape_.size()).transpose();
-      columns = equations_->weights(std::move(b), levels(equations_->scales()), interrupts);
+      columns = equations_->weights(summed_b(), levels(equations_->scales()), interrupts);
       return solution;
     }
     const RowProblem stored = problem();
@@ -145,6 +197,46 @@ class BatchLstd final : public SolvedOnDemand {
     return solution;
   }
 
+  // A column for each output.
+  Matrix summed_b() const {
+    if (n_outputs() == 0) return equations_->b();
+    return Matrix::Map(rewards_.data(), outputs(), shape_.size()).transpose();
+  }
+
+  Matrix differential_from_sums(InterruptCheck& interrupts) const {
+    const DifferentialProblem differential(*rate_sums_, traces_, ending_traces_);
+    const auto system = equations_->system(&differential.correction());
+    return differential.weights(summed_b(), *system, equations_->scales(), kDirectAccuracy,
+                                interrupts);
+  }
+
+  Matrix differential_from_rows(InterruptCheck& interrupts) const {
+    RowProblem stored = problem();
+    const Shape shape = rows_->shape();
+    Vector traces = Vector::Zero(shape.size()), ending_traces = traces;
+    stored.add_traced(traces, [](int64_t, const Sample&) { return 1.0; });
+    stored.add_traced(ending_traces, [](int64_t, const Sample& s) { return 1 - s.discount; });
+    const auto compacted = [&](const Vector& sum) { return rows_->compacted(sum); };
+    const DifferentialProblem differential(rate_sums_->renumbered(compacted), traces,
+                                           ending_traces);
+    stored.correction = &differential.correction();
+
+    Matrix b(shape.size(), outputs());
+    for (int k = 0; k < outputs(); ++k) {
+      b.col(k) = stored.b(0, rewards_.empty() ? nullptr : &rewards_[k], outputs());
+    }
+    const auto system = stored.system(options_.solver, interrupts);
+    const double accuracy =
+        iterates(shape, options_.solver) ? 20 * stored.tolerance : kDirectAccuracy;
+    const Matrix solved =
+        differential.weights(std::move(b), *system, stored.scales(), accuracy, interrupts);
+    Matrix weights(shape_.size(), outputs());
+    for (int k = 0; k < outputs(); ++k) weights.col(k) = rows_->expanded(solved.col(k));
+    return weights;
+  }
+
+  static constexpr double kDirectAccuracy = 1e-10;
+
   LstdOptions options_;
   std::optional<Equations> equations_;
 
@@ -152,6 +244,11 @@ class BatchLstd final : public SolvedOnDemand {
   // output: the rewards of each stored transition, or if none are stored, the vectors b.
   Vector totals_, shared_reward_;
   std::vector<double> rewards_;
+
+  // For the average reward. The two vectors are Σe and Σe(1 − γ), and are empty if the transitions
+  // are stored.
+  std::optional<RateSums> rate_sums_;
+  Vector traces_, ending_traces_;
 
   FeatureBuffer held_x_;
   RowFields held_{};

@@ -39,7 +39,7 @@ std::unique_ptr<System> RowProblem::general_system(Solver solver,
   for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
     equations.add(rows.sample(row, next_actions[row], shape));
   }
-  return equations.system();
+  return equations.system(correction);
 }
 
 }  // namespace fastvfa

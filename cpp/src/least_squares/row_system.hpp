@@ -23,6 +23,7 @@ struct RowProblem {
   Ridge ridge;
   bool unit;
   double tolerance = 1e-7;  // of an iterative solve's residual, relative to b
+  const Correction* correction = nullptr;
 
   // sum += Σ e·error(row, sample), where e is the eligibility trace. One backward pass does this
   // without forming e.

@@ -85,7 +85,19 @@ class SolvedOnDemand : public Rule,
     return std::numeric_limits<double>::quiet_NaN();
   }
 
-  void end_episode() final { in_episode_ = false; }
+  void end_episode() final { in_episode_ = resumed_ = false; }
+
+  // No trace is kept across a change of stream, only the fact that the episode has begun.
+  std::any take_episode() final {
+    const bool begun = in_episode_ || resumed_;
+    end_episode();
+    return begun;
+  }
+
+  void put_episode(std::any& episode) final {
+    const bool* begun = std::any_cast<bool>(&episode);
+    resumed_ = begun && *begun;
+  }
 
   void reset() final {
     clear();
@@ -180,6 +192,7 @@ class SolvedOnDemand : public Rule,
   virtual Solution solve(InterruptCheck& interrupts) const = 0;
 
   int outputs() const { return std::max(n_outputs(), 1); }
+  const Vector& solved_weights() const { return solution_.weights; }
   bool unit() const { return features()->traits().unit; }
 
   bool leaves_out_rows(const Archive& archive) const {
@@ -189,6 +202,7 @@ class SolvedOnDemand : public Rule,
   Shape shape_;
   std::optional<EncodedRows> rows_;
   bool has_log_ = false, in_episode_ = false;
+  bool resumed_ = false;  // the open episode began before another stream's turn
 
  private:
   Shape checked_shape() const {

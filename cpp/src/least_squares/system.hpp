@@ -6,6 +6,11 @@
 
 namespace fastvfa {
 
+// A few outer products to add to A, as left·rightᵀ.
+struct Correction {
+  Matrix left, right;
+};
+
 class System {
  public:
   virtual ~System() = default;

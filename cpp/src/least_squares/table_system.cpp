@@ -4,6 +4,7 @@
 // state has few neighbours, so an incomplete LU factorization (Saad's ILUT) is nearly exact.
 #include <Eigen/IterativeLinearSolvers>
 #include <Eigen/SparseCore>
+#include <optional>
 
 #include "least_squares/row_system.hpp"
 
@@ -35,14 +36,14 @@ class TableSystem final : public System {
     // Dividing each equation by its visits makes the residual a mean TD error.
     per_visit_ = visits.cwiseInverse();
     matrix_ = SparseRows(per_visit_.asDiagonal() * matrix_);
+    if (problem.correction) prepare_correction(interrupts);
   }
 
   void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) override {
     if (!usual_) {
       const Vector target = per_visit_.cwiseProduct(b);
       Vector found;
-      if (solves<Eigen::IdentityPreconditioner>(matrix_, target, found, interrupts) ||
-          solves<Eigen::IncompleteLUT<double>>(matrix_, target, found, interrupts)) {
+      if (solves_sparse(target, found, interrupts) && corrects(target, found)) {
         solution = found;
         return;
       }
@@ -52,10 +53,54 @@ class TableSystem final : public System {
   }
 
  private:
+  // A correction would fill the matrix, so the Woodbury identity applies it to each solution.
+  // Without it the matrix is singular if nothing terminates. So the sparse part gains a diagonal
+  // entry for the most visited state, which one more outer product takes away again.
+  void prepare_correction(InterruptCheck& interrupts) {
+    const Correction& given = *problem_.correction;
+    const int64_t size = matrix_.rows(), rank = given.left.cols() + 1;
+    int64_t pinned = 0;
+    per_visit_.minCoeff(&pinned);
+    matrix_.coeffRef(pinned, pinned) += 1;
+    correction_ = {Matrix(size, rank), Matrix(size, rank)};
+    correction_.left << per_visit_.asDiagonal() * given.left, -Vector::Unit(size, pinned);
+    correction_.right << given.right, Vector::Unit(size, pinned);
+
+    solved_left_.resize(size, rank);
+    Vector found;
+    for (int64_t k = 0; k < rank; ++k) {
+      if (!solves_sparse(correction_.left.col(k), found, interrupts)) {
+        usual_ = problem_.general_system(Solver::automatic, interrupts);
+        return;
+      }
+      solved_left_.col(k) = found;
+    }
+    Matrix capacitance = Matrix::Identity(rank, rank);
+    add_product(capacitance, 1, correction_.right.transpose(), solved_left_);
+    capacitance_.emplace(std::move(capacitance), Vector::Ones(rank));
+  }
+
+  // Turns a solution of the sparse part into one of the whole, and returns whether that is
+  // accurate.
+  bool corrects(const Vector& b, Vector& found) const {
+    if (!problem_.correction) return true;
+    const auto& [left, right] = correction_;
+    found -= solved_left_ * capacitance_->solve(right.transpose() * found);
+    const Vector residual = matrix_ * found + left * (right.transpose() * found) - b;
+    return residual.norm() <= 10 * problem_.tolerance * b.norm();
+  }
+
+  bool solves_sparse(const Vector& b, Vector& found, InterruptCheck& interrupts) const {
+    // With no discount, values can be so much larger than rewards that rounding leaves more error.
+    const double tolerance = problem_.correction ? problem_.tolerance : 1e-9;
+    return solves<Eigen::IdentityPreconditioner>(matrix_, b, tolerance, found, interrupts) ||
+           solves<Eigen::IncompleteLUT<double>>(matrix_, b, tolerance, found, interrupts);
+  }
+
   // Returns whether it found a solution that is about as exact as a direct solver's. It starts from
   // zero, so that states which never reach a reward stay at zero even when γ is 1.
   template <class Preconditioner>
-  static bool solves(const SparseRows& a, const Vector& b, Vector& found,
+  static bool solves(const SparseRows& a, const Vector& b, double tolerance, Vector& found,
                      InterruptCheck& interrupts) {
     const double length = b.norm();
     found = Vector::Zero(b.size());
@@ -66,12 +111,19 @@ class TableSystem final : public System {
     // Eigen 5.0 takes its tolerance as absolute, so the right-hand side is scaled to a norm of 1.
     solver.setTolerance(1e-13).setMaxIterations(300);
     found = length * solver.solve(b / length);
-    return (a * found - b).norm() <= 1e-9 * length;
+    return (a * found - b).norm() <= tolerance * length;
   }
 
   const RowProblem& problem_;
   SparseRows matrix_;
   Vector per_visit_;
+
+  // The problem's correction, with its equations scaled like the matrix's. With M for the matrix,
+  // the other two are M⁻¹·left and I + rightᵀ·M⁻¹·left.
+  Correction correction_;
+  Matrix solved_left_;
+  std::optional<Factorization> capacitance_;
+
   std::unique_ptr<System> usual_;  // the general solver, once this one has failed
 };
 

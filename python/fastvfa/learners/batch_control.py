@@ -22,6 +22,8 @@ from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
     Mergeable,
+    RateSolving,
+    has_restarts,
     read_ridge,
     read_solver,
 )
@@ -40,7 +42,7 @@ from fastvfa.schedules import Scheduled
 
 
 @with_shared_text
-class LSTDQ(Mergeable, Agent):
+class LSTDQ(Mergeable, RateSolving, Agent):
     """Least-squares evaluation of a policy's action values, from any policy's log.
 
     With q(s, a) = w·x, and x′ for the mean features of the next action under the policy to
@@ -51,6 +53,9 @@ class LSTDQ(Mergeable, Agent):
 
     It solves (A + ridge·I)w = b at the end of `fit`, or when the weights are next needed. Its `act`
     chooses by the values that it has learned, and does not call `policy`.
+
+    With `average_reward` it solves Σ x(r − r̄ + x′·w − x·w) = 0 for the weights and the policy's
+    rate r̄ together, as `LSTD` does. If there is a `policy`, no transition may then terminate.
 
     Parameters
     ----------
@@ -63,6 +68,7 @@ class LSTDQ(Mergeable, Agent):
         that follows. The log must then be in time order, and a truncated transition, which shows no
         next action, is left out.
     {gamma}
+    {average_reward}
     {ridge}
     {solver}
     epsilon : float, Anneal or Decay, default 0.0
@@ -75,6 +81,8 @@ class LSTDQ(Mergeable, Agent):
     Attributes
     ----------
     {agent_attributes}
+    reward_rate : float or None
+        With `average_reward`, the policy's reward per step.
 
     References
     ----------
@@ -110,6 +118,7 @@ class LSTDQ(Mergeable, Agent):
         *,
         policy: Policy | None = None,
         gamma: float = defaults.GAMMA,
+        average_reward: bool = False,
         ridge: float | None = None,
         solver: str = "auto",
         epsilon: Scheduled = 0.0,
@@ -118,8 +127,11 @@ class LSTDQ(Mergeable, Agent):
         seed: int | None = None,
     ) -> None:
         self._keep_spaces(features, n_actions)
-        self._keep(ridge=read_ridge(ridge), solver=solver)
-        rule = _core.lstd(features, self.n_actions, 0, self.ridge, read_solver(solver))
+        gamma, average = defaults.read_discount(gamma, average_reward)
+        self._keep(average_reward=average, ridge=read_ridge(ridge), solver=solver)
+        rule = _core.lstd(
+            features, self.n_actions, 0, self.ridge, read_solver(solver), average_reward=average
+        )
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
         self.policy = policy
 
@@ -153,10 +165,19 @@ class LSTDQ(Mergeable, Agent):
     def _feed_core(self, data: Transitions, from_scratch: bool, source: _core.Source) -> None:
         if self.policy is None:
             return super()._feed_core(data, from_scratch, source)
+        self._check_restart(has_restarts(data))
         chances = next_chances(self.policy, data, self._actions)
         super()._feed_core(with_next_actions(data, chances, self._actions), from_scratch, source)
         if not isinstance(self.policy, Agent):
             self._asked_about = (*sample_next_states(data), *self._asked_about)[:MOST_SAMPLED]
+
+    def _check_restart(self, restarts: bool) -> None:
+        # The core would restart with the logged first actions, and not with the policy's.
+        if restarts and self.average_reward and self.policy is not None:
+            raise ValueError(
+                "with average_reward and a policy, LSTDQ takes no termination or discount; give "
+                "such a transition the first observation of a new episode as its next_obs instead"
+            )
 
     def _check_same(self, name: str, other: Self) -> None:
         own, theirs = self.policy, other.policy
@@ -204,7 +225,9 @@ class LSTDQ(Mergeable, Agent):
             The keywords ``next_action``, ``next_mask`` and ``discount`` of `Agent.update`. If there
             is a `policy`, it chooses the next action, and ``next_action`` is ignored.
         """
-        if self.policy is None or _core.read_flag(terminated, "terminated"):
+        terminated = _core.read_flag(terminated, "terminated")
+        self._check_restart(terminated)
+        if self.policy is None or terminated:
             super().update(obs, action, reward, next_obs, terminated, truncated, **options)
             return
         row = {

@@ -1,15 +1,21 @@
 """Prediction by least squares, which solves (A + ridge·I)w = b for sums A and b over a log."""
 
+import os
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import instance_of, one_of
+from fastvfa._arguments import Floats, instance_of, one_of, read_only
+from fastvfa.data import Transitions
+from fastvfa.data.order import require_time_order
 from fastvfa.features.base import Features
+from fastvfa.features.lookup import is_table
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.base import ALWAYS_ONE, Learner
+from fastvfa.learners.labelled import Names
 from fastvfa.learners.predictor import Predictor, read_outputs
 from fastvfa.saving import Saveable, Setting
 from fastvfa.saving.protocol import unsaved_function
@@ -54,6 +60,61 @@ class Mergeable(Learner):
             raise ValueError(f"other has {name}={theirs!r}; expected {own!r}")
 
 
+class RateSolving(Learner):
+    """A least-squares learner that can solve for differential values and the reward per step."""
+
+    average_reward = Setting[bool]()
+
+    @property
+    def reward_rate(self) -> float | Floats | None:
+        """The reward per step r̄, or None without `average_reward`.
+
+        With `n_outputs` it is an array. Reading this solves first, if there are new transitions.
+        """
+        if not self.average_reward:
+            return None
+        rates = _core.solved_rates(self)
+        return read_only(rates) if self._settings.get("n_outputs") else float(rates[0])
+
+    def _check_values_end(self, some_terminate: bool) -> None:
+        if not self.average_reward:
+            super()._check_values_end(some_terminate)
+
+    def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
+        instance_of(data, Transitions, "data", "a Transitions")
+        if self.average_reward and has_restarts(data):
+            require_time_order(data, "to find where episodes restart, average_reward needs")
+        super()._learn_rows(data, from_scratch)
+
+    def _fit_and_solve(self, data: Transitions, names: Names) -> None:
+        super()._fit_and_solve(data, names)
+        rate, has_default_ridge = self.reward_rate, self._settings["ridge"] is None
+        if rate is not None and has_default_ridge and is_table(self.features) and len(data):
+            _warn_of_traps(self.weights, data.reward, rate)
+
+
+def has_restarts(data: Transitions) -> bool:
+    """Tell whether any transition terminates, or has a discount, which is a chance of doing so."""
+    return bool(data.terminated.any() or (data.discount is not None and (data.discount < 1).any()))
+
+
+def _warn_of_traps(table: Floats, rewards: Floats, rate: float | Floats) -> None:
+    """Warn if some states are never left in the log, so that they alone decide the rate.
+
+    Two values differ by the excess reward that is earned before their paths meet. That is a small
+    part of the whole log's, unless the paths take about as long as the log to meet, or never do.
+    """
+    spread = np.ptp(table.reshape(-1, np.size(rate)), axis=0)
+    excess = np.abs(rewards.reshape(len(rewards), -1) - rate)
+    rounding = 1e-3 * np.abs(rate)
+    if (spread > np.maximum(excess.sum(axis=0) / 4, 25 * excess.max(axis=0)) + rounding).any():
+        warnings.warn(
+            "the log has states that it never or hardly ever leaves, so reward_rate and the values "
+            "may be far off; if the task can leave them, log more steps or pass ridge=0.1",
+            skip_file_prefixes=(os.path.dirname(__file__),),
+        )
+
+
 class Iterating(Learner):
     """A learner that iterates over its transitions until the values stop changing."""
 
@@ -95,7 +156,7 @@ class Iterating(Learner):
 
 
 @with_shared_text
-class LSTD(Mergeable, Predictor):
+class LSTD(Mergeable, RateSolving, Predictor):
     """Least-squares TD(λ), which solves for the weights that TD(λ) converges to.
 
     It has no step size. With the importance ratio ρ, it sums over the transitions::
@@ -107,10 +168,15 @@ class LSTD(Mergeable, Predictor):
     It solves (A + ridge·I)w = b at the end of `fit`, or when the weights are next needed. For a
     prediction after every transition, use `RecursiveLSTD`.
 
+    With `average_reward` it solves Σ z(r − r̄ + x′·w − x·w) = 0 for the weights and the rate r̄
+    together. The values then average about zero over the logged states, if the features can
+    represent a constant. A termination restarts the task.
+
     Parameters
     ----------
     {features}
     {gamma}
+    {average_reward}
     {lam}
     {ridge}
     {solver}
@@ -120,6 +186,8 @@ class LSTD(Mergeable, Predictor):
     Attributes
     ----------
     {outputs_attributes}
+    reward_rate : float, ndarray of shape (n_outputs,) or None
+        With `average_reward`, the reward per step.
 
     References
     ----------
@@ -142,6 +210,7 @@ class LSTD(Mergeable, Predictor):
         features: Features,
         *,
         gamma: float = defaults.GAMMA,
+        average_reward: bool = False,
         lam: float = 0.0,
         ridge: float | None = None,
         solver: str = "auto",
@@ -149,10 +218,11 @@ class LSTD(Mergeable, Predictor):
         seed: int | None = None,
     ) -> None:
         lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
+        gamma, average = defaults.read_discount(gamma, average_reward)
         outputs = read_outputs(n_outputs)
         self._keep_features(features)
-        self._keep(lam=lam, ridge=ridge, solver=solver, n_outputs=outputs)
-        rule = _core.lstd(features, 1, lam, ridge, read_solver(solver), n_outputs=outputs or 0)
+        self._keep(average_reward=average, lam=lam, ridge=ridge, solver=solver, n_outputs=outputs)
+        rule = _core.lstd(features, 1, lam, ridge, read_solver(solver), outputs or 0, average)
         super().__init__(rule, gamma, seed, outputs)
 
 
@@ -164,12 +234,14 @@ class LSMC(LSTD):
 
         (Σ xxᵀ + ridge·I)w = Σ xG
 
-    A truncated episode bootstraps from the value of its last observation.
+    A truncated episode bootstraps from the value of its last observation. So with
+    `average_reward` it needs many episodes: in one long run, the returns' noise never averages out.
 
     Parameters
     ----------
     {features}
     {gamma}
+    {average_reward}
     {ridge}
     {solver}
     {n_outputs}
@@ -178,6 +250,8 @@ class LSMC(LSTD):
     Attributes
     ----------
     {outputs_attributes}
+    reward_rate : float, ndarray of shape (n_outputs,) or None
+        With `average_reward`, the reward per step.
 
     References
     ----------
@@ -193,13 +267,21 @@ class LSMC(LSTD):
         features: Features,
         *,
         gamma: float = defaults.GAMMA,
+        average_reward: bool = False,
         ridge: float | None = None,
         solver: str = "auto",
         n_outputs: int | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(
-            features, gamma=gamma, lam=1, ridge=ridge, solver=solver, n_outputs=n_outputs, seed=seed
+            features,
+            gamma=gamma,
+            average_reward=average_reward,
+            lam=1,
+            ridge=ridge,
+            solver=solver,
+            n_outputs=n_outputs,
+            seed=seed,
         )
         del self._settings["lam"]
 

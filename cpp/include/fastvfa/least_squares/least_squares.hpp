@@ -56,11 +56,23 @@ class SolveReport {
   ~SolveReport() = default;
 };
 
+// A rule that can solve for differential values. Call `DeferredLearning::settle` first.
+class SolvedRates {
+ public:
+  // The reward per step of each output. It is empty unless the rule has `average_reward`.
+  virtual std::vector<double> solved_rates() const = 0;
+
+ protected:
+  ~SolvedRates() = default;
+};
+
 struct LstdOptions {
   double lam = 0;
   Ridge ridge{};
   Solver solver = Solver::automatic;
   int64_t n_outputs = 0;
+  // Solves for differential values. A discount below 1 is then a chance that the task restarts.
+  bool average_reward = false;
 };
 
 // With one action this is LSTD(λ), or at λ = 1 least-squares Monte Carlo. With several it is
