@@ -106,6 +106,7 @@ class Greedy(enum.Enum):
     always = 2
 
 class Exploration:
+    holds_actions: bool
     def __init__(
         self, epsilon: Schedule, temperature: Schedule | None, greedy: Greedy, by_rule: bool, /
     ) -> None: ...
@@ -154,6 +155,8 @@ def pgq(
     generator: list[int],
 ) -> Rule: ...
 def swift_td(features: Features, n_actions: int, options: SwiftOptions, /) -> Rule: ...
+def branch_features(features: Features, sizes: Sequence[int], /) -> Features: ...
+def branched(features: Features, sizes: Sequence[int], inner: Rule, /) -> Rule: ...
 def lambda_returns(
     reward: ArrayLike,
     next_value: ArrayLike,
@@ -192,6 +195,11 @@ class Learner(_Stateful):
     def _set_weights(self, weights: ArrayLike, shape: Sequence[int], /) -> None: ...
     def _set_exploration(self, exploration: Exploration, /) -> None: ...
     def _set_action_start(self, start: int, /) -> None: ...
+    def _set_action_grid(self, grid: object, /) -> None: ...
+    def _configure_level(
+        self, initial_value: float, average_reward: bool, adapts: bool, optimism: float, /
+    ) -> None: ...
+    def _reward_rates(self) -> NDArray[np.float64]: ...
     def _draw_seed(self) -> int: ...
     def _predict(self, obs: Any) -> Any: ...
     def _predictor_begin(self, obs: Any) -> Any: ...
@@ -342,6 +350,7 @@ class NetworkInput:
     def size(self) -> int: ...
 
 class MlpOptions:
+    starts_at_zero: bool
     def __init__(
         self, hidden: Sequence[int], normalize: bool, dueling: bool, seed: int, /
     ) -> None: ...
@@ -378,6 +387,7 @@ class DqnOptions:
         prioritized: bool,
         loss: Loss,
         averaging: float,
+        average_reward: bool,
     ) -> None: ...
 
 def native_q_network(
@@ -386,7 +396,7 @@ def native_q_network(
 def python_q_network(head: object, source: NetworkInput, n_actions: int, /) -> QNetwork: ...
 def dqn(
     source: NetworkInput,
-    n_actions: int,
+    branches: Sequence[int],
     network: QNetwork,
     options: DqnOptions,
     generator: list[int],
@@ -454,13 +464,17 @@ class Budget:
         episodes: int = ...,
         episode_length: int = ...,
         in_rounds: bool = ...,
+        endless_episodes: int = ...,
     ) -> None: ...
+
+class RewardSum:
+    def __init__(self, total: float, window: int, left_in_window: int, /) -> None: ...
 
 class Loop(_Stateful):
     @property
     def waiting(self) -> int: ...
     def learn(
-        self, envs: object, agent: Learner, actor: object, budget: Budget, /
+        self, envs: object, agent: Learner, actor: object, budget: Budget, reward: RewardSum, /
     ) -> dict[str, Any]: ...
     def catch_up(self, agent: Learner, close: bool = False) -> None: ...
 
@@ -474,5 +488,6 @@ def play(
     greedy: bool,
     record: bool,
     shape: Sequence[int],
+    branches: Sequence[int],
     /,
 ) -> dict[str, Any]: ...

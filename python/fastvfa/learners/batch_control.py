@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, instance_of
+from fastvfa.actions.levels import Levels
 from fastvfa.data import Transitions
 from fastvfa.data.order import require_time_order
 from fastvfa.envs.layouts import shared_layout
@@ -18,6 +19,7 @@ from fastvfa.features.base import Features
 from fastvfa.interaction.history import History
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
+from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
@@ -75,6 +77,7 @@ class LSTDQ(Mergeable, RateSolving, Agent):
         The probability of a random legal action when the agent itself acts. It can be assigned
         later.
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 
@@ -102,7 +105,8 @@ class LSTDQ(Mergeable, RateSolving, Agent):
     """
 
     _takes_rho = True
-    _compact_features = True
+    _compact_features = _must_list_actions = True
+    _can_be_optimistic = False
     _default_epsilon = 0.0
     ridge = Setting[float | None]()
     solver = Setting[str]()
@@ -114,7 +118,7 @@ class LSTDQ(Mergeable, RateSolving, Agent):
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         policy: Policy | None = None,
         gamma: float = defaults.GAMMA,
@@ -123,10 +127,12 @@ class LSTDQ(Mergeable, RateSolving, Agent):
         solver: str = "auto",
         epsilon: Scheduled = 0.0,
         exploration: Exploration | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         gamma, average = defaults.read_discount(gamma, average_reward)
         self._keep(average_reward=average, ridge=read_ridge(ridge), solver=solver)
         rule = _core.lstd(
@@ -347,14 +353,15 @@ class _Improving(Iterating, Agent):
     """
 
     _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Rule]]
-    _compact_features = True
+    _compact_features = _must_list_actions = True
+    _can_be_optimistic = False
     _default_epsilon = None
     solver = Setting[str]()
 
     def __init__(
         self,
         features: Features,
-        n_actions: int,
+        n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
         ridge: float | None = None,
@@ -363,10 +370,12 @@ class _Improving(Iterating, Agent):
         solver: str = "auto",
         epsilon: Scheduled | None = None,
         exploration: Exploration | None = None,
+        action_space: ActionSpace = None,
+        levels: Levels = None,
         action_start: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._keep_spaces(features, n_actions)
+        self._keep_spaces(features, n_actions, action_space, levels)
         self._keep(solver=solver)
         most, fine = self._usual_limits(_core.read_number(gamma, "gamma"))
         options = self._iteration_options(
@@ -460,6 +469,7 @@ class LSPI(_Improving):
     {solver}
     {batch_epsilon}
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 
@@ -515,6 +525,7 @@ class FittedQ(_Improving):
     {solver}
     {batch_epsilon}
     {exploration}
+    {action_space}
     {action_start}
     {seed}
 
