@@ -123,3 +123,15 @@ def test_a_pendulum_that_has_spun_for_a_long_time_can_be_copied():
     env.reset()
     env.state = [1e8, 8]
     assert_array_equal(copy.deepcopy(env).step([1])[0], env.step([1])[0])
+
+
+@both
+@pytest.mark.parametrize("copies", [1, 3])
+def test_the_loop_takes_the_same_steps_as_in_gymnasium(env_id, copies):
+    ours = fv.envs.make_vec(env_id, copies)
+    theirs = gymnasium.make_vec(env_id, copies, vectorization_mode="sync")
+    agent = fv.Sarsa.for_env(env_id, levels=7, epsilon=1, seed=0)
+    own, their = (fv.collect(envs, steps=60, policy=agent, seed=1) for envs in (ours, theirs))
+    assert len(np.unique(own.action)) > 3
+    for column in ("action", "reward", "next_obs"):
+        assert_allclose(getattr(own, column), getattr(their, column), atol=1e-6)

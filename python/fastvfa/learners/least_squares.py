@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import Floats, instance_of, one_of, read_only
+from fastvfa._arguments import Floats, instance_of, one_of
 from fastvfa.data import Transitions
 from fastvfa.data.order import require_time_order
 from fastvfa.features.base import Features
@@ -63,18 +63,8 @@ class Mergeable(Learner):
 class RateSolving(Learner):
     """A least-squares learner that can solve for differential values and the reward per step."""
 
-    average_reward = Setting[bool]()
-
-    @property
-    def reward_rate(self) -> float | Floats | None:
-        """The reward per step r̄, or None without `average_reward`.
-
-        With `n_outputs` it is an array. Reading this solves first, if there are new transitions.
-        """
-        if not self.average_reward:
-            return None
-        rates = _core.solved_rates(self)
-        return read_only(rates) if self._settings.get("n_outputs") else float(rates[0])
+    def _reward_rates(self) -> Floats:
+        return _core.solved_rates(self)
 
     def _check_values_end(self, some_terminate: bool) -> None:
         if not self.average_reward:
