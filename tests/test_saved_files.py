@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -39,11 +40,20 @@ def test_a_committed_file_gives_the_outputs_of_the_version_that_wrote_it(path, t
         assert_allclose(found[key], values, *(1e-13, 0) if exact else (1e-4, 1e-5), err_msg=key)
 
 
+def parts(thing):
+    """The text between the numbers in its repr, and those numbers."""
+    pieces = re.split(r"(\d+\.?\d*)", repr(thing))
+    return pieces[::2], [*map(float, pieces[1::2])]
+
+
 @pytest.mark.once
 def test_the_files_were_made_from_objects_with_these_settings(tmp_path):
     for name, new in specimens():
         for path in FOLDER.glob(f"*/{name}.vfa*"):
-            assert repr(opened(path, tmp_path)) == repr(new)
+            (old_words, old_numbers), (words, numbers) = map(parts, (opened(path, tmp_path), new))
+            assert old_words == words
+            # Default tiles are fitted to observations, so their last printed digit can differ.
+            assert_allclose(old_numbers, numbers, rtol=1e-5, err_msg=name)
 
 
 @pytest.mark.once
