@@ -162,6 +162,8 @@ void bind_features(py::module_& module) {
   module.def("sparse_input", &sparse_input);
   module.def("action_input", &action_input);
   module.def("bias", &bias);
+  module.def("input_size",
+             [](const FeaturesObject& self) { return self.map->traits().input.size(); });
   module.def("concat", [](const std::vector<FeaturesObject*>& parts) {
     std::vector<FeaturesPtr> maps;
     for (const FeaturesObject* part : parts) maps.push_back(part->map);

@@ -94,7 +94,8 @@ void bind_learner(py::module_& module) {
       .finalize();
   py::class_<Exploration>(module, "Exploration")
       .def(py::init<Schedule, std::optional<Schedule>, Greedy, bool>())
-      .def_readwrite("holds_actions", &Exploration::holds_actions);
+      .def_readwrite("holds_actions", &Exploration::holds_actions)
+      .def_readwrite("waits_for_rewards", &Exploration::waits_for_rewards);
   py::classh<Rule>(module, "Rule");
 
   py::classh<LearnerObject> learner(module, "Learner");

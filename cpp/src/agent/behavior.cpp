@@ -2,11 +2,15 @@
 
 namespace fastvfa {
 
+// With `waits_for_rewards`, the schedules advance by at most this many steps for each reward.
+constexpr int64_t kStepsPerReward = 50;
+
 Behavior::Behavior(Rule& rule, const Exploration& initial, const int64_t& steps)
     : exploration(initial),
       rule_(rule),
       own_preferences_(dynamic_cast<Preferences*>(&rule)),
       softmax_rule_(dynamic_cast<SoftmaxRule*>(&rule)),
+      reward_counter_(dynamic_cast<RewardCounter*>(&rule)),
       steps_(steps),
       chosen_(rule.branches().count()) {}
 
@@ -15,7 +19,10 @@ Policy Behavior::policy(Mode mode) const {
   const bool usually_greedy =
       exploration.greedy == always || (exploration.greedy == after_logs_only && logs_only);
   if (mode == Mode::greedy || (mode == Mode::usual && usually_greedy)) return {};
-  Policy policy = exploration.at(steps_);
+  Policy policy =
+      exploration.at(exploration.waits_for_rewards && reward_counter_
+                         ? std::min(steps_, kStepsPerReward * reward_counter_->nonzero_rewards())
+                         : steps_);
   if (exploration.rule_sets_temperature && softmax_rule_) {
     policy.temperature = softmax_rule_->temperature();
   }
@@ -51,7 +58,7 @@ std::span<const double> Behavior::preferences(std::span<const DecisionState> sta
   const Branches& branches = rule_.branches();
   for (const double* own = values.data(); const DecisionState& state : states) {
     if (exploration.holds_actions && state.held) {
-      state.held->choose(branches, now, own, state.mask, random, actions);
+      state.held->choose(branches, now, state.x, own, state.mask, random, actions);
     } else {
       branches.choose(now, own, state.mask, random, actions);
     }

@@ -1,6 +1,6 @@
 #include "fastvfa/agent/level_tracker.hpp"
 
-#include <cstdlib>
+#include <Eigen/Core>
 #include <utility>
 
 namespace fastvfa {
@@ -8,20 +8,21 @@ namespace {
 
 constexpr int64_t kShortestWindow = 32;
 
-// The memory spans about the last eighth of the transitions, up to a limit, so that the level keeps
-// up with a task that changes.
-constexpr double kForgetting = 12, kLongestMemory = 1e6;
-
-// The largest product of importance ratios that the trace carries on with.
-constexpr double kHeaviestTrace = 10;
+// How fast the memories fade. The recent one spans the last twelfth of the transitions. The
+// estimate rests on the last third, unless the recent errors show that the task has changed, which
+// is when their sum passes about 3.5 standard errors. No memory keeps growing for ever.
+constexpr double kRecent = 12, kSteady = 3, kHasty = 32, kSignificant = 6, kLongestAge = 1e7;
+constexpr double kFewHorizons = 4, kNegligibleChange = 1e-3;
 
 // After this many transitions, the features' statistics need only a sample of them.
 constexpr int64_t kFullySampled = 4096, kSampleInterval = 7;
 
-double knob(const char* name, double usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atof(text) : usual;
-}
+// Optimism fades to nothing over this many steps. An agent's level falls freely only after as many,
+// since values that start too high are what drives it to explore.
+constexpr double kSearchSteps = 1e5;
+
+// A stall slows the step size's schedule by this factor.
+constexpr double kSlowdown = 4;
 
 }  // namespace
 
@@ -35,7 +36,7 @@ LevelTracker::LevelTracker(Rule& rule)
 
 void LevelTracker::configure(const LevelOptions& options) {
   require_usable(options.initial_value, "initial_value");
-  require_between(options.optimism, 0, 1e6, "optimism");
+  require_between(options.optimism, 0, 1e9, "optimism");
   const bool restarts = options.initial_value != options_.initial_value;
   options_ = options;
   if (restarts) reset();
@@ -77,15 +78,16 @@ void LevelTracker::note_assigned_weights() {
     if (!options_.average_reward) level.rate = 0;
   }
   for (Memory& memory : memories_) {
-    if (!options_.average_reward) memory.mean_error = 0;
+    if (!options_.average_reward) memory.mean_error = memory.mean_telescoped = 0;
   }
+  end_episode();
   start_window();
 }
 
 std::vector<double> LevelTracker::reward_rates() const {
   std::vector<double> rates;
   for (size_t at = 0; at < memories_.size(); ++at) {
-    rates.push_back(rule_.traits().has_td_errors ? memories_[at].mean_error
+    rates.push_back(rule_.traits().has_td_errors ? memories_[at].reward_rate
                                                  : rule_.levels()[at].rate);
   }
   return rates;
@@ -100,11 +102,11 @@ void LevelTracker::end_episode() {
 // zero. So λ is lowered for a step whenever the product grows too large. The cut depends only on
 // earlier actions, so on a table it adds no bias.
 double LevelTracker::limited_ratio(double rho, double discount) {
-  if (!options_.adapts) return rho;
-  const double cut = heaviest_ > kHeaviestTrace ? kHeaviestTrace / heaviest_ : 1;
   // An unheard-of ratio would also magnify a trace that was laid down under larger step sizes.
-  const double ratio = std::min(rho, std::max(2 * peak_ratio_, kHeaviestTrace)) * cut;
+  const double usual = std::min(rho, ratio_limit());
   peak_ratio_ = std::max(peak_ratio_, std::min(rho, 2 * peak_ratio_));
+  if (!options_.adapts) return rho;
+  const double ratio = heaviest_ > kHeaviestTrace ? usual * kHeaviestTrace / heaviest_ : usual;
   heaviest_ = std::max(ratio * heaviest_, rho) * discount * rule_.traits().lam;
   return ratio;
 }
@@ -132,10 +134,13 @@ void LevelTracker::observe_generally(const Transition& t, const WeightedError& f
   }
   errors_.resize(sums_.size());
   for (size_t at = 0; at < sums_.size(); ++at) {
-    const WeightedError own = outputs_ ? WeightedError{outputs_->errors()[at]} : found;
-    errors_[at] = own.error + withheld(at);
-    sums_[at].add(t, t.rewards ? t.rewards[at] : t.reward,
-                  outputs_ ? outputs_->discount(at, t) : t.discount, own, decay_for(t), here, next);
+    Sample sample = sample_of(t, outputs_ ? outputs_->errors()[at] : found.error);
+    if (t.rewards) sample.reward = t.rewards[at];
+    if (outputs_) sample.discount = outputs_->discount(at, t);
+    sample.here = here;
+    sample.next = next;
+    sums_[at].add(sample, decay_for(t), weight_of(t, found));
+    errors_[at] = sample.error + withheld(at);
   }
 
   // With no discount, a terminal value of zero would fit any reward rate. The task is taken to
@@ -145,29 +150,79 @@ void LevelTracker::observe_generally(const Transition& t, const WeightedError& f
   rule_.values(t.x, scratch_.data());
   for (size_t at = 0; at < sums_.size(); ++at) {
     const double value = outputs_ ? scratch_[at] : rule_.branches().mean(&scratch_[0], t.entries());
-    sums_[at].error += t.rho * (rule_.levels()[at].value + value);
+    const double step_to_start = weight_of(t, {}) * (rule_.levels()[at].value + value);
+    sums_[at].error += step_to_start;
+    sums_[at].telescoped += step_to_start;
   }
 }
 
-void LevelTracker::remember(size_t output, double kept) {
-  const Sums& sums = sums_[output];
+// The share of a memory that is left after this window, if it spans 1/`forgetting` of all the time.
+// It has to span a few horizons too, or the level would follow the course of each long episode.
+double LevelTracker::kept_share(const Memory& memory, double forgetting) const {
+  const auto age = static_cast<double>(age_);
+  const double horizon = memory.ends > 0 ? age / std::max(memory.discounting, 1.0) : 0;
+  const double span = std::max(std::min(age, kLongestAge) / forgetting, kFewHorizons * horizon);
+  return span / (span + static_cast<double>(window_));
+}
+
+// Whether the recent errors are too one-sided for chance, and call for a change that matters.
+bool LevelTracker::has_changed(size_t output) const {
+  const Memory& memory = memories_[output];
+  const Level& level = rule_.levels()[output];
+  const double sum = memory.mean_telescoped * memory.weight;
+  const double estimate = options_.average_reward ? memory.reward_rate : level.value + level.moved;
+  return sum * sum > kSignificant * memory.squared_telescoped &&
+         std::abs(sum) > kNegligibleChange * std::abs(estimate * memory.slope);
+}
+
+// Adds the window to the memory, and returns whether it had anything to learn from.
+bool LevelTracker::remember(size_t output) {
+  Sums& sums = sums_[output];
   Memory& memory = memories_[output];
-  memory.slope = kept * memory.slope + sums.slope;
-  memory.weight = kept * memory.weight + sums.weight;
-  memory.steps += static_cast<double>(window_);
   memory.reward += sums.reward;
   memory.squared_reward += sums.squared_reward;
   memory.ends += sums.ends;
+  memory.discounting += sums.discounting;
+  sums.error += rule_.levels()[output].rate * sums.weight;
+  sums.telescoped += withheld(output) * sums.weight;
+  // Raising the reward rate lowers every error by as much.
+  if (options_.average_reward) sums.slope = sums.weight;
+  if (!(sums.weight > 0 &&
+        std::isfinite(sums.error * sums.error + sums.telescoped * sums.telescoped))) {
+    return false;
+  }
+
+  const double kept = kept_share(memory, kRecent);
+  memory.weight = kept * std::abs(memory.weight) + sums.weight;
+  memory.slope = kept * memory.slope + sums.slope;
+  memory.mean_error += (sums.error - memory.mean_error * sums.weight) / memory.weight;
+  memory.mean_telescoped +=
+      (sums.telescoped - memory.mean_telescoped * sums.weight) / memory.weight;
+  memory.squared_telescoped = kept * memory.squared_telescoped + sums.telescoped * sums.telescoped;
+
+  const double forgetting = has_changed(output) ? kHasty : kSteady;
+  memory.evidence = kept_share(memory, forgetting) * memory.evidence + sums.slope;
+  return true;
 }
 
-double LevelTracker::optimism_margin(const Transition& last) const {
-  if (options_.optimism == 0 || last.source != Source::own) return 0;
-  static const double kM = knob("M", 1), kH = knob("H", 2e4), kP = knob("P", 2);
+// The rewards' standard deviation, with each termination counted as a step down to zero. One more
+// is assumed, so that equal rewards have a spread too. If they are all zero, any tiny unit will do.
+double LevelTracker::reward_spread() const {
   const Memory& memory = memories_[0];
-  const double mean = memory.reward / memory.steps;
-  const double variance = std::max(memory.squared_reward / memory.steps - mean * mean, 0.0);
-  const double spread = std::sqrt(variance + mean * mean * (memory.ends + 1) / memory.steps);
-  return options_.optimism * kM * std::max(spread, 1e-30) * std::pow(kH / (kH + last.step), kP);
+  const Sums& sums = sums_[0];
+  const auto steps = static_cast<double>(age_);
+  const double mean = (memory.reward + sums.reward) / steps;
+  const double variance = (memory.squared_reward + sums.squared_reward) / steps - mean * mean;
+  const double ends = (memory.ends + sums.ends + 1) / steps;
+  return std::max(std::sqrt(std::max(variance, 0.0) + ends * mean * mean), 1e-30);
+}
+
+// What optimism takes from each reward. The values that are visited then sink, the level rises to
+// make up for it, and so all the other values rise.
+double LevelTracker::optimism_margin(const Transition& last) const {
+  const double left = 1 - static_cast<double>(last.step) / kSearchSteps;
+  if (options_.optimism == 0 || last.source != Source::own || left <= 0) return 0;
+  return options_.optimism * reward_spread() * left * left;
 }
 
 // Sets the rate that the rule takes from each reward, and returns the shift in the level.
@@ -175,23 +230,29 @@ double LevelTracker::follow(size_t output, double margin, double readiness) {
   const Sums& sums = sums_[output];
   Memory& memory = memories_[output];
   Level& level = rule_.levels()[output];
-  const double error = sums.error + level.rate * sums.weight;
-  if (!(sums.weight > 0 && memory.weight >= sums.weight && is_usable(error))) return 0;
-  memory.mean_error += (error - memory.mean_error * sums.weight) / memory.weight;
   if (options_.average_reward) {
+    const double change = sums.telescoped / std::max(memory.evidence, sums.slope);
+    memory.reward_rate += change;
+    memory.mean_telescoped -= change;
     level.rate = memory.mean_error + margin;
     return 0;
   }
-  if (!(memory.slope >= 0) || (constant_ && !constant_->fits())) {
+  // Off-policy, a whole return bootstraps after all.
+  const bool is_needed = rule_.traits().needs_level || peak_ratio_ > 1;
+  if (!is_needed || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
     level.rate = memory.mean_error = 0;
     return 0;
   }
   // The mean trace stands for one termination that has not been seen yet. Without it, the first
   // rewards of a short episode would be taken to last for the whole horizon.
-  double shift = error / (memory.slope + sums.weight / static_cast<double>(window_));
+  double shift = sums.telescoped / (memory.evidence + sums.weight / static_cast<double>(window_));
   if (memory.mean_error < 0) shift *= readiness;
   memory.mean_error -= shift * memory.slope / memory.weight;
-  const double rate = memory.mean_error + margin;
+  memory.mean_telescoped -= shift * memory.slope / memory.weight;
+  // A dutch trace's update is not proportional to the TD error, so taking the mean error away would
+  // not hold its weights still. It is spared only the errors of a level that is clearly wrong.
+  const bool withholds = !rule_.traits().true_online || has_changed(output);
+  const double rate = (withholds ? memory.mean_error : 0) + margin;
   level.rate = rate < 0 ? readiness * rate : rate;
   return shift;
 }
@@ -199,29 +260,46 @@ double LevelTracker::follow(size_t output, double margin, double readiness) {
 double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
   most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
-  const double span = std::min(static_cast<double>(age_) / kForgetting, kLongestMemory);
-  const double kept = span / (span + static_cast<double>(window_));
-  for (size_t at = 0; at < sums_.size(); ++at) remember(at, kept);
   const double margin = optimism_margin(last);
-  static const double kT = knob("T", 3e5), kQ = knob("Q", 2);
   const bool acts = rule_.n_actions() > 1 && last.source != Source::log;
-  const double readiness = acts ? std::min(std::pow(last.step / kT, kQ), 1.0) : 1;
+  const double progress = acts ? std::min(static_cast<double>(last.step) / kSearchSteps, 1.0) : 1;
+  const double readiness = progress * progress;
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
   scratch_.resize(levels.size());
   for (size_t at = 0; at < levels.size(); ++at) {
     (constant_ ? levels[at].moved : levels[at].value) += scratch_[at] =
-        follow(at, margin, readiness);
-  }
-  if (options_.adapts && rule_.n_actions() == 1 && stalls_.has_stalled(rule_, age_, most_active_)) {
-    rule_.schedule_pace = std::max(rule_.schedule_pace / knob("R", 4), 1e-6);
+        remember(at) ? follow(at, margin, readiness) : 0;
   }
   const bool moves = constant_ && std::ranges::any_of(scratch_, [](double x) { return x != 0; });
   if (moves) rule_.add_to_weights(constant_->weights(), scratch_);
+  if (options_.adapts && rule_.n_actions() == 1 &&
+      stalls_.is_due(age_, rule_.features()->n_features() / most_active_) &&
+      stalls_.has_stalled(age_, weights_without_level())) {
+    rule_.schedule_pace = std::max(rule_.schedule_pace / kSlowdown, 1e-6);
+  }
   if (!plain_ && options_.adapts) rule_.set_boosts(scales_.boosts());
   start_window();
   return moves ? scratch_[0] : 0;
+}
+
+std::vector<double> LevelTracker::weights_without_level() const {
+  std::vector<double> weights(rule_.n_weights());
+  rule_.get_weights(weights);
+  if (!constant_ || constant_->weights().empty()) return weights;
+  // Each weight is measured by how much it moves the values, and the constant is projected out.
+  auto table = Eigen::MatrixXd::Map(weights.data(), sums_.size(), constant_->weights().size());
+  Eigen::RowVectorXd constant = Eigen::RowVectorXd::Map(constant_->weights().data(), table.cols());
+  if (!rule_.boosts().empty()) {
+    const auto sizes = Eigen::RowVectorXd::Map(rule_.boosts().data(), table.cols()).array().rsqrt();
+    table.array().rowwise() *= sizes;
+    constant.array() *= sizes;
+  }
+  constant.normalize();
+  const Eigen::VectorXd along = table * constant.transpose();
+  table.noalias() -= along * constant;
+  return weights;
 }
 
 void LevelTracker::start_window() {

@@ -17,15 +17,8 @@ double squared_distance(std::span<const double> a, std::span<const double> b) {
 
 }  // namespace
 
-bool StallDetector::has_stalled(Rule& rule, int64_t age, double active) {
-  // The last term keeps the cost of reading every weight small beside that of the steps.
-  const double interval =
-      std::max({static_cast<double>(age) / 24, 512.0, 16 * rule.features()->n_features() / active});
-  if (static_cast<double>(age - last_look_) < interval) return false;
+bool StallDetector::has_stalled(int64_t age, std::span<const double> weights) {
   last_look_ = age;
-
-  std::vector<double> weights(rule.n_weights());
-  rule.get_weights(weights);
   Sketch now{};
   for (uint64_t hash = 0; const double weight : weights) {
     hash = hash * 6364136223846793005 + 1442695040888963407;

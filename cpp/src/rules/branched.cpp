@@ -41,6 +41,7 @@ class Branched final : public Rule {
     require(inner_->n_weights() == n_weights(), "the inner rule does not fit the branches");
     traits_ = inner_->traits();
     traits_.thread_safe_values = false;
+    traits_.needs_level = true;
     share_levels(*inner_);
   }
 

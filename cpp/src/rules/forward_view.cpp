@@ -11,10 +11,17 @@ namespace fastvfa {
 namespace {
 
 // An episode whose queue passes either limit is treated as truncated, so that memory stays bounded.
-constexpr size_t kMostWaitingTransitions = 100'000, kMostWaitingBytes = 1 << 30;
+// The default step size updates each state as soon as its return is complete, so only an episode
+// with next to no discount fills its queue, and it can be allowed more.
+constexpr size_t kMostWaitingTransitions = 100'000, kMostWaitingByDefault = 4'000'000;
+constexpr size_t kMostWaitingBytes = 1 << 30;
 
 // An update need not wait for rewards whose weight in its return is below this.
 constexpr double kNegligibleWeight = 1e-4;
+
+// A step of 1/n on the n-th sample would give their plain mean. Features that overlap need more.
+constexpr double kAveragingGain = 2;
+constexpr size_t kLongBatch = 500;
 
 template <class Store>
 class ForwardView final : public LinearRule<Store> {
@@ -25,15 +32,16 @@ class ForwardView final : public LinearRule<Store> {
             "n must be between 1 and 10000, got ", horizon);
     this->traits_.multi_step &= horizon > 1;
     this->traits_.has_trace = false;
+    this->traits_.needs_level = horizon != kWholeEpisode || options.lam < 1 || n_actions > 1;
     // An n-step return has about the horizon of a λ-return with this λ.
     this->traits_.lam *= 1 - 1 / static_cast<double>(horizon);
   }
 
   double learn(const Transition& e) override {
-    if (states_.size() >= kMostWaitingTransitions || states_.bytes() >= kMostWaitingBytes)
-      end_episode();
-    this->guard_.observe_reward(e.reward);
     const bool relative = horizon_ == kWholeEpisode && this->step_sizer_.is_relative();
+    const size_t most = relative ? kMostWaitingByDefault : kMostWaitingTransitions;
+    if (states_.size() >= most || states_.bytes() >= kMostWaitingBytes) end_episode();
+    this->guard_.observe_reward(e.reward);
     if (relative && next_reward_weight() < kNegligibleWeight * kNegligibleWeight)
       update_completed_returns();
     const double visits = relative && this->n_actions() == 1 ? visits_sharing_return(e) : 1;
@@ -58,7 +66,7 @@ class ForwardView final : public LinearRule<Store> {
       weight *= field(at, kDiscount) * lam_after(at);
     }
     compute_returns();
-    const double error = update_oldest(returns_[0], e.may_be_revised);
+    const double error = update(pop(returns_[0]), e.may_be_revised);
     last_step_ *= e.may_be_revised ? weight : 0;
     return error;
   }
@@ -141,6 +149,14 @@ class ForwardView final : public LinearRule<Store> {
     double heaviest = 1;  // the largest weight that importance ratios give to a TD error in it
   };
 
+  // A state that has left the queue. It is valid until the next one joins.
+  struct Sample {
+    FeatureVector x;
+    const double* row;
+    Return target;
+    double least_fraction = 0;  // of the error, that all the visits which share its return remove
+  };
+
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 
   // The λ of this transition's return, scaled by the next transition's importance ratio.
@@ -181,7 +197,11 @@ class ForwardView final : public LinearRule<Store> {
   [[gnu::noinline]] void update_oldest_rows(size_t count) {
     compute_returns();
     try {
-      for (size_t at = 0; at < count; ++at) update_oldest(returns_[at], false);
+      if (count >= kLongBatch && !this->traits_.needs_level && this->step_sizer_.is_relative()) {
+        update_long_batch(count);
+      } else {
+        for (size_t at = 0; at < count; ++at) update(pop(returns_[at]), false);
+      }
     } catch (const DivergenceError&) {
       clear_queue();
       throw;
@@ -203,9 +223,38 @@ class ForwardView final : public LinearRule<Store> {
     }
   }
 
-  double update_oldest(const Return& target, bool revisable) {
-    const FeatureVector x = states_.pop();
-    const double* row = rows_.pop(kFields);
+  Sample pop(const Return& target) { return {states_.pop(), rows_.pop(kFields), target}; }
+
+  // Learns a predictor's Monte Carlo returns when very many come at once. They amount to only a few
+  // independent samples, so the step size is kept from falling with their number. Their mean error
+  // goes into the level. They are learned in order of falling step size, because in time order each
+  // stretch of a slow episode would undo the one before.
+  void update_long_batch(size_t count) {
+    std::vector<Sample> samples;
+    double sum = 0, sharing = 0;
+    for (size_t at = 0; at < count; ++at) {
+      Sample& sample = samples.emplace_back(pop(returns_[at]));
+      sum += sample.target.value - this->store_.products(sample.x, 0).weights;
+      sharing = sharing * sample.row[kDiscount] + 1;
+      sample.least_fraction = kAveragingGain * std::min(sharing / (sample.row[kStep] + 1), 1.0);
+    }
+    const double seen = samples.back().row[kStep] + 1;
+    const bool has_level = this->features()->traits().constant.count > 0;
+    const double shift = has_level ? sum / std::max<double>(seen / kAveragingGain, count) : 0;
+    Level& level = this->levels()[0];
+    level.value += shift;
+    level.reach = std::max(level.reach, std::abs(shift));
+    std::ranges::stable_sort(samples, {}, [](const Sample& s) { return s.row[kSharedVisits]; });
+    for (Sample& sample : samples) {
+      sample.target.value -= shift;
+      update(sample, false);
+    }
+    // The rest of the queue bootstraps from values that leave the level out.
+    for (size_t at = 0; at < states_.size(); ++at) field(at, kNextValue) -= shift;
+  }
+
+  double update(const Sample& sample, bool revisable) {
+    const auto& [x, row, target, least_fraction] = sample;
     action_ = static_cast<int>(row[kAction]);
     const Transition e{.x = x,
                        .action = action_,
@@ -213,7 +262,13 @@ class ForwardView final : public LinearRule<Store> {
                        .step = static_cast<int64_t>(row[kStep])};
     const double error =
         this->guard_.checked(target.value - this->store_.products(x, action_).weights, e);
-    last_step_ = this->step_size(e, 0, false, row[kSharedVisits]) * row[kRho];
+    last_step_ = this->step_size(e, 0, false, row[kSharedVisits]);
+    if (least_fraction > 0 && e.rho == 1) {
+      const auto norm = [&] { return this->store_.squared_norm(x, action_); };
+      const double fraction = std::min(least_fraction / row[kSharedVisits], 1.0);
+      last_step_ = std::max(last_step_, fraction * this->step_sizer_.capped(kLargestNumber, norm));
+    }
+    last_step_ *= row[kRho];
     this->store_.add_weights(x, action_, last_step_ * error);
     if (revisable) x_.assign(x);
     this->step_sizer_.track_error_sign(error, e);

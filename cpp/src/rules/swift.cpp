@@ -161,8 +161,9 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
  private:
   // The default meta step size, relative to the mean squared TD error, and the most that one such
-  // step may change ln α.
-  static constexpr double kMetaStep = 1e-3, kLargestExponent = 0.1;
+  // step may change ln α. If it did not fall, noise would walk the step sizes to their limits.
+  static constexpr Schedule kMetaStep{1e-3, 1e-5, 5000, Schedule::Shape::harmonic};
+  static constexpr double kLargestExponent = 0.1;
 
   struct Active {
     int slot;
@@ -274,8 +275,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   // Moves the weights by `amount`·z, and takes a meta-gradient step on the step sizes for `error`.
   template <bool kNewTransition>
   void step(double amount, double error) {
-    const double meta_step =
-        options_.meta_step.value_or(kMetaStep / squared_error_magnitude_.get());
+    const double meta_step = options_.meta_step.value_or(
+        kMetaStep.after(squared_error_magnitude_.count()) / squared_error_magnitude_.get());
     const double limit = options_.meta_step ? kLargestNumber : kLargestExponent;
     const double along = amount * scale_, meta = meta_step / unit_ * error * scale_;
     const double next_scale = scale_ * decay_, least = options_.min_alpha / unit_,

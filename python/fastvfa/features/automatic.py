@@ -51,9 +51,11 @@ def tiles_for(
     )
     reach = np.where(seen > 0, np.minimum(REACH * seen, np.maximum(declared, seen)), guess)
     lower, middle, upper = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
-    reaches = [reach, 2 * reach, *_finer_reaches(reach, np.minimum(middle - lower, upper - middle))]
-
     groups = _groups(low.size)
+    # Small groups of dimensions have few tilings each, so they need finer tiles to tell as much.
+    second = 2 * reach if groups is None else reach / 4
+    quartile = np.minimum(middle - lower, upper - middle)
+    reaches = [reach, second, *_finer_reaches(reach, quartile)]
     tilings = 16 if groups is None else 4
     size = max(
         min(WEIGHTS * (1 if groups is None else 4) // n_actions, 2 ** (9 + 3 * low.size)), 2**12

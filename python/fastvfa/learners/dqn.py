@@ -285,7 +285,7 @@ class DQN(OnNetwork, Agent):
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
         exploration = super()._own_exploration(epsilon)
-        exploration.holds_actions = epsilon is None
+        exploration.holds_actions = exploration.waits_for_rewards = epsilon is None
         return exploration
 
     @classmethod

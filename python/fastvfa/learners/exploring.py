@@ -84,5 +84,7 @@ class Exploring(Acting):
 
     def _optimism(self, has_default_step: bool) -> float:
         if isinstance(self.exploration, Optimistic):
-            return self.exploration.optimism
-        return float(self._can_be_optimistic and self._explores_by_default and has_default_step)
+            multiple = self.exploration.optimism
+        else:
+            multiple = self._can_be_optimistic and self._explores_by_default and has_default_step
+        return multiple and multiple * defaults.optimism(self.features, self.n_actions)

@@ -59,6 +59,7 @@ class Behavior {
   Rule& rule_;
   Preferences* own_preferences_;
   const SoftmaxRule* softmax_rule_;
+  const RewardCounter* reward_counter_;
   const int64_t& steps_;
   FeatureBuffer encoded_;
   std::vector<double> values_;

@@ -44,7 +44,7 @@ class LevelTracker {
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
   [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found) {
     if (plain_) [[likely]] {
-      sums_[0].add(t, t.reward, t.discount, found, decay_for(t));
+      sums_[0].add(sample_of(t, found.error), decay_for(t), weight_of(t, found));
     } else {
       observe_generally(t, found);
     }
@@ -57,10 +57,9 @@ class LevelTracker {
   // Each output's estimate, without the margin that optimism adds to the rate in use.
   std::vector<double> reward_rates() const;
 
-  // The part of a TD error that was kept from the rule, because the level has yet to take it up.
+  // The part of a TD error that is kept from the rule, because the level has yet to take it up.
   double withheld(size_t output) const {
-    return rule_.levels()[output].rate -
-           (options_.average_reward ? memories_[output].mean_error : 0);
+    return rule_.levels()[output].rate - memories_[output].reward_rate;
   }
 
   // The last TD errors of a rule with several outputs, with those parts put back.
@@ -75,45 +74,78 @@ class LevelTracker {
   void serialize(Archive& archive);
 
  private:
+  // The largest product of importance ratios that the trace carries on with.
+  static constexpr double kHeaviestTrace = 10;
+
+  // One transition, as one output saw it.
+  struct Sample {
+    double reward, discount;
+    double error;               // the rule's own
+    double telescoped;          // the same with the state's value from before the last update
+    double here = 1, next = 1;  // the constant feature, which a fitted one is only close to
+  };
+
   // One output's sums over the window. `trace` is the constant feature's eligibility trace e.
+  //
+  // An update moves the value of the state that comes next, which biases the mean TD error by an
+  // amount of the order of α, and the horizon would magnify that. In the telescoped errors each
+  // value is added once and taken away once, so their sum is free of it.
   struct Sums {
     double trace = 0, discount = 0;
-    double weight = 0, error = 0, slope = 0;  // Σe, Σeδ and Σe(1 − γ)
-    double reward = 0, squared_reward = 0, ends = 0;
+    double weight = 0, error = 0, telescoped = 0, slope = 0;  // Σe, Σeδ twice, and Σe(1 − γ)
+    double reward = 0, squared_reward = 0, ends = 0, discounting = 0;
 
-    // `here` and `next` are the constant feature in the two states, which a fitted one is only
-    // close to.
-    [[gnu::always_inline]] void add(const Transition& t, double paid, double gamma,
-                                    const WeightedError& found, double lam, double here = 1,
-                                    double next = 1) {
-      trace = lam * discount * trace + t.rho * found.weight * here;
-      discount = gamma;
+    [[gnu::always_inline]] void add(const Sample& s, double lam, double increment) {
+      trace = lam * discount * trace + increment * s.here;
       weight += trace;
-      error += trace * found.error;
-      slope += trace * (here - gamma * next);
-      reward += paid;
-      squared_reward += paid * paid;
-      ends += !t.next_x;
+      error += trace * s.error;
+      telescoped += trace * (discount == 0 ? s.error : s.telescoped);
+      slope += trace * (s.here - s.discount * s.next);
+      discount = s.discount;
+      reward += s.reward;
+      squared_reward += s.reward * s.reward;
+      ends += s.discount == 0;
+      discounting += 1 - s.discount;
     }
   };
 
-  // One output's memory of earlier windows, which fades as they age.
+  // One output's memory of earlier windows.
   struct Memory {
-    double slope = 0, weight = 0, mean_error = 0;
-    double steps = 0, reward = 0, squared_reward = 0, ends = 0;
+    // Over the recent past. The means are corrected for the shifts that have been made since.
+    double weight = 0, slope = 0, mean_error = 0, mean_telescoped = 0, squared_telescoped = 0;
+    // The sum of the slopes that the estimate rests on, which reaches farther back.
+    double evidence = 0;
+    double reward_rate = 0;
+    double reward = 0, squared_reward = 0, ends = 0, discounting = 0;  // sums over all time
   };
 
   double decay_for(const Transition& t) const {
     return cuts_trace_ && !t.was_greedy ? 0 : lam_ * t.trace_ratio;
   }
 
+  [[gnu::always_inline]] Sample sample_of(const Transition& t, double error) const {
+    const double telescoped = rule_.levels()[0].centered(t.reward, t.discount) +
+                              t.discount * t.next_value - t.prior_value;
+    return {t.reward, t.discount, error,
+            rule_.traits().target == Target::none ? error : telescoped};
+  }
+
+  double ratio_limit() const { return std::max(2 * peak_ratio_, kHeaviestTrace); }
+  double weight_of(const Transition& t, const WeightedError& found) const {
+    return found.weight * (t.rho <= 1 ? t.rho : std::min(t.rho, ratio_limit()));
+  }
+
   double limited_ratio(double rho, double discount);
   void observe_generally(const Transition& t, const WeightedError& found);
   FeatureVector features_of(const FeatureVector& x, int action) const;
-  void remember(size_t output, double kept);
+  bool remember(size_t output);
+  bool has_changed(size_t output) const;
+  double kept_share(const Memory& memory, double forgetting) const;
+  double reward_spread() const;
   double optimism_margin(const Transition& last) const;
   double follow(size_t output, double margin, double readiness);
   void start_window();
+  std::vector<double> weights_without_level() const;
 
   Rule& rule_;
   const OutputErrors* outputs_;
@@ -125,10 +157,10 @@ class LevelTracker {
   std::vector<Memory> memories_;
   int64_t age_ = 0, window_ = 0, until_adjustment_ = 0;
   double heaviest_ = 0;      // the largest product of ratios that is left in the trace
+  double peak_ratio_ = 1;    // the largest importance ratio so far, outliers aside
   bool restarting_ = false;  // the last transition was a termination
   double most_active_ = 1;   // the most features that one state has had
 
-  double peak_ratio_ = 1;
   StallDetector stalls_;
   FeatureScales scales_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level

@@ -7,15 +7,21 @@
 
 #include <array>
 
-#include "fastvfa/rules/rule.hpp"
+#include "fastvfa/base/archive.hpp"
 
 namespace fastvfa {
 
 class StallDetector {
  public:
-  // Looks at the weights if an interval has passed since it last did, and returns whether they have
-  // stalled. `active` is the number of features that one step touches.
-  bool has_stalled(Rule& rule, int64_t age, double active);
+  // Whether an interval has passed since the last look. `pass` is the number of steps that take as
+  // long as reading every weight does, which has to stay a small part of the cost.
+  bool is_due(int64_t age, double pass) const {
+    const double interval = std::max({static_cast<double>(age) / 24, 512.0, 16 * pass});
+    return static_cast<double>(age - last_look_) >= interval;
+  }
+
+  // Takes a look at the weights.
+  bool has_stalled(int64_t age, std::span<const double> weights);
 
   void serialize(Archive& archive);
 

@@ -10,6 +10,7 @@ class RunningMagnitude {
   explicit RunningMagnitude(double first = 1) : size_(first) {}
 
   double get() const { return size_; }
+  double count() const { return count_; }
 
   // Adds a number to the mean. Zeros are skipped, since they say nothing about the scale.
   void observe(double number) {

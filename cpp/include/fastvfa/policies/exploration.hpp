@@ -31,6 +31,10 @@ struct Exploration {
   Greedy greedy;
   bool rule_sets_temperature;  // the rule's own `SoftmaxRule::temperature` replaces the schedule
   bool holds_actions = false;  // as `HeldActions` does, for a rule that has no `Target`
+
+  // Where rewards are rare, ε falls with their number instead of with the steps, since until they
+  // come there is nothing to exploit. It needs a rule that is a `RewardCounter`.
+  bool waits_for_rewards = false;
 };
 
 }  // namespace fastvfa

@@ -66,6 +66,15 @@ class SoftmaxRule {
   ~SoftmaxRule() = default;
 };
 
+// A rule that counts the rewards that it has seen.
+class RewardCounter {
+ public:
+  virtual int64_t nonzero_rewards() const = 0;
+
+ protected:
+  ~RewardCounter() = default;
+};
+
 // A rule that has a TD error for each of several outputs.
 class OutputErrors {
  public:

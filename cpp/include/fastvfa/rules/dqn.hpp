@@ -33,7 +33,7 @@ struct DqnOptions {
   bool average_reward = false;
 };
 
-class Dqn final : public Rule, public DeferredLearning, public Preferences {
+class Dqn final : public Rule, public DeferredLearning, public Preferences, public RewardCounter {
  public:
   Dqn(NetworkInput input, const Branches& branches, std::shared_ptr<QNetwork> network,
       const DqnOptions& options, const Random& random);
@@ -43,6 +43,9 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences {
   void train(int64_t updates, int64_t step, InterruptCheck& interrupts);
 
   int64_t updates() const { return updates_; }
+  int64_t nonzero_rewards() const override {
+    return static_cast<int64_t>(std::min(reward_magnitude_.count(), 1e15));
+  }
 
   void values(const FeatureVector& x, double* out) override;
   void values_of_rows(const Observations& rows, RowRange range, double* out,
