@@ -1,60 +1,114 @@
-"""Score the default agent on several seeds, with no tuning, and print a table.
+"""Score the default agents on several seeds, with no tuning, and print a table.
 
-python bench/learning.py          the native tasks
-python bench/learning.py other    Blackjack, and the native tasks with noisy rewards
-python bench/learning.py dqn      DQN on the native tasks
-python bench/learning.py lander   DQN on LunarLander, which needs gymnasium[box2d]
+python bench/learning.py              every row, which takes about an hour
+python bench/learning.py sea Lunar    the rows whose task or agent has one of these words
+
+LunarLander needs gymnasium[box2d], and MiniGrid needs minigrid.
 """
 
 import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 
 import fastvfa as fv
 
-SEEDS = 10
-NATIVE = "MountainCar-v0", "CartPole-v1", "Acrobot-v1"
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from untuned import access_control, finds_treasure, greedy_rate, river_swim
+
+M = 1_000_000
 
 
-def noisy(env_id):
-    """Noise on the rewards, while learning only."""
-    noise = np.random.default_rng(0).normal
-    return gymnasium.wrappers.TransformReward(fv.envs.make(env_id), lambda r: r + noise(0, 2))
+def played(make, episodes=100):
+    """Score an agent by greedy episodes in a second copy of the environment."""
+    make = partial(fv.envs.make, make) if isinstance(make, str) else make
+
+    def score(steps, seed, kind):
+        agent = kind.for_env(env := make(), seed=seed)
+        agent.learn(env, steps, progress=False)
+        with warnings.catch_warnings(action="ignore"):
+            return fv.evaluate(agent, make(), episodes=episodes, seed=1000).mean
+
+    return score
 
 
-def row(name, env_id, marks, make=None, episodes=100, seeds=SEEDS, kind=fv.Sarsa):
-    threshold = gymnasium.spec(env_id).reward_threshold
-    scores, seconds = np.empty((2, seeds, len(marks)))
-    for seed in range(seeds):
-        env = make(env_id) if make else env_id
-        agent = kind.for_env(env, seed=seed)
-        for at, mark in enumerate(marks):
-            seconds[seed, at] = agent.learn(env, mark - agent.steps, progress=False).seconds
-            judge = gymnasium.make(env_id)
-            scores[seed, at] = fv.evaluate(agent, judge, episodes=episodes, seed=1000).mean
-    for mark, column, time in zip(
-        marks, scores.T, seconds.cumsum(axis=1).mean(axis=0), strict=True
-    ):
-        solved = "" if threshold is None else f"{np.sum(column >= threshold)} of {seeds}"
-        cells = name, f"{mark:,}", f"{time:.2f}", f"{np.median(column):.4g}", f"{column.min():.4g}"
-        print(f"| {' | '.join(cells)} | {solved} |", flush=True)
+def table(env_id, episodes):
+    return played(lambda: fv.FiniteMDP.from_env(gymnasium.make(env_id)), episodes)
+
+
+def minigrid(name):
+    def make():
+        from minigrid.wrappers import ImgObsWrapper
+
+        return ImgObsWrapper(gymnasium.make(f"MiniGrid-{name}-v0"))
+
+    return played(make, 30)
+
+
+def rate(task, **changes):
+    return partial(greedy_rate, task, **changes)
+
+
+def sea(size, **changes):
+    return partial(finds_treasure, size, **changes)
+
+
+SARSA, DQN = fv.Sarsa, fv.DQN
+QUEUE = access_control()
+
+# The task, how to score it, the score to reach, the steps for each agent, and the seeds.
+ROWS = [
+    ("MountainCar-v0", played("MountainCar-v0"), -110, {SARSA: M, DQN: 300_000}, 10),
+    ("CartPole-v1", played("CartPole-v1"), 475, {SARSA: M, DQN: 100_000}, 10),
+    ("Acrobot-v1", played("Acrobot-v1"), -100, {SARSA: M, DQN: 100_000}, 10),
+    ("Pendulum-v1", played("Pendulum-v1"), -180, {SARSA: 200_000, DQN: 50_000}, 10),
+    (
+        "MountainCarContinuous-v0",
+        played("MountainCarContinuous-v0"),
+        90,
+        {SARSA: M, DQN: 100_000},
+        10,
+    ),
+    ("LunarLander-v3", played("LunarLander-v3", 50), 200, {SARSA: M, DQN: 300_000}, 10),
+    ("LunarLanderContinuous-v3", played("LunarLanderContinuous-v3", 50), 200, {DQN: 300_000}, 10),
+    ("MiniGrid Empty-8x8", minigrid("Empty-8x8"), 0.9, {DQN: 50_000}, 5),
+    ("MiniGrid DoorKey-5x5", minigrid("DoorKey-5x5"), 0.9, {DQN: 150_000}, 5),
+    ("FrozenLake-v1", table("FrozenLake-v1", 2_000), 0.7, {SARSA: 200_000}, 10),
+    ("FrozenLake8x8-v1", table("FrozenLake8x8-v1", 2_000), 0.8, {SARSA: M}, 10),
+    ("Taxi-v4", table("Taxi-v4", 1_000), 7.5, {SARSA: 200_000}, 10),
+    ("Access control, γ = 0.999", rate(QUEUE, gamma=0.999), 2.72, {SARSA: 2 * M}, 10),
+    ("Access control, rewards + 100", rate(QUEUE, shift=100), 2.72, {SARSA: 2 * M}, 10),
+    ("Access control, average reward", rate(QUEUE, average_reward=True), 2.72, {SARSA: 2 * M}, 10),
+    ("RiverSwim", rate(river_swim()), 0.42, {SARSA: 200_000}, 10),
+    ("RiverSwim, rewards ± 1", rate(river_swim(), noise=1), 0.42, {SARSA: 200_000}, 10),
+    ("RiverSwim 15, rewards × 10⁻⁶", rate(river_swim(15), scale=1e-6), 0.42, {SARSA: 200_000}, 10),
+    ("Deep sea 20", sea(20), 1, {SARSA: M}, 10),
+    ("Deep sea 20, 5% slips", sea(20, slip=0.05), 1, {SARSA: M}, 10),
+    ("Deep sea 25, rewards × 1,000 ± 100", sea(25, scale=1e3, noise=0.1), 1, {SARSA: M}, 10),
+    ("Deep sea 40", sea(40), 1, {SARSA: 2 * M}, 10),
+]
 
 
 def main(words):
-    print("| Task | Steps | Seconds | Median score | Worst | At the threshold |")
-    print("|---|---|---|---|---|---|")
-    for env_id in [] if words else NATIVE:
-        row(env_id, env_id, [200_000, 1_000_000, 10_000_000])
-    if "other" in words:
-        row("Blackjack-v1", "Blackjack-v1", [200_000], episodes=20_000, seeds=3)
-        for env_id in NATIVE:
-            row(f"{env_id}, rewards ± 2", env_id, [1_000_000], noisy, seeds=3)
-    if "dqn" in words:
-        for env_id, steps in zip(NATIVE, [300_000, 100_000, 100_000], strict=True):
-            row(env_id, env_id, [steps, 3 * steps], kind=fv.DQN)
-    if "lander" in words:
-        row("LunarLander-v3", "LunarLander-v3", [100_000, 300_000], seeds=5, kind=fv.DQN)
+    print("| Task | Agent | Steps | Seconds | Median | Worst | Goal | Seeds at the goal |")
+    print("|---|---|---|---|---|---|---|---|")
+    for task, score, goal, budgets, seeds in ROWS:
+        for kind, steps in budgets.items():
+            if words and not any(word in f"{task} {kind.__name__}" for word in words):
+                continue
+            started = time.process_time()
+            scores = np.array([score(steps, seed, kind=kind) for seed in range(seeds)], float)
+            cells = (
+                f"{task} | {kind.__name__} | {steps:,}",
+                f"{(time.process_time() - started) / seeds:.2g}",
+                f"{np.median(scores):.4g} | {scores.min():.4g} | {goal}",
+                f"{np.sum(scores >= goal)} of {seeds}",
+            )
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

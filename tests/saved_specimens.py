@@ -100,6 +100,8 @@ def specimens():
         yield type(thing).__name__, thing
     if file_format.VERSION > 1:
         yield from ((kind.__name__, kind(0.5)) for kind in (fv.EpsilonGreedy, fv.Softmax))
+        yield "Optimistic", fv.Optimistic(2, 0.5)
+        yield "DQN-torque", trained(fv.DQN, "Pendulum-v1", 60, hidden=[8], learning_starts=40)
         for kind in (fv.envs.Pendulum, fv.envs.MountainCarContinuous):
             yield kind.__name__, under_way(kind())
         yield "LSTD-average", in_mid_episode(fv.LSTD, TILES, average_reward=True, lam=0.5)
@@ -120,8 +122,8 @@ def outputs(name, thing):
         return {"now": thing(inputs.get(name, POINTS))}
     if isinstance(thing, fv.Anneal | fv.Decay):
         return {"now": [thing(step) for step in (0, 3, 10, 50)]}
-    if name in ("EpsilonGreedy", "Softmax"):
-        return {"now": getattr(thing, "epsilon" if name == "EpsilonGreedy" else "temperature")}
+    if name in ("EpsilonGreedy", "Softmax", "Optimistic"):
+        return {"now": getattr(thing, "temperature" if name == "Softmax" else "epsilon")}
     if name == "ObsEncoding":
         return {"now": np.hstack(thing.encode(CELLS))}
     if name.startswith("ImprovedPolicy"):

@@ -156,9 +156,10 @@ void bind_learner(py::module_& module) {
            })
       .def("_configure_level",
            [](LearnerObject& self, double initial_value, bool average_reward, bool adapts,
-              double optimism) {
+              double optimism, double most_optimism) {
              const BusyGuard guard(self.busy);
-             self.learner.configure_level({initial_value, average_reward, adapts, optimism});
+             self.learner.configure_level(
+                 {initial_value, average_reward, adapts, optimism, most_optimism});
            })
       .def("_reward_rates",
            [](LearnerObject& self) {

@@ -17,9 +17,19 @@ constexpr double kFewHorizons = 4, kNegligibleChange = 1e-3;
 // After this many transitions, the features' statistics need only a sample of them.
 constexpr int64_t kFullySampled = 4096, kSampleInterval = 7;
 
-// Optimism fades to nothing over this many steps. An agent's level falls freely only after as many,
-// since values that start too high are what drives it to explore.
-constexpr double kSearchSteps = 1e5;
+// Optimism fades to nothing over this many steps.
+constexpr double kSearchSteps = 1e5, kGapWindows = 4;
+
+// A reward this many spreads above the mean is a prize of the kind that the search is for. It shows
+// the task's true scale, so from then on the lead need be only a few times as large as it.
+constexpr double kPrize = 5, kLeadInPrizes = 3;
+
+// Over one episode, the margins add up to at most this share of the lead that is still missing.
+constexpr double kTaper = 0.6;
+
+// An agent's level falls freely only after this many, since values that start too high are part of
+// what drives it to explore.
+constexpr double kSettlingSteps = 3e5;
 
 // A stall slows the step size's schedule by this factor.
 constexpr double kSlowdown = 4;
@@ -61,6 +71,9 @@ void LevelTracker::reset() {
   heaviest_ = 0;
   restarting_ = false;
   most_active_ = peak_ratio_ = 1;
+  gap_ = 0;
+  searching_ = true;
+  prize_ = 0;
   stalls_ = {};
   rule_.schedule_pace = 1;
   const Features& map = *rule_.features();
@@ -146,11 +159,8 @@ void LevelTracker::observe_generally(const Transition& t, const WeightedError& f
   // With no discount, a terminal value of zero would fit any reward rate. The task is taken to
   // start again, so the step from the end to the next start counts towards the rate too.
   if (!options_.average_reward || !std::exchange(restarting_, !t.next_x)) return;
-  scratch_.resize(rule_.n_values());
-  rule_.values(t.x, scratch_.data());
   for (size_t at = 0; at < sums_.size(); ++at) {
-    const double value = outputs_ ? scratch_[at] : rule_.branches().mean(&scratch_[0], t.entries());
-    const double step_to_start = weight_of(t, {}) * (rule_.levels()[at].value + value);
+    const double step_to_start = weight_of(t, {}) * (rule_.levels()[at].value + value_taken(t, at));
     sums_[at].error += step_to_start;
     sums_[at].telescoped += step_to_start;
   }
@@ -205,24 +215,50 @@ bool LevelTracker::remember(size_t output) {
   return true;
 }
 
-// The rewards' standard deviation, with each termination counted as a step down to zero. One more
-// is assumed, so that equal rewards have a spread too. If they are all zero, any tiny unit will do.
-double LevelTracker::reward_spread() const {
+// The spread is the rewards' standard deviation, with each termination counted as a step down to
+// zero. One more is assumed, so that equal rewards have a spread too. If they are all zero, any
+// tiny unit will do.
+std::pair<double, double> LevelTracker::reward_mean_and_spread() const {
   const Memory& memory = memories_[0];
   const Sums& sums = sums_[0];
   const auto steps = static_cast<double>(age_);
   const double mean = (memory.reward + sums.reward) / steps;
   const double variance = (memory.squared_reward + sums.squared_reward) / steps - mean * mean;
   const double ends = (memory.ends + sums.ends + 1) / steps;
-  return std::max(std::sqrt(std::max(variance, 0.0) + ends * mean * mean), 1e-30);
+  return {mean, std::max(std::sqrt(std::max(variance, 0.0) + ends * mean * mean), 1e-30)};
 }
 
 // What optimism takes from each reward. The values that are visited then sink, the level rises to
 // make up for it, and so all the other values rise.
-double LevelTracker::optimism_margin(const Transition& last) const {
+//
+// It stops once the untried actions are far enough ahead, so that a small task soon settles. It
+// starts again if new states or larger rewards halve that lead.
+double LevelTracker::optimism_margin(const Transition& last) {
   const double left = 1 - static_cast<double>(last.step) / kSearchSteps;
   if (options_.optimism == 0 || last.source != Source::own || left <= 0) return 0;
-  return options_.optimism * reward_spread() * left * left;
+  const auto [mean, spread] = reward_mean_and_spread();
+  const double excess = sums_[0].greatest_reward - mean;
+  if (excess > kPrize * spread) prize_ = std::max(prize_, excess);
+  double lead = options_.most_optimism * spread;
+  if (prize_ > 0) lead = std::min(lead, kLeadInPrizes * prize_);
+  gap_ += (rule_.levels()[0].moved - value_taken(last, 0) - gap_) / kGapWindows;
+  searching_ = gap_ < (searching_ ? 1 : 0.5) * lead;
+  if (!searching_) return 0;
+  // The margin adds up along an episode, and so sinks its early states most. If it stopped at once,
+  // the path in use would recover and leave the others behind. So in episodes it tapers off.
+  const double ends = memories_[0].ends + sums_[0].ends;
+  const double taper =
+      ends > 0 ? kTaper * (lead - gap_) * ends / static_cast<double>(age_) : kLargestNumber;
+  return std::min(options_.optimism * spread, taper) * left * left;
+}
+
+// The rule's own value of the transition's state and action.
+double LevelTracker::value_taken(const Transition& t, size_t output) {
+  if (output == 0) {
+    values_.resize(rule_.n_values());
+    rule_.values(t.x, values_.data());
+  }
+  return outputs_ ? values_[output] : rule_.branches().mean(values_.data(), t.entries());
 }
 
 // Sets the rate that the rule takes from each reward, and returns the shift in the level.
@@ -262,18 +298,18 @@ double LevelTracker::adjust(const Transition& last) {
   most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
   const double margin = optimism_margin(last);
   const bool acts = rule_.n_actions() > 1 && last.source != Source::log;
-  const double progress = acts ? std::min(static_cast<double>(last.step) / kSearchSteps, 1.0) : 1;
+  const double progress = acts ? std::min(static_cast<double>(last.step) / kSettlingSteps, 1.0) : 1;
   const double readiness = progress * progress;
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
-  scratch_.resize(levels.size());
+  shifts_.resize(levels.size());
   for (size_t at = 0; at < levels.size(); ++at) {
-    (constant_ ? levels[at].moved : levels[at].value) += scratch_[at] =
+    (constant_ ? levels[at].moved : levels[at].value) += shifts_[at] =
         remember(at) ? follow(at, margin, readiness) : 0;
   }
-  const bool moves = constant_ && std::ranges::any_of(scratch_, [](double x) { return x != 0; });
-  if (moves) rule_.add_to_weights(constant_->weights(), scratch_);
+  const bool moves = constant_ && std::ranges::any_of(shifts_, [](double x) { return x != 0; });
+  if (moves) rule_.add_to_weights(constant_->weights(), shifts_);
   if (options_.adapts && rule_.n_actions() == 1 &&
       stalls_.is_due(age_, rule_.features()->n_features() / most_active_) &&
       stalls_.has_stalled(age_, weights_without_level())) {
@@ -281,7 +317,7 @@ double LevelTracker::adjust(const Transition& last) {
   }
   if (!plain_ && options_.adapts) rule_.set_boosts(scales_.boosts());
   start_window();
-  return moves ? scratch_[0] : 0;
+  return moves ? shifts_[0] : 0;
 }
 
 std::vector<double> LevelTracker::weights_without_level() const {
@@ -330,6 +366,9 @@ void LevelTracker::serialize(Archive& archive) {
     archive.scalar("peak_ratio", peak_ratio_);
     archive.scalar("schedule_pace", rule_.schedule_pace);
     Archive::check(rule_.schedule_pace > 0 && rule_.schedule_pace <= 1, "schedule_pace");
+    archive.scalar("gap", gap_);
+    archive.flag("searching", searching_);
+    archive.scalar("prize", prize_);
     stalls_.serialize(archive);
     archive.flag("restarting", restarting_);
     archive.scalar("most_active", most_active_);

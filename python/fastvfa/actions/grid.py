@@ -32,7 +32,7 @@ class ActionGrid:
         self._shape = space.shape or ()
         self._counts = [len(values) for values in self.levels]
         self._starts = np.cumsum([0, *self._counts[:-1]])
-        self._values = np.concatenate(self.levels).astype(space.dtype)
+        self._values: NDArray[Any] = np.concatenate(self.levels).astype(space.dtype)
         self.n_combinations = math.prod(self._counts)
         self.is_listed = self.n_combinations <= most_listed or len(self._counts) == 1
         #: The number of entries in each of the core's branches.
@@ -42,7 +42,7 @@ class ActionGrid:
             self._strides = self.n_combinations // np.cumprod(self._counts)
             numbers = np.arange(self.n_combinations)[:, None]
             self._combinations = self._starts + numbers // self._strides % self._counts
-            self.listed = self._values[self._combinations].reshape(-1, *self._shape)
+            self.listed: NDArray[Any] = self._values[self._combinations].reshape(-1, *self._shape)
 
     @property
     def idle_entries(self) -> list[int]:
@@ -125,8 +125,8 @@ class ActionGrid:
 def same_actions(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
     """Return whether two spaces hold the same actions, whatever type they give them in."""
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
-        bounds = [np.array([box.low, box.high], float) for box in (first, second)]
-        return first.shape == second.shape and np.allclose(*bounds, rtol=1e-6, atol=0)
+        own, theirs = (np.array([box.low, box.high], float) for box in (first, second))
+        return first.shape == second.shape and np.allclose(own, theirs, rtol=1e-6, atol=0)
     if isinstance(first, spaces.MultiDiscrete) and isinstance(second, spaces.MultiDiscrete):
         return np.array_equal([first.nvec, first.start], [second.nvec, second.start])
     return type(first) is type(second) and first.shape == second.shape

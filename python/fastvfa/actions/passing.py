@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from fastvfa._arguments import Integers, floats
 from fastvfa.actions.levels import LARGEST_BOUND
+from fastvfa.envs.spaces import part_keys
 
 # The core's entries are 32-bit numbers.
 MOST_TICKETS = 2**31 - 1
@@ -51,7 +52,8 @@ class PassedActions:
 
     def actions_of(self, tickets: Integers) -> Any:
         actions = [*map(self.listed_action, tickets.ravel().tolist())]
-        return concatenate(self.space, actions, create_empty_array(self.space, len(actions)))
+        batch: Any = create_empty_array(self.space, len(actions))
+        return concatenate(self.space, actions, batch)
 
     def entry_mask(self, mask: Any, name: str) -> None:
         """Drop the mask, since tickets have none."""
@@ -93,13 +95,9 @@ def _seeded(space: spaces.Space[Any], seed: int) -> spaces.Space[Any]:
     return own
 
 
-def _parts(space: spaces.Tuple | spaces.Dict) -> list[Any]:
-    return sorted(space.spaces) if isinstance(space, spaces.Dict) else [*range(len(space))]
-
-
 def _is_numeric(space: Any) -> bool:
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        return all(_is_numeric(space.spaces[key]) for key in _parts(space))
+        return all(_is_numeric(space.spaces[key]) for key in part_keys(space))
     return space.shape is not None and space.dtype is not None and space.dtype.kind in "biuf"
 
 
@@ -107,6 +105,6 @@ def _numbers_in(space: Any, action: Any) -> NDArray[Any]:
     """Flatten a Tuple or Dict action in the order that observations are: by sorted keys."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         return np.concatenate(
-            [_numbers_in(space.spaces[key], action[key]) for key in _parts(space)]
+            [_numbers_in(space.spaces[key], action[key]) for key in part_keys(space)]
         )
     return np.ravel(action)

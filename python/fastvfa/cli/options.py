@@ -16,7 +16,7 @@ from fastvfa.saving.atomic import check_writable, replacing
 type AddParser = Callable[..., argparse.ArgumentParser]
 
 #: The classes of `fastvfa` that the value of a setting may call.
-SETTING_CLASSES = ("Anneal", "Decay", "EpsilonGreedy", "Softmax")
+SETTING_CLASSES = ("Anneal", "Decay", "EpsilonGreedy", "Optimistic", "Softmax")
 
 #: Where the library's messages name a keyword, and the option to show in its place. The patterns
 #: are narrow so that they leave alone a path such as log/action=1/part.csv.

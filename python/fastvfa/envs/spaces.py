@@ -65,7 +65,7 @@ def leaves(space: spaces.Space[Any], path: str = "") -> Iterator[tuple[str, spac
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         yield path, space
         return
-    for key in _keys(space):
+    for key in part_keys(space):
         yield from leaves(space[key], f"{path}[{key!r}]")
 
 
@@ -82,7 +82,7 @@ def space_layout(space: spaces.Space[Any]) -> Layout:
 
     def written(part: Any) -> Any:
         if isinstance(part, spaces.Dict):
-            return {key: written(part[key]) for key in _keys(part)}
+            return {key: written(part[key]) for key in part_keys(part)}
         return [*map(written, part)] if isinstance(part, spaces.Tuple) else math.prod(part.shape)
 
     return _core.read_layout(written(space))
@@ -100,7 +100,7 @@ def _unsupported(whole: Any, path: str, part: spaces.Space[Any]) -> ValueError:
         return ValueError(f"{problem}. {remedy}")
     kept = [
         key
-        for key in _keys(whole)
+        for key in part_keys(whole)
         if all(isinstance(inner, _SUPPORTED) for _, inner in leaves(whole[key]))
     ]
     if kept:
@@ -112,10 +112,10 @@ def flat_rows(space: spaces.Space[Any], batch: Any) -> NDArray[Any]:
     """Flatten a batch of Tuple or Dict observations, given part by part, into one 2-d array."""
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         return np.asarray(batch)
-    parts = [flat_rows(space[key], batch[key]) for key in _keys(space)]
+    parts = [flat_rows(space[key], batch[key]) for key in part_keys(space)]
     return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
-def _keys(space: Any) -> list[Any]:
+def part_keys(space: Any) -> list[Any]:
     """Return the keys of a Tuple or Dict space, in the order in which the core reads its parts."""
     return sorted(space.spaces) if isinstance(space, spaces.Dict) else [*range(len(space))]

@@ -74,11 +74,12 @@ SHARED_TEXT = {
     """,
     "epsilon": """
         epsilon : float, Anneal or Decay, default Decay(0.2, 0.01, 100_000)
-            The probability of a random legal action. With the default, an agent that has learned
-            only from logs is greedy. It can be assigned later.
+            The probability of a random legal action. The default, or None, also makes an agent with
+            the default `alpha` `Optimistic`, and greedy if it has learned only from logs. Any other
+            value means plain ε-greedy. It can be assigned later.
     """,
     "exploration": """
-        exploration : EpsilonGreedy or Softmax, optional
+        exploration : Optimistic, EpsilonGreedy or Softmax, optional
             The policy to explore by, in place of `epsilon`, which must then keep its default. It
             can be assigned later.
     """,
@@ -109,7 +110,8 @@ SHARED_TEXT = {
     "predictor_alpha": """
         alpha : float, Anneal or Decay, optional
             The step size α, used exactly as given. It can be assigned later. None means a falling
-            fraction of 1/‖x‖², the step that would remove the whole error. The fraction is
+            fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
+            the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.3, 0.0001, h)``, where h is 20 times the number of features, kept within 1,000
             to 100,000. On `OneHot` it is ``Decay(0.3, 0.0001, 60)``, counted in the sign changes of
             each weight's own error.
@@ -117,28 +119,32 @@ SHARED_TEXT = {
     "shared_predictor_alpha": """
         alpha : float, Anneal or Decay, optional
             The step size α, used exactly as given. It can be assigned later. None means a falling
-            fraction of 1/‖x‖², the step that would remove the whole error. The fraction is
+            fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
+            the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.3, 0.0001, h)``, where h is 20 times the number of features (200 times on
             `OneHot`), kept within 1,000 to 100,000.
     """,
     "gradient_alpha": """
         alpha : float, Anneal or Decay, optional
             The step size α, used exactly as given. It can be assigned later. None means a falling
-            fraction of 1/‖x‖², the step that would remove the whole error. The fraction is
+            fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
+            the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.1, 0.0001, 3 * h)``, where h is 20 times the number of features (200 times on
             `OneHot`), kept within 1,000 to 100,000.
     """,
     "agent_alpha": """
         alpha : float, Anneal or Decay, optional
             The step size α, used exactly as given. It can be assigned later. None means a falling
-            fraction of 1/‖x‖², the step that would remove the whole error. The fraction is
+            fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
+            the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.3, 0.002, 100_000)``. On `OneHot` it is ``Decay(0.3, 0.0001, 60)``, counted in
             the sign changes of each weight's own error.
     """,
     "shared_agent_alpha": """
         alpha : float, Anneal or Decay, optional
             The step size α, used exactly as given. It can be assigned later. None means a falling
-            fraction of 1/‖x‖², the step that would remove the whole error. The fraction is
+            fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
+            the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.3, 0.002, 100_000)``.
     """,
     "beta": """
@@ -187,8 +193,9 @@ SHARED_TEXT = {
     """,
     "swift_settings": """
         meta_step : float, optional
-            The step size θ of the logarithms of the step sizes. None means 10⁻³ divided by the
-            running mean of δ², with each change limited to about 10%.
+            The step size θ of the logarithms of the step sizes. None means
+            ``Decay(0.001, 0.00001, 5_000)`` divided by the running mean of δ², with
+            each change limited to about 10%.
         bound : float, default 0.1
             The limit η on Σαx², the share of an error that one step removes. A larger step is
             scaled down to it. Importance ratios tighten it.

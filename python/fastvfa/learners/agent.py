@@ -43,7 +43,7 @@ class Agent(Exploring):
         The discount γ, from 0 to 1.
     epsilon : float, Anneal, Decay or None
         The probability of a random legal action.
-    exploration : EpsilonGreedy, Softmax or None
+    exploration : Optimistic, EpsilonGreedy, Softmax or None
         The policy to explore by, in place of `epsilon`.
     action_start : int or None
         The number of the first action.
@@ -53,6 +53,11 @@ class Agent(Exploring):
     Attributes
     ----------
     {agent_attributes}
+    reward_rate : float or None
+        The estimated reward per step, with `average_reward`.
+    action_space : gymnasium.Space
+        The space of its actions. Unless that is a `Discrete`, the methods take and give arrays of
+        that space in place of whole numbers, and a mask has a flag for each of `action_levels`.
     env_id : str or None
         The id of the environment that it was made for or last learned in, if that has one.
     obs_names : list of str or None

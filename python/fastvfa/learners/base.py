@@ -101,14 +101,15 @@ class Learner(Saveable, _core.Learner):
         """Tell the core how to learn the level. An explicit `alpha` asks for the plain rule."""
         adapts = self._settings.get("alpha", 0) is None
         optimism = self._optimism(adapts)
-        self._configure_level(self.initial_value or 0, self.average_reward, adapts, optimism)
+        self._configure_level(self.initial_value or 0, self.average_reward, adapts, *optimism)
 
     def _on_actions(self, make: Callable[[Any, int], _core.Rule]) -> _core.Rule:
         """Return the linear rule `make(features, n_actions)`. A predictor has one action."""
         return make(self.features, 1)
 
-    def _optimism(self, has_default_step: bool) -> float:
-        return 0
+    def _optimism(self, has_default_step: bool) -> tuple[float, float]:
+        """Return the pace and the limit of its optimism, in units of the rewards' spread."""
+        return 0, 0
 
     @property
     def reward_rate(self) -> float | Floats | None:

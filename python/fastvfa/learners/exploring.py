@@ -82,9 +82,12 @@ class Exploring(Acting):
         chance = self._default_epsilon if epsilon is None else epsilon
         return _core.Exploration(read_scheduled(chance, "epsilon")[1], None, greedy, False)
 
-    def _optimism(self, has_default_step: bool) -> float:
+    def _optimism(self, has_default_step: bool) -> tuple[float, float]:
         if isinstance(self.exploration, Optimistic):
             multiple = self.exploration.optimism
         else:
             multiple = self._can_be_optimistic and self._explores_by_default and has_default_step
-        return multiple and multiple * defaults.optimism(self.features, self.n_actions)
+        if not multiple:
+            return 0, 0
+        pace, limit = defaults.optimism(self.features, self.n_actions)
+        return multiple * pace, multiple * limit

@@ -20,13 +20,13 @@ class Optimistic(Exploration):
     This is the default of the linear agents. As the agent learns in an environment, it raises all
     of its values a little, and its updates bring down only the ones that it uses. So it is drawn
     to states and actions that it has neglected, however many steps away they are. The rise is
-    measured in the spread of the rewards seen so far, and fades with the agent's `steps`.
+    measured in the spread of the rewards seen so far, and ends by the agent's 100,000th step.
     Transitions that are given to `update`, `fit` or `partial_fit` cause no rise.
 
     Parameters
     ----------
     optimism : float, default 1
-        A multiple of the default rise, from 0 up. A larger one searches for longer.
+        A multiple of the default rise, from 0 up. A larger one searches harder.
     epsilon : float, Anneal or Decay, default Decay(0.2, 0.01, 100_000)
         The probability of a random legal action.
 

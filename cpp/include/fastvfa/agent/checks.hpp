@@ -28,7 +28,7 @@ inline void check_outcome(const Outcome& outcome, const Rule& rule) {
   };
   check_reward(outcome.reward);
   for (int k = 0; outcome.rewards && k < rule.n_outputs(); ++k) check_reward(outcome.rewards[k]);
-  if (!outcome.terminated) rule.branches().check_mask(outcome.mask);
+  if (outcome.mask && !outcome.terminated) rule.branches().check_mask(outcome.mask);
 }
 
 // Also checks the actions, the importance ratio and the discount.

@@ -20,7 +20,10 @@ struct LevelOptions {
   double initial_value = 0;
   bool average_reward = false;
   bool adapts = false;  // the step size is the default, so the update need not be the textbook's
-  double optimism = 0;  // a multiple of the default amount
+
+  // In units of the rewards' spread: what optimism first takes from each reward, and how far it may
+  // raise the untried actions above the ones in use.
+  double optimism = 0, most_optimism = 0;
 };
 
 class LevelTracker {
@@ -94,6 +97,7 @@ class LevelTracker {
     double trace = 0, discount = 0;
     double weight = 0, error = 0, telescoped = 0, slope = 0;  // Σe, Σeδ twice, and Σe(1 − γ)
     double reward = 0, squared_reward = 0, ends = 0, discounting = 0;
+    double greatest_reward = -kLargestNumber;
 
     [[gnu::always_inline]] void add(const Sample& s, double lam, double increment) {
       trace = lam * discount * trace + increment * s.here;
@@ -106,6 +110,7 @@ class LevelTracker {
       squared_reward += s.reward * s.reward;
       ends += s.discount == 0;
       discounting += 1 - s.discount;
+      greatest_reward = std::max(greatest_reward, s.reward);
     }
   };
 
@@ -141,8 +146,9 @@ class LevelTracker {
   bool remember(size_t output);
   bool has_changed(size_t output) const;
   double kept_share(const Memory& memory, double forgetting) const;
-  double reward_spread() const;
-  double optimism_margin(const Transition& last) const;
+  std::pair<double, double> reward_mean_and_spread() const;
+  double optimism_margin(const Transition& last);
+  double value_taken(const Transition& t, size_t output);
   double follow(size_t output, double margin, double readiness);
   void start_window();
   std::vector<double> weights_without_level() const;
@@ -161,10 +167,13 @@ class LevelTracker {
   bool restarting_ = false;  // the last transition was a termination
   double most_active_ = 1;   // the most features that one state has had
 
+  double gap_ = 0;    // how far the values in use have lately been below the level
+  double prize_ = 0;  // the most by which a rare, large reward has passed the mean
+  bool searching_ = true;
   StallDetector stalls_;
   FeatureScales scales_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level
-  std::vector<double> errors_, scratch_;
+  std::vector<double> errors_, values_, shifts_;
 };
 
 }  // namespace fastvfa
