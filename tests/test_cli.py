@@ -91,7 +91,7 @@ def test_info_names_the_level_in_use(capsys):
     ("line", "cause"),
     [
         ("", "COMMAND"),
-        ("train Pendulum-v1", "discrete actions"),
+        ("train Pendulum-v1 --set levels=1", "at least 2"),
         ("train Nowhere-v0", "Nowhere"),
         ("train FrozenLake-v0", "deprecated"),
         ("train CartPole-v1 --steps few", "--steps"),

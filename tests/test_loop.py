@@ -149,7 +149,7 @@ def test_masks_in_info_are_obeyed():
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
-        ("Pendulum-v1", "discrete actions"),
+        ("MountainCarContinuous-v0", "with action_space="),
         ("Nowhere-v0", "Nowhere"),
         ("CartPole-v1", "observation has 4"),
         (Corridor(spaces.Box(0, 1, (2,)), lambda cell: [0, np.nan]), "dimension 1"),

@@ -72,7 +72,11 @@ def test_it_is_the_same_with_masks_time_limits_and_several_environments(rng, kin
     def env():
         return fv.FiniteMDP(*tables, masks=masks, max_episode_steps=7)
 
-    plain, own = (each(fv.OneHot(5), 3, seed=0) for each in (kind, passing_on(kind, name)))
+    # An override chooses for each environment after learning from the one before, and the core for
+    # all of them at once. Random actions are the same either way.
+    settings = {"epsilon": 1} if vector else {}
+    kinds = kind, passing_on(kind, name)
+    plain, own = (each(fv.OneHot(5), 3, seed=0, **settings) for each in kinds)
     for agent in (plain, own):
         same = SyncVectorEnv([env] * 3) if vector else env()
         agent.learn(same, 101)
@@ -86,7 +90,7 @@ def test_it_is_the_same_with_masks_time_limits_and_several_environments(rng, kin
 def test_its_choices_are_what_is_learned_scored_and_collected(kind, env):
     agent = kind(TILES, 2, epsilon=0, seed=0)
     assert agent.learn(env, 2_000).lengths.max() < 15
-    assert not agent.weights[:, 1].any()
+    assert np.ptp(agent.weights[:, 1]) == 0  # only the shared level has moved them
     assert fv.evaluate(agent, env, episodes=5, seed=0).lengths.max() < 15
     data = fv.collect(env, steps=100, policy=agent, seed=0)
     assert not data.action.any()

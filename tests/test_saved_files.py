@@ -34,6 +34,8 @@ def test_a_committed_file_gives_the_outputs_of_the_version_that_wrote_it(path, t
         expected = {k.split("/")[1]: recorded[k] for k in recorded if k.startswith(f"{name}/")}
     found = outputs(name, opened(path, tmp_path))
     assert found.keys() == expected.keys()
+    if path.parent.name == "1" and ("default" in name or name == "DQN-own"):
+        del expected["later"]  # It goes on under the defaults of today.
     # Networks and dense products round differently at each instruction level, and tiles do not.
     exact = name.startswith(("TileCoder", "Sarsa", "QLearning"))
     for key, values in expected.items():
@@ -49,7 +51,8 @@ def parts(thing):
 @pytest.mark.once
 def test_the_files_were_made_from_objects_with_these_settings(tmp_path):
     for name, new in specimens():
-        for path in FOLDER.glob(f"*/{name}.vfa*"):
+        # The default tiles for many dimensions are finer than they were in format 1.
+        for path in FOLDER.glob(f"{'2' if name.endswith('sensors') else '*'}/{name}.vfa*"):
             (old_words, old_numbers), (words, numbers) = map(parts, (opened(path, tmp_path), new))
             assert old_words == words
             # Default tiles are fitted to observations, so their last printed digit can differ.

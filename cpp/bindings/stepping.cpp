@@ -156,8 +156,7 @@ py::object agent_act(LearnerObject& self, const Arguments& arguments) {
   mode == Mode::exploring ? self.settle_log() : self.settle();
   const auto one = [&](const Observation& obs) {
     const MaskArgument legal(self, arguments[2], arguments[0], "mask");
-    learner.behavior().choose(obs, legal.mask, mode, learner.random());
-    return self.actions.write(learner.behavior().chosen().data());
+    return self.actions.write(learner.act(obs, legal.mask, mode));
   };
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
   const Batch batch = self.reader.read_slowly(value, "obs");

@@ -26,11 +26,17 @@ Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, con
 [[gnu::noinline]] int Learner::begin(const Observation& obs, Mask mask) {
   require_not_lost(Lost::learning);
   features_.encode(obs, *scratch_);
-  rule_->branches().check_mask(mask);
-  held_.release();
-  behavior_.choose({*scratch_, mask, &held_}, Mode::exploring, random_);
+  behavior_.choose({*scratch_, mask, stream_.is_open() ? nullptr : &held_}, Mode::exploring,
+                   random_);
   begin_encoded(scratch_, behavior_.chosen().data());
   return stream_.action;
+}
+
+const int* Learner::act(const Observation& obs, Mask mask, Mode mode) {
+  features_.encode(obs, *scratch_);
+  const bool may_hold = mode == Mode::exploring && n_streams_ == 1;
+  behavior_.choose({*scratch_, mask, may_hold ? &held_ : nullptr}, mode, random_);
+  return behavior_.chosen().data();
 }
 
 void Learner::begin_encoded(FeatureBufferPtr& features, const int* action) {
@@ -89,6 +95,8 @@ void Learner::take_from(Source source) {
 }
 
 [[gnu::noinline]] void Learner::end_episode() {
+  if (stream_.is_open()) held_.release();
+  stream_.has_values = false;
   stream_.phase = Stream::Phase::closed;
   stream_.unsettled_discount = 0;
   ++episode_token_;
@@ -181,6 +189,7 @@ void Learner::set_weights(std::span<const double> weights) {
   rule_->set_weights(weights);
   level_.note_assigned_weights();
   ++generation_;
+  stream_.has_values = false;
   stream_.unsettled_discount = 0;
 }
 

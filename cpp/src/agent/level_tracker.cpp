@@ -31,6 +31,9 @@ constexpr double kTaper = 0.6;
 // what drives it to explore.
 constexpr double kSettlingSteps = 3e5;
 
+// Within this horizon a predictor's own steps find the level as quickly.
+constexpr double kShortHorizon = 6;
+
 // A stall slows the step size's schedule by this factor.
 constexpr double kSlowdown = 4;
 
@@ -104,11 +107,6 @@ std::vector<double> LevelTracker::reward_rates() const {
                                                  : rule_.levels()[at].rate);
   }
   return rates;
-}
-
-void LevelTracker::end_episode() {
-  for (Sums& sums : sums_) sums.discount = 0;
-  heaviest_ = 0;
 }
 
 // Products of importance ratios can have infinite variance, which would hold the step size near
@@ -274,7 +272,9 @@ double LevelTracker::follow(size_t output, double margin, double readiness) {
     return 0;
   }
   // Off-policy, a whole return bootstraps after all.
-  const bool is_needed = rule_.traits().needs_level || peak_ratio_ > 1;
+  const bool bootstraps = rule_.traits().needs_level || peak_ratio_ > 1;
+  const bool is_far_sighted = memory.discounting * kShortHorizon < static_cast<double>(age_);
+  const bool is_needed = rule_.n_actions() > 1 || (bootstraps && is_far_sighted);
   if (!is_needed || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
     level.rate = memory.mean_error = 0;
     return 0;

@@ -131,6 +131,7 @@ struct Steps {
                  .next_action = outcome.terminated ? kNoAction : given.next_action,
                  .prior_value = prior,
                  .was_greedy = prior >= stream.greatest,
+                 .continues = std::exchange(stream.has_values, true),
                  .rewards = outcome.rewards,
                  .discount_given = given.discount.has_value(),
                  .action_entries = entries,

@@ -16,6 +16,7 @@ void Stream::serialize(Archive& archive, const Features& map, const Branches& br
   archive.bounded("episode.action", action, 0, n_actions - 1);
   if (!entries.empty()) archive.fixed("episode.entries", std::span(entries));
   Archive::check(entries.empty() || branches.holds(entries.data()), "episode.entries");
+  archive.flag("episode.has_values", has_values);
   archive.fixed("episode.values", std::span(values));
   archive.scalar("episode.greatest", greatest);
   archive.scalar("episode.bootstrap", bootstrap);

@@ -7,6 +7,13 @@ namespace {
 
 constexpr double kFitStep = 0.5, kFitMemory = 64;
 
+// Indices give the same result whether or not they come with values of 1.
+bool has_only_ones(const FeatureVector& x) {
+  const auto is_one = [](double value) { return value == 1; };
+  return x.layout == Layout::binary ||
+         (x.layout == Layout::weighted && std::all_of(x.values, x.values + x.count, is_one));
+}
+
 }  // namespace
 
 double ConstantFit::of(const FeatureVector& x) const {
@@ -14,7 +21,7 @@ double ConstantFit::of(const FeatureVector& x) const {
   if (x.layout == Layout::dense) {
     return Eigen::VectorXd::Map(x.values, x.count).dot(Eigen::VectorXd::Map(&weights_[0], x.count));
   }
-  if (all_equal_ && x.layout == Layout::binary) return weights_[0] * x.count;
+  if (all_equal_ && has_only_ones(x)) return weights_[0] * x.count;
   double sum = 0;
   for (int i = 0; i < x.count; ++i) sum += weights_[x.indices[i]] * x.value(i);
   return sum;
@@ -22,7 +29,7 @@ double ConstantFit::of(const FeatureVector& x) const {
 
 void ConstantFit::observe(const FeatureVector& x, const Boosts& boosts) {
   if (weights_.empty()) {
-    weights_.assign(n_features_, x.layout == Layout::binary ? 1.0 / std::max(x.count, 1) : 0);
+    weights_.assign(n_features_, has_only_ones(x) ? 1.0 / std::max(x.count, 1) : 0);
   }
   const double error = 1 - of(x);
   count_ = std::min(count_ + 1, kFitMemory);

@@ -162,8 +162,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
  private:
   // The default meta step size, relative to the mean squared TD error, and the most that one such
   // step may change ln α. If it did not fall, noise would walk the step sizes to their limits.
-  static constexpr Schedule kMetaStep{1e-3, 1e-5, 5000, Schedule::Shape::harmonic};
-  static constexpr double kLargestExponent = 0.1;
+  static constexpr Schedule kMetaStep{1e-3, 1e-5, 50'000, Schedule::Shape::harmonic};
+  static constexpr double kMetaDelay = 1000, kLargestExponent = 0.1;
 
   struct Active {
     int slot;
@@ -276,7 +276,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   template <bool kNewTransition>
   void step(double amount, double error) {
     const double meta_step = options_.meta_step.value_or(
-        kMetaStep.after(squared_error_magnitude_.count()) / squared_error_magnitude_.get());
+        kMetaStep.after(std::max(squared_error_magnitude_.count() - kMetaDelay, 0.0)) /
+        squared_error_magnitude_.get());
     const double limit = options_.meta_step ? kLargestNumber : kLargestExponent;
     const double along = amount * scale_, meta = meta_step / unit_ * error * scale_;
     const double next_scale = scale_ * decay_, least = options_.min_alpha / unit_,

@@ -74,7 +74,7 @@ SHARED_TEXT = {
     """,
     "epsilon": """
         epsilon : float, Anneal or Decay, default Decay(0.2, 0.01, 100_000)
-            The probability of a random legal action. The default, or None, also makes an agent with
+            The probability of a random legal action. The default also makes an agent with
             the default `alpha` `Optimistic`, and greedy if it has learned only from logs. Any other
             value means plain ε-greedy. It can be assigned later.
     """,
@@ -194,7 +194,7 @@ SHARED_TEXT = {
     "swift_settings": """
         meta_step : float, optional
             The step size θ of the logarithms of the step sizes. None means
-            ``Decay(0.001, 0.00001, 5_000)`` divided by the running mean of δ², with
+            10⁻³, falling towards 10⁻⁵, divided by the running mean of δ², with
             each change limited to about 10%.
         bound : float, default 0.1
             The limit η on Σαx², the share of an error that one step removes. A larger step is

@@ -70,7 +70,7 @@ class DQN(OnNetwork, Agent):
         native multilayer perceptron, which does not.
     {gamma}
     epsilon : float, Anneal or Decay, default Decay(1, 0.01, 2_000)
-        The probability of a random legal action. With the default, or None, some random actions are
+        The probability of a random legal action. With the default, some random actions are
         held for several steps while learning, the schedule waits where rewards are rare, and an
         agent that has learned only from logs is greedy. It can be assigned later.
     {exploration}

@@ -15,18 +15,20 @@ class Exploring(Acting):
 
     _default_epsilon: ClassVar[Scheduled | None] = defaults.EPSILON
     _can_be_optimistic: ClassVar[bool] = True
+    # False for the methods that optimism was found to harm.
+    _is_optimistic_by_default: ClassVar[bool] = True
 
     @property
     def epsilon(self) -> Scheduled | None:
         """The probability of a random legal action, as a number or a schedule.
 
         It is 0 under `Softmax`, and None for the default of `LSPI` and `FittedQ`. Assigning it
-        replaces any `exploration` by plain ε-greedy, and assigning None restores the default.
+        replaces any `exploration` by plain ε-greedy.
         """
         if self.exploration is not None:
             return getattr(self.exploration, "epsilon", 0.0)
-        own: Scheduled | None = self._settings["epsilon"]
-        return self._default_epsilon if own is None else own
+        own: Scheduled | None = self._settings.get("epsilon", self._default_epsilon)
+        return own
 
     @epsilon.setter
     def epsilon(self, epsilon: Scheduled | None) -> None:
@@ -43,16 +45,16 @@ class Exploring(Acting):
 
     @exploration.setter
     def exploration(self, exploration: Exploration | None) -> None:
-        self._explore_by(None, exploration)
+        self._explore_by(self._default_epsilon, exploration)
 
     @property
     def _explores_by_default(self) -> bool:
-        return self._settings.get("epsilon", 0) is None
+        return self.exploration is None and "epsilon" not in self._settings
 
     def _explore_by(self, epsilon: Scheduled | None, exploration: Exploration | None) -> None:
         # A schedule that the user made asks for plain ε-greedy, even if it equals the default.
         default = self._default_epsilon
-        if epsilon is not None and epsilon is not default:
+        if epsilon is not default:
             epsilon = read_scheduled(epsilon, "epsilon")[0]
         if epsilon is default or (not isinstance(default, Schedule) and epsilon == default):
             epsilon = None
@@ -70,7 +72,7 @@ class Exploring(Acting):
                 )
             self._set_exploration(exploration._native)
         self._keep(epsilon=epsilon, exploration=exploration)
-        if exploration is not None:
+        if epsilon is None:  # A copy that is made without it gets the default again.
             del self._settings["epsilon"]
         self._set_up_level()
 
@@ -86,7 +88,8 @@ class Exploring(Acting):
         if isinstance(self.exploration, Optimistic):
             multiple = self.exploration.optimism
         else:
-            multiple = self._can_be_optimistic and self._explores_by_default and has_default_step
+            is_default = self._explores_by_default and has_default_step
+            multiple = is_default and self._can_be_optimistic and self._is_optimistic_by_default
         if not multiple:
             return 0, 0
         pace, limit = defaults.optimism(self.features, self.n_actions)

@@ -295,6 +295,7 @@ class MonteCarloControl(Agent):
     {agent_example}
     """
 
+    _is_optimistic_by_default = False
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
 

@@ -55,7 +55,8 @@ class Mergeable(Learner):
         return self
 
     def _check_same(self, name: str, other: Self) -> None:
-        own, theirs = self._settings[name], getattr(other, name)
+        own = self._settings[name]
+        theirs = other._settings[name] if name in other._settings else getattr(other, name)
         if not _same(own, theirs):
             raise ValueError(f"other has {name}={theirs!r}; expected {own!r}")
 

@@ -77,6 +77,7 @@ class PGQ(Agent):
 
     _default_epsilon = 0.0
     _must_list_actions = True
+    _is_optimistic_by_default = False
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()
     temperature = Setting[float | None]()

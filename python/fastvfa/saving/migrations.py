@@ -38,7 +38,7 @@ def _settings_from_1(class_name: str, settings: Fields) -> Fields:
     epsilon: Any = settings.get("epsilon")
     is_default = type(epsilon).__name__ == "Decay" and (*epsilon._settings.values(),) == default
     if is_default and class_name not in ("LSPI", "FittedQ", "LSTDQ", "PGQ"):
-        settings = settings | {"epsilon": None}
+        settings = {name: value for name, value in settings.items() if name != "epsilon"}
     return settings
 
 
@@ -59,7 +59,13 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
         rows = core["queue.rows"].reshape(-1, 8)
         core["queue.rows"] = np.column_stack([rows, rows[:, 3]]).ravel()
     core["held.steps_left"] = np.empty(0, np.int32)
-    added |= {"level.kept": 0, "lost": 0, "episode.digest": 0, "dqn.owed_updates": 0}
+    added |= {
+        "level.kept": 0,
+        "episode.has_values": 0,
+        "lost": 0,
+        "episode.digest": 0,
+        "dqn.owed_updates": 0,
+    }
     if "replay.rows" in core:
         capacity = (
             core["dqn.capacity"].item() if "dqn.capacity" in core else settings["buffer_size"]

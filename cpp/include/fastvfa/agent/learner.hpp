@@ -26,6 +26,9 @@ class Learner final : public Actor {
   // Learns from the last action's outcome. Returns the next action, or `kNoAction` at the end.
   int step(const Outcome& outcome);
 
+  // Chooses an action without learning, and returns its entry in each branch.
+  const int* act(const Observation& obs, Mask mask, Mode mode);
+
   // Calls `begin` or `step`. For several environments at once, use `Streams`.
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;

@@ -68,7 +68,7 @@ class LevelTracker {
   // The last TD errors of a rule with several outputs, with those parts put back.
   std::span<const double> output_errors() const { return active_ ? errors_ : outputs_->errors(); }
 
-  void end_episode();
+  void end_episode() { heaviest_ = 0; }
   void reset();
 
   // Restores the level that assigned weights leave out, which is zero if they can hold it.
@@ -103,7 +103,7 @@ class LevelTracker {
       trace = lam * discount * trace + increment * s.here;
       weight += trace;
       error += trace * s.error;
-      telescoped += trace * (discount == 0 ? s.error : s.telescoped);
+      telescoped += trace * s.telescoped;
       slope += trace * (s.here - s.discount * s.next);
       discount = s.discount;
       reward += s.reward;
@@ -125,14 +125,14 @@ class LevelTracker {
   };
 
   double decay_for(const Transition& t) const {
-    return cuts_trace_ && !t.was_greedy ? 0 : lam_ * t.trace_ratio;
+    return !t.continues || (cuts_trace_ && !t.was_greedy) ? 0 : lam_ * t.trace_ratio;
   }
 
   [[gnu::always_inline]] Sample sample_of(const Transition& t, double error) const {
     const double telescoped = rule_.levels()[0].centered(t.reward, t.discount) +
                               t.discount * t.next_value - t.prior_value;
-    return {t.reward, t.discount, error,
-            rule_.traits().target == Target::none ? error : telescoped};
+    const bool has_prior = t.continues && rule_.traits().target != Target::none;
+    return {t.reward, t.discount, error, has_prior ? telescoped : error};
   }
 
   double ratio_limit() const { return std::max(2 * peak_ratio_, kHeaviestTrace); }

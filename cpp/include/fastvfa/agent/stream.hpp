@@ -51,6 +51,7 @@ struct Stream {
 
   // That state's action values from before the last update, their maximum, and the value that the
   // update bootstrapped from.
+  bool has_values = false;
   std::vector<double> values;
   double greatest = 0, bootstrap = 0;
   double unsettled_discount = 0;  // not zero while Sarsa's last target awaits the next action

@@ -47,6 +47,7 @@ struct Transition {
   // then. Dutch traces need the first, and Watkins's Q(λ) the second.
   double prior_value = 0;
   bool was_greedy = true;
+  bool continues = false;  // it follows another transition, which gave those two
 
   // For a rule with several outputs.
   const double* rewards = nullptr;  // one for each output; null gives each of them `reward`

@@ -1,0 +1,76 @@
+"""The default exploration finds rewards that ε-greedy misses. bench/learning.py has more tasks."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import fastvfa as fv
+from seeds import assert_most_seeds_reach
+from untuned import access_control, finds_treasure, greedy_rate, river_swim
+
+pytestmark = pytest.mark.once
+
+AGENTS = [fv.Sarsa, fv.ExpectedSarsa, fv.QLearning, fv.TrueOnlineSarsa, fv.GreedyGQ]
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_river_swim_and_deep_sea(kind):
+    assert_most_seeds_reach(0.42, lambda seed: greedy_rate(river_swim(), 200_000, seed, kind=kind))
+    assert_most_seeds_reach(1, lambda seed: finds_treasure(14, 400_000, seed, kind=kind))
+
+
+@pytest.mark.parametrize(
+    "change", [{"scale": 1e-6}, {"scale": 1e6}, {"noise": 0.3}, {"average_reward": True}], ids=str
+)
+def test_whatever_the_rewards_are_like(change):
+    assert_most_seeds_reach(0.42, lambda seed: greedy_rate(river_swim(), 200_000, seed, **change))
+
+
+def test_giving_epsilon_means_plain_epsilon_greedy():
+    plain = fv.Decay(0.2, 0.01, 100_000)
+    assert not any(finds_treasure(20, 100_000, seed, epsilon=plain) for seed in range(3))
+
+
+@pytest.mark.parametrize(
+    "change", [{"gamma": 0.999}, {"shift": 100}, {"average_reward": True}], ids=str
+)
+def test_access_control(change):
+    assert_most_seeds_reach(2.72, lambda s: greedy_rate(access_control(), 2_000_000, s, **change))
+
+
+def test_a_log_causes_no_optimism():
+    data = fv.collect("ChainWalk20-v0", steps=2_000, seed=0)
+    default, plain = (fv.QLearning(fv.OneHot(20), 2, **e).fit(data) for e in ({}, {"epsilon": 0.1}))
+    assert_array_equal(default.weights, plain.weights)
+
+
+def test_only_a_stepping_linear_agent_can_be_optimistic():
+    with pytest.raises(ValueError, match="cannot explore by Optimistic"):
+        fv.DQN(2, 2, exploration=fv.Optimistic())
+
+
+@pytest.mark.parametrize(
+    ("kind", "env", "steps", "least"),
+    [
+        (fv.Sarsa, "Pendulum-v1", 200_000, -180),
+        (fv.Sarsa, "MountainCarContinuous-v0", 1_000_000, 90),
+        (fv.DQN, "MountainCarContinuous-v0", 30_000, 80),
+    ],
+)
+def test_continuous_actions(kind, env, steps, least):
+    def score(seed):
+        agent = kind.for_env(env, seed=seed)
+        agent.learn(env, steps)
+        return fv.evaluate(agent, env, episodes=50, seed=0).mean
+
+    assert_most_seeds_reach(least, score, seeds=3)
+
+
+@pytest.mark.parametrize(
+    ("given", "moves", "holds"), [({}, 1, 1), ({}, 0, 0), ({"epsilon": 1}, 1, 0)]
+)
+def test_dqn_holds_random_actions_while_they_change_the_state(given, moves, holds):
+    agent = fv.DQN(1, 4, learning_starts=10**6, seed=0, **given)
+    agent.begin([0])
+    actions = [agent.step([moves * step], 0.0) for step in range(5_000)]
+    assert (np.mean(np.diff(actions) == 0) > 0.4) == holds
