@@ -22,7 +22,11 @@ else()
     # On Arm, GCC 12 wrongly warns about Eigen's resizing, and notes a change of ABI in GCC 10.
     add_compile_options(-Wno-use-after-free -Wno-psabi)
   endif()
-  set(FASTVFA_FLAGS_avx2 -mavx2 -mfma -mbmi -mbmi2)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # GCC would clear a transition with `rep stos`, which takes a quarter of a whole step to start.
+    set(FASTVFA_FLAGS_baseline -mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign)
+  endif()
+  set(FASTVFA_FLAGS_avx2 ${FASTVFA_FLAGS_baseline} -mavx2 -mfma -mbmi -mbmi2)
   # GCC 12's own AVX-512 headers trip its warnings about uninitialised values.
   set(FASTVFA_FLAGS_avx512 ${FASTVFA_FLAGS_avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw
       -mprefer-vector-width=256 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-uninitialized>)

@@ -202,3 +202,11 @@ def test_a_function_is_not_held_to_any_levels():
     twin = fv.collect(gymnasium.make("Pendulum-v1"), steps=5, policy=lambda obs: [0.25], seed=0)
     assert (data.action == 0.25).all()
     assert_allclose(data.reward, twin.reward, rtol=1e-5)
+
+
+def test_maps_are_drawn_for_real_actions():
+    pytest.importorskip("matplotlib").use("agg")
+    agent = fv.Sarsa(fv.DenseInput(2), spaces.Box(-1, 1, (1,)), levels=3, initial_value=4)
+    assert_allclose(fv.plot.value_map(agent, [0, 0], [1, 1]).images[0].get_array(), 4)
+    bar = fv.plot.policy_map(agent, [0, 0], [1, 1]).figure.axes[-1]
+    assert [label.get_text() for label in bar.get_yticklabels()] == ["-1", "0", "1"]

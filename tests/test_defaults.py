@@ -27,7 +27,7 @@ def scores(kind, env, seed, *marks, episodes=100):
 def test_classic_control_is_solved_on_most_seeds(env_id, early):
     results = np.array([scores(fv.Sarsa, env_id, seed, 200_000, 1_000_000) for seed in range(10)])
     assert np.median(results[:, 0]) >= early
-    assert np.sum(results[:, 1] >= gymnasium.spec(env_id).reward_threshold) >= 7
+    assert np.sum(results[:, 1] >= gymnasium.spec(env_id).reward_threshold) >= 9
 
 
 @pytest.mark.parametrize("kind", [fv.ExpectedSarsa, fv.QLearning, fv.TrueOnlineSarsa])

@@ -173,3 +173,10 @@ def test_an_agent_finds_the_rate_of_access_control(kind, steps):
 def test_average_reward_has_no_discount():
     with pytest.raises(ValueError, match="no discount"):
         fv.TD(TILES, gamma=0.9, average_reward=True)
+
+
+@pytest.mark.parametrize("kind", [fv.Sarsa, fv.TrueOnlineSarsa, fv.ExpectedSarsa, fv.QLearning])
+def test_the_level_does_not_run_away_on_a_log_of_random_actions(kind):
+    data = fv.collect("MountainCar-v0", steps=3_000, seed=0)
+    values = kind.for_env("MountainCar-v0", seed=0).fit(data).q_values(data.obs)
+    assert -150 < values.min() <= values.max() < 20  # the true values are from −100 to 0

@@ -72,6 +72,7 @@ void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outco
 
 double Learner::update(const RawTransition& given, Source source) {
   check_transition(given, *rule_);
+  if (!stream_.entries.empty()) check_entries(given, rule_->branches());
   with_context([] { return "obs"; }, [&] { features_.encode(given.obs, *scratch_); });
   if (!given.outcome.terminated) {
     with_context([] { return "next_obs"; }, [&] { features_.encode(given.outcome.obs, *next_); });

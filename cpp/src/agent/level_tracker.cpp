@@ -112,7 +112,7 @@ std::vector<double> LevelTracker::reward_rates() const {
 // Products of importance ratios can have infinite variance, which would hold the step size near
 // zero. So λ is lowered for a step whenever the product grows too large. The cut depends only on
 // earlier actions, so on a table it adds no bias.
-double LevelTracker::limited_ratio(double rho, double discount) {
+[[gnu::noinline]] double LevelTracker::limited_ratio(double rho, double discount) {
   // An unheard-of ratio would also magnify a trace that was laid down under larger step sizes.
   const double usual = std::min(rho, ratio_limit());
   peak_ratio_ = std::max(peak_ratio_, std::min(rho, 2 * peak_ratio_));
@@ -128,7 +128,8 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
   return {Layout::dense, width, nullptr, x.values + size_t(action) * width};
 }
 
-void LevelTracker::observe_generally(const Transition& t, const WeightedError& found) {
+[[gnu::noinline]] void LevelTracker::observe_generally(const Transition& t,
+                                                       const WeightedError& found) {
   const FeatureVector x = features_of(t.x, t.action);
   const bool fits_constant = constant_ && !options_.average_reward;
   if (age_ < kFullySampled || t.step % kSampleInterval == 0) {
@@ -260,7 +261,7 @@ double LevelTracker::value_taken(const Transition& t, size_t output) {
 }
 
 // Sets the rate that the rule takes from each reward, and returns the shift in the level.
-double LevelTracker::follow(size_t output, double margin, double readiness) {
+double LevelTracker::follow(size_t output, double margin, const Transition& last) {
   const Sums& sums = sums_[output];
   Memory& memory = memories_[output];
   Level& level = rule_.levels()[output];
@@ -274,7 +275,10 @@ double LevelTracker::follow(size_t output, double margin, double readiness) {
   // Off-policy, a whole return bootstraps after all.
   const bool bootstraps = rule_.traits().needs_level || peak_ratio_ > 1;
   const bool is_far_sighted = memory.discounting * kShortHorizon < static_cast<double>(age_);
-  const bool is_needed = rule_.n_actions() > 1 || (bootstraps && is_far_sighted);
+  // In another policy's transitions, the errors also measure how much better the untaken actions
+  // look. Nothing would ever correct that, and the level would magnify it by the horizon.
+  const bool is_off_policy = last.source != Source::own && rule_.traits().target != Target::sampled;
+  const bool is_needed = rule_.n_actions() > 1 ? !is_off_policy : bootstraps && is_far_sighted;
   if (!is_needed || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
     level.rate = memory.mean_error = 0;
     return 0;
@@ -282,6 +286,9 @@ double LevelTracker::follow(size_t output, double margin, double readiness) {
   // The mean trace stands for one termination that has not been seen yet. Without it, the first
   // rewards of a short episode would be taken to last for the whole horizon.
   double shift = sums.telescoped / (memory.evidence + sums.weight / static_cast<double>(window_));
+  const bool acts = rule_.n_actions() > 1 && last.source != Source::log;
+  const double progress = acts ? std::min(static_cast<double>(last.step) / kSettlingSteps, 1.0) : 1;
+  const double readiness = progress * progress;
   if (memory.mean_error < 0) shift *= readiness;
   memory.mean_error -= shift * memory.slope / memory.weight;
   memory.mean_telescoped -= shift * memory.slope / memory.weight;
@@ -297,16 +304,13 @@ double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
   most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
   const double margin = optimism_margin(last);
-  const bool acts = rule_.n_actions() > 1 && last.source != Source::log;
-  const double progress = acts ? std::min(static_cast<double>(last.step) / kSettlingSteps, 1.0) : 1;
-  const double readiness = progress * progress;
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
   shifts_.resize(levels.size());
   for (size_t at = 0; at < levels.size(); ++at) {
     (constant_ ? levels[at].moved : levels[at].value) += shifts_[at] =
-        remember(at) ? follow(at, margin, readiness) : 0;
+        remember(at) ? follow(at, margin, last) : 0;
   }
   const bool moves = constant_ && std::ranges::any_of(shifts_, [](double x) { return x != 0; });
   if (moves) rule_.add_to_weights(constant_->weights(), shifts_);

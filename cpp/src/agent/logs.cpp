@@ -33,6 +33,12 @@ std::vector<uint8_t> Learner::check_log(const Transitions& data, bool carry_on,
       features_.check(data.next_obs.row(at, next_buffer_));
     }
   });
+  if (action_width() == 1) return continues;
+  require(std::cmp_equal(data.action_width, action_width()),
+          "action needs an entry in each branch");
+  for_each_numbered({0, rows}, interrupts, [&](size_t at) {
+    check_entries(transition_at(data, at, n_actions()), rule_->branches());
+  });
   return continues;
 }
 

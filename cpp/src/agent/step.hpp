@@ -140,7 +140,10 @@ struct Steps {
                  .n_streams = self.n_streams_,
                  .exploration = &self.behavior_.exploration};
     if (stream.unsettled_discount != 0) {
-      rule.revise(std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap));
+      const double correction =
+          std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap);
+      rule.revise(correction);
+      if (self.level_.active()) self.level_.revise(correction);
     }
 
     const Target target = rule.traits().target;
@@ -190,7 +193,7 @@ struct Steps {
     if (self.level_.active()) {
       const bool due = self.level_.observe(t, rule.level_error(t, error));
       if (!choose) error += self.level_.withheld(0);
-      if (due) self.adjust_level(t);
+      if (due) self.adjust_level(Transition(t));  // a copy, so that `t` can stay in registers
     }
     ++self.steps_;
     if (outcome.ends_episode()) self.end_episode();

@@ -51,6 +51,7 @@ class Mlp {
 
   // Changes flat weights so that every output is `amount` higher.
   void raise_outputs(double amount, std::span<double> weights) const {
+    if (amount == 0) return;
     for (double& bias : weights.last(layers_.back().outputs)) bias += amount / normalizer_.output();
   }
 

@@ -123,10 +123,15 @@ class ActionGrid:
 
 
 def same_actions(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
-    """Return whether two spaces hold the same actions, whatever type they give them in."""
+    """Return whether an agent that was made for the first space can act in the second."""
     if isinstance(first, spaces.Box) and isinstance(second, spaces.Box):
         own, theirs = (np.array([box.low, box.high], float) for box in (first, second))
-        return first.shape == second.shape and np.allclose(own, theirs, rtol=1e-6, atol=0)
+        is_same_kind = np.can_cast(first.dtype, second.dtype, "same_kind")
+        return (
+            first.shape == second.shape
+            and is_same_kind
+            and np.allclose(own, theirs, rtol=1e-6, atol=0)
+        )
     if isinstance(first, spaces.MultiDiscrete) and isinstance(second, spaces.MultiDiscrete):
         return np.array_equal([first.nvec, first.start], [second.nvec, second.start])
     return type(first) is type(second) and first.shape == second.shape

@@ -156,8 +156,9 @@ def value_map(
     states, extent = _plane(low, high, dims)
     if isinstance(learner, Agent):
         # The greedy action may not have the greatest value, if the agent's log does not support it.
-        chances = chances_in(learner, states, None, learner._actions)
-        values = (chances * learner.q_values(states)).sum(axis=1)
+        chances = _greedy_chances(learner, states)
+        # Each dimension that is chosen apart has probabilities that sum to 1.
+        values = (chances * learner.q_values(states)).sum(axis=1) / chances.sum(axis=1)
     else:
         values = learner.predict(states)
     if values.ndim > 1:
@@ -199,8 +200,14 @@ def policy_map(
     'obs[1]'
     """
     states, extent = _plane(low, high, dims)
-    actions = instance_of(agent, Agent, "agent", "an agent such as Sarsa")._actions
-    chances = chances_in(agent, states, None, actions)
+    listed = instance_of(agent, Agent, "agent", "an agent such as Sarsa").listed_actions
+    if listed is None:
+        raise ValueError("agent has too many combinations of actions to give each a colour")
+    actions = [
+        ", ".join(f"{x:.6g}" if isinstance(x, float) else str(x) for x in np.ravel(action).tolist())
+        for action in listed
+    ]
+    chances = _greedy_chances(agent, states)
     best = np.ma.masked_where((chances > 0).all(axis=1), chances.argmax(axis=1))
     colours = matplotlib.colormaps["viridis"].resampled(len(actions))
     ax = axes_or_new(ax)
@@ -210,6 +217,12 @@ def policy_map(
     bar = ax.figure.colorbar(image, ax=ax, label="action")
     bar.set_ticks(range(len(actions)), labels=agent.action_names or actions, parse_math=False)
     return ax
+
+
+def _greedy_chances(agent: Agent, states: Any) -> Any:
+    if agent._grid:
+        return agent.probabilities(states, greedy=True)
+    return chances_in(agent, states, None, agent._actions)
 
 
 def axes_or_new(ax: Any) -> Any:

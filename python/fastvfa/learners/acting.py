@@ -14,6 +14,7 @@ from fastvfa._arguments import instance_of, read_only
 from fastvfa.actions import ActionGrid
 from fastvfa.actions.grid import FEW_COMBINATIONS
 from fastvfa.actions.levels import Levels
+from fastvfa.data.actions import holds_numbers
 from fastvfa.data.transitions import Transitions, with_numbered_actions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.session import EnvSession
@@ -78,7 +79,7 @@ class Acting(Learner):
             self._grid = self._grid_for(space, levels, must_list)
             count = sum(self._grid.branches)
         elif levels is not None:
-            raise ValueError("levels applies only to a Box of actions, given as action_space")
+            raise ValueError("levels applies only to a Box of actions, and these are discrete")
         elif space is not None:
             count, first, space = int(space.n), int(space.start), None
         else:
@@ -135,7 +136,12 @@ class Acting(Learner):
         instance_of(data, Transitions, "data", "a Transitions")
         if self._grid or data.action is None:
             return data
-        return with_numbered_actions(data, "an agent with no action_space needs")
+        if not holds_numbers(data.action):
+            raise ValueError(
+                f"data has continuous or vector actions of shape {data.action.shape[1:]}; make the "
+                "agent with the environment's action_space= in place of n_actions"
+            )
+        return with_numbered_actions(data, "an agent needs")
 
     def _start_actions_at(self, start: int) -> None:
         self._set_action_start(start)

@@ -157,6 +157,11 @@ class LSTDQ(Mergeable, RateSolving, Agent):
             raise TypeError(
                 f"policy must be an agent, a function or None, got {type(policy).__name__}"
             )
+        if policy is not None and self._grid:
+            raise ValueError(
+                "policy needs numbered actions; with action_space, give the policy's actions as "
+                "the transitions' next_action instead"
+            )
         self._settings["policy"] = copy.deepcopy(policy) if isinstance(policy, Agent) else policy
 
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:

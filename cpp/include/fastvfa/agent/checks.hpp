@@ -39,16 +39,20 @@ inline void check_transition(const RawTransition& given, const Rule& rule) {
   };
   check_outcome(given.outcome, rule);
   check_action(given.action, "action");
-  const Branches& branches = rule.branches();
-  const bool branched = branches.count() > 1;
-  require(!branched || (given.entries && branches.holds(given.entries)),
-          "action needs an entry in each branch");
   require_between(given.rho, 0, kLargestNumber, "rho");
   if (given.discount) require_between(*given.discount, 0, 1, "discount");
   if (given.next_action == kNoAction || given.outcome.terminated) return;
   check_action(given.next_action, "next_action");
-  const int* next = branched ? given.next_entries : &given.next_action;
-  require(!branched || (next && branches.holds(next)), "next_action needs an entry in each branch");
+  require(!given.outcome.mask || given.outcome.mask[given.next_action],
+          "next_action is one that next_mask forbids");
+}
+
+// The further checks for a rule with several branches.
+inline void check_entries(const RawTransition& given, const Branches& branches) {
+  require(given.entries && branches.holds(given.entries), "action needs an entry in each branch");
+  if (given.next_action == kNoAction || given.outcome.terminated) return;
+  const int* next = given.next_entries;
+  require(next && branches.holds(next), "next_action needs an entry in each branch");
   for (int branch = 0; given.outcome.mask && branch < branches.count(); ++branch) {
     require(given.outcome.mask[next[branch]], "next_action is one that next_mask forbids");
   }

@@ -49,9 +49,16 @@ class LevelTracker {
     if (plain_) [[likely]] {
       sums_[0].add(sample_of(t, found.error), decay_for(t), weight_of(t, found));
     } else {
-      observe_generally(t, found);
+      // A copy lets the caller keep its own transition in registers.
+      observe_generally(Transition(t), WeightedError(found));
     }
     return --until_adjustment_ <= 0;
+  }
+
+  // Adds to the last transition's error, as `Rule::revise` does.
+  void revise(double correction) {
+    sums_[0].error += sums_[0].trace * correction;
+    sums_[0].telescoped += sums_[0].trace * correction;
   }
 
   // Moves the level. Returns how far the values that the rule itself gives have risen.
@@ -124,7 +131,7 @@ class LevelTracker {
     double reward = 0, squared_reward = 0, ends = 0, discounting = 0;  // sums over all time
   };
 
-  double decay_for(const Transition& t) const {
+  [[gnu::always_inline]] double decay_for(const Transition& t) const {
     return !t.continues || (cuts_trace_ && !t.was_greedy) ? 0 : lam_ * t.trace_ratio;
   }
 
@@ -136,7 +143,7 @@ class LevelTracker {
   }
 
   double ratio_limit() const { return std::max(2 * peak_ratio_, kHeaviestTrace); }
-  double weight_of(const Transition& t, const WeightedError& found) const {
+  [[gnu::always_inline]] double weight_of(const Transition& t, const WeightedError& found) const {
     return found.weight * (t.rho <= 1 ? t.rho : std::min(t.rho, ratio_limit()));
   }
 
@@ -149,7 +156,7 @@ class LevelTracker {
   std::pair<double, double> reward_mean_and_spread() const;
   double optimism_margin(const Transition& last);
   double value_taken(const Transition& t, size_t output);
-  double follow(size_t output, double margin, double readiness);
+  double follow(size_t output, double margin, const Transition& last);
   void start_window();
   std::vector<double> weights_without_level() const;
 

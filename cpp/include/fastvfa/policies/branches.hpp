@@ -38,7 +38,7 @@ class Branches {
     return true;
   }
 
-  void check_mask(Mask mask) const {
+  [[gnu::noinline]] void check_mask(Mask mask) const {
     for (int branch = 0; mask && branch < count(); ++branch) {
       fastvfa::check_mask(mask + start(branch), end(branch) - start(branch));
     }
