@@ -110,6 +110,17 @@ struct Steps {
   // Learns from `x` to `next`. With `choose`, it first picks the action to take there.
   static double advance(Learner& self, const FeatureVector& x, const FeatureVector& next,
                         const RawTransition& given, const Outcome& outcome, bool choose) {
+    if constexpr (requires { R::kHasShortStep; }) {
+      if (!self.level_.active()) return advance_with<false>(self, x, next, given, outcome, choose);
+    }
+    return advance_with<true>(self, x, next, given, outcome, choose);
+  }
+
+  // Keeping the transition at hand for the level slows the shortest steps by a tenth, even when it
+  // is not used. So a rule with `kHasShortStep` has a second copy of the step, without it.
+  template <bool kMayTrackLevel>
+  static double advance_with(Learner& self, const FeatureVector& x, const FeatureVector& next,
+                             const RawTransition& given, const Outcome& outcome, bool choose) {
     R& rule = rule_of(self);
     Stream& stream = self.stream_;
     // A rule with several branches never has the step compiled for its own type.
@@ -120,25 +131,26 @@ struct Steps {
     const double prior = branched ? rule.branches().mean(stream.values.data(), entries)
                                   : stream.values[given.action];
     const double discount = outcome.terminated ? 0 : given.discount.value_or(self.gamma_);
-    Transition t{.x = x,
-                 .action = given.action,
-                 .reward = outcome.reward,
-                 .discount = discount,
-                 .rho = given.rho,
-                 .trace_ratio = self.level_.trace_ratio(given.rho, discount),
-                 .next_x = outcome.terminated ? nullptr : &next,
-                 .next_mask = outcome.terminated ? nullptr : outcome.mask,
-                 .next_action = outcome.terminated ? kNoAction : given.next_action,
-                 .prior_value = prior,
-                 .was_greedy = prior >= stream.greatest,
-                 .continues = std::exchange(stream.has_values, true),
-                 .rewards = outcome.rewards,
-                 .discount_given = given.discount.has_value(),
-                 .action_entries = entries,
-                 .step = self.steps_,
-                 .source = self.source_,
-                 .n_streams = self.n_streams_,
-                 .exploration = &self.behavior_.exploration};
+    Transition t{
+        .x = x,
+        .action = given.action,
+        .reward = outcome.reward,
+        .discount = discount,
+        .rho = given.rho,
+        .trace_ratio = kMayTrackLevel ? self.level_.trace_ratio(given.rho, discount) : given.rho,
+        .next_x = outcome.terminated ? nullptr : &next,
+        .next_mask = outcome.terminated ? nullptr : outcome.mask,
+        .next_action = outcome.terminated ? kNoAction : given.next_action,
+        .prior_value = prior,
+        .was_greedy = prior >= stream.greatest,
+        .continues = kMayTrackLevel && std::exchange(stream.has_values, true),
+        .rewards = outcome.rewards,
+        .discount_given = given.discount.has_value(),
+        .action_entries = entries,
+        .step = self.steps_,
+        .source = self.source_,
+        .n_streams = self.n_streams_,
+        .exploration = &self.behavior_.exploration};
     if (stream.unsettled_discount != 0) {
       const double correction =
           std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap);
@@ -190,7 +202,7 @@ struct Steps {
       self.end_episode();
       throw;
     }
-    if (self.level_.active()) {
+    if (kMayTrackLevel && self.level_.active()) {
       const bool due = self.level_.observe(t, rule.level_error(t, error));
       if (!choose) error += self.level_.withheld(0);
       if (due) self.adjust_level(Transition(t));  // a copy, so that `t` can stay in registers

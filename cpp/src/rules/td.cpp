@@ -8,6 +8,8 @@ namespace {
 template <class Store>
 class Td final : public LinearRule<Store> {
  public:
+  static constexpr bool kHasShortStep = true;
+
   Td(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
 
