@@ -189,7 +189,9 @@ def others(kind, good, rng):
         yield env, {"env_or_id": "FrozenLake-v1", "action": action}
     elif kind in (fv.Anneal, fv.Decay):
         yield kind(1, 0.1, 10), {"step": 3}
-    elif kind in (fv.EpsilonGreedy, fv.Softmax, fv.Optimistic):
+    elif kind is fv.Optimistic:
+        yield kind(2, fv.Anneal(1, 0.1, 10)), {}
+    elif kind in (fv.EpsilonGreedy, fv.Softmax):
         yield kind(fv.Anneal(1, 0.1, 10)), {}
     elif kind is fv.ObsEncoding:
         more = {"obs": CELLS, "column_indices": [1], "names": ["x", "y"], "fills": [0.0, 1.0]}

@@ -6,6 +6,7 @@ import pytest
 import fastvfa as fv
 import reference
 from logged_problems import ROLES, Churn, Inventory, Placebo
+from seeds import assert_most_seeds_reach
 from streams import random_mdp
 
 GAMMA = 0.9
@@ -148,15 +149,18 @@ def test_following_the_log_does_not_bias_exact_features(chances):
 
 @pytest.mark.once
 def test_coarse_tiles_give_a_near_estimate_and_an_interval_that_allows_for_them():
-    agent = fv.Sarsa.for_env("MountainCar-v0", seed=0)
-    agent.learn("MountainCar-v0", 300_000)
-    agent.epsilon = 0.3
-    data = fv.collect("MountainCar-v0", steps=60_000, policy=agent, seed=0)
-    found = fv.estimate_value(data, features=fv.features_for(data), policy=agent, seed=0)
-    lengths = fv.evaluate(agent, "MountainCar-v0", episodes=500, seed=0).lengths
-    truth = -np.mean(1 - 0.99**lengths) / 0.01
-    assert found.low < truth < found.high
-    assert found.value == pytest.approx(truth, rel=0.08)
+    def is_near_and_within(seed):
+        agent = fv.Sarsa.for_env("MountainCar-v0", seed=seed)
+        agent.learn("MountainCar-v0", 300_000)
+        agent.epsilon = 0.3
+        data = fv.collect("MountainCar-v0", steps=60_000, policy=agent, seed=0)
+        found = fv.estimate_value(data, features=fv.features_for(data), policy=agent, seed=0)
+        lengths = fv.evaluate(agent, "MountainCar-v0", episodes=500, seed=0).lengths
+        truth = -np.mean(1 - 0.99**lengths) / 0.01
+        assert found.low < truth < found.high
+        return found.value == pytest.approx(truth, rel=0.08)
+
+    assert_most_seeds_reach(True, is_near_and_within)
 
 
 def test_propensities_correct_for_what_the_features_do_not_show(rng):
