@@ -37,6 +37,7 @@ class RealActions {
   void check(py::ssize_t index, const char* name) const {
     const double action = values_.data()[index];
     require(std::isfinite(action), name, " must be finite, got ", action);
+    require_usable(action, name);  // a larger one would overflow its own cost
   }
 
   const Outcome& step(NativeEnvironment& env, py::ssize_t index) const {
