@@ -6,11 +6,12 @@ from numpy.testing import assert_array_equal
 
 import fastvfa as fv
 from seeds import assert_most_seeds_reach
-from untuned import access_control, finds_treasure, greedy_rate, river_swim
+from untuned import access_control, finds_treasure, greedy_rate, native, river_swim
 
 pytestmark = pytest.mark.once
 
 AGENTS = [fv.Sarsa, fv.ExpectedSarsa, fv.QLearning, fv.TrueOnlineSarsa, fv.GreedyGQ]
+AGENTS += [fv.NStepSarsa, fv.MonteCarloControl, fv.PGQ]
 
 
 @pytest.mark.parametrize("kind", AGENTS)
@@ -36,6 +37,26 @@ def test_giving_epsilon_means_plain_epsilon_greedy():
 )
 def test_access_control(change):
     assert_most_seeds_reach(2.72, lambda s: greedy_rate(access_control(), 2_000_000, s, **change))
+
+
+@pytest.mark.parametrize("kind", [fv.QLearning, fv.ExpectedSarsa, fv.GreedyGQ])
+@pytest.mark.parametrize("shift", [0, -100])
+def test_an_exploring_log_gives_values_at_a_long_horizon(kind, shift):
+    chances, rewards = access_control()
+    data = fv.collect(native(chances, rewards + shift), steps=500_000, seed=0)
+    agent = kind(fv.OneHot(44), 2, gamma=0.999).fit(data)
+    # Over so long a horizon, every state is worth about the best reward per step, over 1 − γ.
+    rate = agent.q_values(np.arange(24)).max(axis=1).mean() * (1 - 0.999) - shift
+    assert abs(rate - 2.75) < 0.3
+
+
+def test_a_level_does_not_lift_an_action_that_the_log_never_takes():
+    states = np.random.default_rng(0).integers(5, size=20_001)
+    data = fv.Transitions(
+        obs=states[:-1], action=np.zeros(20_000, int), reward=states[:-1], next_obs=states[1:]
+    )
+    agent = fv.QLearning(fv.OneHot(5), 2, gamma=0.999).fit(data)
+    assert_array_equal(agent.act(np.arange(5)), 0)
 
 
 def test_a_log_causes_no_optimism():

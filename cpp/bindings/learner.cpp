@@ -156,10 +156,10 @@ void bind_learner(py::module_& module) {
            })
       .def("_configure_level",
            [](LearnerObject& self, double initial_value, bool average_reward, bool adapts,
-              double optimism, double most_optimism) {
+              double pace, double lead, double lam) {
              const BusyGuard guard(self.busy);
              self.learner.configure_level(
-                 {initial_value, average_reward, adapts, optimism, most_optimism});
+                 {initial_value, average_reward, adapts, {pace, lead, lam}});
            })
       .def("_reward_rates",
            [](LearnerObject& self) {

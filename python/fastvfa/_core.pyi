@@ -203,8 +203,9 @@ class Learner(_Stateful):
         initial_value: float,
         average_reward: bool,
         adapts: bool,
-        optimism: float,
-        most_optimism: float,
+        pace: float,
+        lead: float,
+        lam: float,
         /,
     ) -> None: ...
     def _reward_rates(self) -> NDArray[np.float64]: ...

@@ -72,9 +72,10 @@ int Behavior::choose(const DecisionState& state, Mode mode, Random& random) {
   return chosen_[0];
 }
 
-int Behavior::choose(const Observation& obs, Mask mask, Mode mode, Random& random) {
+int Behavior::choose(const Observation& obs, Mask mask, Mode mode, Random& random,
+                     HeldActions* held) {
   rule_.features()->encode(obs, encoded_);
-  return choose({encoded_, mask}, mode, random);
+  return choose({encoded_, mask, held}, mode, random);
 }
 
 // Calls `visit(number of the observation, its action values, its mask)`.

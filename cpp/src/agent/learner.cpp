@@ -26,16 +26,14 @@ Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, con
 [[gnu::noinline]] int Learner::begin(const Observation& obs, Mask mask) {
   require_not_lost(Lost::learning);
   features_.encode(obs, *scratch_);
-  behavior_.choose({*scratch_, mask, stream_.is_open() ? nullptr : &held_}, Mode::exploring,
+  behavior_.choose({*scratch_, mask, stream_.is_open() ? nullptr : &stream_.held}, Mode::exploring,
                    random_);
   begin_encoded(scratch_, behavior_.chosen().data());
   return stream_.action;
 }
 
 const int* Learner::act(const Observation& obs, Mask mask, Mode mode) {
-  features_.encode(obs, *scratch_);
-  const bool may_hold = mode == Mode::exploring && n_streams_ == 1;
-  behavior_.choose({*scratch_, mask, may_hold ? &held_ : nullptr}, mode, random_);
+  behavior_.choose(obs, mask, mode, random_, mode == Mode::exploring ? &stream_.held : nullptr);
   return behavior_.chosen().data();
 }
 
@@ -96,7 +94,7 @@ void Learner::take_from(Source source) {
 }
 
 [[gnu::noinline]] void Learner::end_episode() {
-  if (stream_.is_open()) held_.release();
+  if (stream_.is_open()) stream_.held.release();
   stream_.has_values = false;
   stream_.phase = Stream::Phase::closed;
   stream_.unsettled_discount = 0;
@@ -208,7 +206,7 @@ void Learner::require_not_lost(Lost needed) const {
 void Learner::serialize(Archive& archive) {
   rule_->serialize(archive);
   level_.serialize(archive);
-  held_.serialize(archive, rule_->branches());
+  stream_.held.serialize(archive, rule_->branches());
   Lost lost = std::max(lost_, archive.lost());
   archive.bounded("lost", lost, 0, 2);
   if (archive.loading()) lost_ = lost;

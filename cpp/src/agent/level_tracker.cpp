@@ -6,7 +6,7 @@
 namespace fastvfa {
 namespace {
 
-constexpr int64_t kShortestWindow = 32;
+constexpr int64_t kShortestWindow = 32, kLongestPlainWindow = 256;
 
 // How fast the memories fade. The recent one spans the last twelfth of the transitions. The
 // estimate rests on the last third, unless the recent errors show that the task has changed, which
@@ -17,22 +17,15 @@ constexpr double kFewHorizons = 4, kNegligibleChange = 1e-3;
 // After this many transitions, the features' statistics need only a sample of them.
 constexpr int64_t kFullySampled = 4096, kSampleInterval = 7;
 
-// Optimism fades to nothing over this many steps.
-constexpr double kSearchSteps = 1e5, kGapWindows = 4;
-
-// A reward this many spreads above the mean is a prize of the kind that the search is for. It shows
-// the task's true scale, so from then on the lead need be only a few times as large as it.
-constexpr double kPrize = 5, kLeadInPrizes = 3;
-
-// Over one episode, the margins add up to at most this share of the lead that is still missing.
-constexpr double kTaper = 0.6;
-
 // An agent's level falls freely only after this many, since values that start too high are part of
 // what drives it to explore.
 constexpr double kSettlingSteps = 3e5;
 
 // Within this horizon a predictor's own steps find the level as quickly.
 constexpr double kShortHorizon = 6;
+
+// Another policy's transitions move the level once this few of their states neglect an action.
+constexpr double kLittleNeglect = 0.05, kNeglectMemory = 0.95;
 
 // A stall slows the step size's schedule by this factor.
 constexpr double kSlowdown = 4;
@@ -49,16 +42,18 @@ LevelTracker::LevelTracker(Rule& rule)
 
 void LevelTracker::configure(const LevelOptions& options) {
   require_usable(options.initial_value, "initial_value");
-  require_between(options.optimism, 0, 1e9, "optimism");
+  require_between(options.optimism.pace, 0, 1e9, "optimism");
   const bool restarts = options.initial_value != options_.initial_value;
   options_ = options;
   if (restarts) reset();
   if (!options.adapts) rule_.set_boosts({});
-  if (!options.adapts && !options.average_reward && options.optimism == 0) {
+  const bool is_wanted = options.adapts || options.average_reward || options.optimism.pace > 0;
+  if (options.optimism.pace == 0) start_search({}, 0);
+  if (!is_wanted) {
     for (Level& level : rule_.levels()) level.rate = 0;
   }
   const Rule::Traits& traits = rule_.traits();
-  active_ = traits.has_td_errors && (options.adapts || options.average_reward || options.optimism);
+  active_ = traits.has_td_errors && is_wanted;
   plain_ = !outputs_ && !options.average_reward &&
            (!traits.linear || (!constant_ && rule_.features()->traits().unit));
   // The reward rate is the mean of the one-step errors, whatever λ is.
@@ -71,12 +66,12 @@ void LevelTracker::reset() {
   sums_.assign(rule_.levels().size(), {});
   memories_.assign(sums_.size(), {});
   age_ = 0;
-  heaviest_ = 0;
   restarting_ = false;
-  most_active_ = peak_ratio_ = 1;
-  gap_ = 0;
-  searching_ = true;
-  prize_ = 0;
+  most_active_ = 1;
+  neglected_ = inspected_ = next_constant_ = 0;
+  ratios_ = {};
+  optimism_ = {};
+  start_search({}, 0);
   stalls_ = {};
   rule_.schedule_pace = 1;
   const Features& map = *rule_.features();
@@ -109,19 +104,6 @@ std::vector<double> LevelTracker::reward_rates() const {
   return rates;
 }
 
-// Products of importance ratios can have infinite variance, which would hold the step size near
-// zero. So λ is lowered for a step whenever the product grows too large. The cut depends only on
-// earlier actions, so on a table it adds no bias.
-[[gnu::noinline]] double LevelTracker::limited_ratio(double rho, double discount) {
-  // An unheard-of ratio would also magnify a trace that was laid down under larger step sizes.
-  const double usual = std::min(rho, ratio_limit());
-  peak_ratio_ = std::max(peak_ratio_, std::min(rho, 2 * peak_ratio_));
-  if (!options_.adapts) return rho;
-  const double ratio = heaviest_ > kHeaviestTrace ? usual * kHeaviestTrace / heaviest_ : usual;
-  heaviest_ = std::max(ratio * heaviest_, rho) * discount * rule_.traits().lam;
-  return ratio;
-}
-
 FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) const {
   if (!rule_.features()->traits().per_action) return x;
   const int width = rule_.features()->n_features();
@@ -140,14 +122,15 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
   }
   double here = 1, next = 1;
   if (fits_constant) {
-    here = constant_->of(x);
+    const bool is_known = t.continues && t.n_streams == 1 && !rule_.features()->traits().per_action;
+    here = is_known && next_constant_ != 0 ? next_constant_ : constant_->of(x);
     const int action = t.next_action == kNoAction ? t.next_greedy_action : t.next_action;
     if (t.next_x) next = constant_->of(features_of(*t.next_x, action));
+    next_constant_ = next;
   }
   errors_.resize(sums_.size());
   for (size_t at = 0; at < sums_.size(); ++at) {
     Sample sample = sample_of(t, outputs_ ? outputs_->errors()[at] : found.error);
-    if (t.rewards) sample.reward = t.rewards[at];
     if (outputs_) sample.discount = outputs_->discount(at, t);
     sample.here = here;
     sample.next = next;
@@ -188,8 +171,6 @@ bool LevelTracker::has_changed(size_t output) const {
 bool LevelTracker::remember(size_t output) {
   Sums& sums = sums_[output];
   Memory& memory = memories_[output];
-  memory.reward += sums.reward;
-  memory.squared_reward += sums.squared_reward;
   memory.ends += sums.ends;
   memory.discounting += sums.discounting;
   sums.error += rule_.levels()[output].rate * sums.weight;
@@ -214,41 +195,57 @@ bool LevelTracker::remember(size_t output) {
   return true;
 }
 
-// The spread is the rewards' standard deviation, with each termination counted as a step down to
-// zero. One more is assumed, so that equal rewards have a spread too. If they are all zero, any
-// tiny unit will do.
-std::pair<double, double> LevelTracker::reward_mean_and_spread() const {
-  const Memory& memory = memories_[0];
-  const Sums& sums = sums_[0];
-  const auto steps = static_cast<double>(age_);
-  const double mean = (memory.reward + sums.reward) / steps;
-  const double variance = (memory.squared_reward + sums.squared_reward) / steps - mean * mean;
-  const double ends = (memory.ends + sums.ends + 1) / steps;
-  return {mean, std::max(std::sqrt(std::max(variance, 0.0) + ends * mean * mean), 1e-30)};
+void LevelTracker::start_search(const Optimism::Options& options, int64_t step) {
+  raising_ = Optimism::is_raising(options, step);
+  rule_.searching = Optimism::is_searching(options, step);
+  const double lam = rule_.traits().lam;
+  lambda_share_ = rule_.searching && lam > options.lam ? options.lam / lam : 1;
 }
 
-// What optimism takes from each reward. The values that are visited then sink, the level rises to
-// make up for it, and so all the other values rise.
-//
-// It stops once the untried actions are far enough ahead, so that a small task soon settles. It
-// starts again if new states or larger rewards halve that lead.
-double LevelTracker::optimism_margin(const Transition& last) {
-  const double left = 1 - static_cast<double>(last.step) / kSearchSteps;
-  if (options_.optimism == 0 || last.source != Source::own || left <= 0) return 0;
-  const auto [mean, spread] = reward_mean_and_spread();
-  const double excess = sums_[0].greatest_reward - mean;
-  if (excess > kPrize * spread) prize_ = std::max(prize_, excess);
-  double lead = options_.most_optimism * spread;
-  if (prize_ > 0) lead = std::min(lead, kLeadInPrizes * prize_);
-  gap_ += (rule_.levels()[0].moved - value_taken(last, 0) - gap_) / kGapWindows;
-  searching_ = gap_ < (searching_ ? 1 : 0.5) * lead;
-  if (!searching_) return 0;
-  // The margin adds up along an episode, and so sinks its early states most. If it stopped at once,
-  // the path in use would recover and leave the others behind. So in episodes it tapers off.
-  const double ends = memories_[0].ends + sums_[0].ends;
-  const double taper =
-      ends > 0 ? kTaper * (lead - gap_) * ends / static_cast<double>(age_) : kLargestNumber;
-  return std::min(options_.optimism * spread, taper) * left * left;
+// Returns the margin that optimism takes from the next window's rewards.
+double LevelTracker::search(const Transition& last) {
+  if (options_.optimism.pace == 0) return 0;
+  const Optimism::Options options =
+      last.source == Source::own ? options_.optimism : Optimism::Options{};
+  start_search(options, last.step);
+  if (!raising_) return 0;
+  return optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value_taken(last, 0));
+}
+
+// Whether a level could lift an action that has not been learned above those that have. Where
+// values have risen far enough to need a level, such an action shows as one that has risen far
+// less.
+bool LevelTracker::may_lift_neglected(const Transition& last) {
+  if (last.next_x) {
+    values_.resize(rule_.n_values());
+    rule_.values(*last.next_x, values_.data());
+    double least = kLargestNumber, greatest = -kLargestNumber;
+    for (int action = 0; action < rule_.n_actions(); ++action) {
+      if (last.next_mask && !last.next_mask[action]) continue;
+      const double rise = values_[action] + rule_.levels()[0].value - options_.initial_value;
+      least = std::min(least, rise);
+      greatest = std::max(greatest, rise);
+    }
+    if (least != 0 || greatest != 0) {
+      neglected_ = kNeglectMemory * neglected_ + (greatest > 0 && 2 * least <= greatest);
+      inspected_ = kNeglectMemory * inspected_ + 1;
+    }
+  }
+  return neglected_ >= kLittleNeglect * inspected_;
+}
+
+// Whether the rule is better off if its level moves.
+bool LevelTracker::is_needed(const Memory& memory, const Transition& last) {
+  if (rule_.n_actions() == 1) {
+    // Off-policy, a whole return bootstraps after all.
+    const bool bootstraps = rule_.traits().needs_level || ratios_.has_seen_off_policy();
+    return bootstraps && memory.discounting * kShortHorizon < static_cast<double>(age_);
+  }
+  if (last.source == Source::own || rule_.traits().target == Target::sampled) return true;
+  // In another policy's transitions, the errors also measure how much better the untaken actions
+  // look. Nothing would correct that, and the level would magnify it by the horizon. So it moves
+  // only if no action is neglected, and no frequent terminations hold the values in place.
+  return 2 * memory.ends < memory.discounting && !may_lift_neglected(last);
 }
 
 // The rule's own value of the transition's state and action.
@@ -272,14 +269,7 @@ double LevelTracker::follow(size_t output, double margin, const Transition& last
     level.rate = memory.mean_error + margin;
     return 0;
   }
-  // Off-policy, a whole return bootstraps after all.
-  const bool bootstraps = rule_.traits().needs_level || peak_ratio_ > 1;
-  const bool is_far_sighted = memory.discounting * kShortHorizon < static_cast<double>(age_);
-  // In another policy's transitions, the errors also measure how much better the untaken actions
-  // look. Nothing would ever correct that, and the level would magnify it by the horizon.
-  const bool is_off_policy = last.source != Source::own && rule_.traits().target != Target::sampled;
-  const bool is_needed = rule_.n_actions() > 1 ? !is_off_policy : bootstraps && is_far_sighted;
-  if (!is_needed || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
+  if (!is_needed(memory, last) || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
     level.rate = memory.mean_error = 0;
     return 0;
   }
@@ -303,7 +293,7 @@ double LevelTracker::follow(size_t output, double margin, const Transition& last
 double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
   most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
-  const double margin = optimism_margin(last);
+  const double margin = search(last);
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
@@ -344,11 +334,13 @@ std::vector<double> LevelTracker::weights_without_level() const {
 
 void LevelTracker::start_window() {
   for (Sums& sums : sums_) sums = {.trace = sums.trace, .discount = sums.discount};
-  window_ = kShortestWindow;
+  // An old estimate moves slowly, so it can be adjusted less often.
+  window_ =
+      raising_ ? kShortestWindow : std::clamp(age_ / 1024, kShortestWindow, kLongestPlainWindow);
   if (!plain_ && rule_.traits().linear && (constant_ || !rule_.features()->traits().unit)) {
     // An adjustment then visits every feature, so the window grows until that costs little.
     const auto pass = static_cast<int64_t>(rule_.features()->n_features() / most_active_);
-    window_ = std::max(window_, std::clamp(age_ / 64, pass / 4, 8 * pass + 256));
+    window_ = std::max(window_, std::clamp(age_ / 4, pass / 4, 8 * pass + 256));
   }
   until_adjustment_ = window_;
 }
@@ -366,13 +358,16 @@ void LevelTracker::serialize(Archive& archive) {
     archive.count("age", age_);
     archive.bounded("window", window_, 1, int64_t{1} << 40);
     archive.bounded("until_adjustment", until_adjustment_, 0, window_);
-    archive.scalar("heaviest", heaviest_);
-    archive.scalar("peak_ratio", peak_ratio_);
+    ratios_.serialize(archive);
     archive.scalar("schedule_pace", rule_.schedule_pace);
     Archive::check(rule_.schedule_pace > 0 && rule_.schedule_pace <= 1, "schedule_pace");
-    archive.scalar("gap", gap_);
-    archive.flag("searching", searching_);
-    archive.scalar("prize", prize_);
+    optimism_.serialize(archive);
+    archive.flag("raising", raising_);
+    archive.flag("searching", rule_.searching);
+    archive.scalar("lambda_share", lambda_share_);
+    archive.scalar("neglected", neglected_);
+    archive.scalar("inspected", inspected_);
+    archive.scalar("next_constant", next_constant_);
     stalls_.serialize(archive);
     archive.flag("restarting", restarting_);
     archive.scalar("most_active", most_active_);

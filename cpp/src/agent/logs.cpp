@@ -12,12 +12,20 @@ std::vector<uint8_t> Learner::check_log(const Transitions& data, bool carry_on,
   encoder.check({0, rows}, interrupts);
   continues[0] = carry_on && stream_.is_at(encoder.encode({0, 1}).row(0));
 
-  const bool multi_step = rule_->traits().multi_step, unbroken = data.obs.leads_into(data.next_obs);
+  // Most rows start where the one before ended, so they are compared a run at a time.
+  constexpr size_t kRun = 16;
+  size_t unbroken_until = data.obs.leads_into(data.next_obs) ? rows - 1 : 0;
   const auto leads_on = [&](size_t at) {
-    return at + 1 < rows &&
-           (unbroken || data.next_obs.same_bytes(at, data.obs, at + 1) ||
-            data.next_obs.row(at, next_buffer_) == data.obs.row(at + 1, obs_buffer_));
+    if (at >= unbroken_until && at % kRun == 0 && at + kRun < rows &&
+        data.next_obs.same_bytes(at, data.obs, at + 1, kRun)) {
+      unbroken_until = at + kRun;
+    }
+    return at < unbroken_until ||
+           (at + 1 < rows &&
+            (data.next_obs.same_bytes(at, data.obs, at + 1) ||
+             data.next_obs.row(at, next_buffer_) == data.obs.row(at + 1, obs_buffer_)));
   };
+  const bool multi_step = rule_->traits().multi_step;
   bool open = carry_on;
   for_each_numbered({0, rows}, interrupts, [&](size_t at) {
     require(continues[at] || !open || !multi_step,

@@ -88,20 +88,26 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck
     restart(envs.size(), width, round_size());
   }
   int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
-  for (bool due = false; !due && !progress.spent(budget); due = interrupts.due()) {
+  for (bool due = false; !due && !progress.spent(budget);) {
     if (budget.in_rounds && left_in_round_ <= 0) {
       restart(envs.size(), width, round_size());
       lone_action = kNoAction;
     }
     if constexpr (kOne) {
-      Event event = EnvList::advance(envs.env, 0, lone_action);
-      count(event, budget, progress);
-      const bool ends = event.outcome->ends_episode();
-      lone_action = actor.respond(event);
-      if (ends) [[unlikely]]
-        lone_action = kNoAction;
+      // Within an episode, only the budget's steps can run out.
+      do {
+        Event event = EnvList::advance(envs.env, 0, lone_action);
+        count(event, budget, progress);
+        const bool ends = event.outcome->ends_episode();
+        lone_action = actor.respond(event);
+        if (ends) [[unlikely]] {
+          lone_action = kNoAction;
+        }
+        due = interrupts.due();
+      } while (!due && lone_action != kNoAction && progress.steps < budget.steps);
     } else {
       take_turn(envs, actor, budget, progress);
+      due = interrupts.due();
     }
   }
   if (kOne) actions_[0] = lone_action;

@@ -67,20 +67,24 @@ struct Steps {
                                         InterruptCheck& interrupts) {
     RowEncoder encoder(self.features_, data.obs);
     const size_t size = data.rows(), stride = encoder.block_rows(16);
+    const bool is_usual = kIsInlined && !data.discount && !data.next_mask && !data.reward_width;
     for (size_t first = 0; first < size; first += stride) {
       // The block has one observation more, which is usually the next state of its last.
       const FeatureRows block = encoder.encode({first, std::min(stride + 1, size - first)});
       for (size_t i = 0, at = first; i < stride && at < size; ++i, ++at) {
-        const RawTransition given = transition_at(data, at, self.n_actions());
-        if (!continues[at + 1] && !given.outcome.terminated) encode_next(self, data.next_obs, at);
         const FeatureVector x = block.row(i), after = block.row(std::min(i + 1, block.count - 1));
-        const FeatureVector& next = continues[at + 1] ? after : *self.next_;
         if (i + 2 < block.count) rule_of(self).prefetch(block.row(i + 2));
         self.follow(continues[at]);
-        advance(self, x, next, given, given.outcome, false);
+        if (is_usual && continues[at + 1]) [[likely]] {
+          advance_usually(self, x, after, transition_at(data, at, 0), data.reward[at], false);
+        } else {
+          learn_unusual_row(self, data, at, x, continues[at + 1] ? &after : nullptr);
+        }
         if (interrupts.due() || at + 1 == size) {
           // This may be the last transition that is learned, so note where its episode stands.
-          if (!given.outcome.ends_episode()) self.stream_.features->assign(next);
+          if (self.stream_.is_open()) {
+            self.stream_.features->assign(continues[at + 1] ? after : *self.next_);
+          }
           if (at + 1 < size) interrupts.pause();
         }
       }
@@ -90,10 +94,18 @@ struct Steps {
   static constexpr StepFunctions kFunctions{step, learn, learn_log};
 
  private:
+  static constexpr bool kIsInlined = !std::is_same_v<R, Rule>;
+
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 
-  [[gnu::noinline]] static void encode_next(Learner& self, const Observations& obs, size_t at) {
-    self.features_.encode(obs.row(at, self.next_buffer_), *self.next_);
+  // `after` is null unless the next row starts where this one ends.
+  [[gnu::noinline]] static void learn_unusual_row(Learner& self, const Transitions& data, size_t at,
+                                                  FeatureVector x, const FeatureVector* after) {
+    const RawTransition given = transition_at(data, at, self.n_actions());
+    if (!after && !given.outcome.terminated) {
+      self.features_.encode(data.next_obs.row(at, self.next_buffer_), *self.next_);
+    }
+    advance_generally(self, x, after ? *after : *self.next_, given, given.outcome, false);
   }
 
   // Calls `use` on the values. A sparse store lets it know their number at compile time.
@@ -110,21 +122,43 @@ struct Steps {
   // Learns from `x` to `next`. With `choose`, it first picks the action to take there.
   static double advance(Learner& self, const FeatureVector& x, const FeatureVector& next,
                         const RawTransition& given, const Outcome& outcome, bool choose) {
-    if constexpr (requires { R::kHasShortStep; }) {
-      if (!self.level_.active()) return advance_with<false>(self, x, next, given, outcome, choose);
+    if (!kIsInlined || outcome.ends_episode() || outcome.mask || outcome.rewards || given.discount)
+        [[unlikely]] {
+      return advance_generally(self, x, next, RawTransition(given), outcome, choose);
     }
+    return advance_usually(self, x, next, given, outcome.reward, choose);
+  }
+
+  // Most transitions are in mid-episode and unmasked. Passing those facts as constants lets the
+  // compiler drop every branch that tests them. Keeping the transition at hand for the level also
+  // slows the shortest steps, so a rule with `kHasShortStep` has a copy without it.
+  static double advance_usually(Learner& self, const FeatureVector& x, const FeatureVector& next,
+                                const RawTransition& given, double reward, bool choose) {
+    const RawTransition usual{.action = given.action,
+                              .outcome = {.reward = reward},
+                              .next_action = given.next_action,
+                              .rho = given.rho};
+    if constexpr (requires { R::kHasShortStep; }) {
+      if (!self.level_.active()) {
+        return advance_with<false>(self, x, next, usual, usual.outcome, choose);
+      }
+    }
+    return advance_with<true>(self, x, next, usual, usual.outcome, choose);
+  }
+
+  [[gnu::noinline]] FASTVFA_FLATTEN static double advance_generally(
+      Learner& self, const FeatureVector& x, const FeatureVector& next, const RawTransition& given,
+      const Outcome& outcome, bool choose) {
     return advance_with<true>(self, x, next, given, outcome, choose);
   }
 
-  // Keeping the transition at hand for the level slows the shortest steps by a tenth, even when it
-  // is not used. So a rule with `kHasShortStep` has a second copy of the step, without it.
   template <bool kMayTrackLevel>
   static double advance_with(Learner& self, const FeatureVector& x, const FeatureVector& next,
                              const RawTransition& given, const Outcome& outcome, bool choose) {
     R& rule = rule_of(self);
     Stream& stream = self.stream_;
     // A rule with several branches never has the step compiled for its own type.
-    const bool branched = std::is_same_v<R, Rule> && !stream.entries.empty();
+    const bool branched = !kIsInlined && !stream.entries.empty();
     const int* entries = !branched       ? nullptr
                          : given.entries ? given.entries
                                          : (self.taken_ = stream.entries).data();
@@ -191,7 +225,7 @@ struct Steps {
       });
     } else if (!outcome.terminated && choose) {
       t.next_action =
-          self.behavior_.choose({next, outcome.mask, &self.held_}, Mode::exploring, self.random_);
+          self.behavior_.choose({next, outcome.mask, &stream.held}, Mode::exploring, self.random_);
       stream.take(self.behavior_.chosen().data());
     }
 

@@ -38,7 +38,7 @@ Streams::Entry& Streams::keep(const Event& event) {
   }
   entry.starts = event.starts;
   entry.action.assign(1, kNoAction);
-  if (event.starts) lane.held.release();
+  if (event.starts) lane.stream.held.release();
   ++lane.size;
   return entry;
 }
@@ -53,7 +53,7 @@ void Streams::respond_to_all(std::span<const Event> events, int* actions) {
     Entry& entry = with_context([&] { return message("environment ", events[at].env); },
                                 [&]() -> Entry& { return keep(events[at]); });
     if (entry.outcome.terminated || (entry.outcome.truncated && has_target)) continue;
-    states_.push_back({*entry.features, entry.outcome.mask, &lanes_[events[at].env].held});
+    states_.push_back({*entry.features, entry.outcome.mask, &lanes_[events[at].env].stream.held});
     deciding_.emplace_back(at, &entry);
   }
   const size_t width = action_width();

@@ -92,10 +92,11 @@ Rows Observations::block(size_t first, size_t count, ObservationBuffer& buffer) 
   return block;
 }
 
-bool Observations::same_bytes(size_t at, const Observations& other, size_t other_at) const {
+bool Observations::same_bytes(size_t at, const Observations& other, size_t other_at,
+                              size_t count) const {
   const auto same = [&](const Numbers& x, const Numbers& y) {
     return !x.data || std::memcmp(address_of(x, at * width), address_of(y, other_at * width),
-                                  width * entry_bytes(x)) == 0;
+                                  count * width * entry_bytes(x)) == 0;
   };
   return alike(*this, other) && same(values, other.values) && same(indices, other.indices);
 }

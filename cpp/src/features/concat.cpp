@@ -1,4 +1,5 @@
 // The concatenation of feature maps, and the constant feature that is often one of its parts.
+#include <Eigen/Core>
 #include <algorithm>
 
 #include "features/checks.hpp"
@@ -65,7 +66,10 @@ class Concat final : public Features {
         std::fill_n(values + count, written, 1.0);
       }
       if (own != Layout::dense) {
-        for (int i = 0; i < written; ++i) indices[count + i] += offset;
+        // Whole SIMD vectors are quickest, and their last lanes land in the buffer's slack.
+        for (int i = 0; offset > 0 && i < written; i += 8) {
+          Eigen::Array<int32_t, 8, 1>::Map(indices + count + i) += offset;
+        }
       } else if (layout != Layout::dense) {
         std::iota(indices + count, indices + count + written, offset);
       }

@@ -5,6 +5,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "features/checks.hpp"
 
@@ -62,6 +63,10 @@ class TileCoder final : public FiniteInputFeatures {
         total = end;
       }
     }
+    // If every slice is the same power of two, scaling a hash to it is only a shift.
+    const auto slice =
+        static_cast<uint32_t>(kHashed && *options.size % active == 0 ? *options.size / active : 0);
+    if (slice > 1 && std::has_single_bit(slice)) hash_shift_ = 32 - std::countr_zero(slice);
     all_used_ = std::ranges::count(used, false) == 0;
     simple_ = all_used_ && blocks_.size() == 1;
     traits_ = {.input = checked_input(bounds),
@@ -182,7 +187,12 @@ class TileCoder final : public FiniteInputFeatures {
       carried += (Lanes::Map(threshold) - within).max(-1).min(0) & Lanes::Constant(to_next);
     }
     Lanes index = carried + static_cast<int32_t>(shared);
-    if constexpr (kHashed) {
+    if (kHashed && hash_shift_ > 0) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        index[lane] =
+            first_index[lane] + static_cast<int32_t>(scramble(index[lane]) >> hash_shift_);
+      }
+    } else if constexpr (kHashed) {
       const int32_t* span = first_index + kLanes;
       for (int lane = 0; lane < kLanes; ++lane) {
         const uint64_t hash = scramble(index[lane]);
@@ -244,6 +254,7 @@ class TileCoder final : public FiniteInputFeatures {
   }
 
   int32_t tilings_;
+  int hash_shift_ = 0;
   bool all_used_, simple_;
   std::vector<Axis> axes_;
   std::vector<Tilings> blocks_;

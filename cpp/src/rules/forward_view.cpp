@@ -53,8 +53,8 @@ class ForwardView final : public LinearRule<Store> {
     row[kAction] = e.action;
     row[kStep] = static_cast<double>(e.step);
     row[kSharedVisits] = visits;
-    row[kRewardWeight] = relative ? next_reward_weight() * e.discount * this->lam_ : 1;
     row[kTraceRatio] = e.trace_ratio;
+    row[kRewardWeight] = relative ? next_reward_weight() * decay_of(row) : 1;
     has_log_ = e.source == Source::log || (has_log_ && states_.size() > 0);
     states_.push(e.x);
     rows_.push(row, kFields);
@@ -164,6 +164,12 @@ class ForwardView final : public LinearRule<Store> {
     return row + 1 < states_.size() ? this->lam_ * field(row + 1, kTraceRatio) : 0;
   }
 
+  // The factor by which a transition lowers the weight of later rewards. An importance ratio is
+  // left out, since the next one may undo it.
+  double decay_of(const double* row) const {
+    return row[kDiscount] * this->lam_ * (row[kRho] == 1 ? row[kTraceRatio] : 1);
+  }
+
   // The weight that the next reward will have in the oldest queued return.
   double next_reward_weight() {
     return states_.size() == 0 ? 1 : field(states_.size() - 1, kRewardWeight);
@@ -174,12 +180,12 @@ class ForwardView final : public LinearRule<Store> {
   [[gnu::noinline]] void update_completed_returns() {
     size_t completed = states_.size();
     for (double weight = 1; completed > 0; --completed) {
-      if ((weight *= field(completed - 1, kDiscount) * this->lam_) < kNegligibleWeight) break;
+      if ((weight *= decay_of(&field(completed - 1, kReward))) < kNegligibleWeight) break;
     }
     update_oldest_rows(completed);
     double weight = 1;
     for (size_t at = 0; at < states_.size(); ++at) {
-      field(at, kRewardWeight) = weight *= field(at, kDiscount) * this->lam_;
+      field(at, kRewardWeight) = weight *= decay_of(&field(at, kReward));
     }
   }
 
@@ -241,9 +247,7 @@ class ForwardView final : public LinearRule<Store> {
     const double seen = samples.back().row[kStep] + 1;
     const bool has_level = this->features()->traits().constant.count > 0;
     const double shift = has_level ? sum / std::max<double>(seen / kAveragingGain, count) : 0;
-    Level& level = this->levels()[0];
-    level.value += shift;
-    level.reach = std::max(level.reach, std::abs(shift));
+    this->levels()[0].raise(shift);
     std::ranges::stable_sort(samples, {}, [](const Sample& s) { return s.row[kSharedVisits]; });
     for (Sample& sample : samples) {
       sample.target.value -= shift;

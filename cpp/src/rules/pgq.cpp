@@ -86,9 +86,10 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
   double error_of(const Transition& e, double next_value) {
     soft_value(e.x, nullptr);
     // When the actions share their weights, their values cannot all be moved equally. The critic
-    // then follows the gradient of v, and the shares sum to a step on the taken action alone.
+    // then follows the gradient of v, and the shares sum to a step on the taken action alone. A
+    // search needs that step too.
     const bool shared = this->columns() < this->n_actions();
-    for (double& share : shares_) share = shared ? 0 : 1 - share;
+    for (double& share : shares_) share = shared || this->searching ? 0 : 1 - share;
     shares_[e.action] += 1;
     return this->guard_.checked(this->target_of(e, next_value) - values_[e.action], e);
   }

@@ -34,7 +34,7 @@ def play(
     """Run the loop. An agent explores if its transitions are recorded, and is otherwise greedy."""
     agent = policy if is_agent(policy) else None
     if agent is not None:
-        session.check_fits(agent)
+        session.admit(agent)
     elif session.grid is None:
         _choose_grid(session, record)
     shape = flat_space(session.observation_space).shape if agent is None else ()

@@ -138,7 +138,7 @@ class EnvSession:
     def is_latest(self) -> bool:
         return _latest.get(id(self.env.unwrapped)) is self
 
-    def check_fits(self, agent: Any) -> None:
+    def admit(self, agent: Any) -> None:
         """Refuse an agent that was made for other spaces, and otherwise take its actions."""
         if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))

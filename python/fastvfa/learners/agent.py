@@ -350,7 +350,7 @@ class Agent(Exploring):
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
         session = self._training.session_for(env_or_id)
-        session.check_fits(self)
+        session.admit(self)
         if session.action_start is not None:
             self._start_actions_at(session.action_start)
         self.env_id, self.obs_layout = session.id, session.layout_with(self)

@@ -107,9 +107,9 @@ class Learner(Saveable, _core.Learner):
         """Return the linear rule `make(features, n_actions)`. A predictor has one action."""
         return make(self.features, 1)
 
-    def _optimism(self, has_default_step: bool) -> tuple[float, float]:
-        """Return the pace and the limit of its optimism, in units of the rewards' spread."""
-        return 0, 0
+    def _optimism(self, has_default_step: bool) -> tuple[float, float, float]:
+        """Return the pace, the lead and the largest λ of its optimism."""
+        return 0, 0, 1
 
     @property
     def reward_rate(self) -> float | Floats | None:

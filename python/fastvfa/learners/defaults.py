@@ -39,18 +39,18 @@ def control_lambda(lam: float | None, features: Features) -> float:
     return 0.5 if is_table(features) else 0.9
 
 
-def optimism(features: Features, n_actions: int) -> tuple[float, float]:
-    """Return the pace and the limit of an agent's optimism, in units of the rewards' spread.
+def optimism(features: Features, n_actions: int) -> tuple[float, float, float]:
+    """Return the pace, the lead and the largest λ of an agent's optimism.
 
-    The pace is what it first takes from each reward. The limit is the lead that it gives to untried
-    actions, which has to outweigh the costs along the way to them.
+    The pace is what it first takes from each reward. The lead is how far it raises untried actions,
+    which has to outweigh the costs along the way to them. Both are in units of the rewards' spread.
     """
     if is_table(features):
         # A table does not generalise, so it needs a faster pace. A larger one has longer paths.
-        return 30, max(features.n_features * n_actions, 100)
+        return 30, max(features.n_features * n_actions, 100), 0.5
     # Each further dimension multiplies the cells, and an agent that tried to visit them all would
     # never settle. A trace of optimism still drives it on while every reward is zero.
-    return 0.3 / 3.0 ** min(max(_core.input_size(features) - 3, 0), 4), 200
+    return 0.3 / 3.0 ** min(max(_core.input_size(features) - 3, 0), 4), 200, 1
 
 
 def step_size(

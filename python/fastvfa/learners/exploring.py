@@ -15,8 +15,6 @@ class Exploring(Acting):
 
     _default_epsilon: ClassVar[Scheduled | None] = defaults.EPSILON
     _can_be_optimistic: ClassVar[bool] = True
-    # False for the methods that optimism was found to harm.
-    _is_optimistic_by_default: ClassVar[bool] = True
 
     @property
     def epsilon(self) -> Scheduled | None:
@@ -84,13 +82,13 @@ class Exploring(Acting):
         chance = self._default_epsilon if epsilon is None else epsilon
         return _core.Exploration(read_scheduled(chance, "epsilon")[1], None, greedy, False)
 
-    def _optimism(self, has_default_step: bool) -> tuple[float, float]:
+    def _optimism(self, has_default_step: bool) -> tuple[float, float, float]:
         if isinstance(self.exploration, Optimistic):
             multiple = self.exploration.optimism
         else:
             is_default = self._explores_by_default and has_default_step
-            multiple = is_default and self._can_be_optimistic and self._is_optimistic_by_default
+            multiple = is_default and self._can_be_optimistic
         if not multiple:
-            return 0, 0
-        pace, limit = defaults.optimism(self.features, self.n_actions)
-        return multiple * pace, multiple * limit
+            return 0, 0, 1
+        pace, lead, lam = defaults.optimism(self.features, self.n_actions)
+        return multiple * pace, multiple * lead, lam

@@ -295,7 +295,6 @@ class MonteCarloControl(Agent):
     {agent_example}
     """
 
-    _is_optimistic_by_default = False
     alpha = StepSizeSetting(defaults.td_step_size)
     lam = ALWAYS_ONE
 

@@ -77,7 +77,6 @@ class PGQ(Agent):
 
     _default_epsilon = 0.0
     _must_list_actions = True
-    _is_optimistic_by_default = False
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()
     temperature = Setting[float | None]()
@@ -125,6 +124,10 @@ class PGQ(Agent):
             features, self.n_actions, options, self.eta, self.batch_size, self.buffer_size, words
         )
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
+
+    @property
+    def _explores_by_default(self) -> bool:
+        return super()._explores_by_default and self.temperature is None
 
     def _explore_by(self, epsilon: Scheduled | None, exploration: Exploration | None) -> None:
         super()._explore_by(epsilon, exploration)

@@ -35,7 +35,8 @@ class Behavior {
   // in one batch. The two that return an action give only its first entry.
   void choose(std::span<const DecisionState> states, Mode mode, Random& random, int* actions);
   int choose(const DecisionState& state, Mode mode, Random& random);
-  int choose(const Observation& obs, Mask mask, Mode mode, Random& random);
+  int choose(const Observation& obs, Mask mask, Mode mode, Random& random,
+             HeldActions* held = nullptr);
 
   // The same for a batch. If an observation is invalid, it throws and leaves `random` unchanged.
   void choose(const DecisionBatch& batch, Mode mode, Random& random, int64_t* actions,

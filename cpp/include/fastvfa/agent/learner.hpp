@@ -138,7 +138,6 @@ class Learner final : public Actor {
   LevelTracker level_;
 
   Stream stream_;
-  HeldActions held_;
   int n_streams_ = 1;
   int64_t episode_token_ = 0;
   int64_t generation_ = 0;         // counts the times that the weights were replaced

@@ -1,4 +1,4 @@
-// Learns a rule's `Level` from its TD errors, and with it the reward rate and an agent's optimism.
+// Learns a rule's `Level` from its TD errors, and with it the reward rate.
 //
 // Raising every value by Δ lowers a TD error by (1 − γ)Δ. So the shift that zeroes the mean error
 // is Σδ / Σ(1 − γ), which is LSTD on a single constant feature. The tracker sums both over a window
@@ -9,8 +9,10 @@
 #include <optional>
 #include <vector>
 
+#include "fastvfa/agent/ratio_limit.hpp"
 #include "fastvfa/agent/stall_detector.hpp"
 #include "fastvfa/features/constant_fit.hpp"
+#include "fastvfa/policies/optimism.hpp"
 #include "fastvfa/rules/capabilities.hpp"
 #include "fastvfa/rules/rule.hpp"
 
@@ -20,10 +22,7 @@ struct LevelOptions {
   double initial_value = 0;
   bool average_reward = false;
   bool adapts = false;  // the step size is the default, so the update need not be the textbook's
-
-  // In units of the rewards' spread: what optimism first takes from each reward, and how far it may
-  // raise the untried actions above the ones in use.
-  double optimism = 0, most_optimism = 0;
+  Optimism::Options optimism{};
 };
 
 class LevelTracker {
@@ -41,7 +40,11 @@ class LevelTracker {
   // The factor, besides γλ, by which the trace carries into a transition with this importance
   // ratio.
   [[gnu::always_inline]] double trace_ratio(double rho, double discount) {
-    return rho == 1 && heaviest_ <= 1 ? 1 : limited_ratio(rho, discount);
+    if (ratios_.is_idle(rho)) [[likely]] {
+      return lambda_share_;
+    }
+    const double limited = ratios_.take(rho, discount * rule_.traits().lam);
+    return options_.adapts ? limited : rho;
   }
 
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
@@ -52,6 +55,7 @@ class LevelTracker {
       // A copy lets the caller keep its own transition in registers.
       observe_generally(Transition(t), WeightedError(found));
     }
+    if (raising_) optimism_.observe(t.reward, t.discount == 0);
     return --until_adjustment_ <= 0;
   }
 
@@ -75,7 +79,7 @@ class LevelTracker {
   // The last TD errors of a rule with several outputs, with those parts put back.
   std::span<const double> output_errors() const { return active_ ? errors_ : outputs_->errors(); }
 
-  void end_episode() { heaviest_ = 0; }
+  void end_episode() { ratios_.end_episode(); }
   void reset();
 
   // Restores the level that assigned weights leave out, which is zero if they can hold it.
@@ -84,12 +88,9 @@ class LevelTracker {
   void serialize(Archive& archive);
 
  private:
-  // The largest product of importance ratios that the trace carries on with.
-  static constexpr double kHeaviestTrace = 10;
-
   // One transition, as one output saw it.
   struct Sample {
-    double reward, discount;
+    double discount;
     double error;               // the rule's own
     double telescoped;          // the same with the state's value from before the last update
     double here = 1, next = 1;  // the constant feature, which a fitted one is only close to
@@ -103,8 +104,7 @@ class LevelTracker {
   struct Sums {
     double trace = 0, discount = 0;
     double weight = 0, error = 0, telescoped = 0, slope = 0;  // Σe, Σeδ twice, and Σe(1 − γ)
-    double reward = 0, squared_reward = 0, ends = 0, discounting = 0;
-    double greatest_reward = -kLargestNumber;
+    double ends = 0, discounting = 0;
 
     [[gnu::always_inline]] void add(const Sample& s, double lam, double increment) {
       trace = lam * discount * trace + increment * s.here;
@@ -113,11 +113,8 @@ class LevelTracker {
       telescoped += trace * s.telescoped;
       slope += trace * (s.here - s.discount * s.next);
       discount = s.discount;
-      reward += s.reward;
-      squared_reward += s.reward * s.reward;
-      ends += s.discount == 0;
+      if (s.discount == 0) ++ends;
       discounting += 1 - s.discount;
-      greatest_reward = std::max(greatest_reward, s.reward);
     }
   };
 
@@ -128,7 +125,7 @@ class LevelTracker {
     // The sum of the slopes that the estimate rests on, which reaches farther back.
     double evidence = 0;
     double reward_rate = 0;
-    double reward = 0, squared_reward = 0, ends = 0, discounting = 0;  // sums over all time
+    double ends = 0, discounting = 0;  // sums over all time
   };
 
   [[gnu::always_inline]] double decay_for(const Transition& t) const {
@@ -139,22 +136,22 @@ class LevelTracker {
     const double telescoped = rule_.levels()[0].centered(t.reward, t.discount) +
                               t.discount * t.next_value - t.prior_value;
     const bool has_prior = t.continues && rule_.traits().target != Target::none;
-    return {t.reward, t.discount, error, has_prior ? telescoped : error};
+    return {t.discount, error, has_prior ? telescoped : error};
   }
 
-  double ratio_limit() const { return std::max(2 * peak_ratio_, kHeaviestTrace); }
   [[gnu::always_inline]] double weight_of(const Transition& t, const WeightedError& found) const {
-    return found.weight * (t.rho <= 1 ? t.rho : std::min(t.rho, ratio_limit()));
+    return found.weight * ratios_.clipped(t.rho);
   }
 
-  double limited_ratio(double rho, double discount);
   void observe_generally(const Transition& t, const WeightedError& found);
   FeatureVector features_of(const FeatureVector& x, int action) const;
   bool remember(size_t output);
   bool has_changed(size_t output) const;
   double kept_share(const Memory& memory, double forgetting) const;
-  std::pair<double, double> reward_mean_and_spread() const;
-  double optimism_margin(const Transition& last);
+  void start_search(const Optimism::Options& options, int64_t step);
+  double search(const Transition& last);
+  bool is_needed(const Memory& memory, const Transition& last);
+  bool may_lift_neglected(const Transition& last);
   double value_taken(const Transition& t, size_t output);
   double follow(size_t output, double margin, const Transition& last);
   void start_window();
@@ -169,14 +166,16 @@ class LevelTracker {
   std::vector<Sums> sums_;
   std::vector<Memory> memories_;
   int64_t age_ = 0, window_ = 0, until_adjustment_ = 0;
-  double heaviest_ = 0;      // the largest product of ratios that is left in the trace
-  double peak_ratio_ = 1;    // the largest importance ratio so far, outliers aside
   bool restarting_ = false;  // the last transition was a termination
   double most_active_ = 1;   // the most features that one state has had
 
-  double gap_ = 0;    // how far the values in use have lately been below the level
-  double prize_ = 0;  // the most by which a rare, large reward has passed the mean
-  bool searching_ = true;
+  double inspected_ = 0, neglected_ = 0;  // recent counts of states, for `may_lift_neglected`
+  double next_constant_ = 0;  // the constant feature in the state that comes next, or else zero
+
+  RatioLimit ratios_;
+  Optimism optimism_;
+  bool raising_ = false;
+  double lambda_share_ = 1;
   StallDetector stalls_;
   FeatureScales scales_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level

@@ -7,6 +7,7 @@
 
 #include "fastvfa/features/features.hpp"
 #include "fastvfa/policies/branches.hpp"
+#include "fastvfa/policies/held_actions.hpp"
 
 namespace fastvfa {
 
@@ -48,6 +49,7 @@ struct Stream {
   int64_t digest = 0;  // if not zero, the hash of features that a file left out
   int action = 0;
   std::vector<int> entries;  // one for each branch, if there are several
+  HeldActions held;
 
   // That state's action values from before the last update, their maximum, and the value that the
   // update bootstrapped from.

@@ -62,7 +62,6 @@ class Streams final : public Actor {
     Stream stream;
     std::vector<Entry> entries{};  // only the first `size` are waiting; the rest are spare
     size_t size = 0;
-    HeldActions held{};
   };
 
   Entry& keep(const Event& event);

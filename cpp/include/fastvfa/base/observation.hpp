@@ -99,8 +99,9 @@ struct Observations {
 
   size_t mean_width() const { return offsets.empty() ? width : offsets.back() / (rows + 1); }
 
-  // A quick test of whether two rows are identical bytes. False does not prove that they differ.
-  bool same_bytes(size_t at, const Observations& other, size_t other_at) const;
+  // A quick test of whether two runs of rows are identical bytes. False does not prove that they
+  // differ.
+  bool same_bytes(size_t at, const Observations& other, size_t other_at, size_t count = 1) const;
 
   // Whether `next` views the same memory, one row later. Then next[i] is row i + 1 for every i.
   bool leads_into(const Observations& next) const;

@@ -126,6 +126,9 @@ class Rule {
   // The default step size follows its schedule at this share of the usual pace.
   double schedule_pace = 1;
 
+  // Optimism is searching a table, and relies on the values of untried actions staying as they are.
+  bool searching = false;
+
   // The learner's step as compiled for this rule's own type, or null. See `with_inlined_step`.
   const StepFunctions* step_functions = nullptr;
 
