@@ -52,11 +52,13 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cpp/src/*.cpp)
 
-# The core compiles as three units. That parses Eigen seldom, and lets a step inline across files.
+# The core compiles as four units. That parses Eigen seldom, and lets a step inline across files.
 set(solver_sources ${core_sources})
 list(FILTER solver_sources INCLUDE REGEX "/cpp/src/least_squares/")
 set(rule_sources ${core_sources})
 list(FILTER rule_sources INCLUDE REGEX "/cpp/src/(rules|stores)/")
+set(network_sources ${core_sources})
+list(FILTER network_sources INCLUDE REGEX "/cpp/src/(networks/|rules/deep/|base/.*products)")
 
 # Eigen picks its instructions in the preprocessor, so each level is a library of its own.
 function(fastvfa_add_core level)
@@ -72,6 +74,7 @@ function(fastvfa_add_core level)
   set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP acting)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
   set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)
+  set_source_files_properties(${network_sources} PROPERTIES UNITY_GROUP networks)
   # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
   target_compile_options(fastvfa_core_${level} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Sanitize>>>:
     --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)

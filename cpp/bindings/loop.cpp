@@ -138,6 +138,8 @@ class Runner {
   std::unique_ptr<PythonEnvs> python_;
 };
 
+using bindings::to_dict;
+
 py::dict to_dict(Progress progress) {
   const auto column = [&](int64_t Progress::Episode::* field) {
     py::array_t<int64_t> out(std::ssize(progress.episodes));
@@ -182,6 +184,15 @@ struct LoopObject {
     if (!streams) return;
     const BusyGuard guard(busy), agent_guard(agent.busy);
     close ? streams->close() : streams->catch_up();
+  }
+
+  // The open episodes in several native environments.
+  void serialize_several(Archive& archive, LearnerObject& agent, int size) {
+    const BusyGuard guard(busy), agent_guard(agent.busy);
+    if (archive.loading()) streams = std::make_unique<Streams>(agent.learner, size);
+    require(streams != nullptr, "the loop has not run in several environments");
+    loop.serialize_several(archive, size, agent.learner.n_actions());
+    streams->serialize(archive);
   }
 
   Loop loop;
@@ -243,6 +254,19 @@ void bind_loop(py::module_& module) {
   loop.def(py::init<>())
       .def("learn", &LoopObject::learn)
       .def("catch_up", &LoopObject::catch_up, "agent"_a, "close"_a = false)
+      .def("get_streams",
+           [](LoopObject& self, LearnerObject& agent, int size) {
+             Archive archive;
+             self.serialize_several(archive, agent, size);
+             return to_dict(archive);
+           })
+      .def("set_streams",
+           [](LoopObject& self, LearnerObject& agent, int size, const py::dict& state) {
+             std::vector<py::object> owners;
+             Archive archive = to_archive(state, owners);
+             self.serialize_several(archive, agent, size);
+           })
+      .def_property_readonly("has_streams", [](const LoopObject& self) { return !!self.streams; })
       .def_property_readonly("waiting", [](const LoopObject& self) {
         return self.streams ? self.streams->waiting() : 0;
       });

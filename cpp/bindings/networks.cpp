@@ -6,6 +6,8 @@
 
 #include "fastvfa/rules/dqn.hpp"
 #include "fastvfa/rules/neural_td.hpp"
+#include "fastvfa/rules/pqn.hpp"
+#include "fastvfa/rules/stream_q.hpp"
 #include "objects.hpp"
 
 namespace fastvfa::bindings {
@@ -39,6 +41,7 @@ class PythonNetwork final : public QNetwork {
                           share);
   }
 
+  void start_training() override { call("start_training"); }
   void update_target() override { call("update_target"); }
   void reset() override { call("reset"); }
 
@@ -82,7 +85,7 @@ class PythonNetwork final : public QNetwork {
 // The native network for supervised learning, where Python supplies the gradient of the loss.
 class Perceptron {
  public:
-  Perceptron(int64_t n_inputs, int64_t n_outputs, const MlpOptions& options)
+  Perceptron(int64_t n_inputs, int64_t n_outputs, const NetworkOptions& options)
       : network_(native_q_network({{n_inputs}, NetworkInput::Type::float32}, n_outputs, options,
                                   kMaxGradNorm)),
         n_inputs_(n_inputs),
@@ -158,12 +161,23 @@ void bind_networks(py::module_& module) {
       }))
       .def(py::init([](const FeaturesObject& features) { return NetworkInput(features.map); }))
       .def_property_readonly("size", &NetworkInput::size);
-  py::class_<MlpOptions>(module, "MlpOptions")
-      .def(py::init<std::vector<int64_t>, bool, bool, uint64_t>())
-      .def_readwrite("starts_at_zero", &MlpOptions::starts_at_zero);
+  py::class_<Picture>(module, "Picture").def(py::init<int64_t, int64_t, int64_t, int64_t, bool>());
+  py::class_<Filters>(module, "Filters").def(py::init<int64_t, int64_t, int64_t>());
+  py::class_<NetworkOptions>(module, "NetworkOptions")
+      .def(py::init<>())
+      .def_readwrite("picture", &NetworkOptions::picture)
+      .def_readwrite("convolutions", &NetworkOptions::convolutions)
+      .def_readwrite("hidden", &NetworkOptions::hidden)
+      .def_readwrite("normalizes_hidden", &NetworkOptions::normalizes_hidden)
+      .def_readwrite("normalizes_convolutions", &NetworkOptions::normalizes_convolutions)
+      .def_readwrite("normalize", &NetworkOptions::normalize)
+      .def_readwrite("dueling", &NetworkOptions::dueling)
+      .def_readwrite("seed", &NetworkOptions::seed)
+      .def_readwrite("starts_at_zero", &NetworkOptions::starts_at_zero)
+      .def_readwrite("initial_density", &NetworkOptions::initial_density);
 
   py::class_<Perceptron>(module, "Perceptron")
-      .def(py::init<int64_t, int64_t, const MlpOptions&>())
+      .def(py::init<int64_t, int64_t, const NetworkOptions&>())
       .def("outputs", &Perceptron::outputs)
       .def("outputs_to_train", &Perceptron::outputs_to_train)
       .def("descend", &Perceptron::descend)
@@ -194,16 +208,36 @@ void bind_networks(py::module_& module) {
                return std::make_shared<Dqn>(input, Branches(branches), std::move(network), options,
                                             Random(generator));
              });
-  module.def("neural_td",
-             [](const NetworkInput& input, const MlpOptions& network, const TdOptions& options) {
-               return neural_td(input, network, options);
+  py::class_<PqnOptions>(module, "PqnOptions")
+      .def(py::init<Schedule, double, int64_t, int64_t, int64_t, double, bool>(), "learning_rate"_a,
+           "lam"_a, "rollout_size"_a, "batch_size"_a, "epochs"_a, "averaging"_a,
+           "average_reward"_a);
+  module.def("pqn",
+             [](const NetworkInput& input, const std::vector<int64_t>& branches,
+                std::shared_ptr<QNetwork> network, const PqnOptions& options,
+                const Random::Words& generator) -> RulePtr {
+               return std::make_shared<Pqn>(input, Branches(branches), std::move(network), options,
+                                            Random(generator));
              });
-  module.def("dqn_updates", [](LearnerObject& self) {
+  module.def("pqn_train", [](LearnerObject& self) {
+    const BusyGuard guard(self.busy);
+    Pqn& pqn = self.rule_as<Pqn>();
+    run_released([&](InterruptCheck&) { pqn.train(self.learner.steps()); });
+  });
+  module.def("stream_q",
+             [](const NetworkInput& input, const std::vector<int64_t>& branches,
+                const NetworkOptions& network, const TdOptions& options, double averaging) {
+               return stream_q(input, Branches(branches), network, options, averaging);
+             });
+  module.def("neural_td",
+             [](const NetworkInput& input, const NetworkOptions& network,
+                const TdOptions& options) { return neural_td(input, network, options); });
+  module.def("network_updates", [](LearnerObject& self) {
     if (!self.busy) {
       const BusyGuard guard(self.busy);
       self.settle();
     }
-    return self.rule_as<Dqn>().updates();
+    return self.rule_as<NetworkRule>().updates();
   });
   module.def("dqn_train", [](LearnerObject& self, int64_t updates) {
     const BusyGuard guard(self.busy);

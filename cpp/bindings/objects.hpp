@@ -119,7 +119,20 @@ struct NativeObject {
   NativeObject(std::vector<NativePtr> given, int64_t first)
       : envs(std::move(given)), list(pointers(envs)), first_action(first) {}
 
-  void serialize(Archive& archive) { envs[0]->serialize(archive); }
+  // A loop may have stopped partway through a step of several, so those save their events too.
+  void serialize(Archive& archive) {
+    if (envs.size() == 1) return envs[0]->serialize(archive);
+    std::vector<Event> events(list.events().begin(), list.events().end());
+    events.resize(envs.size());
+    for (int env = 0; env < std::ssize(envs); ++env) {
+      archive.within(message(env, "."), [&] {
+        envs[env]->serialize(archive);
+        archive.flag("starts", events[env].starts);
+        events[env] = {env, events[env].starts, &envs[env]->serialize_outcome(archive)};
+      });
+    }
+    if (archive.loading()) list.set_events(std::move(events));
+  }
 
   static std::vector<Environment*> pointers(const std::vector<NativePtr>& envs) {
     std::vector<Environment*> all;

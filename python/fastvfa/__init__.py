@@ -43,8 +43,10 @@ from fastvfa.learners.gradient import ATD, GTD2, TDC, TDRC, EmphaticTD, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
 from fastvfa.learners.neural_td import NeuralTD
 from fastvfa.learners.pgq import PGQ
+from fastvfa.learners.pqn import PQN
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.regression import ValueRegression
+from fastvfa.learners.stream_q import StreamQ
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include
@@ -83,6 +85,7 @@ __all__ = [
     "LSTD",
     "LSTDQ",
     "PGQ",
+    "PQN",
     "RBF",
     "TD",
     "TDC",
@@ -129,6 +132,7 @@ __all__ = [
     "Sarsa",
     "Softmax",
     "SparseInput",
+    "StreamQ",
     "SweepResult",
     "SwiftSarsa",
     "SwiftTD",

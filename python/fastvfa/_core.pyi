@@ -358,16 +358,31 @@ class NetworkInput:
     @property
     def size(self) -> int: ...
 
-class MlpOptions:
-    starts_at_zero: bool
+class Picture:
     def __init__(
-        self, hidden: Sequence[int], normalize: bool, dueling: bool, seed: int, /
+        self, frames: int, height: int, width: int, channels: int, channels_last: bool, /
     ) -> None: ...
+
+class Filters:
+    def __init__(self, count: int, size: int, stride: int, /) -> None: ...
+
+class NetworkOptions:
+    picture: Picture
+    convolutions: Sequence[Filters]
+    hidden: Sequence[int]
+    normalizes_hidden: bool
+    normalizes_convolutions: bool
+    normalize: bool
+    dueling: bool
+    seed: int
+    starts_at_zero: bool
+    initial_density: float
+    def __init__(self) -> None: ...
 
 class QNetwork: ...
 
 class Perceptron:
-    def __init__(self, n_inputs: int, n_outputs: int, options: MlpOptions, /) -> None: ...
+    def __init__(self, n_inputs: int, n_outputs: int, options: NetworkOptions, /) -> None: ...
     def outputs(self, inputs: ArrayLike, /) -> NDArray[np.float32]: ...
     def outputs_to_train(self, inputs: ArrayLike, /) -> NDArray[np.float32]: ...
     def descend(self, gradients: ArrayLike, learning_rate: float, share: float, /) -> None: ...
@@ -400,7 +415,7 @@ class DqnOptions:
     ) -> None: ...
 
 def native_q_network(
-    source: NetworkInput, n_actions: int, options: MlpOptions, max_grad_norm: float, /
+    source: NetworkInput, n_actions: int, options: NetworkOptions, max_grad_norm: float, /
 ) -> QNetwork: ...
 def python_q_network(head: object, source: NetworkInput, n_actions: int, /) -> QNetwork: ...
 def dqn(
@@ -411,8 +426,38 @@ def dqn(
     generator: list[int],
     /,
 ) -> Rule: ...
-def neural_td(source: NetworkInput, network: MlpOptions, options: TdOptions, /) -> Rule: ...
-def dqn_updates(learner: Learner, /) -> int: ...
+def neural_td(source: NetworkInput, network: NetworkOptions, options: TdOptions, /) -> Rule: ...
+def stream_q(
+    source: NetworkInput,
+    branches: Sequence[int],
+    network: NetworkOptions,
+    options: TdOptions,
+    averaging: float,
+    /,
+) -> Rule: ...
+
+class PqnOptions:
+    def __init__(
+        self,
+        learning_rate: Schedule,
+        lam: float,
+        rollout_size: int,
+        batch_size: int,
+        epochs: int,
+        averaging: float,
+        average_reward: bool,
+    ) -> None: ...
+
+def pqn(
+    source: NetworkInput,
+    branches: Sequence[int],
+    network: QNetwork,
+    options: PqnOptions,
+    generator: list[int],
+    /,
+) -> Rule: ...
+def pqn_train(learner: Learner, /) -> None: ...
+def network_updates(learner: Learner, /) -> int: ...
 def dqn_train(learner: Learner, updates: int, /) -> None: ...
 
 # Environments
@@ -485,6 +530,10 @@ class Loop(_Stateful):
     def learn(
         self, envs: object, agent: Learner, actor: object, budget: Budget, reward: RewardSum, /
     ) -> dict[str, Any]: ...
+    @property
+    def has_streams(self) -> bool: ...
+    def get_streams(self, agent: Learner, size: int, /) -> dict[str, Any]: ...
+    def set_streams(self, agent: Learner, size: int, state: dict[str, Any], /) -> None: ...
     def catch_up(self, agent: Learner, close: bool = False) -> None: ...
 
 def check_observation_size(learner: Learner, size: int, /) -> None: ...

@@ -78,6 +78,9 @@ class Loop {
   // Only a single environment's episode is saved.
   void serialize(Archive& archive);
 
+  // Writes or reads its place in the episodes of `size` environments, after `serialize`.
+  void serialize_several(Archive& archive, int size, int n_actions);
+
  private:
   struct Tally {
     double total = 0;

@@ -39,7 +39,9 @@ std::span<const double> Behavior::preferences(std::span<const DecisionState> sta
   }
   for (size_t at = 0; at < states.size(); ++at) {
     if (at + 1 < states.size()) rule_.prefetch(states[at + 1].x);
-    rule_.values(states[at].x, &values_[at * width]);
+    double* out = &values_[at * width];
+    mode == Mode::exploring ? rule_.online_values(states[at].x, out)
+                            : rule_.values(states[at].x, out);
   }
   return values_;
 }
@@ -48,7 +50,7 @@ std::span<const double> Behavior::preferences(std::span<const DecisionState> sta
                                         Random& random, int* actions) {
   const size_t width = rule_.n_actions();
   // With one action there is nothing to choose, so a predictor needs no values to go on.
-  if (width == 1 && mode == Mode::exploring) {
+  if (width == 1 && mode == Mode::exploring && !own_preferences_) {
     for (const DecisionState& state : states) check_mask(state.mask, 1);
     std::fill_n(actions, states.size(), 0);
     return;

@@ -59,12 +59,13 @@ void Learner::respond_to_all(std::span<const Event> events, int* actions) {
 }
 
 void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
-                           const int* next_action) {
+                           const int* next_action, const double* next_values) {
   std::swap(next_, next_features);
   step_functions_.learn(*this, {.action = stream_.action,
                                 .outcome = outcome,
                                 .next_action = *next_action,
-                                .next_entries = next_action});
+                                .next_entries = next_action,
+                                .next_values = next_values});
   if (*next_action != kNoAction) stream_.take(next_action);
 }
 
@@ -105,6 +106,7 @@ void Learner::take_from(Source source) {
 
 void Learner::set_aside(Stream& stream) {
   shift_prior_values(-1);
+  stream_number_ = 0;
   n_streams_ = 1;
   if (!stream_.is_open()) return;
   stream_.rule_episode = rule_->take_episode();
@@ -112,11 +114,12 @@ void Learner::set_aside(Stream& stream) {
   std::swap(stream_, stream);
 }
 
-void Learner::resume(Stream& stream, int n_streams) {
+void Learner::resume(Stream& stream, int number, int n_streams) {
   if (stream_.is_open()) end_episode();
   ++episode_token_;
   std::swap(stream_, stream);
   take_from(Source::own);
+  stream_number_ = number;
   n_streams_ = n_streams;
   if (stream_.is_open() && stream_.generation == generation_) {
     rule_->put_episode(stream_.rule_episode);

@@ -126,6 +126,19 @@ void Loop::run(VectorEnv& envs, Actor& actor, const Budget& budget, InterruptChe
   run_in(envs, actor, budget, interrupts, progress);
 }
 
+void Loop::serialize_several(Archive& archive, int size, int n_actions) {
+  if (archive.loading()) restart(size, 1, kUnlimited);
+  archive.flag("interrupted", interrupted_);
+  archive.fixed("actions", std::span(actions_));
+  const auto is_action = [&](int action) { return action >= kNoAction && action < n_actions; };
+  Archive::check(std::ranges::all_of(actions_, is_action), "actions");
+  archive.scattered("returns", tallies_.size(),
+                    [&](size_t at) -> double& { return tallies_[at].total; });
+  archive.scattered("lengths", tallies_.size(),
+                    [&](size_t at) -> int64_t& { return tallies_[at].length; });
+  archive.bounded("unanswered", unanswered_, 0, size);
+}
+
 void Loop::serialize(Archive& archive) {
   int action = interrupted_ || actions_.size() > 1 ? kNoAction : actions_[0];
   archive.bounded("action", action, kNoAction, std::numeric_limits<int>::max());

@@ -114,7 +114,7 @@ struct Steps {
     if constexpr (requires { rule.store().with_values(x, out.data(), use); }) {
       rule.store().with_values(x, out.data(), use);
     } else {
-      rule.values(x, out.data());
+      kIsInlined ? rule.values(x, out.data()) : rule.online_values(x, out.data());
       use(out);
     }
   }
@@ -175,6 +175,7 @@ struct Steps {
         .next_x = outcome.terminated ? nullptr : &next,
         .next_mask = outcome.terminated ? nullptr : outcome.mask,
         .next_action = outcome.terminated ? kNoAction : given.next_action,
+        .next_values = given.next_values,
         .prior_value = prior,
         .was_greedy = prior >= stream.greatest,
         .continues = kMayTrackLevel && std::exchange(stream.has_values, true),
@@ -183,6 +184,7 @@ struct Steps {
         .action_entries = entries,
         .step = self.steps_,
         .source = self.source_,
+        .stream = self.stream_number_,
         .n_streams = self.n_streams_,
         .exploration = &self.behavior_.exploration};
     if (stream.unsettled_discount != 0) {
@@ -194,7 +196,7 @@ struct Steps {
 
     const Target target = rule.traits().target;
     if (!outcome.terminated && target != Target::none && branched) {
-      rule.values(next, stream.values.data());
+      rule.online_values(next, stream.values.data());
       const Policy policy = t.exploration->at(t.step);
       const int* next_entries = t.next_action == kNoAction ? nullptr : given.next_entries;
       if (choose && !outcome.truncated) {
@@ -227,6 +229,7 @@ struct Steps {
       t.next_action =
           self.behavior_.choose({next, outcome.mask, &stream.held}, Mode::exploring, self.random_);
       stream.take(self.behavior_.chosen().data());
+      t.next_values = self.behavior_.last_preferences().data();
     }
 
     double error;

@@ -10,7 +10,9 @@ constexpr size_t kWindow = 32;
 }  // namespace
 
 Streams::Streams(Learner& learner, int n_envs, bool may_wait)
-    : learner_(learner), window_(learner.rule().traits().has_trace && may_wait ? kWindow : 1) {
+    : learner_(learner),
+      window_(learner.rule().traits().has_trace && may_wait ? kWindow : 1),
+      passes_values_(dynamic_cast<Preferences*>(&learner.rule()) != nullptr) {
   for (int env = 0; env < n_envs; ++env) {
     lanes_.push_back({Stream(learner.rule().branches())});
     // One step can bring two events, and entries must not move while it is being answered.
@@ -38,6 +40,7 @@ Streams::Entry& Streams::keep(const Event& event) {
   }
   entry.starts = event.starts;
   entry.action.assign(1, kNoAction);
+  entry.values.clear();
   if (event.starts) lane.stream.held.release();
   ++lane.size;
   return entry;
@@ -65,6 +68,11 @@ void Streams::respond_to_all(std::span<const Event> events, int* actions) {
     entry->action.assign(chosen, chosen + width);
     std::copy_n(std::exchange(chosen, chosen + width), width, actions + at * width);
   }
+  if (const std::span values = learner_.behavior().last_preferences(); passes_values_) {
+    for (size_t at = 0, count = learner_.n_actions(); at < deciding_.size(); ++at) {
+      deciding_[at].second->values.assign(&values[at * count], &values[at * count] + count);
+    }
+  }
   // At the end of an episode there is no trace to set aside, so nothing is gained by waiting.
   for (const Event& event : events) {
     if (lanes_[event.env].size >= window_ || event.outcome->ends_episode())
@@ -79,7 +87,8 @@ void Streams::learn_waiting(int env) {
   within(env, [&] {
     for (Entry& entry : entries) {
       entry.starts ? learner_.begin_encoded(entry.features, entry.action.data())
-                   : learner_.step_encoded(entry.features, entry.outcome, entry.action.data());
+                   : learner_.step_encoded(entry.features, entry.outcome, entry.action.data(),
+                                           entry.values.empty() ? nullptr : entry.values.data());
     }
   });
 }
@@ -97,6 +106,21 @@ void Streams::close() {
   catch_up();
   for (int env = 0; env < std::ssize(lanes_); ++env) {
     if (lanes_[env].stream.is_open()) within(env, [&] { learner_.end_episode(); });
+  }
+}
+
+void Streams::serialize(Archive& archive) {
+  int64_t token = episode_token();
+  archive.count("token", token);
+  if (archive.loading()) token_ = token;
+  const Rule& rule = learner_.rule();
+  for (size_t env = 0; env < lanes_.size(); ++env) {
+    Stream& stream = lanes_[env].stream;
+    archive.within(message(env, "."), [&] {
+      stream.serialize(archive, *rule.features(), rule.branches(), false);
+      stream.held.serialize(archive, rule.branches());
+    });
+    if (archive.loading()) stream.generation = -1;  // so that the rule is given nothing back
   }
 }
 

@@ -17,6 +17,12 @@ constexpr size_t kTileRows = 4, kTilePackets = kWidthOf<float> == 16 ? 4 : 2;
 // B is processed in slices of this depth, so that a slice stays in the cache for all its tiles.
 constexpr size_t kDepthBytes = 1024;
 
+// ReLU, written so that a NaN passes through and is detected in the output.
+template <class Packet>
+[[gnu::always_inline]] inline Packet rectified(const Packet& x) {
+  return simd::pandnot(x, simd::pcmp_lt(x, simd::pzero(x)));
+}
+
 struct Stretch {
   size_t first, end;
 };
@@ -38,9 +44,9 @@ template <size_t kRows, size_t kPackets, class T>
     }
   };
   each([&](Packet& sum, size_t r, size_t j) {
-    sum = depth.first > 0 ? simd::pload<Packet>(p.c + corner + r * columns + j)
-          : p.bias        ? simd::pload<Packet>(p.bias + column + j)
-                          : zero;
+    sum = depth.first > 0 || p.adds ? simd::pload<Packet>(p.c + corner + r * columns + j)
+          : p.bias                  ? simd::pload<Packet>(p.bias + column + j)
+                                    : zero;
   });
   const T* a = p.a + row * a_row + depth.first * a_column;
   const T* b = p.b + depth.first * columns + column;
@@ -50,8 +56,7 @@ template <size_t kRows, size_t kPackets, class T>
     });
   }
   if (depth.end == p.depth && p.rectify) {
-    // ReLU, written so that a NaN passes through and is detected in the output.
-    each([&](Packet& sum, size_t, size_t) { sum = simd::pandnot(sum, simd::pcmp_lt(sum, zero)); });
+    each([&](Packet& sum, size_t, size_t) { sum = rectified(sum); });
   }
   if (const T* gate = p.gate; gate && depth.end == p.depth) {
     each([&](Packet& sum, size_t r, size_t j) {
@@ -95,6 +100,13 @@ void multiply(const Product<T>& p) {
 
 template void multiply(const Product<float>&);
 template void multiply(const Product<double>&);
+
+void rectify(float* values, size_t size) {
+  using Packet = simd::packet_traits<float>::type;
+  for (size_t at = 0; at < size; at += kWidthOf<float>) {
+    simd::pstore(values + at, rectified(simd::pload<Packet>(values + at)));
+  }
+}
 
 void transpose(const float* from, size_t rows, size_t columns, float* to) {
   using Packet = simd::packet_traits<float>::type;

@@ -25,11 +25,15 @@ struct Product {
   const T* bias = nullptr;  // is added to every row
   bool rectify = false;     // C = max(C, 0)
   const T* gate = nullptr;  // C = 0 wherever this is not positive
+  bool adds = false;        // C += A·B
 };
 
 // For float and double.
 template <class T>
 void multiply(const Product<T>& product);
+
+// ReLU, on an aligned array of padded `size`. A NaN passes through.
+void rectify(float* values, size_t size);
 
 // `from` is rows × columns and `to` columns × rows. Both counts are padded.
 void transpose(const float* from, size_t rows, size_t columns, float* to);

@@ -47,6 +47,18 @@ void NativeEnvironment::serialize(Archive& archive) {
   archive.flag("in_episode", in_episode_);
 }
 
+const Outcome& NativeEnvironment::serialize_outcome(Archive& archive) {
+  std::vector<uint8_t> mask(outcome_.mask, outcome_.mask + (outcome_.mask ? n_actions_ : 0));
+  archive.growing("mask", mask);
+  Archive::check(mask.empty() || std::ssize(mask) == n_actions_, "mask");
+  if (archive.loading()) outcome_.mask = mask.empty() ? nullptr : (loaded_mask_ = mask).data();
+  archive.fixed("obs", std::span(obs_));
+  archive.scalar("reward", outcome_.reward);
+  archive.flag("terminated", outcome_.terminated);
+  archive.flag("truncated", outcome_.truncated);
+  return outcome_;
+}
+
 void ContinuousEnvironment::use_levels(std::span<const double> levels) {
   require(!levels.empty(), "levels must hold at least one action");
   for (const double level : levels) {

@@ -1,13 +1,13 @@
 // Adam (Kingma and Ba 2015), with PyTorch's constants.
 #pragma once
 
-#include "networks/mlp.hpp"
+#include "networks/layers.hpp"
 
 namespace fastvfa {
 
 class Adam {
  public:
-  explicit Adam(const Mlp& mlp) : first_(mlp.zeros()), second_(mlp.zeros()) {}
+  explicit Adam(const Layers& layers) : first_(layers.zeros()), second_(layers.zeros()) {}
 
   // Takes a step against `factor · gradient`. Calls `after(offset, new parameters)` for each SIMD
   // piece, so that the caller can use it while it is in the cache.
@@ -19,10 +19,10 @@ class Adam {
     const double root = std::sqrt(1 - second_decay_);
     const auto rate = static_cast<float>(learning_rate * root / (1 - first_decay_));
     const auto eps = static_cast<float>(1e-8 * root);
-    for (size_t at = 0; at < parameters.size(); at += Piece::SizeAtCompileTime) {
-      const Piece g = factor * Piece::MapAligned(&gradient[at]);
-      auto m = Piece::MapAligned(&first_[at]), v = Piece::MapAligned(&second_[at]);
-      auto w = Piece::MapAligned(&parameters[at]);
+    for (size_t at = 0; at < parameters.size(); at += kPiece) {
+      const Piece g = factor * piece_at(&gradient[at]);
+      auto m = piece_at(&first_[at]), v = piece_at(&second_[at]);
+      auto w = piece_at(&parameters[at]);
       m = without_denormals(m + (g - m) * static_cast<float>(1 - kFirstBeta));
       v = (v + (g * g - v) * static_cast<float>(1 - kSecondBeta)).max(1e-30f);
       w -= rate * m / (v.sqrt() + eps);
@@ -30,16 +30,14 @@ class Adam {
     }
   }
 
-  void serialize(Archive& archive, const Mlp& mlp) {
-    mlp.serialize(archive, "adam.first", first_);
-    mlp.serialize(archive, "adam.second", second_);
+  void serialize(Archive& archive, const Layers& layers) {
+    layers.serialize(archive, "adam.first", first_);
+    layers.serialize(archive, "adam.second", second_);
     archive.scalar("adam.first_decay", first_decay_);
     archive.scalar("adam.second_decay", second_decay_);
     const auto is_share = [](double decay) { return decay >= 0 && decay <= 1; };
     Archive::check(is_share(first_decay_) && is_share(second_decay_), "adam");
   }
-
-  using Piece = Eigen::Array<float, padded(1), 1>;
 
  private:
   static constexpr double kFirstBeta = 0.9, kSecondBeta = 0.999;

@@ -5,30 +5,30 @@ namespace {
 
 class NativeQNetwork final : public QNetwork {
  public:
-  NativeQNetwork(const NetworkInput& input, int64_t n_actions, const MlpOptions& options,
+  NativeQNetwork(const NetworkInput& input, int64_t n_actions, const NetworkOptions& options,
                  double max_grad_norm)
-      : mlp_(input, n_actions, options),
-        adam_(mlp_),
+      : layers_(input, n_actions, options),
+        adam_(layers_),
         max_grad_norm_(max_grad_norm),
-        gradient_(mlp_.zeros()) {
+        gradient_(layers_.zeros()) {
     reset();
   }
 
   void observe(const std::byte* row, double reward) override {
-    mlp_.normalizer().observe(row, reward);
+    layers_.normalizer().observe(row, reward);
   }
 
   void values(Copy copy, const std::byte* rows, size_t count, float* out) override {
     const auto& chosen = copy == Copy::online ? online_ : copy == Copy::target ? target_ : average_;
-    mlp_.forward(chosen, rows, count, out);
+    layers_.forward(chosen, rows, count, out);
   }
 
   void values_to_train(const std::byte* rows, size_t count, float* out) override {
-    mlp_.forward(online_, rows, count, out);
+    layers_.forward(online_, rows, count, out);
   }
 
   void descend(const float* gradients, double learning_rate, double share) override {
-    mlp_.backward(online_, gradients, gradient_);
+    layers_.backward(online_, gradients, gradient_);
     const double norm = entries(gradient_).matrix().norm();
     if (!std::isfinite(norm)) {
       throw DivergenceError(
@@ -39,7 +39,7 @@ class NativeQNetwork final : public QNetwork {
     const auto kept = static_cast<float>(1 - share);
     float* average = average_.data();
     adam_.step(online_, gradient_, factor, learning_rate, [=](size_t at, const auto& online) {
-      auto piece = Adam::Piece::MapAligned(average + at);
+      auto piece = piece_at(average + at);
       piece = online + kept * (piece - online);
     });
   }
@@ -47,37 +47,37 @@ class NativeQNetwork final : public QNetwork {
   void update_target() override { target_ = online_; }
 
   void reset() override {
-    mlp_.normalizer().reset();
-    start_from(mlp_.initial_parameters());
+    layers_.normalizer().reset();
+    start_from(layers_.initial_parameters());
   }
 
-  size_t n_weights() const override { return mlp_.n_weights(); }
-  void get_weights(std::span<double> out) override { mlp_.get_weights(average_, out); }
+  size_t n_weights() const override { return layers_.n_weights(); }
+  void get_weights(std::span<double> out) override { layers_.get_weights(average_, out); }
 
   void set_weights(std::span<const double> weights) override {
-    mlp_.set_weights(weights, online_);
+    layers_.set_weights(weights, online_);
     start_from(online_);
   }
 
   void raise_outputs(double amount, std::span<double> weights) const override {
-    mlp_.raise_outputs(amount, weights);
+    layers_.raise_outputs(amount, weights);
   }
 
   void serialize(Archive& archive) override {
-    mlp_.normalizer().serialize(archive);
-    mlp_.serialize(archive, "network.online", online_);
-    mlp_.serialize(archive, "network.target", target_);
-    mlp_.serialize(archive, "network.average", average_);
-    adam_.serialize(archive, mlp_);
+    layers_.normalizer().serialize(archive);
+    layers_.serialize(archive, "network.online", online_);
+    layers_.serialize(archive, "network.target", target_);
+    layers_.serialize(archive, "network.average", average_);
+    adam_.serialize(archive, layers_);
   }
 
  private:
   void start_from(const Parameters& parameters) {
     online_ = target_ = average_ = parameters;
-    adam_ = Adam(mlp_);
+    adam_ = Adam(layers_);
   }
 
-  Mlp mlp_;
+  Layers layers_;
   Adam adam_;
   double max_grad_norm_;
   Parameters online_, target_, average_, gradient_;
@@ -86,7 +86,7 @@ class NativeQNetwork final : public QNetwork {
 }  // namespace
 
 std::shared_ptr<QNetwork> native_q_network(const NetworkInput& input, int64_t n_actions,
-                                           const MlpOptions& options, double max_grad_norm) {
+                                           const NetworkOptions& options, double max_grad_norm) {
   return std::make_shared<NativeQNetwork>(input, n_actions, options, max_grad_norm);
 }
 

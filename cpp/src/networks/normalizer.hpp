@@ -11,11 +11,12 @@ namespace fastvfa {
 
 class Normalizer {
  public:
-  Normalizer(const NetworkInput& input, bool adapts)
+  Normalizer(const NetworkInput& input, const NetworkOptions& options)
       : bytes_(input.type == NetworkInput::Type::uint8),
+        together_(bytes_ || !options.convolutions.empty()),
         size_(input.size()),
         numbers_(input.n_numbers),
-        adapts_(adapts) {
+        adapts_(options.normalize) {
     reset();
   }
 
@@ -25,19 +26,21 @@ class Normalizer {
     frozen_ = !adapts_;
     shift_.setZero(size_);
     factor_.setOnes(size_);
-    mean_.setZero(bytes_ ? 0 : numbers_);
+    mean_.setZero(together_ ? 0 : numbers_);
     squares_ = mean_;
   }
 
-  // Each float input is standardised by Welford's running mean and variance. Bytes, which are
-  // pixels or flags, are all divided by the largest one seen.
+  // Each float input is standardised by Welford's running mean and variance. Pixels and bytes are
+  // all divided by the largest one seen, so that their zeros stay zero.
   void observe(const std::byte* row, double reward) {
     if (frozen_) return;
     reward_.observe(reward);
     if (numbers_ == 0) return;
-    if (bytes_) {
-      const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
-      if (factor < factor_[0]) factor_.head(numbers_).setConstant(factor);
+    if (together_) {
+      const float largest = bytes_ ? largest_byte(row) : as<float>(row).abs().maxCoeff();
+      const bool is_first = !bytes_ && count_ == 0 && largest > 1e-15f;
+      count_ += is_first;
+      if (is_first || largest * factor_[0] > 1) factor_.head(numbers_).setConstant(1 / largest);
       return;
     }
     const auto x = as<float>(row).cast<double>();
@@ -58,6 +61,11 @@ class Normalizer {
   }
 
   float output() const { return static_cast<float>(reward_.get()); }
+
+  // For a rule that has its own measure of the rewards.
+  void set_output(double unit) {
+    if (!frozen_) reward_ = RunningMagnitude(std::max(unit, 1e-20));
+  }
 
   size_t n_weights() const { return 2 * size_ + 1; }
 
@@ -89,6 +97,12 @@ class Normalizer {
     return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(numbers_)};
   }
 
+  uint8_t largest_byte(const std::byte* row) const {
+    uint8_t largest = 0;
+    for (size_t at = 0; at < numbers_; ++at) largest = std::max(largest, uint8_t(row[at]));
+    return largest;
+  }
+
   template <class T>
   void apply_to(const T* rows, size_t count, float* __restrict out) const {
     const float *shift = shift_.data(), *factor = factor_.data();
@@ -97,7 +111,7 @@ class Normalizer {
     }
   }
 
-  bool bytes_;
+  bool bytes_, together_;
   size_t size_, numbers_;
   bool adapts_, frozen_;
   double count_;

@@ -15,7 +15,11 @@ class SteppedRule : public Rule, public SteppedLearning {
  public:
   SteppedRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
               int64_t n_outputs = 0)
-      : Rule(std::move(features), n_actions, n_outputs),
+      : SteppedRule(std::move(features), Branches({n_actions}), options, n_outputs) {}
+
+  SteppedRule(FeaturesPtr features, const Branches& branches, const TdOptions& options,
+              int64_t n_outputs = 0)
+      : Rule(std::move(features), branches, n_outputs),
         lam_(options.lam),
         step_sizer_(*this),
         guard_(*this) {

@@ -33,6 +33,8 @@ AGENTS: dict[str, type[fv.Agent]] = {
     "swift-sarsa": fv.SwiftSarsa,
     "pgq": fv.PGQ,
     "dqn": fv.DQN,
+    "pqn": fv.PQN,
+    "stream-q": fv.StreamQ,
 }
 
 

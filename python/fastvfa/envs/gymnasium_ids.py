@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from fastvfa._arguments import instance_of
+from fastvfa._arguments import import_extra, instance_of
 
 
 def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
@@ -28,6 +28,9 @@ def make_gymnasium(id: str, **settings: Any) -> gymnasium.Env[Any, Any]:
         If Gymnasium cannot make it.
     """
     instance_of(id, str, "id", "an environment id")
+    # Gymnasium knows these games only once their package has registered them.
+    if id.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gymnasium.registry:
+        import_extra("minatar.gym", "minatar").register_envs()
     try:
         return gymnasium.make(id, **settings)
     except (gymnasium.error.Error, ImportError, ValueError) as error:

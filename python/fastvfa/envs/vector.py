@@ -19,6 +19,23 @@ from fastvfa.envs.registry import make
 MOST_ENVS = 65_536
 
 
+def read_num_envs(given: object, name: str) -> int:
+    if (count := at_least(given, 1, name)) > MOST_ENVS:
+        raise ValueError(f"{name} is {count:,}, and the limit is {MOST_ENVS:,}")
+    return count
+
+
+def is_env_function(source: object) -> bool:
+    return callable(source) and not isinstance(source, gymnasium.Env | VectorEnv)
+
+
+def made_by(function: Any, kinds: Any = gymnasium.Env) -> Any:
+    env = function()
+    if not isinstance(env, kinds):
+        raise TypeError(f"the function returned a {type(env).__name__}; expected a gymnasium.Env")
+    return env
+
+
 def make_vec(env_or_id: Any, num_envs: int, **settings: Any) -> VectorEnv[Any, Any, Any]:
     """Make a Gymnasium vector environment of several copies of one environment.
 
@@ -28,8 +45,8 @@ def make_vec(env_or_id: Any, num_envs: int, **settings: Any) -> VectorEnv[Any, A
 
     Parameters
     ----------
-    env_or_id : str or gymnasium.Env
-        An id, as for `make`, or an environment to copy.
+    env_or_id : str, gymnasium.Env or callable
+        An id, as for `make`, an environment to copy, or a function that makes one.
     num_envs : int
         The number of copies, up to 65,536.
     **settings
@@ -47,17 +64,20 @@ def make_vec(env_or_id: Any, num_envs: int, **settings: Any) -> VectorEnv[Any, A
     >>> envs.reset(seed=0)[0].shape
     (16, 4)
     """
-    if (num_envs := at_least(num_envs, 1, "num_envs")) > MOST_ENVS:
-        raise ValueError(f"num_envs is {num_envs:,}, and the limit is {MOST_ENVS:,}")
+    num_envs = read_num_envs(num_envs, "num_envs")
     if isinstance(env_or_id, str):
         make_one = partial(make, env_or_id, **settings)
     elif settings:
         raise TypeError(f"{', '.join(settings)} can only be given with an id")
+    elif is_env_function(env_or_id):
+        make_one = partial(made_by, env_or_id)
     else:
-        instance_of(env_or_id, gymnasium.Env, "env_or_id", "an environment or an id")
+        instance_of(env_or_id, gymnasium.Env, "env_or_id", "an environment, an id or a function")
         make_one = partial(copy.deepcopy, env_or_id)
     envs: list[Any] = [make_one() for _ in range(num_envs)]
-    if not isinstance(env_or_id, str):  # The copies would otherwise all draw the same numbers.
+    if len({id(env.unwrapped) for env in envs}) < num_envs:
+        raise ValueError("the function returned the same environment twice; it must make a new one")
+    if isinstance(env_or_id, gymnasium.Env):  # Its copies would all draw the same numbers.
         for env in envs:
             env.unwrapped.np_random = np.random.default_rng()
             if isinstance(env.unwrapped, NativeEnv):

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self, cast
 
@@ -19,31 +20,39 @@ from fastvfa.envs.layouts import Layout, shared_layout
 from fastvfa.envs.native import NativeEnv, runs_in_core
 from fastvfa.envs.registry import registration
 from fastvfa.envs.spaces import space_layout
-from fastvfa.envs.vector import NativeVectorEnv
+from fastvfa.envs.vector import NativeVectorEnv, is_env_function, made_by, make_vec
 from fastvfa.features import OneHot
 from fastvfa.interaction.gymnasium_adapters import GymnasiumEnv, GymnasiumVector
 from fastvfa.saving import State
 
-type EnvOrId = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+type EnvOrId = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Callable[[], Any]
 
 # The session that last took each environment: any earlier one has lost its episode.
 _latest: weakref.WeakValueDictionary[int, EnvSession] = weakref.WeakValueDictionary()
 
 
 class EnvSession:
-    """One use of an environment, single or vector, which may have been given by its id.
+    """One use of an environment, single or vector, or of one that an id or a function makes.
 
-    As a context manager, it closes an environment that it made itself.
+    In the last two cases it makes `copies`. As a context manager, it closes what it made itself.
     """
 
-    def __init__(self, source: EnvOrId) -> None:
-        if not isinstance(source, str | gymnasium.Env | VectorEnv):
+    def __init__(self, source: EnvOrId, copies: int = 1) -> None:
+        self._is_own = isinstance(source, str) or is_env_function(source)
+        if not (self._is_own or isinstance(source, gymnasium.Env | VectorEnv)):
             raise TypeError(
-                f"env must be a gymnasium.Env, a VectorEnv or an id, got {type(source).__name__}"
+                "env must be a gymnasium.Env, a VectorEnv, an id or a function that makes an "
+                f"environment, got {type(source).__name__}"
             )
-        self.source = source
+        self.source, self.env = source, cast(Any, source)
+        if isinstance(source, str):
+            self.env = make(source) if copies == 1 else make_vec(source, copies)
+        elif self._is_own:
+            self.env = made_by(source, gymnasium.Env | VectorEnv)
+            if copies > 1 and isinstance(self.env, gymnasium.Env):
+                self.env.close()
+                self.env = make_vec(source, copies)
         self._registration = registration(source) if isinstance(source, str) else None
-        self.env = cast(Any, make(source) if isinstance(source, str) else source)
         self.is_vector = isinstance(self.env, VectorEnv)
         single = "single_" * self.is_vector
         self.observation_space: gymnasium.Space[Any] = getattr(
@@ -162,7 +171,7 @@ class EnvSession:
             self.act_through(agent._grid)
 
     def close(self) -> None:
-        if isinstance(self.source, str):
+        if self._is_own:
             self.env.close()
 
     def __enter__(self) -> Self:

@@ -41,10 +41,10 @@ class Training:
         self._running = threading.RLock()  # A callback may call `learn` on its own thread.
         self._has_ended = False  # whether any episode has ended in the session
 
-    def session_for(self, env: EnvOrId) -> EnvSession:
+    def session_for(self, env: EnvOrId, copies: int) -> EnvSession:
         """The session of the open episode if `env` is its environment, or else a new one."""
         held = self._session
-        return held if held and held.stands_for(env) else EnvSession(env)
+        return held if held and held.stands_for(env) else EnvSession(env, copies)
 
     def run(
         self,
@@ -131,7 +131,7 @@ class Training:
         if session.native is None or session.is_vector:
             is_same = session is self._session and session.is_latest()
             return is_same and session.position() == self._left_at
-        if session is self._session and isinstance(session.source, str):
+        if session is self._session and session.source is not session.env:
             return True
         # The user's own object may have been stepped since, or be the one that a saved agent left.
         now = session.position()
@@ -139,27 +139,43 @@ class Training:
             np.array_equal(now[name], self._left_at[name]) for name in now
         )
 
-    def state(self) -> State:
-        source = self._session.source if self._session and self._session.native else None
-        native_id = source if isinstance(source, str) else None
-        return {
+    def state(self, agent: _core.Learner) -> State:
+        """Return the open episode, or those in the native copies that it made from an id."""
+        session = self._session
+        native_id = session.source if session and session.native else None
+        state = {
             "loop": self._loop._get_state(),
-            "id": native_id,
-            "env": {} if self._session and self._session.is_vector else self._left_at,
+            "id": native_id if isinstance(native_id, str) else None,
+            "env": {} if session and session.is_vector else self._left_at,
             "overridden": self._overridden,
         }
+        if (
+            session
+            and session.native
+            and session.is_vector
+            and state["id"]
+            and self._loop.has_streams
+        ):
+            state["env"] = session.native._get_state()
+            state["streams"] = self._loop.get_streams(agent, session.size)
+        return state
 
     @classmethod
-    def restored(cls, state: State) -> Self:
+    def restored(cls, state: State, agent: _core.Learner, copies: int) -> Self:
         training = cls()
         training._loop._set_state(state["loop"])
         training._overridden = bool(state["overridden"])
         training._left_at = dict(state["env"])
         # Only our own ids: Gymnasium imports whatever module an id names.
-        if has_native_twin(state["id"]):
-            training._session = EnvSession(state["id"])
-            if training._session.native:
-                training._session.native._set_state(state["env"])
+        if not has_native_twin(state["id"]) or (copies > 1) != ("streams" in state):
+            return training
+        session = training._session = EnvSession(state["id"], copies)
+        if session.native:
+            session.native._set_state(state["env"])
+        if copies > 1:
+            training._loop.set_streams(agent, copies, state["streams"])
+            session.start(None)
+            training._left_at = session.position()
         return training
 
 

@@ -215,6 +215,36 @@ SHARED_TEXT = {
         hidden : sequence of int, default (64, 64)
             The widths of the native network's ReLU layers.
     """,
+    "convolutions": """
+        convolutions : sequence of (int, int, int), default ()
+            The ``(filters, size, stride)`` of each convolution that the native network starts with.
+            They need observations of shape (H, W), (C, H, W) or (H, W, C), or a stack of those.
+    """,
+    "layer_norm": """
+        layer_norm : bool or "all", default False
+            Whether each layer in `hidden` is normalised before its ReLU. With "all", so is each
+            convolution, which then has a bias too. That is slower on sparse pictures.
+    """,
+    "layer_norm_on": """
+        layer_norm : bool or "all", default True
+            Whether each layer in `hidden` is normalised before its ReLU. With "all", so is each
+            convolution, which then has a bias too. That is slower on sparse pictures.
+    """,
+    "network": """
+        network : torch.nn.Module or "conv", optional
+            A module that maps a float32 batch of unscaled observations to a row of action values
+            for each, or "conv" for `fastvfa.torch.ConvNet`. Both need PyTorch. None means the
+            native network, which does not.
+    """,
+    "device": """
+        device : str or torch.device, optional
+            Where to move a PyTorch network. "auto" takes a GPU if there is one, and None leaves the
+            module where it is. The native network runs on the CPU.
+    """,
+    "max_grad_norm": """
+        max_grad_norm : float, optional
+            The norm to which a larger gradient is scaled down. None means no limit.
+    """,
     "normalize": """
         normalize : bool, default True
             Whether the native network standardises its inputs, and scales its outputs by the
@@ -313,7 +343,7 @@ SHARED_TEXT = {
         weights : ndarray of shape (n_weights,)
             All of the network's parameters, which start at random. For the native network they are
             each input's shift, each input's factor, the output's scale, and then each layer's
-            (inputs, outputs) matrix and its bias.
+            (inputs, outputs) matrix, any bias, and any gains and offsets of its normalisation.
         steps : int
             The number of transitions that it has learned from.
     """,

@@ -206,8 +206,8 @@ class Agent(Exploring):
         -------
         float or None
             The TD error δ. `NStepSarsa` gives the error of the action n steps back, and None until
-            there is one. `MonteCarloControl`, `LambdaReturnSarsa`, `DQN` and the least-squares
-            agents learn later, and give None.
+            there is one. `MonteCarloControl`, `LambdaReturnSarsa`, `DQN`, `PQN` and the
+            least-squares agents learn later, and give None.
         """,
     )
 
@@ -243,14 +243,16 @@ class Agent(Exploring):
         """Make an agent that fits an environment's observations and actions.
 
         A linear agent gets a table for a small discrete space, and tile coding otherwise. To find
-        the scale of the tiles, this takes 5,000 random steps in the environment. `DQN` takes none,
-        and sets its `obs_dtype`, `labels` and `frame_stack` from the environment.
+        the scale of the tiles, this takes 5,000 random steps in the environment. An agent on a
+        network takes none, and sets its `obs_dtype`, `labels` and any `frame_stack` from the
+        environment. If the observations are pictures, it gets a convolutional network and the
+        settings that suit one, unless you give `network` or `convolutions`.
 
         Parameters
         ----------
-        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv or str
-            The environment, or its id. Its actions must be a `Discrete`, a `MultiDiscrete`, a
-            `MultiBinary` or a bounded `Box`.
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
+            The environment, its id, or a function that makes it. Its actions must be a `Discrete`,
+            a `MultiDiscrete`, a `MultiBinary` or a bounded `Box`.
         features : Features, optional
             The feature map to use. None means to choose one.
         **settings
@@ -313,6 +315,11 @@ class Agent(Exploring):
         self._learn_rows(data, from_scratch=False)
         return self
 
+    @property
+    def _copies(self) -> int:
+        """The number of environments that `learn` makes from an id or a function."""
+        return 1
+
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which of the legal actions it may choose, for each observation of a batch."""
         return legal
@@ -331,8 +338,8 @@ class Agent(Exploring):
 
         Parameters
         ----------
-        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv or str
-            The environment, or its id.
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
+            The environment, its id, or a function that makes it.
         steps : int
             The number of transitions to take, over all of a vector environment's sub-environments.
         callback : callable, optional
@@ -349,7 +356,7 @@ class Agent(Exploring):
         steps = at_least(steps, 0, "steps")
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
-        session = self._training.session_for(env_or_id)
+        session = self._training.session_for(env_or_id, self._copies)
         session.admit(self)
         if session.action_start is not None:
             self._start_actions_at(session.action_start)
@@ -357,9 +364,13 @@ class Agent(Exploring):
         return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
 
     def _state(self, data: bool | None = True) -> State:
-        return {**super()._state(data), "training": self._training.state(), "env_id": self.env_id}
+        return {
+            **super()._state(data),
+            "training": self._training.state(self),
+            "env_id": self.env_id,
+        }
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
-        self._training = Training.restored(state["training"])
+        self._training = Training.restored(state["training"], self, self._copies)
         self.env_id = state["env_id"]

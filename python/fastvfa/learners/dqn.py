@@ -1,40 +1,27 @@
 """Deep Q-learning, on the native network or on a PyTorch module."""
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvfa import _core
-from fastvfa._arguments import (
-    Shape,
-    at_least,
-    generator_words,
-    import_extra,
-    one_of,
-    read_frame_stack,
-    read_seed,
-    read_shape,
-)
+from fastvfa._arguments import Shape, at_least, one_of, read_frame_stack
 from fastvfa.actions.levels import Levels
 from fastvfa.data import Transitions
 from fastvfa.features import Features
-from fastvfa.interaction.session import EnvSession
-from fastvfa.learners import defaults
+from fastvfa.learners import defaults, pictures
 from fastvfa.learners._docstrings import with_shared_text
 from fastvfa.learners.acting import ActionSpace
-from fastvfa.learners.agent import Agent
-from fastvfa.learners.network_input import Labels, OnNetwork, input_for
+from fastvfa.learners.network_agent import BatchAgent
+from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm
 from fastvfa.policies import Exploration
-from fastvfa.saving import Setting, State
-from fastvfa.schedules import Decay, Scheduled, read_scheduled
+from fastvfa.saving import Setting
+from fastvfa.schedules import Anneal, Decay, Scheduled, read_scheduled
 
 if TYPE_CHECKING:
     import torch
-
-    from fastvfa.learners.torch_head.head import TorchHead
 
 LEARNING_RATE = Decay(1e-3, 1e-4, 50_000)
 EPSILON = Decay(1.0, 0.01, 2_000)
@@ -44,9 +31,11 @@ OWN_N_STEP = 5
 # One update for each transition of a small log would stop long before the values converge.
 LEAST_FIT_UPDATES = 100_000
 
+FOR_PICTURES = {"batch_size": 32, "train_freq": 4, "target_update_interval": 1_000}
+
 
 @with_shared_text
-class DQN(OnNetwork, Agent):
+class DQN(BatchAgent):
     """Deep Q-learning, from a replay buffer and towards a target network.
 
     Each update draws a batch of transitions, and takes a step of Adam on the mean loss of δ. With
@@ -57,17 +46,17 @@ class DQN(OnNetwork, Agent):
 
     The trained network does the exploring, in `learn`, `begin` and `step`. A running average of it,
     which is steadier, gives `q_values`, `act` and `weights`. Parameters that Stable-Baselines3 also
-    has count the same things here.
+    has count the same things here. For pictures, `for_env` starts from other defaults than those
+    below.
 
     Parameters
     ----------
     {obs_shape}
     {n_actions}
     {hidden}
-    network : torch.nn.Module or "conv", optional
-        A module that maps a float32 batch of unscaled observations to a row of action values for
-        each, or "conv" for a convolutional network on images. Both need PyTorch. None means the
-        native multilayer perceptron, which does not.
+    {convolutions}
+    {layer_norm}
+    {network}
     {gamma}
     epsilon : float, Anneal or Decay, default Decay(1, 0.01, 2_000)
         The probability of a random legal action. With the default, some random actions are
@@ -108,8 +97,7 @@ class DQN(OnNetwork, Agent):
     loss : {{"squared", "huber"}}, default "squared"
         The loss δ²/2, or Huber's, which grows linearly once the error passes 1. Huber's underrates
         rare large errors.
-    max_grad_norm : float, optional
-        The norm to which a larger gradient is scaled down. None means no limit.
+    {max_grad_norm}
     averaging : int, default 2_000
         About how many updates the running average of the network spans, or a tenth of the updates
         so far if that is fewer. With 1 there is no averaging.
@@ -119,9 +107,7 @@ class DQN(OnNetwork, Agent):
     frame_stack : int, default 1
         The number of consecutive frames along an observation's first axis. The buffer then stores
         each frame once. This does not stack the frames for you.
-    device : str or torch.device, optional
-        Where to move a PyTorch network. "auto" takes a GPU if there is one, and None leaves the
-        module where it is. The native network runs on the CPU.
+    {device}
     {average_reward}
     {initial_value}
     {action_space}
@@ -157,11 +143,21 @@ class DQN(OnNetwork, Agent):
     [1, 1, 0, 0]
     """
 
-    _head: "TorchHead | None"
-    _is_linear = _can_be_optimistic = False
     _default_epsilon = EPSILON
-    learning_rate = Setting[Scheduled]()
-    batch_size = Setting[int]()
+    _for_small_pictures: ClassVar[dict[str, Any]] = FOR_PICTURES | {
+        "convolutions": pictures.SMALL_FILTERS,
+        "hidden": (128,),
+        "layer_norm": True,
+    }
+    _for_large_pictures: ClassVar[dict[str, Any]] = FOR_PICTURES | {
+        "network": "conv",
+        "device": "auto",
+        "learning_rate": 1e-4,
+        "learning_starts": 20_000,
+        "target_update_interval": 8_000,
+        "epsilon": Anneal(1, 0.01, 250_000),
+        "n_step": 3,
+    }
     buffer_size = Setting[int]()
     learning_starts = Setting[int]()
     train_freq = Setting[int | None]()
@@ -172,8 +168,6 @@ class DQN(OnNetwork, Agent):
     n_step = Setting[int | None]()
     prioritized = Setting[bool]()
     loss = Setting[str]()
-    max_grad_norm = Setting[float | None]()
-    averaging = Setting[int]()
     frame_stack = Setting[int]()
 
     def __init__(
@@ -182,6 +176,8 @@ class DQN(OnNetwork, Agent):
         n_actions: int | None = None,
         *,
         hidden: Sequence[int] = (64, 64),
+        convolutions: Convolutions = (),
+        layer_norm: LayerNorm = False,
         network: "torch.nn.Module | str | None" = None,
         gamma: float = defaults.GAMMA,
         epsilon: Scheduled = EPSILON,
@@ -214,8 +210,8 @@ class DQN(OnNetwork, Agent):
     ) -> None:
         gamma = self._keep_level(gamma, average_reward, initial_value)
         source = self._read_input(obs_shape, obs_dtype, labels)
-        self._keep_actions(n_actions, action_space, levels)
-        at_least(self.n_actions, 1, "n_actions")
+        self._keep_layers(hidden, convolutions, layer_norm, normalize)
+        branches = self._keep_network_actions(n_actions, action_space, levels)
         learning_rate, rate = read_scheduled(learning_rate, "learning_rate")
         counts = {
             "batch_size": batch_size,
@@ -234,13 +230,10 @@ class DQN(OnNetwork, Agent):
         }
         self._keep(
             **for_rule,
-            hidden=read_shape(hidden, "hidden"),
             learning_rate=learning_rate,
             dueling=_core.read_flag(dueling, "dueling"),
             n_step=None if n_step is None else _core.read_integer(n_step, "n_step"),
             loss=one_of(loss, _core.Loss.__members__, "loss"),
-            max_grad_norm=_read_norm(max_grad_norm),
-            normalize=_core.read_flag(normalize, "normalize"),
         )
         options = _core.DqnOptions(
             **for_rule,
@@ -250,69 +243,14 @@ class DQN(OnNetwork, Agent):
             loss=_core.Loss[loss],
             average_reward=self.average_reward,
         )
-        for_network, for_buffer = np.random.SeedSequence(read_seed(seed)).spawn(2)
-        device = None if device is None else str(device)
-        native = self._make_network(source, network, device, for_network.generate_state(1).item())
-        branches = self._grid.branches if self._grid else [self.n_actions]
-        rule = _core.dqn(source, branches, native, options, generator_words(for_buffer))
+        native, generator = self._make_network(source, network, device, max_grad_norm, seed)
+        rule = _core.dqn(source, branches, native, options, generator)
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
-
-    def _make_network(
-        self, source: _core.NetworkInput, network: Any, device: str | None, seed: int
-    ) -> _core.QNetwork:
-        shape, limit = self._input_shape, self.max_grad_norm or math.inf
-        if network is None:
-            if device not in (None, "cpu"):
-                raise ValueError(
-                    f"device is {device!r}, but the native network runs on the CPU; pass "
-                    "a torch.nn.Module as network"
-                )
-            self._head = None
-            self._keep(network=None, device="cpu")
-            mlp = _core.MlpOptions(self.hidden, self.normalize, self.dueling, seed)
-            mlp.starts_at_zero = self.initial_value is not None
-            return _core.native_q_network(source, self.n_actions, mlp, limit)
-        if self.initial_value is not None:
-            raise ValueError(
-                "initial_value needs the native network; set the last bias of your module instead"
-            )
-        import_extra("torch", "torch")
-        from fastvfa.learners.torch_head.head import TorchHead, read_module
-
-        module = read_module(network, shape, self._settings, seed)
-        self._head = TorchHead(module, shape, self.n_actions, device, limit, seed)
-        self._keep(network=network if isinstance(network, str) else module, device=device)
-        return _core.python_q_network(self._head, source, self.n_actions)
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
         exploration = super()._own_exploration(epsilon)
         exploration.holds_actions = exploration.waits_for_rewards = epsilon is None
         return exploration
-
-    @classmethod
-    def _input_for(
-        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
-    ) -> Any:
-        if features is not None:
-            return features
-        obs_shape, found = input_for(session)
-        settings |= found | settings
-        return obs_shape
-
-    @property
-    def network(self) -> "torch.nn.Module | None":
-        """The PyTorch module that gives the values, or None for the native network."""
-        return self._head.module if self._head else None
-
-    @property
-    def device(self) -> str:
-        """The device on which the network runs, such as "cpu" or "cuda:0"."""
-        return str(self._head.device) if self._head else "cpu"
-
-    @property
-    def updates(self) -> int:
-        """The number of gradient steps that it has taken."""
-        return _core.dqn_updates(self)
 
     @with_shared_text
     def train(self, updates: int) -> Self:
@@ -373,51 +311,3 @@ class DQN(OnNetwork, Agent):
         if self._head:  # the caller can read the module directly, so training cannot wait
             self._settle()
         return self
-
-    def to_torch(self) -> "torch.nn.Module":
-        """Export the network as a new PyTorch module.
-
-        This needs PyTorch, and works for the native network too.
-
-        Returns
-        -------
-        torch.nn.Module
-            A module that maps a float32 batch of the network's inputs to the agent's `q_values`.
-            With a feature map or `labels`, those inputs are the encoded observations.
-        """
-        import_extra("torch", "torch")
-        from fastvfa.learners.torch_head.modules import perceptron
-
-        if self._head:
-            return self._head.export()
-        return perceptron(
-            self.weights, self._input_shape, self.hidden, self.n_actions, self.dueling
-        )
-
-    def __reduce__(self) -> Any:
-        construct, (kind, settings, version), state = super().__reduce__()
-        if self._head and settings["network"] != "conv":
-            from fastvfa.learners.torch_head.pickling import PortableModule
-
-            # The copy of the module is already on the module's device, so it need not be moved.
-            settings = settings | {"network": PortableModule(self._head.module), "device": None}
-        return construct, (kind, settings, version), state
-
-    def _file_settings(self) -> dict[str, Any]:
-        recipe = self._head and self._settings["network"] != "conv" and self._head.recipe
-        return self._settings | {"network": recipe} if recipe else self._settings
-
-    def _state(self, data: bool | None = True) -> State:
-        return {**super()._state(data), "head": self._head and self._head.state()}
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        if self._head:
-            self._head.restore(state["head"])
-
-
-def _read_norm(value: object) -> float | None:
-    norm = math.inf if value is None else _core.read_number(value, "max_grad_norm")
-    if not norm > 0:
-        raise ValueError(f"max_grad_norm must be above 0, or None, got {norm}")
-    return None if norm == math.inf else norm

@@ -1,21 +1,27 @@
-"""The input of a network, which is either the observation itself or its features."""
+"""The settings that describe a network: its input, and the native one's layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import gymnasium
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvfa import _core
-from fastvfa._arguments import Shape, integers, read_dtype, read_shape
+from fastvfa._arguments import Shape, import_extra, integers, one_of, read_dtype, read_shape
 from fastvfa.envs.spaces import flat_space
 from fastvfa.features import Features
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.base import Learner
+from fastvfa.learners.pictures import picture_of
 from fastvfa.saving import Setting
 
+if TYPE_CHECKING:
+    import torch
+
 type Labels = Sequence[Sequence[int]]
+type Convolutions = Sequence[Sequence[int]]
+type LayerNorm = bool | Literal["all"]
 
 
 class OnNetwork(Learner):
@@ -26,6 +32,8 @@ class OnNetwork(Learner):
     obs_dtype = Setting[str]()
     labels = Setting[Labels]()
     hidden = Setting[tuple[int, ...]]()
+    convolutions = Setting[Convolutions]()
+    layer_norm = Setting[LayerNorm]()
     normalize = Setting[bool]()
 
     @property
@@ -53,6 +61,47 @@ class OnNetwork(Learner):
         dtype = dtype if as_bytes else "float32"
         self._keep(obs_shape=obs_shape, obs_dtype=dtype, labels=rows.tolist())
         return source
+
+    def _keep_layers(
+        self,
+        hidden: Sequence[int],
+        convolutions: Convolutions,
+        layer_norm: LayerNorm,
+        normalize: bool,
+    ) -> None:
+        filters = integers(convolutions, "convolutions")
+        if filters.size and filters.shape[1:] != (3,):
+            raise ValueError("convolutions must be rows of (filters, size, stride)")
+        if filters.size and len(self._input_shape) not in (2, 3, 4):
+            raise ValueError(
+                f"convolutions needs pictures, but the network's input is {self._input_shape}"
+            )
+        self._keep(
+            hidden=read_shape(hidden, "hidden"),
+            convolutions=filters.tolist(),
+            layer_norm=one_of(layer_norm, ["all"], "layer_norm")
+            if isinstance(layer_norm, str)
+            else _core.read_flag(layer_norm, "layer_norm"),
+            normalize=_core.read_flag(normalize, "normalize"),
+        )
+
+    def _network_options(self, seed: int) -> _core.NetworkOptions:
+        options = _core.NetworkOptions()
+        if self.convolutions:
+            options.picture = _core.Picture(*picture_of(self._input_shape))
+            options.convolutions = [_core.Filters(*layer) for layer in self.convolutions]
+        options.hidden, options.normalizes_hidden = self.hidden, bool(self.layer_norm)
+        options.normalizes_convolutions = self.layer_norm == "all"
+        options.normalize, options.seed = self.normalize, seed
+        options.dueling = self._settings.get("dueling", False)
+        options.starts_at_zero = self._uses_actions and self.initial_value is not None
+        return options
+
+    def _native_twin(self, n_outputs: int) -> torch.nn.Module:
+        import_extra("torch", "torch")
+        from fastvfa.learners.torch_head.twin import native_twin
+
+        return native_twin(self.weights, self._input_shape, n_outputs, self._settings)
 
 
 def input_for(session: EnvSession) -> tuple[Shape, dict[str, Any]]:

@@ -1,25 +1,29 @@
 """Prediction on the native network."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvfa import _core
-from fastvfa._arguments import Shape, read_seed, read_shape
+from fastvfa._arguments import Shape, read_seed
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
-from fastvfa.learners.network_input import Labels, OnNetwork
+from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm, OnNetwork
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.saving import Setting
 from fastvfa.schedules import Scheduled
 
+if TYPE_CHECKING:
+    import torch
+
 
 @with_shared_text
 class NeuralTD(OnNetwork, Predictor):
-    """Semi-gradient TD(λ) on a multilayer perceptron.
+    """Semi-gradient TD(λ) on a neural network.
 
     The network is the native one of `DQN`, with one output, and needs no PyTorch. With the
     importance ratio ρ, each transition makes the update::
@@ -35,6 +39,8 @@ class NeuralTD(OnNetwork, Predictor):
     ----------
     {obs_shape}
     {hidden}
+    {convolutions}
+    {layer_norm}
     {lam}
     {gamma}
     alpha : float, Anneal or Decay, optional
@@ -76,6 +82,8 @@ class NeuralTD(OnNetwork, Predictor):
         obs_shape: Shape | Features,
         *,
         hidden: Sequence[int] = (64, 64),
+        convolutions: Convolutions = (),
+        layer_norm: LayerNorm = False,
         lam: float = 0.0,
         gamma: float = defaults.GAMMA,
         alpha: Scheduled | None = None,
@@ -88,9 +96,21 @@ class NeuralTD(OnNetwork, Predictor):
     ) -> None:
         gamma = self._keep_level(gamma, average_reward, initial_value)
         source = self._read_input(obs_shape, obs_dtype, labels)
-        hidden, normalize = read_shape(hidden, "hidden"), _core.read_flag(normalize, "normalize")
-        first = np.random.SeedSequence(read_seed(seed)).generate_state(1).item()
-        network = _core.MlpOptions(hidden, normalize, False, first)
-        self._keep(hidden=hidden, normalize=normalize, lam=_core.read_number(lam, "lam"))
+        self._keep_layers(hidden, convolutions, layer_norm, normalize)
+        self._keep(lam=_core.read_number(lam, "lam"))
+        network = self._network_options(
+            np.random.SeedSequence(read_seed(seed)).generate_state(1).item()
+        )
         rule = _core.neural_td(source, network, td_options(self, alpha, self.lam))
         super().__init__(rule, gamma, seed)
+
+    def to_torch(self) -> "torch.nn.Module":
+        """Export the network as a new PyTorch module, which needs PyTorch.
+
+        Returns
+        -------
+        torch.nn.Module
+            A module that maps a float32 batch of the network's inputs to a column of their values.
+            With a feature map or `labels`, those inputs are the encoded observations.
+        """
+        return self._native_twin(1)

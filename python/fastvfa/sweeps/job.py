@@ -6,14 +6,16 @@ import threading
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from fastvfa._arguments import Floats
 from fastvfa._core import DivergenceError
+from fastvfa.envs import make_vec
 from fastvfa.interaction.evaluation import Evaluation, score
 from fastvfa.interaction.history import History
 from fastvfa.interaction.session import EnvOrId, EnvSession
@@ -124,7 +126,10 @@ class Job:
     def _learn(self, agent: Agent, env: EnvOrId) -> History:
         token = on_pause.set(self.brake.check)
         try:
-            return agent.learn(env, self.steps, progress=False)
+            if agent._copies == 1 or not isinstance(env, gymnasium.Env):
+                return agent.learn(env, self.steps, progress=False)
+            with closing(make_vec(self.env, agent._copies)) as copies:
+                return agent.learn(copies, self.steps, progress=False)
         finally:
             on_pause.reset(token)
 

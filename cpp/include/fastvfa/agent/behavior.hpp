@@ -49,6 +49,9 @@ class Behavior {
   // Every entry of the action that the last call to return one chose.
   const std::vector<int>& chosen() const { return chosen_; }
 
+  // What the last choice went by: a number for each state and action.
+  std::span<const double> last_preferences() const { return values_; }
+
   Exploration exploration;
   bool logs_only = false;  // all that the agent has learned came from logs
 

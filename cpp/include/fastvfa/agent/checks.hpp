@@ -18,6 +18,8 @@ struct RawTransition {
   // For a rule with several branches, each action's entry in every branch. `action` and
   // `next_action` are then those of the first.
   const int *entries = nullptr, *next_entries = nullptr;
+
+  const double* next_values = nullptr;  // as `Transition` has them
 };
 
 // Throws std::invalid_argument if a reward is out of range, or the mask allows no action.

@@ -62,15 +62,15 @@ class Learner final : public Actor {
   // Moves the open episode, with its trace, into `stream`.
   void set_aside(Stream& stream);
 
-  // Closes any open episode, and reopens the one in `stream`. `n_streams` is the number of
-  // environments that are taking turns.
-  void resume(Stream& stream, int n_streams);
+  // Closes any open episode, and reopens the one in `stream`. It is that of environment
+  // `number`, of the `n_streams` that are taking turns.
+  void resume(Stream& stream, int number, int n_streams);
 
   // `begin` and `step` for a caller that has already encoded the observation and chosen the action.
   // They take the features, and leave a spare buffer in their place.
   void begin_encoded(FeatureBufferPtr& features, const int* action);
-  void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
-                    const int* next_action);
+  void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome, const int* next_action,
+                    const double* next_values);
 
   // The action values of an observation, or of the open episode's latest one. The result is valid
   // until the next call.
@@ -138,7 +138,7 @@ class Learner final : public Actor {
   LevelTracker level_;
 
   Stream stream_;
-  int n_streams_ = 1;
+  int stream_number_ = 0, n_streams_ = 1;
   int64_t episode_token_ = 0;
   int64_t generation_ = 0;         // counts the times that the weights were replaced
   Source source_ = Source::given;  // of the latest transitions

@@ -33,7 +33,7 @@ class Streams final : public Actor {
   template <class Work>
   void within(int env, Work work) {
     token_ = episode_token();
-    learner_.resume(lanes_[env].stream, static_cast<int>(lanes_.size()));
+    learner_.resume(lanes_[env].stream, env, static_cast<int>(lanes_.size()));
     try {
       work();
     } catch (...) {
@@ -42,6 +42,10 @@ class Streams final : public Actor {
     }
     set_aside(env);
   }
+
+  // Writes or reads the open episodes, after `catch_up`. Whatever the rule has set aside with them,
+  // such as a trace, is left out.
+  void serialize(Archive& archive);
 
   const Learner& learner() const { return learner_; }
 
@@ -55,7 +59,8 @@ class Streams final : public Actor {
     Outcome outcome;
     std::vector<uint8_t> mask;
     bool starts = false;
-    std::vector<int> action;  // its entry in each branch, or `kNoAction`
+    std::vector<int> action;     // its entry in each branch, or `kNoAction`
+    std::vector<double> values;  // what the action was chosen by, if the rule can use that
   };
 
   struct Lane {
@@ -73,6 +78,7 @@ class Streams final : public Actor {
 
   Learner& learner_;
   size_t window_;
+  bool passes_values_;
   int64_t token_ = 0;
   std::pair<int64_t, int64_t> left_at_ = position();
   std::vector<Lane> lanes_;

@@ -46,6 +46,9 @@ class NativeEnvironment : public Environment {
 
   void serialize(Archive& archive);
 
+  // Writes or reads what the last `reset` or `step` returned, and returns it again.
+  const Outcome& serialize_outcome(Archive& archive);
+
  protected:
   NativeEnvironment(size_t state_size, size_t obs_size, int n_actions);
 
@@ -80,6 +83,7 @@ class NativeEnvironment : public Environment {
   int n_actions_;
   int64_t time_limit_ = 0, elapsed_ = 0;
   bool in_episode_ = false;
+  std::vector<uint8_t> loaded_mask_;
 };
 
 // An environment whose action is one real number. It has no numbered actions until `use_levels`.

@@ -49,6 +49,9 @@ class EnvList final : public VectorEnv {
       events_.push_back(advance(*envs_[env], env, actions[env]));
   }
 
+  // Replaces the last step's events, for environments that have just been loaded.
+  void set_events(std::vector<Event> events) { events_ = std::move(events); }
+
   // Steps or resets one environment.
   static Event advance(Environment& env, int number, int action) {
     return {number, action == kNoAction, action == kNoAction ? &env.reset() : &env.step(action)};

@@ -1,4 +1,4 @@
-// What DQN needs of a network, and the native one.
+// What DQN and PQN need of a network, and the native one.
 #pragma once
 
 #include <memory>
@@ -23,6 +23,12 @@ inline double checked_network_value(float value) {
 
 inline void check_network_weights(std::span<const double> weights) {
   for (const double weight : weights) require_between(weight, -1e30, 1e30, "each of the weights");
+}
+
+// The share of the way that an average moves towards a network's parameters. It covers about the
+// last tenth of the `updates` so far, and at most `span` of them.
+inline double averaging_share(int64_t updates, double span) {
+  return 1 / std::min(span, 1 + static_cast<double>(updates) / 10);
 }
 
 // How observations become rows of a network's input.
@@ -70,6 +76,9 @@ class QNetwork {
   // Is called once for each new transition, so that the network can normalise inputs and rewards.
   virtual void observe(const std::byte* /*row*/, double /*reward*/) {}
 
+  // Is called before a run of updates that never asks for the target's values.
+  virtual void start_training() {}
+
   // Writes the action values under one copy of the parameters.
   virtual void values(Copy copy, const std::byte* rows, size_t count, float* out) = 0;
 
@@ -101,16 +110,35 @@ class QNetwork {
   virtual void serialize(Archive&) {}
 };
 
-struct MlpOptions {
+// The layout of an observation that is a picture, or a stack of them.
+struct Picture {
+  int64_t frames = 1, height = 0, width = 0, channels = 0;
+  bool channels_last = true;
+
+  int64_t size() const { return frames * height * width * channels; }
+};
+
+// The square filters of one convolution.
+struct Filters {
+  int64_t count, size, stride;
+};
+
+struct NetworkOptions {
+  Picture picture{};  // only for convolutions
+  std::vector<Filters> convolutions{};
   std::vector<int64_t> hidden{64, 64};
+  bool normalizes_hidden = false;
+  // Otherwise a convolution has no bias either, so that empty patches give zeros to be skipped.
+  bool normalizes_convolutions = false;
   bool normalize = true;  // keeps a running scale of each input, and of the rewards
   bool dueling = false;
   uint64_t seed = 0;
   bool starts_at_zero = false;  // the last layer does, so that every output is exactly zero
+  double initial_density = 1;   // below 1, the share of the weights that do not start at zero
 };
 
-// A multilayer perceptron with ReLU, in single precision. Gradients are clipped to `max_grad_norm`.
+// The native network, in single precision. Gradients are clipped to `max_grad_norm`.
 std::shared_ptr<QNetwork> native_q_network(const NetworkInput& input, int64_t n_actions,
-                                           const MlpOptions& options, double max_grad_norm);
+                                           const NetworkOptions& options, double max_grad_norm);
 
 }  // namespace fastvfa

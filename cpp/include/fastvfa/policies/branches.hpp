@@ -59,6 +59,13 @@ class Branches {
     return sum / count();
   }
 
+  // The value of the best legal action.
+  double greatest(const double* values, Mask mask) const {
+    double sum = 0;
+    for (int branch = 0; branch < count(); ++branch) sum += of(branch, values, mask).greatest;
+    return sum / count();
+  }
+
   // Writes the action that the policy draws.
   void choose(const Policy& policy, const double* values, Mask mask, Random& random,
               int* action) const {

@@ -5,8 +5,7 @@
 #include "fastvfa/base/schedule.hpp"
 #include "fastvfa/networks/log_support.hpp"
 #include "fastvfa/replay/agent_replay.hpp"
-#include "fastvfa/rules/capabilities.hpp"
-#include "fastvfa/rules/rule.hpp"
+#include "fastvfa/rules/network_rule.hpp"
 
 namespace fastvfa {
 
@@ -33,7 +32,7 @@ struct DqnOptions {
   bool average_reward = false;
 };
 
-class Dqn final : public Rule, public DeferredLearning, public Preferences, public RewardCounter {
+class Dqn final : public NetworkRule, public DeferredLearning, public RewardCounter {
  public:
   Dqn(NetworkInput input, const Branches& branches, std::shared_ptr<QNetwork> network,
       const DqnOptions& options, const Random& random);
@@ -42,16 +41,13 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences, publ
   // buffer is empty.
   void train(int64_t updates, int64_t step, InterruptCheck& interrupts);
 
-  int64_t updates() const { return updates_; }
   int64_t nonzero_rewards() const override {
     return static_cast<int64_t>(std::min(reward_magnitude_.count(), 1e15));
   }
 
-  void values(const FeatureVector& x, double* out) override;
   void values_of_rows(const Observations& rows, RowRange range, double* out,
                       InterruptCheck& interrupts) override;
   void preferences(std::span<const DecisionState> states, bool exploring, double* out) override;
-  bool restricts_actions() const override { return false; }
 
   // The updates for a log are deferred until values are needed. They then sample the whole log
   // evenly, whereas training as it arrived would favour its first transitions.
@@ -68,9 +64,6 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences, publ
   void reset() override;
   void get_weights(std::span<double> out) override;
   void set_weights(std::span<const double> weights) override;
-  void add_level_to(std::span<double> weights) const override {
-    network_->raise_outputs(level().value, weights);
-  }
   void serialize(Archive& archive) override;
 
  private:
@@ -93,7 +86,6 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences, publ
   int64_t updates_due(int n_streams);
   double transitions_per_update() const;
   void replay(int64_t updates, double first_step, InterruptCheck& interrupts);
-  void evaluate(QNetwork::Copy copy, const std::byte* rows, size_t count, double* out);
   void update(int64_t step);
   void sample(int64_t step);
   double best_value(const std::vector<float>& choosing, const std::vector<float>& valuing,
@@ -106,21 +98,16 @@ class Dqn final : public Rule, public DeferredLearning, public Preferences, publ
   void apply_conservative_penalty();
   void start_support();
 
-  NetworkInput input_;
-  std::shared_ptr<QNetwork> network_;
   DqnOptions options_;
   Random initial_random_;
   AgentReplay replay_;
-  int64_t expected_rows_ = 0, seen_ = 0, updates_ = 0, averaged_ = 0, pending_updates_ = 0;
+  int64_t expected_rows_ = 0, seen_ = 0, pending_updates_ = 0;
   RunningMagnitude reward_magnitude_;
-  double largest_reward_ = 0;
-  bool assigned_ = false;
   bool restarting_ = false;            // the last transition was a termination
   double start_value_ = 0;             // the mean value of the states that lately followed one
   std::optional<LogSupport> support_;  // present from a log's start until the agent acts for itself
 
-  Table<std::byte> row_, next_row_, rows_;
-  std::vector<float> out_;
+  Table<std::byte> row_, next_row_;
   Minibatch batch_;
 };
 

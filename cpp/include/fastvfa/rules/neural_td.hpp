@@ -6,6 +6,7 @@
 
 namespace fastvfa {
 
-RulePtr neural_td(const NetworkInput& input, const MlpOptions& network, const TdOptions& options);
+RulePtr neural_td(const NetworkInput& input, const NetworkOptions& network,
+                  const TdOptions& options);
 
 }  // namespace fastvfa

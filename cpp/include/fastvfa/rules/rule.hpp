@@ -62,6 +62,10 @@ class Rule {
   // Writes `n_values()` values, one for each action or output. Calling it changes no later result.
   virtual void values(const FeatureVector& x, double* out) = 0;
 
+  // The values to bootstrap from and to explore by, for a rule with a target. They differ only if
+  // `values` reports a steadier average.
+  virtual void online_values(const FeatureVector& x, double* out) { values(x, out); }
+
   // For a rule with one action: takes its weights as a matrix with `width` columns, and writes the
   // product of `x` with each.
   virtual void column_values(const FeatureVector& x, int width, double* out);

@@ -43,6 +43,9 @@ struct Transition {
   int next_greedy_action = 0;
   bool may_be_revised = false;
 
+  // For a rule whose target is `none`: the preferences by which `next_action` was chosen, or null.
+  const double* next_values = nullptr;
+
   // The value of this state and action before the last update, and whether the action was greedy
   // then. Dutch traces need the first, and Watkins's Q(λ) the second.
   double prior_value = 0;
@@ -59,7 +62,7 @@ struct Transition {
 
   int64_t step = 0;  // the number of transitions that came before
   Source source = Source::given;
-  int n_streams = 1;  // the number of environments that are taking turns
+  int stream = 0, n_streams = 1;  // the environment, of those that are taking turns
   const Exploration* exploration = nullptr;
 
   // The action's entry in each branch.

@@ -100,13 +100,13 @@ def read_module(
             "fastvfa.load(path, network=module)"
         )
     if network == "conv":
-        return ConvNet(shape, given["n_actions"], dueling=given["dueling"], seed=seed)
+        return ConvNet(shape, given["n_actions"], dueling=given.get("dueling", False), seed=seed)
     if isinstance(network, dict):  # This is the recipe of a ConvNet, from a file.
         return ConvNet(shape, given["n_actions"], **network)
     if isinstance(network, PortableModule):  # `copy.copy` hands it over as it is.
         return network.module
     module = instance_of(network, torch.nn.Module, "network", "a torch.nn.Module, 'conv' or None")
-    if given["dueling"] and not any(isinstance(part, Dueling) for part in module.modules()):
+    if given.get("dueling") and not any(isinstance(part, Dueling) for part in module.modules()):
         raise ValueError(
             "dueling is set, but your module gives the values itself; end it with "
             "fastvfa.torch.Dueling(), or leave dueling out"
@@ -333,6 +333,10 @@ class TorchHead:
                     torch._foreach_copy_([*self.module.buffers()], [*self._online.module.buffers()])
             finally:
                 self._watch.record()
+
+    def start_training(self) -> None:
+        """Take on any edits to the module, so that the updates to come do not average them away."""
+        self._follow_edits()
 
     def update_target(self) -> None:
         """Make the target a copy of the online network."""

@@ -1,4 +1,4 @@
-"""PyTorch modules: a network for images, and the native perceptron's twin."""
+"""PyTorch modules: a network for images, and the parts that go before and after one."""
 
 import itertools
 import math
@@ -6,10 +6,8 @@ import math
 import torch
 from torch import nn
 
-from fastvfa._arguments import Floats, Shape, at_least, read_seed, read_shape
-
-# The three layers of Mnih and others (2015) need an image at least this wide and high.
-LARGE_IMAGE = 36
+from fastvfa._arguments import Shape, at_least, read_seed, read_shape
+from fastvfa.learners.pictures import LARGE_FILTERS, LARGE_SIDE
 
 
 class Dueling(nn.Module):
@@ -131,8 +129,8 @@ class ConvNet(nn.Module):
         channels, *sides = (image[2], *image[:2]) if self.channels_last else image
         channels *= frames
 
-        large = min(sides) >= LARGE_IMAGE
-        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, min(3, *sides), 1)]
+        large = min(sides) >= LARGE_SIDE
+        plan = LARGE_FILTERS if large else ((16, min(3, *sides), 1),)
         layers: list[nn.Module] = []
         for filters, kernel, stride in plan:
             layers += [nn.Conv2d(channels, filters, kernel, stride, device="meta"), nn.ReLU()]
@@ -179,46 +177,6 @@ class ConvNet(nn.Module):
         # Until training has met one as bright, an image is its own scale.
         scale = torch.maximum(own, self.largest)
         return torch.where(scale > 0, scale, 1)
-
-
-def perceptron(
-    weights: Floats, shape: tuple[int, ...], hidden: tuple[int, ...], n_outputs: int, dueling: bool
-) -> nn.Sequential:
-    """Build the PyTorch twin of a native network.
-
-    Parameters
-    ----------
-    weights : ndarray
-        The native network's flat weights.
-    shape : tuple of int
-        The shape of one input.
-    hidden : tuple of int
-        The widths of the hidden layers.
-    n_outputs : int
-        The number of values for each input.
-    dueling : bool
-        Whether the native network has a dueling head.
-
-    Returns
-    -------
-    torch.nn.Sequential
-        A module in evaluation mode that gives the native network's values.
-    """
-    widths = [math.prod(shape), *hidden, n_outputs + dueling]
-    sizes = [
-        n for inputs, outputs in itertools.pairwise(widths) for n in (inputs * outputs, outputs)
-    ]
-    shift, factor, unit, *parts = torch.split(
-        torch.tensor(weights).float(), [widths[0], widths[0], 1, *sizes]
-    )
-    layers = _dense(widths, dueling)
-    linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
-    for layer, matrix, bias in zip(linear, parts[::2], parts[1::2], strict=True):
-        layer.weight = nn.Parameter(matrix.reshape(layer.in_features, -1).T.contiguous().clone())
-        layer.bias = nn.Parameter(bias.clone())
-    for parameter in linear[-1].parameters():
-        parameter.data *= unit
-    return nn.Sequential(Rescale(shift.clone(), factor.clone()), *layers).eval()
 
 
 def _dense(widths: list[int], dueling: bool) -> list[nn.Module]:

@@ -190,7 +190,9 @@ def _inputs(scales: list[Scale], obs: Floats) -> Any:
 
 
 def _new_network(n_inputs: int, n_actions: int, seed: int) -> _core.Perceptron:
-    return _core.Perceptron(n_inputs, n_actions, _core.MlpOptions(HIDDEN, False, False, seed))
+    options = _core.NetworkOptions()
+    options.hidden, options.normalize, options.seed = HIDDEN, False, seed
+    return _core.Perceptron(n_inputs, n_actions, options)
 
 
 def _softmax(logits: Any) -> Any:

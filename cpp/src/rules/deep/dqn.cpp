@@ -23,25 +23,19 @@ void require_count(int64_t count, int64_t least, const char* name) {
 
 Dqn::Dqn(NetworkInput input, const Branches& branches, std::shared_ptr<QNetwork> network,
          const DqnOptions& options, const Random& random)
-    : Rule(input.features, branches),
-      input_(std::move(input)),
-      network_(std::move(network)),
+    : NetworkRule(std::move(input), branches, std::move(network), options.averaging),
       options_(options),
       initial_random_(random),
       replay_(new_replay(options.buffer_size)),
       row_(input_.row_bytes()),
       next_row_(row_) {
-  traits_.n_weights = network_->n_weights();
   traits_.multi_step = options.n_step > 1 && options.n_step_on_logs;
-  traits_.linear = false;
-  traits_.largest_reward = kLargestNetworkNumber;
   options.learning_rate.checked(1e3, "learning_rate");
   require_count(options.batch_size, 1, "batch_size");
   require_count(options.learning_starts, 0, "learning_starts");
   require_between(options.train_freq.value_or(1), 1, 1e12, "train_freq");
   require_count(options.target_update_interval, 1, "target_update_interval");
   require_between(options.gradient_steps, -1, 1e5, "gradient_steps");
-  require_between(options.averaging, 1, 1e6, "averaging");
   require_memory((2.0 * row_.size() + 24.0 * n_actions() + 40) * options.batch_size, "a batch",
                  "lower batch_size");
 
@@ -68,39 +62,19 @@ AgentReplay Dqn::new_replay(int64_t capacity) const {
           initial_random_};
 }
 
-void Dqn::evaluate(Copy copy, const std::byte* rows, size_t count, double* out) {
-  out_.resize(count * n_actions());
-  network_->values(copy, rows, count, out_.data());
-  std::ranges::transform(out_, out, checked_network_value);
-}
-
-void Dqn::values(const FeatureVector& x, double* out) {
-  settle_now();
-  input_.write(x, row_.data());
-  evaluate(Copy::average, row_.data(), 1, out);
-}
-
 void Dqn::values_of_rows(const Observations& rows, RowRange range, double* out,
                          InterruptCheck& interrupts) {
   settle(interrupts);
-  input_.for_each_batch(
-      rows, range, interrupts, [&](size_t first, const std::byte* batch, size_t count) {
-        evaluate(Copy::average, batch, count, out + (first - range.first) * n_actions());
-      });
+  NetworkRule::values_of_rows(rows, range, out, interrupts);
 }
 
-// Exploration uses the online network, whose greedy action changes often. Everything else uses the
-// averaged network, which is steadier.
 void Dqn::preferences(std::span<const DecisionState> states, bool exploring, double* out) {
   settle_now();
   if (exploring && seen_ < options_.learning_starts && updates_ == 0 && !assigned_) {
     std::fill_n(out, states.size() * n_actions(), 0.0);  // ties break at random
     return;
   }
-  rows_.resize(states.size() * row_.size());
-  for (size_t at = 0; at < states.size(); ++at)
-    input_.write(states[at].x, &rows_[at * row_.size()]);
-  evaluate(exploring ? Copy::online : Copy::average, rows_.data(), states.size(), out);
+  NetworkRule::preferences(states, exploring, out);
 }
 
 void Dqn::expect_log(int64_t size, bool from_scratch) {
@@ -117,14 +91,13 @@ double Dqn::learn(const Transition& e) {
   // An n-step return over another policy's actions is a biased target for this one.
   const bool cut = e.source != Source::own && !options_.n_step_on_logs;
   replay_.add(e, row_.data(), next_row_.data(), cut);
-  network_->observe(row_.data(), e.reward);
+  observe(row_.data(), e.reward);
   ++seen_;
   if (options_.average_reward) note_restart(e);
   if (e.source == Source::own) support_.reset();
   if (from_log && !support_) start_support();
   if (support_) support_->observe(row_.data());
   reward_magnitude_.observe(e.reward);
-  largest_reward_ = std::max(largest_reward_, std::abs(e.reward));
 
   if (from_log) {
     pending_updates_ += updates_due(1);
@@ -187,11 +160,7 @@ void Dqn::update(int64_t step) {
   if (options_.average_reward) learn_reward_rate();
   compute_gradients();
   if (support_) apply_conservative_penalty();
-  // The average covers about the last tenth of the updates, and at most `averaging` of them.
-  const double span = std::min(options_.averaging, 1 + static_cast<double>(averaged_) / 10);
-  network_->descend(batch_.gradients.data(), options_.learning_rate.at(step), 1 / span);
-  ++updates_;
-  ++averaged_;
+  descend(batch_.gradients.data(), options_.learning_rate.at(step));
   if (!options_.prioritized) return;
   for (double& error : batch_.errors) error = std::abs(error);
   buffer().update_priorities(batch_.indices, batch_.errors.data());
@@ -242,20 +211,11 @@ void Dqn::compute_td_errors() {
   network_->values_to_train(b.obs.data(), rows, b.values.data());
 
   const std::vector<float>& choosing = options_.double_q ? b.choosing_values : b.next_values;
-  const double scale =
-      assigned_ ? kLargestNetworkNumber : std::max({largest_reward_, level().reach, 1.0});
   for (size_t i = 0; i < rows; ++i) {
     Archive::check(branches().holds(b.action_of(i)) && steps_of(i) >= 1, "replay.rows");
-    b.errors[i] = level().centered(b.reward[i], b.discount[i], steps_of(i)) +
-                  b.discount[i] * best_value(choosing, b.next_values, i) -
-                  branches().mean(&b.values[i * width], b.action_of(i));
-    if (!(std::abs(b.errors[i]) <= kDivergence * scale)) {
-      throw DivergenceError(
-          message("learning diverged at update ", updates_, ": the TD error is ", b.errors[i],
-                  ", while no reward passes ", largest_reward_,
-                  ". The likely cause is a learning rate or observations that are too large; lower "
-                  "learning_rate, or raise target_update_interval"));
-    }
+    b.errors[i] = checked(level().centered(b.reward[i], b.discount[i], steps_of(i)) +
+                          b.discount[i] * best_value(choosing, b.next_values, i) -
+                          branches().mean(&b.values[i * width], b.action_of(i)));
   }
 }
 
@@ -324,29 +284,27 @@ void Dqn::start_support() { support_.emplace(input_, branches(), Random(initial_
 
 void Dqn::reset() {
   replay_ = new_replay(std::max(options_.buffer_size, expected_rows_));
-  network_->reset();
-  seen_ = updates_ = averaged_ = pending_updates_ = 0;
+  NetworkRule::reset();
+  seen_ = pending_updates_ = 0;
   reward_magnitude_ = RunningMagnitude();
-  largest_reward_ = start_value_ = 0;
-  assigned_ = restarting_ = false;
+  start_value_ = 0;
+  restarting_ = false;
   support_.reset();
 }
 
 void Dqn::get_weights(std::span<double> out) {
   settle_now();
-  network_->get_weights(out);
+  NetworkRule::get_weights(out);
 }
 
 void Dqn::set_weights(std::span<const double> weights) {
-  check_network_weights(weights);
-  network_->set_weights(weights);
-  averaged_ = pending_updates_ = 0;
-  assigned_ = true;
+  NetworkRule::set_weights(weights);
+  pending_updates_ = 0;
 }
 
 void Dqn::serialize(Archive& archive) {
   if (archive.leaves_out(true)) settle(archive.interrupts());
-  network_->serialize(archive);
+  NetworkRule::serialize(archive);
   int64_t capacity = buffer().options().capacity;
   archive.count("dqn.capacity", capacity);
   if (capacity != buffer().options().capacity) replay_ = new_replay(capacity);
@@ -360,11 +318,7 @@ void Dqn::serialize(Archive& archive) {
   archive.flag("dqn.offline", offline);
   if (offline && archive.loading()) start_support();
   if (offline) support_->serialize(archive);
-  archive.count("dqn.updates", updates_);
-  archive.count("dqn.averaged", averaged_);
   reward_magnitude_.serialize(archive, "dqn.reward");
-  archive.scalar("dqn.largest_reward", largest_reward_);
-  archive.flag("dqn.assigned", assigned_);
   if (!options_.average_reward) return;
   archive.flag("dqn.restarting", restarting_);
   archive.scalar("dqn.start_value", start_value_);
