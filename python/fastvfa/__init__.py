@@ -27,9 +27,11 @@ from fastvfa.features.compact import features_for
 from fastvfa.interaction.collecting import collect
 from fastvfa.interaction.evaluation import Evaluation, evaluate
 from fastvfa.interaction.history import History
+from fastvfa.learners.accelerated import ATD
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.batch_control import LSPI, LSTDQ, FittedQ
+from fastvfa.learners.batch_control import LSPI, FittedQ
 from fastvfa.learners.dqn import DQN
+from fastvfa.learners.emphatic import EmphaticTD
 from fastvfa.learners.forward_view import (
     LambdaReturn,
     LambdaReturnSarsa,
@@ -37,14 +39,15 @@ from fastvfa.learners.forward_view import (
     MonteCarloControl,
     NStepSarsa,
     NStepTD,
-    lambda_returns,
 )
-from fastvfa.learners.gradient import ATD, GTD2, TDC, TDRC, EmphaticTD, GreedyGQ
+from fastvfa.learners.gradient import GTD2, TDC, TDRC, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
+from fastvfa.learners.lstdq import LSTDQ
 from fastvfa.learners.neural_td import NeuralTD
 from fastvfa.learners.pgq import PGQ
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.regression import ValueRegression
+from fastvfa.learners.returns import lambda_returns
 from fastvfa.learners.swift import SwiftSarsa, SwiftTD
 from fastvfa.learners.td import TD, ExpectedSarsa, QLearning, Sarsa, TrueOnlineSarsa, TrueOnlineTD
 from fastvfa.locations import get_cmake_dir, get_include

@@ -1,4 +1,4 @@
-"""Gradient, emphatic and accelerated TD: rules that correct semi-gradient TD's step."""
+"""Gradient-TD methods, which learn secondary weights to stay stable off-policy."""
 
 from typing import Any, ClassVar
 
@@ -17,7 +17,10 @@ from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
+from fastvfa.saving.moved_classes import forward_moved_names
 from fastvfa.schedules import Scheduled, read_scheduled
+
+forward_moved_names(__name__)
 
 
 def _gradient_step_size(learner: Any) -> _core.StepSize:
@@ -297,132 +300,3 @@ class GreedyGQ(_Gradient, Agent):
         self._keep_spaces(features, n_actions, action_space, levels)
         rule = self._make_rule(alpha, beta, defaults.control_lambda(lam, features))
         super().__init__(rule, gamma, epsilon, exploration, action_start, seed)
-
-
-@with_shared_text
-class EmphaticTD(Predictor):
-    """Emphatic TD(λ), which reweights its updates to stay stable off-policy.
-
-    Every state has an interest of 1. With the TD error δ, the importance ratio ρ, and ρ₀ for the
-    ratio of the previous transition::
-
-        F ← ρ₀γF + 1
-        M = λ + (1 − λ)F
-        z ← ρ(γλz + Mx)
-        w ← w + αδz
-
-    The follow-on trace F can have infinite variance when the ratios are large, as it does on
-    Baird's counterexample.
-
-    Parameters
-    ----------
-    {features}
-    {gamma}
-    {shared_predictor_alpha}
-    {lam}
-    {average_reward}
-    {initial_value}
-    {seed}
-
-    Attributes
-    ----------
-    {predictor_attributes}
-
-    References
-    ----------
-    Sutton, Mahmood and White (2016). An emphatic approach to the problem of off-policy
-    temporal-difference learning.
-
-    Examples
-    --------
-    {predictor_example}
-    """
-
-    alpha = StepSizeSetting(defaults.shared_step_size)
-    lam = Setting[float]()
-
-    def __init__(
-        self,
-        features: Features,
-        *,
-        gamma: float = defaults.GAMMA,
-        alpha: Scheduled | None = None,
-        lam: float = 0.0,
-        average_reward: bool = False,
-        initial_value: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        gamma = self._keep_level(gamma, average_reward, initial_value)
-        self._keep_features(features)
-        self._keep(lam=_core.read_number(lam, "lam"))
-        super().__init__(
-            _core.emphatic_td(features, td_options(self, alpha, self.lam)), gamma, seed
-        )
-
-
-@with_shared_text
-class ATD(Predictor):
-    """Accelerated TD(λ), which preconditions TD's update with a low-rank matrix.
-
-    The matrix Â is a low-rank running mean of z(x − γx′)ᵀ, and Â⁺ is its pseudo-inverse. With the
-    TD error δ and the importance ratio ρ, transition number t makes the update::
-
-        z ← ρ(γλz + x)
-        w ← w + (Â⁺/(t + 1) + αI)δz
-
-    A step costs about n·rank² for n features. On overlapping features the method needs fewer
-    transitions than `TD`, but not on a table.
-
-    Parameters
-    ----------
-    {features}
-    rank : int, default 50
-        The rank of Â, up to 2,000. Singular values under 1% of the largest are not inverted. At 0
-        the update is that of `TD`.
-    {gamma}
-    {shared_predictor_alpha}
-    {lam}
-    {average_reward}
-    {initial_value}
-    {seed}
-
-    Attributes
-    ----------
-    {predictor_attributes}
-
-    References
-    ----------
-    Pan, White and White (2017). Accelerated gradient temporal difference learning.
-
-    Examples
-    --------
-    The true weights of Boyan's chain are −24, −16, −8 and 0.
-
-    >>> import fastvfa as fv
-    >>> data = fv.collect("BoyanChain-v0", steps=20_000, seed=0)
-    >>> predictor = fv.ATD(fv.DenseInput(4), rank=4, gamma=1).fit(data)
-    >>> print(abs(predictor.weights - [-24, -16, -8, 0]).max() < 1.5)
-    True
-    """
-
-    alpha = StepSizeSetting(defaults.shared_step_size)
-    lam = Setting[float]()
-    rank = Setting[int]()
-
-    def __init__(
-        self,
-        features: Features,
-        *,
-        rank: int = 50,
-        gamma: float = defaults.GAMMA,
-        alpha: Scheduled | None = None,
-        lam: float = 0.0,
-        average_reward: bool = False,
-        initial_value: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        gamma = self._keep_level(gamma, average_reward, initial_value)
-        self._keep_features(features)
-        self._keep(rank=_core.read_integer(rank, "rank"), lam=_core.read_number(lam, "lam"))
-        rule = _core.accelerated_td(features, td_options(self, alpha, self.lam), self.rank)
-        super().__init__(rule, gamma, seed)

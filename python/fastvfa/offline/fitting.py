@@ -17,8 +17,9 @@ from fastvfa.features import Bias, Concat, DenseInput, Features
 from fastvfa.features.compact import compact_features, table_features, usual_range
 from fastvfa.learners import defaults
 from fastvfa.learners.agent import Agent
-from fastvfa.learners.batch_control import LSPI, LSTDQ
+from fastvfa.learners.batch_control import LSPI
 from fastvfa.learners.least_squares import LSTD
+from fastvfa.learners.lstdq import LSTDQ
 from fastvfa.learners.neural_td import NeuralTD
 from fastvfa.offline.evaluation.results import Gain, ValueEstimate
 from fastvfa.offline.improving import Improvement, improve

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -20,16 +19,33 @@ MOVED = {
     ),
 }
 
+#: For each module that still exists: the module that now has each name that left it.
+SPLIT = {
+    "fastvfa.learners.batch_control": {"LSTDQ": "fastvfa.learners.lstdq"},
+    "fastvfa.learners.forward_view": {"lambda_returns": "fastvfa.learners.returns"},
+    "fastvfa.learners.gradient": {
+        "ATD": "fastvfa.learners.accelerated",
+        "EmphaticTD": "fastvfa.learners.emphatic",
+    },
+}
+
 
 def register_earlier_modules() -> None:
     """Put a placeholder in `sys.modules` for each, since that is where pickle looks."""
-    for earlier in MOVED:
-        placeholder = sys.modules[earlier] = ModuleType(earlier)
-        vars(placeholder)["__getattr__"] = partial(_moved_class, earlier)
+    for earlier, (current, names) in MOVED.items():
+        sys.modules[earlier] = ModuleType(earlier)
+        _forward(earlier, dict.fromkeys(names, current))
 
 
-def _moved_class(earlier: str, name: str) -> Any:
-    current, names = MOVED[earlier]
-    if name not in names:
-        raise AttributeError(f"module {earlier!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(current), name)
+def forward_moved_names(module: str) -> None:
+    """Let pickle find the names that have left one of the modules in `SPLIT`."""
+    _forward(module, SPLIT[module])
+
+
+def _forward(earlier: str, homes: dict[str, str]) -> None:
+    def moved(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {earlier!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(homes[name]), name)
+
+    vars(sys.modules[earlier])["__getattr__"] = moved
