@@ -87,6 +87,16 @@ def optimal_values(transitions, rewards, gamma):
     return q
 
 
+def optimal_gain(transitions, rewards):
+    """The best reward per step and its action values, by relative value iteration."""
+    q = np.zeros_like(rewards)
+    for _ in range(3000):
+        change = rewards + transitions @ q.max(axis=1) - q
+        q += (change - change.mean()) / 2
+    assert np.ptp(change) < 1e-9
+    return change.mean(), q
+
+
 def lstd_equations(xs, next_xs, rewards, discounts, ends, lam, rhos=None):
     """A and b of LSTD(λ): Boyan (2002), with importance ratios as in Yu (2010)."""
     size = len(xs[0])

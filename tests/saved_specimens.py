@@ -105,6 +105,8 @@ def specimens():
         for kind in (fv.envs.Pendulum, fv.envs.MountainCarContinuous):
             yield kind.__name__, under_way(kind())
         yield "LSTD-average", in_mid_episode(fv.LSTD, TILES, average_reward=True, lam=0.5)
+        for kind in (fv.RecursiveLSTD, fv.LSPI):
+            yield f"{kind.__name__}-average", in_mid_episode(kind, TILES, average_reward=True)
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):

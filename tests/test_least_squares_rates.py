@@ -7,10 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from reference import optimal_gain
 from streams import KINDS, N_ACTIONS, as_transitions, random_mdp, random_rows
+from untuned import access_control, river_swim
 
 SPARSE = ["tiles", "hashed", "one-hot", "sparse", "signed", "mixed", "sparse+bias"]
 SOLVERS = ["direct", "iterative"]
+each_improver = pytest.mark.parametrize("kind", [fv.LSPI, fv.FittedQ])
 
 
 def lstd(features, **settings):
@@ -237,3 +240,147 @@ def test_a_large_table_that_mixes_slowly_is_solved(rng, terminates):
     values = -np.cumsum(np.append(0, rewards[:-1] - rewards.mean()))
     assert learner.reward_rate == pytest.approx(rewards.mean(), abs=1e-6)
     assert_allclose(learner.weights, values - values.mean(), atol=1e-3)
+
+
+def recursive(features, **settings):
+    return fv.RecursiveLSTD(features, average_reward=True, **settings)
+
+
+@pytest.mark.parametrize("endings", [0, 0.05])
+@pytest.mark.parametrize(("lam", "ridge"), [(0, None), (0.6, None), (0.6, 0.1)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_recursive_lstd_has_the_solution_of_lstd_all_along(rng, kind, lam, ridge, endings):
+    features, draw = KINDS[kind]
+    data = as_transitions(random_rows(draw, rng, 500, endings), rho=rng.uniform(0.5, 1.5, 500))
+    learner, batch = (make(features, lam=lam, ridge=ridge) for make in (recursive, lstd))
+    for part in data[:200], data[200:301], data[301:]:
+        found, expected = (one.partial_fit(part).predict(data.obs) for one in (learner, batch))
+        assert_allclose(found, expected, atol=1e-3)
+        assert learner.reward_rate == pytest.approx(batch.reward_rate, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_recursive_lstd_copes_with_a_first_state_that_never_returns(seed):
+    rng = np.random.default_rng(seed)
+    obs = np.append(0, rng.integers(1, 30, size=200))
+    reward = rng.normal(size=200)
+    learner, shifted, batch = (
+        recursive(fv.OneHot(30)),
+        recursive(fv.OneHot(30)),
+        lstd(fv.OneHot(30)),
+    )
+    for t in range(200):
+        error = reward[t] - batch.reward_rate + batch.predict(obs[t + 1]) - batch.predict(obs[t])
+        assert learner.update(obs[t], reward[t], obs[t + 1]) == pytest.approx(error, abs=1e-3)
+        batch.update(obs[t], reward[t], obs[t + 1])
+        shifted.update(obs[t], reward[t] + 1000, obs[t + 1])
+    assert shifted.reward_rate == pytest.approx(learner.reward_rate + 1000, abs=1e-4)
+    assert_allclose(shifted.weights, learner.weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["tiles", "fourier"])
+def test_recursive_lstd_goes_on_from_a_file(rng, tmp_path, kind):
+    features, draw = KINDS[kind]
+    data = as_transitions(random_rows(draw, rng, 300, 0.05))
+    whole, first = (recursive(features, lam=0.5).partial_fit(part) for part in (data, data[:77]))
+    assert_array_equal(copy.deepcopy(first).partial_fit(data[77:]).weights, whole.weights)
+    first.save(tmp_path / "first.vfa")
+    loaded = fv.load(tmp_path / "first.vfa")
+    assert loaded.reward_rate == first.reward_rate
+    loaded.partial_fit(data[77:])
+    assert_allclose(loaded.predict(data.obs), whole.predict(data.obs), atol=1e-4)
+
+
+def improver(kind, n_states, n_actions, **settings):
+    return kind(fv.OneHot(n_states), n_actions, average_reward=True, **settings)
+
+
+def counted(data, n_states, n_actions):
+    """The MDP that a log shows, in which a termination leads to one of its first states."""
+    counts, paid = np.zeros((n_states, n_actions, n_states)), np.zeros((n_states, n_actions))
+    starts = np.eye(n_states)[data.obs[data.starts]].mean(axis=0)
+    reached = np.where(data.terminated[:, None], starts, np.eye(n_states)[data.next_obs])
+    np.add.at(counts, (data.obs, data.action), reached)
+    np.add.at(paid, (data.obs, data.action), data.reward)
+    visits = counts.sum(axis=2)
+    return counts / visits[..., None], paid / visits
+
+
+@each_improver
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("task", ["access control", "river", 0, 1, 2])
+def test_the_best_rate_and_its_values_are_found(kind, solver, task):
+    named = {"access control": access_control, "river": river_swim}
+    chances, rewards = named[task]() if task in named else random_mdp(np.random.default_rng(task))
+    # Each transition appears in proportion to its probability, to the nearest 1 in 200.
+    counts = np.round(200 * chances).astype(int)
+    obs, action, next_obs = np.indices(counts.shape).reshape(3, -1).repeat(counts.ravel(), axis=1)
+    data = fv.Transitions(obs=obs, action=action, reward=rewards[obs, action], next_obs=next_obs)
+    gain, values = optimal_gain(counts / counts.sum(axis=2, keepdims=True), rewards)
+    agent = improver(kind, *rewards.shape, solver=solver).fit(data)
+    assert agent.converged
+    assert agent.reward_rate == pytest.approx(gain, abs=1e-4)
+    assert_equal_but_for_a_constant(agent.weights, values, 5e-3)
+
+
+@each_improver
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_rate_of_a_task_that_restarts_ignores_a_constant(kind, seed):
+    chances, rewards = random_mdp(np.random.default_rng(seed), 6)
+    env = fv.FiniteMDP(chances, rewards, start=[0.7, 0.3, 0, 0, 0, 0], terminal=[5])
+    data = fv.collect(env, steps=2_000, seed=seed)
+    data = data._with(next_obs=data.next_obs % 5)
+    gain, values = optimal_gain(*counted(data, 5, N_ACTIONS))
+    for shift in 0, -1000:
+        agent = improver(kind, 5, N_ACTIONS).fit(data._with(reward=data.reward + shift))
+        assert agent.reward_rate == pytest.approx(gain + shift, abs=1e-4)
+        assert_allclose(agent.weights, values - values[data.obs, data.action].mean(), atol=1e-3)
+
+
+@each_improver
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("features", [fv.TileCoder(0, 19, tiles=4), fv.Fourier(0, 19, order=4)])
+def test_with_approximation_a_constant_changes_only_the_best_rate(kind, features, seed):
+    chances, _ = random_mdp(np.random.default_rng(seed), 20, 2)
+    rewards = np.cos(np.arange(20) / 6)[:, None] * [1, -1]
+    data = fv.collect(fv.FiniteMDP(chances, rewards), steps=2_000, seed=seed)
+    plain, shifted = (
+        kind(features, 2, average_reward=True).fit(data._with(reward=data.reward + shift))
+        for shift in (0, 100)
+    )
+    assert plain.reward_rate == pytest.approx(optimal_gain(chances, rewards)[0], abs=0.08)
+    assert shifted.reward_rate == pytest.approx(plain.reward_rate + 100, abs=1e-4)
+    assert_allclose(shifted.q_values(data.obs), plain.q_values(data.obs), atol=1e-3)
+
+
+@each_improver
+@pytest.mark.parametrize("n_envs", [1, 4])
+def test_the_best_rate_of_a_periodic_task_is_found_while_acting(kind, n_envs):
+    # An episode has three steps. Action 1 pays 3 on the first, and action 0 pays 6 on the last.
+    moves = np.eye(4)[[1, 2, 3, 3]][:, None].repeat(2, axis=1)
+    mdp = fv.FiniteMDP(moves, rewards=[[0, 3], [0, 0], [6, 0], [0, 0]], terminal=[3])
+    agent = improver(kind, 4, 2, epsilon=1, seed=0)
+    agent.learn(fv.envs.make_vec(mdp, n_envs), 1_200)
+    assert agent.converged
+    assert agent.reward_rate == pytest.approx(3, abs=1e-4)
+
+
+@each_improver
+def test_a_saved_policy_keeps_its_rate_with_or_without_its_log(rng, tmp_path, kind):
+    data = fv.collect(fv.FiniteMDP(*random_mdp(rng), terminal=[4]), steps=600, seed=0)
+    whole, first = (improver(kind, 5, N_ACTIONS).partial_fit(part) for part in (data, data[:301]))
+    first.save(tmp_path / "first.vfa", data=True)
+    assert fv.load(tmp_path / "first.vfa").partial_fit(data[301:]).reward_rate == whole.reward_rate
+    whole.save(tmp_path / "whole.vfa")
+    assert fv.load(tmp_path / "whole.vfa").reward_rate == whole.reward_rate
+    assert first.fit(data).reward_rate == whole.reward_rate
+
+
+@each_improver
+def test_rewards_that_are_all_alike_converge_to_no_preference(rng, kind):
+    agent = improver(kind, 5, N_ACTIONS)
+    assert agent.reward_rate == 0
+    data = fv.collect(fv.FiniteMDP(*random_mdp(rng)), steps=500, seed=0)
+    assert agent.fit(data._with(reward=np.full(500, 0.1))).converged
+    assert agent.reward_rate == pytest.approx(0.1)
+    assert_allclose(agent.weights, 0, atol=1e-9)

@@ -85,7 +85,7 @@ void bind_least_squares(py::module_& module) {
       .value("iterative", Solver::iterative)
       .finalize();
   py::class_<IterationOptions>(module, "IterationOptions")
-      .def(py::init<Ridge, Solver, int64_t, double>());
+      .def(py::init<Ridge, Solver, int64_t, double, bool>());
 
   module.def(
       "lstd",
@@ -95,9 +95,10 @@ void bind_least_squares(py::module_& module) {
       },
       "features"_a, "n_actions"_a, "lam"_a, "ridge"_a, "solver"_a, "n_outputs"_a = 0,
       "average_reward"_a = false);
-  module.def("recursive_lstd", [](const FeaturesObject& features, double lam, Ridge ridge) {
-    return recursive_lstd(features.map, lam, ridge);
-  });
+  module.def("recursive_lstd",
+             [](const FeaturesObject& features, double lam, Ridge ridge, bool average_reward) {
+               return recursive_lstd(features.map, lam, ridge, average_reward);
+             });
   module.def("lspi", [](const FeaturesObject& features, int64_t n_actions,
                         const IterationOptions& options) {
     return lspi(features.map, n_actions, options);

@@ -262,7 +262,13 @@ class Solver(enum.Enum):
 
 class IterationOptions:
     def __init__(
-        self, ridge: float | None, solver: Solver, max_iterations: int, tolerance: float, /
+        self,
+        ridge: float | None,
+        solver: Solver,
+        max_iterations: int,
+        tolerance: float,
+        average_reward: bool,
+        /,
     ) -> None: ...
 
 def lstd(
@@ -274,7 +280,9 @@ def lstd(
     n_outputs: int = 0,
     average_reward: bool = False,
 ) -> Rule: ...
-def recursive_lstd(features: Features, lam: float, ridge: float | None, /) -> Rule: ...
+def recursive_lstd(
+    features: Features, lam: float, ridge: float | None, average_reward: bool, /
+) -> Rule: ...
 def lspi(features: Features, n_actions: int, options: IterationOptions, /) -> Rule: ...
 def fitted_q(features: Features, n_actions: int, options: IterationOptions, /) -> Rule: ...
 def replay_regression(

@@ -61,14 +61,35 @@ RateSums RateSums::renumbered(const std::function<Vector(const Vector&)>& renumb
   return copy;
 }
 
-DifferentialProblem::DifferentialProblem(const RateSums& sums, const Vector& traces,
-                                         const Vector& endings)
+TraceSums::TraceSums(const RowProblem& problem) : TraceSums(problem.rows.shape().size()) {
+  problem.add_traced(all, [](int64_t, const Sample&) { return 1.0; });
+  problem.add_traced(endings, [](int64_t, const Sample& s) { return 1 - s.discount; });
+}
+
+void TraceSums::add(const Sample& s, const Equations& equations, double lam) {
+  const Terms trace = lam > 0 ? equations.trace() : s.x;
+  const double scale = equations.trace_scale();
+  trace.add_to(all.data(), scale);
+  if (s.discount != 1) trace.add_to(endings.data(), scale * (1 - s.discount));
+}
+
+void TraceSums::merge(const TraceSums& other) {
+  all += other.all;
+  endings += other.endings;
+}
+
+void TraceSums::serialize(Archive& archive) {
+  archive.fixed("rate.traces", span_of(all));
+  archive.fixed("rate.ending_traces", span_of(endings));
+}
+
+DifferentialProblem::DifferentialProblem(const RateSums& sums, const TraceSums& traces)
     : mean_(sums.visits_ / sums.weight_),
       weight_(sums.weight_),
-      trace_shares_(traces / sums.steps_),
+      trace_shares_(traces.all / sums.steps_),
       rewards_(sums.rewards_),
       correction_{Matrix(mean_.size(), 3), Matrix(mean_.size(), 3)} {
-  correction_.left << -trace_shares_, -endings, sums.visits_;
+  correction_.left << -trace_shares_, -traces.endings, sums.visits_;
   correction_.right << sums.drops(), sums.mean_start(), mean_;
 }
 
@@ -76,12 +97,10 @@ DifferentialProblem::DifferentialProblem(const RateSums& sums, const Vector& tra
 // the penalty costs nothing, and picks the solution whose values average zero. Otherwise the
 // equations already have one solution, and the Sherman–Morrison formula takes the penalty out
 // again.
-Matrix DifferentialProblem::weights(Matrix b, System& system, const Scales& scales, double accuracy,
-                                    InterruptCheck& interrupts) const {
+double DifferentialProblem::penalty_factor(const Vector& constant, const Scales& scales,
+                                           double accuracy) const {
   // These weights give a mean value of 1 as nearly as the equations allow. If they can give 1 in
   // every state, only the ridge holds them back.
-  Vector constant = Vector::Zero(mean_.size());
-  system.solve(weight_ * mean_, constant, interrupts);
   const double reached = mean_.dot(constant), shortfall = 1 - reached;
   double ridge_cost = 0;
   for (int64_t at = 0; at < constant.size(); ++at) {
@@ -91,14 +110,31 @@ Matrix DifferentialProblem::weights(Matrix b, System& system, const Scales& scal
   // the ridge shrinks some weights much more than others.
   const bool has_constant =
       std::abs(shortfall) <= accuracy || std::abs(shortfall * reached) < 10 * ridge_cost;
+  return has_constant ? 0 : 1 / shortfall;
+}
 
+Matrix DifferentialProblem::weights(Matrix b, System& system, const Scales& scales, double accuracy,
+                                    InterruptCheck& interrupts) const {
+  Vector constant = Vector::Zero(mean_.size());
+  system.solve(weight_ * mean_, constant, interrupts);
+  const double factor = penalty_factor(constant, scales, accuracy);
   for (int64_t k = 0; k < b.cols(); ++k, interrupts.tick()) {
     Vector solution = Vector::Zero(mean_.size());
     system.solve(b.col(k) - rewards_[k] * trace_shares_, solution, interrupts);
-    if (!has_constant) solution += mean_.dot(solution) / shortfall * constant;
-    b.col(k) = solution;
+    b.col(k) = solution + factor * mean_.dot(solution) * constant;
   }
   return b;
+}
+
+Matrix differential_weights(RowProblem problem, const RateSums& sums, Matrix b, Solver solver,
+                            InterruptCheck& interrupts) {
+  const DifferentialProblem differential(sums, TraceSums(problem));
+  problem.correction = &differential.correction();
+  const auto system = problem.system(solver, interrupts);
+  const double accuracy = iterates(problem.rows.shape(), solver)
+                              ? 20 * problem.tolerance
+                              : DifferentialProblem::kDirectAccuracy;
+  return differential.weights(std::move(b), *system, problem.scales(), accuracy, interrupts);
 }
 
 }  // namespace fastvfa

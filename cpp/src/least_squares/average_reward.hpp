@@ -10,8 +10,8 @@
 
 #include <functional>
 
-#include "least_squares/scales.hpp"
-#include "least_squares/system.hpp"
+#include "least_squares/equations.hpp"
+#include "least_squares/row_system.hpp"
 
 namespace fastvfa {
 
@@ -30,6 +30,11 @@ class RateSums {
   // Whether no transition has had any weight.
   bool empty() const { return weight_ == 0; }
 
+  const Vector& visits() const { return visits_; }
+  Vector mean_start() const { return starts_ / std::max(episodes_, 1.0); }
+  double steps() const { return steps_; }
+  double rewards(int output) const { return rewards_[output]; }
+
   // One output's r̄, given its weights.
   double rate(int output, const Eigen::Ref<const Vector>& weights) const;
 
@@ -39,7 +44,6 @@ class RateSums {
  private:
   friend class DifferentialProblem;
 
-  Vector mean_start() const { return starts_ / std::max(episodes_, 1.0); }
   // Σ e₀(x − x′), where x′ is the mean start after a termination.
   Vector drops() const { return drops_ - endings_ * mean_start(); }
 
@@ -52,12 +56,27 @@ class RateSums {
   double carried_ = 0;  // the part of the last e₀ that passes to the next transition
 };
 
+// The sums that involve e, besides A and b.
+struct TraceSums {
+  explicit TraceSums(int64_t size) : all(Vector::Zero(size)), endings(all) {}
+  explicit TraceSums(const RowProblem& problem);
+
+  // Call it after `equations.add(s)`, which brings the trace up to date.
+  void add(const Sample& s, const Equations& equations, double lam);
+  void merge(const TraceSums& other);
+  void serialize(Archive& archive);
+
+  Vector all, endings;  // Σe and Σe(1 − γ)
+};
+
 // The equations with r̄ eliminated. The sums must not be `empty`.
 class DifferentialProblem {
  public:
-  // `traces` is Σe and `endings` is Σe(1 − γ).
-  DifferentialProblem(const RateSums& sums, const Vector& traces, const Vector& endings);
+  static constexpr double kDirectAccuracy = 1e-10;
 
+  DifferentialProblem(const RateSums& sums, const TraceSums& traces);
+
+  // The left vectors are −Σe / Σe₀, −Σe(1 − γ) and Σρx.
   const Correction& correction() const { return correction_; }
 
   // Returns the weights for each column of `b`. The matrix of `system` must include `correction()`,
@@ -65,11 +84,20 @@ class DifferentialProblem {
   Matrix weights(Matrix b, System& system, const Scales& scales, double accuracy,
                  InterruptCheck& interrupts) const;
 
+  // Returns the factor f for which w + f·(w's mean value)·`constant` solves the equations, given a
+  // w that solves them with `correction()`. `constant` is the solution with it for Σρx.
+  double penalty_factor(const Vector& constant, const Scales& scales, double accuracy) const;
+
  private:
   Vector mean_;  // of the features
   double weight_;
   Vector trace_shares_, rewards_;  // Σe / Σe₀, and Σe₀r for each output
   Correction correction_;
 };
+
+// Returns the weights for each column of `b`, from stored transitions. The sums, `b` and the result
+// are all in the numbering of `problem.rows`.
+Matrix differential_weights(RowProblem problem, const RateSums& sums, Matrix b, Solver solver,
+                            InterruptCheck& interrupts);
 
 }  // namespace fastvfa

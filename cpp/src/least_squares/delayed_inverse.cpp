@@ -18,7 +18,7 @@ void DelayedInverse::assign(const Matrix& inverse) {
   waiting_ = 0;
 }
 
-void DelayedInverse::add_times(const Terms& x, Vector& sum) {
+const Vector& DelayedInverse::times(const Terms& x) {
   if (shape_.dense) {
     column_.noalias() = base() * x.dense();
   } else {
@@ -30,7 +30,7 @@ void DelayedInverse::add_times(const Terms& x, Vector& sum) {
         differences_[i].dot(column_.data()) - overlaps_.col(i).head(i).dot(coefficients_.head(i));
   }
   column_.noalias() -= gains_.leftCols(waiting_) * coefficients_.head(waiting_);
-  sum += column_;
+  return column_;
 }
 
 void DelayedInverse::update(const Vector& gain, const Sample& sample) {

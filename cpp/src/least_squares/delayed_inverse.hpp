@@ -21,8 +21,9 @@ class DelayedInverse {
   // still hold only its diagonal entry.
   void scale_column(int64_t at, double factor) { base().col(at) *= factor; }
 
-  // sum += P·x
-  void add_times(const Terms& x, Vector& sum);
+  // Returns P·x, which `last_product` then gives until the next call.
+  const Vector& times(const Terms& x);
+  const Vector& last_product() const { return column_; }
 
   // Queues the update with d = x − discount·next, given its gain k = Pz / (1 + dᵀPz).
   void update(const Vector& gain, const Sample& sample);

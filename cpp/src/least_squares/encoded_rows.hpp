@@ -45,6 +45,7 @@ class EncodedRows {
   }
 
   int action(int64_t row) const { return action_[row]; }
+  const std::vector<double>& rewards() const { return reward_; }
   double discount(int64_t row) const { return discount_[row]; }
   bool continues(int64_t row) const { return row < size() && continues_[row]; }
   const std::vector<int32_t>& next_actions() const { return next_action_; }

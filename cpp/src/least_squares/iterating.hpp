@@ -32,10 +32,12 @@ class IterativeBatchRule : public SolvedOnDemand {
             options_.ridge, unit(),       std::clamp(options_.tolerance / 10, 1e-10, 1e-4)};
   }
 
-  // The reason to stop, if the values have stopped moving.
-  std::optional<Stop::Reason> converged(const Vector& before, const Vector& after) const {
-    const bool steady = after.size() == 0 || (after - before).cwiseAbs().maxCoeff() <=
-                                                 options_.tolerance * after.cwiseAbs().maxCoeff();
+  // The reason to stop, if the values have stopped moving. A change within `rounding` is none.
+  std::optional<Stop::Reason> converged(const Vector& before, const Vector& after,
+                                        double rounding = 0) const {
+    const bool steady =
+        after.size() == 0 || (after - before).cwiseAbs().maxCoeff() <=
+                                 options_.tolerance * after.cwiseAbs().maxCoeff() + rounding;
     return steady ? std::optional(Stop::Reason::converged) : std::nullopt;
   }
 

@@ -43,8 +43,7 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
     }
     if (rate_sums_) {
       rate_sums_->serialize(archive);
-      archive.fixed("rate.traces", span_of(traces_));
-      archive.fixed("rate.ending_traces", span_of(ending_traces_));
+      traces_.serialize(archive);
     }
     if (holding_ && in_episode_ && leaves_out && has_log_) archive.report(Lost::log);
     bool holding = holding_ && !leaves_out;
@@ -110,11 +109,7 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
                                      const RowFields& row, bool continues, const double* rewards) {
     const Sample s = sample(x, next_x, row, continues);
     rate_sums_->add(s, rewards);
-    if (rows_) return;
-    const Terms trace = options_.lam > 0 ? equations_->trace() : s.x;
-    const double scale = equations_->trace_scale();
-    trace.add_to(traces_.data(), scale);
-    if (s.discount != 1) trace.add_to(ending_traces_.data(), scale * (1 - s.discount));
+    if (equations_) traces_.add(s, *equations_, options_.lam);
   }
 
   // Outputs share A, and differ only in b.
@@ -149,7 +144,7 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
     rewards_.assign(rows_ ? 0 : n_outputs() * shape_.size(), 0);
     if (!options_.average_reward) return;
     rate_sums_.emplace(shape_, options_.lam, outputs());
-    traces_ = ending_traces_ = Vector::Zero(rows_ ? 0 : shape_.size());
+    traces_ = TraceSums(rows_ ? 0 : shape_.size());
   }
 
   void merge_data(const SolvedOnDemand& other) override {
@@ -166,8 +161,7 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
     totals_ += same.totals_;
     if (!rate_sums_) return;
     rate_sums_->merge(*same.rate_sums_);
-    traces_ += same.traces_;
-    ending_traces_ += same.ending_traces_;
+    traces_.merge(same.traces_);
   }
 
   RowProblem problem() const {
@@ -204,38 +198,25 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
   }
 
   Matrix differential_from_sums(InterruptCheck& interrupts) const {
-    const DifferentialProblem differential(*rate_sums_, traces_, ending_traces_);
+    const DifferentialProblem differential(*rate_sums_, traces_);
     const auto system = equations_->system(&differential.correction());
-    return differential.weights(summed_b(), *system, equations_->scales(), kDirectAccuracy,
-                                interrupts);
+    return differential.weights(summed_b(), *system, equations_->scales(),
+                                DifferentialProblem::kDirectAccuracy, interrupts);
   }
 
   Matrix differential_from_rows(InterruptCheck& interrupts) const {
-    RowProblem stored = problem();
-    const Shape shape = rows_->shape();
-    Vector traces = Vector::Zero(shape.size()), ending_traces = traces;
-    stored.add_traced(traces, [](int64_t, const Sample&) { return 1.0; });
-    stored.add_traced(ending_traces, [](int64_t, const Sample& s) { return 1 - s.discount; });
-    const auto compacted = [&](const Vector& sum) { return rows_->compacted(sum); };
-    const DifferentialProblem differential(rate_sums_->renumbered(compacted), traces,
-                                           ending_traces);
-    stored.correction = &differential.correction();
-
-    Matrix b(shape.size(), outputs());
+    const RowProblem stored = problem();
+    Matrix b(rows_->shape().size(), outputs());
     for (int k = 0; k < outputs(); ++k) {
       b.col(k) = stored.b(0, rewards_.empty() ? nullptr : &rewards_[k], outputs());
     }
-    const auto system = stored.system(options_.solver, interrupts);
-    const double accuracy =
-        iterates(shape, options_.solver) ? 20 * stored.tolerance : kDirectAccuracy;
-    const Matrix solved =
-        differential.weights(std::move(b), *system, stored.scales(), accuracy, interrupts);
+    const auto compacted = [&](const Vector& sum) { return rows_->compacted(sum); };
+    const Matrix solved = differential_weights(stored, rate_sums_->renumbered(compacted),
+                                               std::move(b), options_.solver, interrupts);
     Matrix weights(shape_.size(), outputs());
     for (int k = 0; k < outputs(); ++k) weights.col(k) = rows_->expanded(solved.col(k));
     return weights;
   }
-
-  static constexpr double kDirectAccuracy = 1e-10;
 
   LstdOptions options_;
   std::optional<Equations> equations_;
@@ -245,10 +226,9 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
   Vector totals_, shared_reward_;
   std::vector<double> rewards_;
 
-  // For the average reward. The two vectors are Σe and Σe(1 − γ), and are empty if the transitions
-  // are stored.
+  // For the average reward. `traces_` is empty if the transitions are stored.
   std::optional<RateSums> rate_sums_;
-  Vector traces_, ending_traces_;
+  TraceSums traces_{0};
 
   FeatureBuffer held_x_;
   RowFields held_{};

@@ -28,6 +28,7 @@ struct Solution {
   Support support;
   std::vector<double> unsupported;
   Stop stop;
+  double rate = 0;  // the reward per step; a rule that sets it also saves it
 };
 
 class SolvedOnDemand : public Rule,
@@ -193,6 +194,8 @@ class SolvedOnDemand : public Rule,
 
   int outputs() const { return std::max(n_outputs(), 1); }
   const Vector& solved_weights() const { return solution_.weights; }
+  double solved_rate() const { return solution_.rate; }
+  void serialize_rate(Archive& archive) { archive.scalar("solution.rate", solution_.rate); }
   bool unit() const { return features()->traits().unit; }
 
   bool leaves_out_rows(const Archive& archive) const {

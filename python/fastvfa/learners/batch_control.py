@@ -19,6 +19,7 @@ from fastvfa.learners.acting import ActionSpace
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.least_squares import (
     Iterating,
+    RateSolving,
 )
 from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
@@ -51,7 +52,7 @@ def _visible_box(features: Features) -> tuple[Floats, Floats] | None:
     return np.ravel(low - margin), np.ravel(high + margin)
 
 
-class _Improving(Iterating, Agent):
+class _Improving(Iterating, RateSolving, Agent):
     """The base of `LSPI` and `FittedQ`, which improve a policy on their stored transitions.
 
     Neither chooses, or bootstraps from, an action that the transitions do not support in that
@@ -71,6 +72,7 @@ class _Improving(Iterating, Agent):
         n_actions: int | None = None,
         *,
         gamma: float = defaults.GAMMA,
+        average_reward: bool = False,
         ridge: float | None = None,
         max_iterations: int | None = None,
         tolerance: float | None = None,
@@ -83,7 +85,8 @@ class _Improving(Iterating, Agent):
         seed: int | None = None,
     ) -> None:
         self._keep_spaces(features, n_actions, action_space, levels)
-        self._keep(solver=solver)
+        gamma, average = defaults.read_discount(gamma, average_reward)
+        self._keep(average_reward=average, solver=solver)
         most, fine = self._usual_limits(_core.read_number(gamma, "gamma"))
         options = self._iteration_options(
             ridge,
@@ -158,6 +161,9 @@ class LSPI(_Improving):
     If the policies cycle, or it reaches `max_iterations`, it keeps the weights with the least
     Bellman error.
 
+    With `average_reward` it solves Σ x(r − r̄ + x′·w − x·w) = 0 for each policy's weights and rate
+    r̄, and so seeks the greatest reward per step. A termination restarts the task.
+
     It keeps every transition, and solves at the end of `fit` or when its values are next needed. It
     chooses, and bootstraps from, only the actions that are `supported` in a state, unless no legal
     action is.
@@ -167,6 +173,7 @@ class LSPI(_Improving):
     {agent_features}
     {n_actions}
     {gamma}
+    {average_reward}
     {ridge}
     max_iterations : int, optional
         The most policies to evaluate. None means 20.
@@ -185,6 +192,9 @@ class LSPI(_Improving):
     {agent_attributes}
     {solve_attributes}
     {unsupported}
+    reward_rate : float or None
+        With `average_reward`, the reward per step of the learned policy, as the log predicts it.
+        Short of convergence it is that of an earlier policy, whose weights were kept.
 
     References
     ----------
@@ -213,6 +223,10 @@ class FittedQ(_Improving):
 
     The targets y are held within the range of returns that the logged rewards allow.
 
+    With `average_reward` this is relative value iteration, with y = r − r̄ + max q(s′, ·). The rate
+    r̄ makes the mean of y − q(s, a) zero. The weights move ¾ of the way to each regression's, so
+    that they settle in a periodic task too. A termination restarts the task.
+
     It keeps every transition, and solves at the end of `fit` or when its values are next needed. It
     chooses, and bootstraps from, only the actions that are `supported` in a state, unless no legal
     action is.
@@ -222,6 +236,7 @@ class FittedQ(_Improving):
     {agent_features}
     {n_actions}
     {gamma}
+    {average_reward}
     {ridge}
     max_iterations : int, optional
         The most regressions to run. None means 20·h, for the horizon h = 1/(1 − γ). The horizon is
@@ -241,6 +256,8 @@ class FittedQ(_Improving):
     {agent_attributes}
     {solve_attributes}
     {unsupported}
+    reward_rate : float or None
+        With `average_reward`, the reward per step of the learned policy, as the log predicts it.
 
     References
     ----------
@@ -278,9 +295,10 @@ class FittedQ(_Improving):
         """
         super().fit(data)
         if not self.converged and self.max_iterations >= self._usual_limits(self.gamma)[0]:
+            remedy = "use a discount" if self.average_reward else "lower gamma"
             warnings.warn(
-                f"FittedQ's values were still moving after {self.iterations:,} iterations; lower "
-                "gamma, or raise ridge or max_iterations",
+                f"FittedQ's values were still moving after {self.iterations:,} iterations; "
+                f"{remedy}, or raise ridge or max_iterations",
                 stacklevel=2,
             )
         return self

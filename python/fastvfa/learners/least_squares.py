@@ -124,7 +124,11 @@ class Iterating(Learner):
             tolerance=_core.read_number(tolerance, "tolerance"),
         )
         return _core.IterationOptions(
-            self.ridge, read_solver(solver), self.max_iterations, self.tolerance
+            self.ridge,
+            read_solver(solver),
+            self.max_iterations,
+            self.tolerance,
+            self.average_reward,
         )
 
     @property
@@ -280,7 +284,7 @@ class LSMC(LSTD):
 
 
 @with_shared_text
-class RecursiveLSTD(Predictor):
+class RecursiveLSTD(RateSolving, Predictor):
     """Recursive least-squares TD(λ), which has LSTD's solution after every transition.
 
     It keeps the inverse C of A + ridge·I up to date by the Sherman–Morrison formula. For n features
@@ -294,10 +298,14 @@ class RecursiveLSTD(Predictor):
 
     The inverse has to exist from the start, so `ridge` cannot be 0.
 
+    With `average_reward` it has the differential weights and the rate r̄ that `LSTD` would find,
+    also after every transition. Its TD error is then r − r̄ + x′·w − x·w.
+
     Parameters
     ----------
     {features}
     {gamma}
+    {average_reward}
     {lam}
     {ridge}
     {seed}
@@ -305,6 +313,8 @@ class RecursiveLSTD(Predictor):
     Attributes
     ----------
     {predictor_attributes}
+    reward_rate : float or None
+        With `average_reward`, the reward per step.
 
     References
     ----------
@@ -324,14 +334,16 @@ class RecursiveLSTD(Predictor):
         features: Features,
         *,
         gamma: float = defaults.GAMMA,
+        average_reward: bool = False,
         lam: float = 0.0,
         ridge: float | None = None,
         seed: int | None = None,
     ) -> None:
         lam, ridge = _core.read_number(lam, "lam"), read_ridge(ridge)
+        gamma, average = defaults.read_discount(gamma, average_reward)
         self._keep_features(features)
-        self._keep(lam=lam, ridge=ridge)
-        super().__init__(_core.recursive_lstd(features, lam, ridge), gamma, seed)
+        self._keep(average_reward=average, lam=lam, ridge=ridge)
+        super().__init__(_core.recursive_lstd(features, lam, ridge, average), gamma, seed)
 
 
 def read_ridge(ridge: object) -> float | None:

@@ -56,7 +56,7 @@ class SolveReport {
   ~SolveReport() = default;
 };
 
-// A rule that can solve for differential values. Call `DeferredLearning::settle` first.
+// A rule that can solve for differential values. If it is a `DeferredLearning`, settle it first.
 class SolvedRates {
  public:
   // The reward per step of each output. It is empty unless the rule has `average_reward`.
@@ -80,13 +80,14 @@ struct LstdOptions {
 RulePtr lstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options);
 
 // LSTD(λ) that updates A⁻¹ and the weights at every transition, in O(n²) time.
-RulePtr recursive_lstd(FeaturesPtr features, double lam, Ridge ridge);
+RulePtr recursive_lstd(FeaturesPtr features, double lam, Ridge ridge, bool average_reward = false);
 
 struct IterationOptions {
   Ridge ridge{};
   Solver solver = Solver::automatic;
   int64_t max_iterations = 20;
-  double tolerance = 1e-6;  // of the change in values, relative to their size
+  double tolerance = 1e-6;      // of the change in values, relative to their size
+  bool average_reward = false;  // as in `LstdOptions`; only LSPI and fitted Q-iteration read it
 };
 
 // Least-squares policy iteration (Lagoudakis and Parr 2003).
