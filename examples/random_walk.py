@@ -1,7 +1,9 @@
 """The 19-state walk over step sizes: Sutton and Barto's figures 7.2, 12.3, 12.6 and 12.8.
 
-Needs matplotlib. Writes random_walk.png.
+Needs matplotlib. Writes random_walk.png. An argument sets the number of runs to average.
 """
+
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -41,8 +43,8 @@ def mean_error(runs, kind, **settings):
     return np.sqrt(np.mean((values - TRUE_VALUES) ** 2, axis=1)).mean()
 
 
-def main():
-    runs = walks(60)
+def main(n_runs=60):
+    runs = walks(n_runs)
     figure, axes = plt.subplots(1, 4, figsize=(14, 4), sharey=True, layout="constrained")
     for axis, (title, (kind, name, values)) in zip(axes, PANELS.items(), strict=True):
         errors = np.array(
@@ -59,4 +61,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -84,6 +84,7 @@ HUGE_VIEWS = {
 
 # A large one of these is a valid request for long work.
 WORK = {"steps", "episodes", "updates", "seeds", "gradient_steps", "n_jobs"}
+SLOW = fv.fit_table, fv.predict_table, fv.improve, fv.estimate_value
 OBSERVED = {"obs", "next_obs", "data.obs", "data.next_obs"}
 COLUMNS = [
     field.name
@@ -340,8 +341,8 @@ def cases(kinds, changes, numbers_only=False):
             arguments = prepared(kind, found[0][0], name, found[0][1])[1]
             names = [n for n, x in arguments.items() if not numbers_only or is_numbers(x)]
             names += [f"data.{column}" for column in COLUMNS if "data" in names]
-            # Learners share most of their code, and files are slow.
-            slow = name in ("from_table", "save") or kind.__name__.endswith(("_table", "improve"))
+            # Learners share most of their code, and files and estimates are slow.
+            slow = name in ("from_table", "save") or kind in SLOW
             tries = 2 if kind in LEARNERS else 10 if slow else len(changes)
             for argument in names:
                 pool = [*changes, *BROKEN_MATRICES] if argument in OBSERVED else [*changes]

@@ -13,6 +13,8 @@ from fastvfa import _isa
 from fastvfa.cli import main
 from fastvfa.cli.options import read_value
 
+pytestmark = pytest.mark.once
+
 
 def run(capsys, line):
     status = main(line.split())
@@ -120,7 +122,6 @@ def test_a_mistake_is_one_line_and_status_2(capsys, tmp_path, line, cause):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-@pytest.mark.once
 def test_a_terminal_shows_progress_and_ctrl_c_saves(tmp_path):
     import os
     import termios

@@ -11,7 +11,7 @@ from fastvfa.cli import main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-SHORT_RUN = {"minatar_breakout": ["1500"]}
+SHORT_RUN = {"minatar_breakout": ["1500"], "random_walk": ["2"]}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -101,7 +101,7 @@ def test_a_log_of_a_good_policy_gives_a_good_policy():
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("env", "steps", "least"),
-    [("CartPole-v1", 50_000, 400), ("Acrobot-v1", 50_000, -130), ("MountainCar-v0", 200_000, -135)],
+    [("CartPole-v1", 50_000, 400), ("Acrobot-v1", 50_000, -130), ("MountainCar-v0", 100_000, -135)],
 )
 def test_the_defaults_solve_classic_control(env, steps, least):
     def score(seed):

@@ -13,6 +13,7 @@ from torch import nn
 import fastvfa as fv
 from fastvfa.learners.torch_head import head as torch_head
 from fastvfa.torch import ConvNet
+from seeds import assert_most_seeds_reach
 from toy_envs import Catch
 
 torch.set_num_threads(1)
@@ -137,12 +138,13 @@ def test_a_convolutional_network_learns_from_pixels(device):
         "learning_rate": 3e-3, "learning_starts": 200, "train_freq": 4, "batch_size": 64,
         "target_update_interval": 100, "epsilon": 0.3, "gamma": 0.9, "n_step": 3,
     }  # fmt: skip
-    scores = []
-    for seed in range(3):
+
+    def score(seed):
         agent = fv.DQN.for_env(Catch(), network="conv", device=device, seed=seed, **settings)
         agent.learn(Catch(), 2_000)
-        scores.append(fv.evaluate(agent, Catch(), episodes=50, seed=seed).mean)
-    assert np.mean(scores) > 0.5
+        return fv.evaluate(agent, Catch(), episodes=50, seed=seed).mean
+
+    assert_most_seeds_reach(0.5, score, seeds=3)
 
 
 @pytest.mark.once

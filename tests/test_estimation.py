@@ -30,20 +30,27 @@ def estimate(data, policy=None, features=None):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(
-    ("logged", "features"),
-    [(True, fv.OneHot(6)), (False, fv.OneHot(6)), (False, fv.Fourier(0, 5, order=5))],
-)
+@pytest.mark.parametrize("logged", [True, False])
 @pytest.mark.long
-def test_the_interval_holds_the_truth_95_times_in_100(logged, features):
+def test_the_interval_holds_the_truth_95_times_in_100(logged):
     hits = []
     for seed in range(600):
         env, value_of = problem(seed % 25)
         data = fv.collect(env, steps=1000, seed=seed)
-        found = estimate(data, None if logged else TARGET.__getitem__, features)
+        found = estimate(data, None if logged else TARGET.__getitem__)
         truth = value_of(np.full((6, 3), 1 / 3) if logged else np.eye(3)[TARGET])
         hits.append(found.low <= truth <= found.high)
     assert 0.92 <= np.mean(hits) <= 0.98
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_dense_features_that_span_a_table_give_its_interval(seed):
+    data = fv.collect(problem(seed)[0], steps=1000, seed=seed)
+    table, dense = (
+        estimate(data, TARGET.__getitem__, f) for f in (None, fv.Fourier(0, 5, order=5))
+    )
+    margin = 0.02 * (table.high - table.low)
+    assert (dense.low, dense.high) == pytest.approx((table.low, table.high), abs=margin)
 
 
 def test_every_form_of_a_policy_gives_the_same_estimate():

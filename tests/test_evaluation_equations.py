@@ -10,6 +10,8 @@ from fastvfa.offline.evaluation import equations
 from fastvfa.offline.evaluation.decisions import read_decisions
 from fastvfa.offline.evaluation.equations import StateFeatures, TdEquations, Trace
 
+pytestmark = pytest.mark.once
+
 
 def v_trace_lstd(log, features, ridge, ratios, lam):
     """Return the weights w for which Σ z·ρ·δ = ridge·w, where z is the V-trace eligibility."""

@@ -75,7 +75,7 @@ def test_actions_that_do_nothing_show_no_gain():
 @pytest.mark.long
 def test_more_data_gives_more_gain():
     problem = Churn()
-    few, many = (trials(problem, range(3), episodes)[1].mean() for episodes in (300, 8000))
+    few, many = (trials(problem, range(3), episodes)[1].mean() for episodes in (300, 2500))
     assert many > few + 10
 
 

@@ -1,6 +1,7 @@
 """The suite runs again at each instruction level that this run does not use."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,14 @@ def python_at(level, *arguments):
 
 @pytest.mark.parametrize("level", [level for level in _isa.AVAILABLE if level != _isa.LEVEL])
 def test_the_suite_passes_at_another_level(level):
-    result = python_at(level, "-m", "pytest", "-q", "-n0", "-m", "not once", "-pno:cacheprovider")
+    # Collecting a file imports its libraries, so those with nothing to repeat are left out.
+    files = [
+        path
+        for path in sorted(Path(__file__).parent.glob("test_*.py"))
+        if not re.search(r"^pytestmark = .*mark\.once", path.read_text("utf-8"), re.MULTILINE)
+    ]
+    options = ["-q", "-n0", "-m", "not once", "-pno:cacheprovider"]
+    result = python_at(level, "-m", "pytest", *options, *files)
     assert result.returncode == 0, result.stdout[-5000:]
 
 

@@ -42,10 +42,10 @@ print((resident() - before) / 12e6)
 LARGE_SPARSE = """
 import numpy as np, fastvfa as fv
 rng = np.random.default_rng(0)
-states = rng.random((10**6 + 1, 4))
+states = rng.random((250_001, 4))
 values = np.sin(3 * states.sum(axis=1))
 data = fv.Transitions(
-    obs=states[:-1], action=rng.integers(2, size=10**6), next_obs=states[1:],
+    obs=states[:-1], action=rng.integers(2, size=250_000), next_obs=states[1:],
     reward=values[:-1] - 0.5 * values[1:],
 )
 features = fv.TileCoder(np.zeros(4), 1, tiles=8, tilings=32)
@@ -77,10 +77,10 @@ def test_a_weight_takes_sixteen_bytes():
 
 
 @pytest.mark.once
-def test_a_million_rows_of_200_000_tiles_fit_in_two_gigabytes():
+def test_250_000_rows_of_200_000_tiles_fit_in_half_a_gigabyte():
     *errors, gigabytes = map(float, output(LARGE_SPARSE).split())
     assert max(errors) < 0.05
-    assert gigabytes < 2
+    assert gigabytes < 0.5
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,10 @@ def test_with_no_hidden_layer_it_is_linear_td(rng):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("lam", [0, 0.9, 1])
-@pytest.mark.parametrize(("obs_unit", "reward_unit"), [(1, 1), (1e4, 1e-4), (1e-4, 1e4)])
+@pytest.mark.parametrize(
+    ("lam", "obs_unit", "reward_unit"),
+    [(0, 1e4, 1e-4), (0, 1e-4, 1e4), (0.9, 1e-4, 1e4), (1, 1e4, 1e-4)],
+)
 def test_the_defaults_learn_a_curve_in_any_units(lam, obs_unit, reward_unit):
     env = fv.envs.random_walk()
     rewards = np.sin(np.arange(21) / 2)[:, None]

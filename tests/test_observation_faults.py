@@ -15,6 +15,8 @@ from numpy.testing import assert_array_equal
 import fastvfa as fv
 from test_contract import LEARNERS, build
 
+pytestmark = pytest.mark.once
+
 GRID = spaces.Dict(col=spaces.Discrete(4), row=spaces.Discrete(4))
 PAIR = spaces.Dict(floor=spaces.Discrete(4), load=spaces.Box(0, 1, (2,)))
 GOOD = {"row": 2, "col": 0}

@@ -13,6 +13,8 @@ import fastvfa as fv
 from streams import KINDS, as_transitions, random_mdp, random_rows
 from test_contract import LEARNERS, build, exported, skip_unless_it_takes, stream, through_file
 
+pytestmark = pytest.mark.once
+
 TILES = fv.TileCoder([-2.4, -3, -0.2, -3], [2.4, 3, 0.2, 3], tiles=2, tilings=4)
 METHODS = ["act", "begin", "q_values", "step", "update"]
 

@@ -11,6 +11,8 @@ import fastvfa as fv
 from streams import KINDS, N_ACTIONS, as_transitions, random_rows
 from test_contract import LEARNERS, build, through_file, values
 
+pytestmark = pytest.mark.once
+
 SOLVE_FROM_ROWS = fv.LSPI, fv.FittedQ
 REPLAY = fv.DQN, fv.PGQ
 WAIT_FOR_RETURNS = (fv.MonteCarlo, fv.NStepTD, fv.LambdaReturn)
@@ -81,7 +83,6 @@ def test_regression_and_a_policy_inside_lstdq_hold_no_rows(rng, tmp_path):
 
 @pytest.mark.parametrize("feature_kind", ["tiles", "one-hot", "sparse", "fourier"])
 @pytest.mark.parametrize("kind", SOLVE_FROM_ROWS)
-@pytest.mark.once
 def test_a_policy_keeps_its_support_and_its_file_does_not_grow_with_the_log(
     rng, tmp_path, kind, feature_kind
 ):

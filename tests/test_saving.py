@@ -9,6 +9,8 @@ import fastvfa as fv
 from fastvfa.saving import file_format, protocol
 from test_contract import LEARNERS, build
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def saved(tmp_path):

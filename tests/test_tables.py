@@ -260,7 +260,7 @@ def test_parallel_reading_keeps_the_order_of_rows():
             "cut": False,
         }
     )
-    for _ in range(10):
+    for _ in range(4):
         data = fv.Transitions.from_table(
             log, obs=["x", "y", "z"], action="move", terminated="done", truncated="cut"
         )

@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 import fastvfa as fv
 from streams import KINDS, as_transitions, random_rows
 
+pytestmark = pytest.mark.once
+
 ROWS = {"obs": [0, 1, 2], "reward": [0, 0, 1], "next_obs": [1, 2, 3]}
 
 

@@ -173,10 +173,10 @@ def test_nested_observations_and_offset_actions(mode):
 @pytest.mark.long
 def test_gymnasiums_own_batched_cartpole_is_solved():
     def score(seed):
-        envs = gymnasium.make_vec("CartPole-v1", 16)
+        envs = gymnasium.make_vec("CartPole-v1", 64)
         agent = fv.Sarsa.for_env(envs, seed=seed)
         agent.learn(envs, 400_000)
-        return fv.evaluate(agent, envs, episodes=48, seed=seed).mean
+        return fv.evaluate(agent, envs, episodes=64, seed=seed).mean
 
     assert_most_seeds_reach(475, score)
 
@@ -309,6 +309,7 @@ def test_a_true_online_rule_does_not_apply_the_other_streams_updates_again(kind)
     assert_most_seeds_reach(400, score)
 
 
+@pytest.mark.once
 def test_features_for_a_large_vector_have_the_scale_of_those_for_one_environment():
     states = fv.collect("Acrobot-v1", steps=2_000, seed=0).obs
 
