@@ -18,7 +18,7 @@ def exported(base):
 
 
 LEARNERS = exported(fv.Predictor) + exported(fv.Agent)
-NETWORKS = [fv.DQN, fv.NeuralTD]
+NETWORKS = [fv.DQN, fv.PQN, fv.StreamQ, fv.NeuralTD]
 LINEAR = [kind for kind in LEARNERS if kind not in NETWORKS]
 each_learner = pytest.mark.parametrize("kind", LEARNERS)
 each_map = pytest.mark.parametrize(("features", "draw"), AGENT_KINDS.values(), ids=AGENT_KINDS)
@@ -27,7 +27,7 @@ each_map = pytest.mark.parametrize(("features", "draw"), AGENT_KINDS.values(), i
 def build(kind, features, **settings):
     wanted = {"lam": 0.9, "seed": 0, "epsilon": fv.Anneal(0.9, 0.2, 80)}
     wanted |= {"hidden": [8], "learning_starts": 10, "batch_size": 8, "buffer_size": 70}
-    wanted |= {"target_update_interval": 7, "prioritized": True}
+    wanted |= {"target_update_interval": 7, "prioritized": True, "n_envs": 3, "n_steps": 7}
     takes = inspect.signature(kind).parameters
     settings = {name: value for name, value in wanted.items() if name in takes} | settings
     return kind(features, *[N_ACTIONS] * issubclass(kind, fv.Agent), **settings)
@@ -290,6 +290,11 @@ def test_bad_settings_are_named(kind):
         "n_outputs": [0, 10**9, "many"],
         "labels": [[1], [[0, 0, 2]]],
         "hidden": [[0], [[4]], "wide", [10**7]],
+        "convolutions": [[3], [[4, 3, 1]], "wide"],
+        "layer_norm": [2, "some"],
+        "n_envs": [0, 10**6],
+        "n_steps": [0, 2**60],
+        "epochs": [0],
         "network": [3, "dense"],
         "learning_rate": [-1, np.nan],
         "batch_size": [0, 2**60],

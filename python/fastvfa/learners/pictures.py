@@ -50,7 +50,7 @@ def picture_in(space: Space[object], frame_stack: int) -> Picture | None:
     picture = picture_of(space.shape)
     if len(space.shape) == 2:
         # A stack of vectors has two axes too, and so has a table of floats.
-        is_grey = frame_stack == 1 and (space.dtype or float) in (bool, "uint8")
+        is_grey = frame_stack == 1 and str(space.dtype) in ("bool", "uint8")
         return picture if is_grey and picture.side >= 8 else None
     return picture if picture.side >= 5 else None
 

@@ -20,7 +20,7 @@ class _ChannelsFirst(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if self.channels_last:
-            inputs = inputs.unflatten(1, (self.frames, -1, self.channels)).transpose(2, 3)
+            inputs = inputs.reshape(-1, self.frames, self.height * self.width, self.channels).mT
         return inputs.reshape(-1, self.frames * self.channels, self.height, self.width)
 
 
