@@ -107,6 +107,7 @@ def specimens():
         yield "LSTD-average", in_mid_episode(fv.LSTD, TILES, average_reward=True, lam=0.5)
         for kind in (fv.RecursiveLSTD, fv.LSPI):
             yield f"{kind.__name__}-average", in_mid_episode(kind, TILES, average_reward=True)
+        yield "PQN-own", trained(fv.PQN, "CartPole-v1", 50, hidden=[8], n_envs=3, n_steps=5)
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):

@@ -72,7 +72,9 @@ each_kind = pytest.mark.parametrize("kind", [InInfo, ByMethod, InObservation])
 
 @each_kind
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
-@pytest.mark.parametrize("agent_class", [fv.QLearning, fv.LSPI, fv.DQN, Overriding])
+@pytest.mark.parametrize(
+    "agent_class", [fv.QLearning, fv.LSPI, fv.DQN, fv.PQN, fv.StreamQ, Overriding]
+)
 def test_no_illegal_action_is_ever_taken(kind, mode, agent_class):
     env = SyncVectorEnv([lambda: wrapped(kind)] * 3, autoreset_mode=mode) if mode else wrapped(kind)
     agent = agent_class.for_env(env, seed=0)

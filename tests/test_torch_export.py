@@ -12,6 +12,7 @@ ANY_BATCH = ({0: torch.export.Dim("batch")},)
 AGENTS = {
     "native": (4, {}),
     "dueling": ((2, 3), {"dueling": True}),
+    "native conv": ((6, 5, 2), {"convolutions": [(4, 3, 1)], "layer_norm": "all"}),
     "conv": ((6, 5), {"network": "conv"}),
     "dueling conv": ((2, 6, 5, 3), {"network": "conv", "dueling": True}),
 }

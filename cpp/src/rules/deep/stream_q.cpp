@@ -85,6 +85,8 @@ class StreamQ final : public TracedNetwork {
 
  private:
   static constexpr double kLargestError = 1e6;
+  static constexpr double kLargestDiscount =
+      0.99;  // or an endless episode's sum would have no spread
   static constexpr float kPeakDecay = 0.99995f;
 
   struct Episode {
@@ -127,7 +129,7 @@ class StreamQ final : public TracedNetwork {
   // The network's outputs are in units of the spread of the rewards' discounted sum.
   void rescale(const Transition& e) {
     Returns& r = returns_;
-    r.sum = e.discount * r.sum + e.reward;
+    r.sum = std::min(e.discount, kLargestDiscount) * r.sum + e.reward - level().rate;
     const double deviation = r.sum - r.mean;
     r.mean += deviation / ++r.count;
     r.squares += deviation * (r.sum - r.mean);
