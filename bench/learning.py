@@ -25,13 +25,12 @@ M = 1_000_000
 
 def played(make, episodes=100):
     """Score an agent by greedy episodes in a second copy of the environment."""
-    make = partial(fv.envs.make, make) if isinstance(make, str) else make
 
     def score(steps, seed, kind):
-        agent = kind.for_env(env := make(), seed=seed)
-        agent.learn(env, steps, progress=False)
+        agent = kind.for_env(make, seed=seed)
+        agent.learn(make, steps, progress=False)
         with warnings.catch_warnings(action="ignore"):
-            return fv.evaluate(agent, make(), episodes=episodes, seed=1000).mean
+            return fv.evaluate(agent, make, episodes=episodes, seed=1000).mean
 
     return score
 
@@ -57,23 +56,30 @@ def sea(size, **changes):
     return partial(finds_treasure, size, **changes)
 
 
-SARSA, DQN = fv.Sarsa, fv.DQN
+SARSA, DQN, PQN, STREAM = fv.Sarsa, fv.DQN, fv.PQN, fv.StreamQ
+DEEP = {PQN: 300_000, STREAM: 500_000}
 QUEUE = access_control()
 
 # The task, how to score it, the score to reach, the steps for each agent, and the seeds.
 ROWS = [
-    ("MountainCar-v0", played("MountainCar-v0"), -110, {SARSA: M, DQN: 300_000}, 10),
-    ("CartPole-v1", played("CartPole-v1"), 475, {SARSA: M, DQN: 100_000}, 10),
-    ("Acrobot-v1", played("Acrobot-v1"), -100, {SARSA: M, DQN: 100_000}, 10),
-    ("Pendulum-v1", played("Pendulum-v1"), -180, {SARSA: 200_000, DQN: 50_000}, 10),
+    ("MountainCar-v0", played("MountainCar-v0"), -110, {SARSA: M, DQN: 300_000, PQN: 500_000}, 10),
+    ("CartPole-v1", played("CartPole-v1"), 475, {SARSA: M, DQN: 100_000} | DEEP, 10),
+    ("Acrobot-v1", played("Acrobot-v1"), -100, {SARSA: M, DQN: 100_000} | DEEP, 10),
+    ("Pendulum-v1", played("Pendulum-v1"), -180, {SARSA: 200_000, DQN: 50_000} | DEEP, 10),
     (
         "MountainCarContinuous-v0",
         played("MountainCarContinuous-v0"),
         90,
-        {SARSA: M, DQN: 100_000},
+        {SARSA: M, DQN: 100_000, PQN: 500_000},
         10,
     ),
-    ("LunarLander-v3", played("LunarLander-v3", 50), 200, {SARSA: M, DQN: 300_000}, 10),
+    (
+        "LunarLander-v3",
+        played("LunarLander-v3", 50),
+        200,
+        {SARSA: M, DQN: 300_000, PQN: 500_000},
+        10,
+    ),
     ("LunarLanderContinuous-v3", played("LunarLanderContinuous-v3", 50), 200, {DQN: 300_000}, 10),
     ("MiniGrid Empty-8x8", minigrid("Empty-8x8"), 0.9, {DQN: 50_000}, 5),
     ("MiniGrid DoorKey-5x5", minigrid("DoorKey-5x5"), 0.9, {DQN: 150_000}, 5),

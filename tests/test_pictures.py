@@ -97,6 +97,14 @@ def test_a_large_picture_goes_to_pytorch(kind):
     agent = kind.for_env(env, **{"buffer_size": 10} if kind is fv.DQN else {})
     assert isinstance(agent.network, fv.torch.ConvNet)
     assert agent.learn(env, 3).total_steps == 3
+    assert agent.network.settings["layer_norm"] == (kind is fv.PQN)
+
+
+def test_hidden_layers_for_a_large_picture_mean_the_native_network():
+    agent = fv.PQN.for_env(env := Screen((3, 40, 40)), hidden=[9], n_envs=2, n_steps=2)
+    agent.learn(env, 4)
+    assert (agent.network, len(agent.convolutions), agent.hidden) == (None, 3, (9,))
+    assert agent.updates > 0
 
 
 @pytest.mark.parametrize(

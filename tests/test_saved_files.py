@@ -65,7 +65,7 @@ def test_each_format_has_a_file_of_every_kind(version, tmp_path):
     kinds = {type(opened(path, tmp_path)) for path in FOLDER.glob(f"{version}/*.vfa*")}
     later = (
         {fv.EpsilonGreedy, fv.Softmax, fv.ObsEncoding, fv.Lookup, fv.ImprovedPolicy}
-        | {fv.Optimistic, fv.envs.Pendulum, fv.envs.MountainCarContinuous}
+        | {fv.Optimistic, fv.envs.Pendulum, fv.envs.MountainCarContinuous, fv.PQN, fv.StreamQ}
         if version == 1
         else set()
     )

@@ -1,4 +1,4 @@
-"""PyTorch modules for DQN. Importing this needs the extra `torch`."""
+"""PyTorch modules for DQN and PQN. Importing this needs the extra `torch`."""
 
 from fastvfa._arguments import import_extra
 

@@ -27,8 +27,8 @@ def collect(
 
     Parameters
     ----------
-    env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
-        An environment with any action space, or its id.
+    env_or_id : str, gymnasium.Env, gymnasium.vector.VectorEnv or callable
+        An environment with any action space, its id, or a function that makes it.
     steps : int
         The number of transitions, over all copies of a vector environment.
     policy : Agent, ImprovedPolicy, callable or None, default None

@@ -98,8 +98,8 @@ def evaluate(
     agent : Agent, ImprovedPolicy or callable
         An agent, which acts greedily; a policy from `improve`, which follows its probabilities; or
         a function from one observation to an action.
-    env_or_id : str, gymnasium.Env or gymnasium.vector.VectorEnv
-        An environment with discrete actions, or its id.
+    env_or_id : str, gymnasium.Env, gymnasium.vector.VectorEnv or callable
+        An environment, its id, or a function that makes it.
     episodes : int or None, default None
         The number of episodes. None plays 100. If `max_steps` is None too, an environment that runs
         in Python and declares no terminal state stops after the first 10, should none of them end.

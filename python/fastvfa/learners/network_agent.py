@@ -27,9 +27,11 @@ class NetworkAgent(OnNetwork, Agent):
     """An agent on a network, which `for_env` fits to the observations."""
 
     _is_linear = _can_be_optimistic = False
-    # The settings that `for_env` starts from, for a small picture and for a large one.
+    # The settings that `for_env` starts from for a small picture, for a large one, and for any
+    # picture if the caller describes the network.
     _for_small_pictures: ClassVar[dict[str, Any]]
     _for_large_pictures: ClassVar[dict[str, Any]]
+    _for_own_layers: ClassVar[dict[str, Any]] = {}
     learning_rate = Setting[Scheduled]()
     averaging = Setting[int]()
 
@@ -43,16 +45,29 @@ class NetworkAgent(OnNetwork, Agent):
         picture = pictures.picture_in(session.observation_space, found.get("frame_stack", 1))
         if "frame_stack" not in vars(cls._public_class):
             found.pop("frame_stack", None)
-        # Whoever describes a network gets that one, with the class's plain defaults.
-        if picture and settings.get("network") is None and "convolutions" not in settings:
-            pictures.check_not_huge(picture)
-            is_large = picture.side >= pictures.LARGE_SIDE
-            found |= cls._for_large_pictures if is_large else cls._for_small_pictures
-            if "exploration" in settings:
-                found.pop("epsilon", None)
-            settings.pop("network", None)
+        if picture:
+            found |= cls._picture_settings(picture, settings)
+        if "exploration" in settings:
+            found.pop("epsilon", None)
         settings |= found | settings
         return obs_shape
+
+    @classmethod
+    def _picture_settings(cls, picture: pictures.Picture, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("network") is not None or "convolutions" in given:
+            return cls._for_own_layers
+        pictures.check_not_huge(picture)
+        if picture.side < pictures.LARGE_SIDE:
+            return cls._for_small_pictures
+        settings = cls._for_large_pictures
+        if given.keys() & {
+            "network",
+            "hidden",
+            "initial_value",
+        }:  # These ask for the native network.
+            settings = {name: settings[name] for name in settings.keys() - {"network", "device"}}
+            return {"convolutions": pictures.LARGE_FILTERS, "hidden": (512,)} | settings
+        return settings
 
     def _keep_network_actions(
         self, n_actions: int | None, space: ActionSpace, levels: Levels

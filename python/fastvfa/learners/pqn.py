@@ -28,12 +28,12 @@ LEARNING_RATE = Decay(3e-3, 1e-4, 50_000)
 EPSILON = Decay(1.0, 0.01, 5_000)
 
 FOR_PICTURES = {
-    "n_envs": 128,
+    "n_envs": 64,
     "n_steps": 32,
     "batch_size": 128,
-    "epochs": 2,
+    "epochs": 1,
     "lam": 0.65,
-    "learning_rate": Decay(5e-4, 0, 1_500_000),
+    "learning_rate": Decay(1e-3, 0, 1_500_000),
     "epsilon": Anneal(1, 0.03, 400_000),
 }
 
@@ -132,7 +132,9 @@ class PQN(BatchAgent):
         "network": "conv",
         "device": "auto",
         "learning_rate": 2.5e-4,
+        "epochs": 2,
     }
+    _for_own_layers: ClassVar[dict[str, Any]] = FOR_PICTURES
     n_envs = Setting[int]()
     n_steps = Setting[int]()
     lam = Setting[float]()

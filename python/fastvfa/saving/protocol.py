@@ -114,10 +114,10 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
     path : str or path-like
         The file.
     network : torch.nn.Module or None, default None
-        For a `DQN` that was trained on your own PyTorch module: a module built the same way, whose
+        For an agent that was trained on your own PyTorch module: a module built the same way, whose
         tensors are filled in from the file.
     device : str, torch.device or None, default None
-        For a `DQN` on PyTorch: the device to move it to. None leaves a given `network` where it is.
+        For an agent on PyTorch: where to move it. None leaves a given `network` where it is.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""A PyTorch module as the network of the core's DQN, which keeps the targets and losses."""
+"""A PyTorch module as the network of the core's DQN or PQN, which keep the targets and losses."""
 
 import threading
 from collections.abc import Iterator
@@ -76,7 +76,7 @@ class _Copy:
 def read_module(
     network: object, shape: tuple[int, ...], given: dict[str, Any], seed: int
 ) -> torch.nn.Module:
-    """Find or build the module that DQN's `network` stands for.
+    """Find or build the module that an agent's `network` stands for.
 
     Parameters
     ----------
@@ -85,7 +85,7 @@ def read_module(
     shape : tuple of int
         The shape of one observation.
     given : dict
-        The agent's settings, of which `n_actions` and `dueling` are read.
+        The agent's settings, of which `n_actions`, `layer_norm` and any `dueling` are read.
     seed : int
         The seed of a new network's parameters.
 
@@ -100,7 +100,8 @@ def read_module(
             "fastvfa.load(path, network=module)"
         )
     if network == "conv":
-        return ConvNet(shape, given["n_actions"], dueling=given.get("dueling", False), seed=seed)
+        layers = {"dueling": given.get("dueling", False), "layer_norm": given["layer_norm"]}
+        return ConvNet(shape, given["n_actions"], **layers, seed=seed)
     if isinstance(network, dict):  # This is the recipe of a ConvNet, from a file.
         return ConvNet(shape, given["n_actions"], **network)
     if isinstance(network, PortableModule):  # `copy.copy` hands it over as it is.
@@ -115,7 +116,7 @@ def read_module(
 
 
 class TorchHead:
-    """The online, target and average copies of a module, as the core's DQN calls them.
+    """The online, target and average copies of a module, as the core calls them.
 
     The caller's module holds the average, so it gives the agent's values at any time. Whatever the
     caller does to its parameters counts as assigning weights.

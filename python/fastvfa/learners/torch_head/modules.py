@@ -1,6 +1,5 @@
 """PyTorch modules: a network for images, and the parts that go before and after one."""
 
-import itertools
 import math
 
 import torch
@@ -94,6 +93,8 @@ class ConvNet(nn.Module):
         What inputs are divided by. None means the largest pixel that it has been trained on.
     dueling : bool, default False
         Whether the network ends with `Dueling`.
+    layer_norm : bool, default False
+        Whether each hidden layer, convolutions included, is normalised before its ReLU.
     seed : int or None, default None
         The seed of the first parameters. PyTorch's global generator is not used.
 
@@ -114,6 +115,7 @@ class ConvNet(nn.Module):
         *,
         scale: float | None = None,
         dueling: bool = False,
+        layer_norm: bool = False,
         seed: int | None = None,
     ) -> None:
         super().__init__()
@@ -123,6 +125,7 @@ class ConvNet(nn.Module):
         if scale is not None and not 0 < scale < math.inf:
             raise ValueError(f"scale must be a positive number or None, got {scale}")
         self.settings = {"scale": scale and float(scale), "dueling": bool(dueling)}
+        self.settings["layer_norm"] = layer_norm = bool(layer_norm)
         self.stack_shape = (1,) * (4 - len(shape)) + shape
         frames, *image = self.stack_shape
         self.channels_last = image[2] < image[0]
@@ -133,10 +136,14 @@ class ConvNet(nn.Module):
         plan = LARGE_FILTERS if large else ((16, min(3, *sides), 1),)
         layers: list[nn.Module] = []
         for filters, kernel, stride in plan:
-            layers += [nn.Conv2d(channels, filters, kernel, stride, device="meta"), nn.ReLU()]
+            layers.append(nn.Conv2d(channels, filters, kernel, stride, device="meta"))
+            layers += [*[nn.GroupNorm(1, filters)] * layer_norm, nn.ReLU()]
             channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
-        widths = [channels * math.prod(sides), 512 if large else 128, n_actions + dueling]
-        self.layers = nn.Sequential(*layers, nn.Flatten(), *_dense(widths, dueling))
+        width = 512 if large else 128
+        layers += [nn.Flatten(), nn.Linear(channels * math.prod(sides), width, device="meta")]
+        layers += [*[nn.LayerNorm(width)] * layer_norm, nn.ReLU()]
+        layers += [nn.Linear(width, n_actions + dueling, device="meta"), *[Dueling()] * dueling]
+        self.layers = nn.Sequential(*layers)
         self._draw_parameters(read_seed(seed))
         self.register_buffer("largest", torch.zeros(()))
 
@@ -149,6 +156,8 @@ class ConvNet(nn.Module):
                 bound = layer.weight[0].numel() ** -0.5
                 for parameter in layer.parameters():
                     nn.init.uniform_(parameter, -bound, bound, generator=generator)
+            elif isinstance(layer, nn.GroupNorm | nn.LayerNorm):
+                layer.reset_parameters()
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Give the action values of a batch.
@@ -177,11 +186,3 @@ class ConvNet(nn.Module):
         # Until training has met one as bright, an image is its own scale.
         scale = torch.maximum(own, self.largest)
         return torch.where(scale > 0, scale, 1)
-
-
-def _dense(widths: list[int], dueling: bool) -> list[nn.Module]:
-    """Layers with no parameters yet: drawing PyTorch's own would move its global generator."""
-    layers: list[nn.Module] = []
-    for inputs, outputs in itertools.pairwise(widths):
-        layers += [nn.Linear(inputs, outputs, device="meta"), nn.ReLU()]
-    return layers[:-1] + [Dueling()] * dueling
