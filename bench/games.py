@@ -17,6 +17,8 @@ from baselines.torch_pqn import TorchPqn
 
 GAMES = "asterix", "breakout", "freeway", "seaquest", "space_invaders"
 BASELINE_STEPS, SEEDS, LAST_EPISODES = 4_000_000, 2, 200
+# Half of the five minutes that the baseline can take, so that a slow build of PyTorch is no help.
+MOST_SECONDS = 150
 
 
 def baseline(game):
@@ -37,12 +39,14 @@ def ours(game, seconds, seed):
 
 
 def main(games):
-    print("| Game | PyTorch's seconds | Its score | Our steps in half | Our scores | Ratio |")
+    print("| Game | PyTorch's seconds | Its score | Our steps | Our scores | Ratio |")
     print("|---|---|---|---|---|---|")
     ratios = []
     for game in games or GAMES:
         goal, seconds = baseline(game)
-        scores, steps = np.transpose([ours(game, seconds / 2, seed) for seed in range(SEEDS)])
+        scores, steps = np.transpose(
+            [ours(game, min(seconds / 2, MOST_SECONDS), seed) for seed in range(SEEDS)]
+        )
         ratios.append(scores.mean() / goal)
         shown = ", ".join(f"{score:.1f}" for score in scores)
         cells = f"{seconds:.0f} | {goal:.1f} | {steps.mean() / 1e6:.1f} M | {shown}"

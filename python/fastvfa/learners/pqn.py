@@ -19,7 +19,7 @@ from fastvfa.learners.network_agent import BatchAgent
 from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm
 from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
-from fastvfa.schedules import Anneal, Decay, Scheduled, read_scheduled
+from fastvfa.schedules import Decay, Scheduled, read_scheduled
 
 if TYPE_CHECKING:
     import torch
@@ -34,7 +34,7 @@ FOR_PICTURES = {
     "epochs": 1,
     "lam": 0.65,
     "learning_rate": Decay(1e-3, 0, 1_500_000),
-    "epsilon": Anneal(1, 0.03, 400_000),
+    "epsilon": Decay(1, 0.005, 40_000),
 }
 
 
