@@ -108,16 +108,17 @@ def test_a_step_on_a_batch_is_pytorchs(rng, shape, axes, filters, density, layer
         assert_allclose(ours.detach(), theirs.detach(), atol=2e-6)
 
 
-@pytest.mark.parametrize("scale", [1e-3, 255])
-def test_the_brightness_of_float_pictures_does_not_matter(rng, scale):
-    obs = np.float32(rng.random((41, 6, 6, 2)) < 0.2)
+@pytest.mark.parametrize("axis", [1, 3])
+def test_the_units_of_a_pictures_channels_do_not_matter(rng, axis):
+    planes = np.float32(rng.random((41, 6, 6, 3)) < 0.3)
 
-    def learned(factor):
-        data = fv.Transitions(obs=factor * obs[:-1], reward=np.ones(40), next_obs=factor * obs[1:])
-        predictor = fv.NeuralTD((6, 6, 2), convolutions=[(4, 3, 1)], hidden=[8], seed=0)
-        return predictor.fit(data).predict(factor * obs)
+    def learned(factor, offset):
+        obs = np.moveaxis(planes * np.float32(factor) + np.float32(offset), 3, axis)
+        data = fv.Transitions(obs=obs[:-1], reward=np.ones(40), next_obs=obs[1:])
+        predictor = fv.NeuralTD(obs.shape[1:], convolutions=[(4, 3, 1)], hidden=[8], seed=0)
+        return predictor.fit(data).predict(obs)
 
-    assert_allclose(learned(scale), learned(1), rtol=1e-3, atol=1e-4)
+    assert_allclose(learned([1e-3, 255, 1], [0, 0, 300]), learned(1, 0), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(

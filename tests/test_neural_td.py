@@ -7,14 +7,13 @@ from numpy.testing import assert_allclose
 
 import fastvfa as fv
 import reference
-from fastvfa.learners.torch_head.modules import perceptron
 from streams import as_transitions, random_rows
 
 
 @pytest.mark.parametrize("lam", [0, 0.7, 1])
 def test_each_step_matches_autograd(rng, lam):
     ours = fv.NeuralTD(3, hidden=(20, 7), lam=lam, gamma=0.9, alpha=0.01, normalize=False, seed=0)
-    module = perceptron(ours.weights, (3,), (20, 7), 1, False)
+    module = ours.to_torch()
     traces = [torch.zeros_like(parameter) for parameter in module.parameters()]
     for row in random_rows(lambda rng: rng.normal(size=3), rng, 150, end_chance=0.05):
         rho, discount = rng.choice([0.5, 1, 1.5]), 0.9 * (not row.terminated)

@@ -112,18 +112,22 @@ def test_fit_learns_from_a_log_that_is_shorter_than_a_rollout():
 
 
 @pytest.mark.once
-def test_a_pytorch_module_learns_as_the_native_network_does():
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_pytorch_module_learns_as_the_native_network_does(device):
     torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
     settings = {"hidden": [16], "n_envs": 4, "normalize": False, "epsilon": 1, "seed": 0}
     native = fv.PQN.for_env("CartPole-v1", **settings)
     module = native.to_torch()
-    theirs = fv.PQN.for_env("CartPole-v1", network=module, **settings)
+    theirs = fv.PQN.for_env("CartPole-v1", network=module, device=device, **settings)
     obs = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32) / 10
     before = native.q_values(obs)
     for agent in native, theirs:
         agent.learn("CartPole-v1", 400)
     assert np.abs(native.q_values(obs) - before).max() > 0.1
-    assert_allclose(module(torch.from_numpy(obs)).detach(), native.q_values(obs), atol=5e-3)
+    values = module(torch.from_numpy(obs).to(device)).numpy(force=True)
+    assert_allclose(values, native.q_values(obs), atol=5e-3)
 
 
 @pytest.mark.once
@@ -141,9 +145,19 @@ def test_the_defaults_solve_classic_control(env, least):
 
 @pytest.mark.once
 @pytest.mark.parametrize("kind", [fv.PQN, fv.StreamQ])
-def test_the_differential_form_finds_the_best_rate(kind):
-    chain = fv.envs.make("ChainWalk4-v0", max_episode_steps=None)
+@pytest.mark.parametrize("limit", [None, 20])
+def test_the_differential_form_finds_the_best_rate(kind, limit):
+    chain = fv.envs.make("ChainWalk4-v0", max_episode_steps=limit)
     agent = kind.for_env(chain, average_reward=True, seed=0)
     agent.learn(chain, 100_000)
     # The best policy is in a paying state nine steps in ten.
     assert abs(agent.reward_rate - 0.9) < 0.04
+
+
+def test_the_differential_form_takes_a_termination_as_a_restart():
+    """Each episode pays 1, 1 and 4, which is 2 a step."""
+    chances = np.eye(4)[[1, 2, 3, 3], None]
+    task = fv.FiniteMDP(chances, [[1], [1], [4], [0]], terminal=[3], start=0)
+    agent = fv.PQN.for_env(task, average_reward=True, seed=0)
+    agent.learn(task, 30_000)
+    assert abs(agent.reward_rate - 2) < 0.05

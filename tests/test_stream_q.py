@@ -59,3 +59,13 @@ def test_the_defaults_solve_classic_control(env, copies, steps, least):
         return fv.evaluate(agent, env, episodes=30, seed=0).mean
 
     assert_most_seeds_reach(least, score)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_first_reward_that_comes_late_does_not_freeze_it(scale):
+    """Only the last of five steps pays, and not at all in the first episodes."""
+    agent = fv.StreamQ(fv.OneHot(5), 1, gamma=0.9, seed=0)
+    for step in range(8_000):
+        state = step % 5
+        agent.update(state, 0, scale * (state == 4 and step > 500), (state + 1) % 5, state == 4)
+    assert_allclose(agent.q_values(np.arange(5))[::-1, 0] / scale, 0.9 ** np.arange(5), atol=0.1)

@@ -27,8 +27,6 @@ Layers::Layers(const NetworkInput& input, int64_t n_outputs, const NetworkOption
           " layers, and the limit is 100");
   require(options.convolutions.size() <= 20, "convolutions has ", options.convolutions.size(),
           " layers, and the limit is 20");
-  require(options.convolutions.empty() || options.picture.size() == std::ssize(input),
-          "convolutions needs observations that are pictures");
 
   Picture picture = options.picture;
   for (const Filters& filters : options.convolutions) {

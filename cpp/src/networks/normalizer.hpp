@@ -3,9 +3,11 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <optional>
 
 #include "fastvfa/base/running_magnitude.hpp"
 #include "fastvfa/networks/network.hpp"
+#include "networks/channel_ranges.hpp"
 
 namespace fastvfa {
 
@@ -13,10 +15,14 @@ class Normalizer {
  public:
   Normalizer(const NetworkInput& input, const NetworkOptions& options)
       : bytes_(input.type == NetworkInput::Type::uint8),
-        together_(bytes_ || !options.convolutions.empty()),
         size_(input.size()),
         numbers_(input.n_numbers),
         adapts_(options.normalize) {
+    if (!options.convolutions.empty()) {
+      require(options.picture.size() == std::ssize(input),
+              "convolutions needs observations that are pictures");
+      ranges_.emplace(options.picture);
+    }
     reset();
   }
 
@@ -26,21 +32,24 @@ class Normalizer {
     frozen_ = !adapts_;
     shift_.setZero(size_);
     factor_.setOnes(size_);
-    mean_.setZero(together_ ? 0 : numbers_);
+    if (ranges_) ranges_->reset();
+    mean_.setZero(bytes_ || ranges_ ? 0 : numbers_);
     squares_ = mean_;
   }
 
-  // Each float input is standardised by Welford's running mean and variance. Pixels and bytes are
-  // all divided by the largest one seen, so that their zeros stay zero.
+  // Pictures are scaled by channel. Otherwise each float input is standardised by Welford's running
+  // mean and variance, and bytes are all divided by the largest one seen.
   void observe(const std::byte* row, double reward) {
     if (frozen_) return;
     reward_.observe(reward);
     if (numbers_ == 0) return;
-    if (together_) {
-      const float largest = bytes_ ? largest_byte(row) : as<float>(row).abs().maxCoeff();
-      const bool is_first = !bytes_ && count_ == 0 && largest > 1e-15f;
-      count_ += is_first;
-      if (is_first || largest * factor_[0] > 1) factor_.head(numbers_).setConstant(1 / largest);
+    if (ranges_) {
+      return bytes_ ? ranges_->observe(as<uint8_t>(row).data(), shift_, factor_)
+                    : ranges_->observe(as<float>(row).data(), shift_, factor_);
+    }
+    if (bytes_) {
+      const float factor = 1.0f / std::max<float>(as<uint8_t>(row).maxCoeff(), 1);
+      if (factor < factor_[0]) factor_.head(numbers_).setConstant(factor);
       return;
     }
     const auto x = as<float>(row).cast<double>();
@@ -87,6 +96,7 @@ class Normalizer {
     reward_.serialize(archive, "units.reward");
     archive.fixed("units.mean", std::span(mean_.data(), mean_.size()));
     archive.fixed("units.squares", std::span(squares_.data(), squares_.size()));
+    if (ranges_) ranges_->serialize(archive);
     archive.fixed("units.shift", std::span(shift_.data(), size_));
     archive.fixed("units.factor", std::span(factor_.data(), size_));
   }
@@ -97,12 +107,6 @@ class Normalizer {
     return {reinterpret_cast<const T*>(row), static_cast<Eigen::Index>(numbers_)};
   }
 
-  uint8_t largest_byte(const std::byte* row) const {
-    uint8_t largest = 0;
-    for (size_t at = 0; at < numbers_; ++at) largest = std::max(largest, uint8_t(row[at]));
-    return largest;
-  }
-
   template <class T>
   void apply_to(const T* rows, size_t count, float* __restrict out) const {
     const float *shift = shift_.data(), *factor = factor_.data();
@@ -111,13 +115,14 @@ class Normalizer {
     }
   }
 
-  bool bytes_, together_;
+  bool bytes_;
   size_t size_, numbers_;
   bool adapts_, frozen_;
   double count_;
   RunningMagnitude reward_;
   Eigen::ArrayXd mean_, squares_;
   Eigen::ArrayXf shift_, factor_;
+  std::optional<ChannelRanges> ranges_;
 };
 
 }  // namespace fastvfa

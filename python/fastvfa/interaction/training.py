@@ -149,13 +149,8 @@ class Training:
             "env": {} if session and session.is_vector else self._left_at,
             "overridden": self._overridden,
         }
-        if (
-            session
-            and session.native
-            and session.is_vector
-            and state["id"]
-            and self._loop.has_streams
-        ):
+        has_copies = state["id"] and self._loop.has_streams and not self._overridden
+        if session and session.native and has_copies:
             state["env"] = session.native._get_state()
             state["streams"] = self._loop.get_streams(agent, session.size)
         return state

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 # The three layers of Mnih and others (2015) need a picture at least this wide and high.
 LARGE_SIDE = 36
 # A larger picture fills the memory with detail that a network does not need.
-LARGEST_SIDE = 128
+MOST_PIXELS = 128 * 128
 
 type Convolutions = tuple[tuple[int, int, int], ...]
 
@@ -57,7 +57,7 @@ def picture_in(space: Space[object], frame_stack: int) -> Picture | None:
 
 def check_not_huge(picture: Picture) -> None:
     """Refuse a raw screen, and say how to shrink it."""
-    if max(picture.height, picture.width) > LARGEST_SIDE:
+    if picture.height * picture.width > MOST_PIXELS:
         raise ValueError(
             f"the observations are pictures of {picture.height} by {picture.width} pixels. "
             "That is more than a network needs or a buffer can hold. Make an Atari game with "

@@ -40,18 +40,20 @@ class Pqn final : public NetworkRule {
     double reward, discount;
     double next_value;  // of the best legal action, when the transition was taken
     double later;       // the place of the same episode's next step, or `kNone`
+    double restarts;    // 1 if its stream's last step was a termination
   };
 
   double best_next_value(const Transition& transition);
   void clear_rollout();
   void learn_reward_rate();
-  void compute_returns();
+  void compute_returns(double terminal_value);
   void update(std::span<const uint32_t> places, double learning_rate);
   const int* action_at(size_t place) const { return &actions_[place * branches().count()]; }
 
   PqnOptions options_;
   Random initial_random_, random_;
-  double rated_ = 0;  // the number of transitions that the reward rate averages over
+  double rated_ = 0;        // the number of transitions that the reward rate averages over
+  double start_value_ = 0;  // the mean value of the states that lately followed a termination
 
   // The rollout, in the order in which its transitions came.
   std::vector<Step> steps_;

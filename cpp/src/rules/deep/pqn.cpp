@@ -40,7 +40,7 @@ double Pqn::learn(const Transition& e) {
   observations_.resize((place + 1) * bytes);
   input_.write(e.x, &observations_[place * bytes]);
   observe(&observations_[place * bytes], e.reward);
-  steps_.push_back({e.reward, e.discount, next_value, kNone});
+  steps_.push_back({e.reward, e.discount, next_value, kNone, 0});
   actions_.insert(actions_.end(), e.entries(), e.entries() + branches().count());
   has_log_ |= e.source == Source::log;
 
@@ -48,6 +48,7 @@ double Pqn::learn(const Transition& e) {
   if (std::ssize(latest_) <= e.stream) latest_.resize(e.stream + 1, kNone);
   const int earlier = std::exchange(latest_[e.stream], static_cast<int>(place));
   if (e.continues && e.source == Source::own && earlier != kNone) steps_[earlier].later = place;
+  steps_[place].restarts = earlier != kNone && steps_[earlier].discount == 0;
 
   if (std::ssize(steps_) >= options_.rollout_size) train(e.step);
   return std::numeric_limits<double>::quiet_NaN();
@@ -58,7 +59,7 @@ void Pqn::train(int64_t step) {
   try {
     network_->start_training();
     if (options_.average_reward) learn_reward_rate();
-    compute_returns();
+    compute_returns(0);
     order_.resize(steps_.size());
     std::iota(order_.begin(), order_.end(), 0);
     // The batches are of equal size, since a tiny last one would take as large a step as the rest.
@@ -78,11 +79,10 @@ void Pqn::train(int64_t step) {
   clear_rollout();
 }
 
-// Along a run, each state's value enters one TD error and leaves the next. So the errors sum to
-// zero at a rate that is the mean reward plus what exploring gave up. That holds across a
-// termination too, after which the task is taken to start again.
+// Moves the rate towards the one at which the returns match the values on average, so that those do
+// not drift. A terminal value of zero would fit any rate, so here the task is taken to start again.
 void Pqn::learn_reward_rate() {
-  constexpr double kMemory = 1e5, kForgotten = 0.25;
+  constexpr double kMemory = 1e5, kForgotten = 0.25, kStartMemory = 10;
   constexpr size_t kBatch = 256;
   const size_t size = steps_.size(), width = n_actions();
   values_.resize(size * width);
@@ -90,25 +90,38 @@ void Pqn::learn_reward_rate() {
     evaluate(QNetwork::Copy::online, &observations_[first * input_.row_bytes()],
              std::min(kBatch, size - first), &values_[first * width]);
   }
-  double error = 0;
+  const auto value_at = [&](size_t at) {
+    return branches().mean(&values_[at * width], action_at(at));
+  };
   for (size_t at = 0; at < size; ++at) {
-    const double* values = &values_[at * width];
-    error += steps_[at].reward - level().rate - branches().mean(values, action_at(at));
-    error += steps_[at].discount > 0 ? steps_[at].next_value : branches().greatest(values, nullptr);
+    if (steps_[at].restarts != 0)
+      start_value_ += (level().value + value_at(at) - start_value_) / kStartMemory;
+  }
+  compute_returns(start_value_);
+
+  // A return loses the rate once for each reward in it.
+  std::vector<double> rewards(size);
+  double error = 0, slope = 0;
+  for (size_t at = size; at-- > 0;) {
+    const double later = steps_[at].later;
+    slope += rewards[at] =
+        1 + (later == kNone ? 0 : options_.lam * rewards[static_cast<size_t>(later)]);
+    error += returns_[at] - value_at(at);
   }
   rated_ = std::min(rated_ + kForgotten * static_cast<double>(size), kMemory);
-  levels()[0].rate += error / std::max(rated_, static_cast<double>(size));
+  levels()[0].rate += error / slope * std::min(static_cast<double>(size) / rated_, 1.0);
 }
 
 // Peng's Q(λ) (Peng and Williams 1996), which does not cut a return at an exploratory action.
-void Pqn::compute_returns() {
+void Pqn::compute_returns(double terminal_value) {
   returns_.resize(steps_.size());
   for (size_t at = steps_.size(); at-- > 0;) {
-    const auto [reward, discount, next_value, later] = steps_[at];
+    const auto [reward, discount, next_value, later, restarts] = steps_[at];
+    const double ending = discount == 0 ? terminal_value : 0;
     const bool goes_on = later != kNone;
-    returns_[at] =
-        lambda_return(level().centered(reward, discount), discount, goes_on ? options_.lam : 0,
-                      next_value, goes_on ? returns_[static_cast<size_t>(later)] : 0);
+    returns_[at] = lambda_return(level().centered(reward, discount) + ending, discount,
+                                 goes_on ? options_.lam : 0, next_value,
+                                 goes_on ? returns_[static_cast<size_t>(later)] : 0);
   }
 }
 
@@ -146,7 +159,7 @@ void Pqn::clear_rollout() {
 void Pqn::reset() {
   NetworkRule::reset();
   random_ = initial_random_;
-  rated_ = 0;
+  rated_ = start_value_ = 0;
   clear_rollout();
 }
 
@@ -161,6 +174,8 @@ void Pqn::serialize(Archive& archive) {
   archive.generator("pqn.first_generator", initial_random_);
   archive.generator("pqn.generator", random_);
   archive.scalar("pqn.rated", rated_);
+  Archive::check(rated_ >= 0, "pqn.rated");
+  archive.scalar("pqn.start_value", start_value_);
   int64_t size = archive.leaves_out(has_log_) ? 0 : std::ssize(steps_);
   if (size == 0 && has_log_) archive.report(Lost::log);
   archive.bounded("pqn.size", size, 0, options_.rollout_size - 1);

@@ -32,14 +32,17 @@ class StreamQ final : public TracedNetwork {
       shares_[entry] = unit / static_cast<float>(branches().count());
     }
     layers_.backward(parameters_, shares_.data(), gradient_);
+    observe(e);
+    rescale(e);
+
+    // The error holds values in the old unit, and a reward that may be far beyond it.
+    const double scale = std::max(std::abs(unit), std::abs(layers_.normalizer().output()));
     if (unit != 0) {
       step(static_cast<float>(decay_for(e)),
-           static_cast<float>(std::clamp(error / unit, -kLargestError, kLargestError)),
+           static_cast<float>(std::clamp(error / scale, -kLargestError, kLargestError)),
            static_cast<float>(step_sizer_.size(e, 0, false, [] { return 1.0; })));
     }
     decay_ = e.discount * lam_;
-    observe(e);
-    rescale(e);
     return error;
   }
 
@@ -67,6 +70,7 @@ class StreamQ final : public TracedNetwork {
     TracedNetwork::reset();
     start_afresh();
     returns_ = {};
+    reward_size_ = RunningMagnitude();
   }
 
   void set_weights(std::span<const double> weights) override {
@@ -80,6 +84,7 @@ class StreamQ final : public TracedNetwork {
     archive.count("averaged", averaged_);
     layers_.serialize(archive, "network.average", average_);
     layers_.serialize(archive, "network.peaks", peaks_);
+    reward_size_.serialize(archive, "reward");
     archive.records("returns", std::span(&returns_, 1));
   }
 
@@ -126,22 +131,24 @@ class StreamQ final : public TracedNetwork {
     }
   }
 
-  // The network's outputs are in units of the spread of the rewards' discounted sum.
+  // The network's outputs are in units of the spread of the rewards' discounted sum. Where rewards
+  // are rare, that is tiny, so it is kept up to their own size.
   void rescale(const Transition& e) {
     Returns& r = returns_;
     r.sum = std::min(e.discount, kLargestDiscount) * r.sum + e.reward - level().rate;
     const double deviation = r.sum - r.mean;
     r.mean += deviation / ++r.count;
     r.squares += deviation * (r.sum - r.mean);
-    // Before the sum has varied, its own size stands in for the spread.
-    const double spread = std::sqrt(r.squares / r.count + r.mean * r.mean / r.count);
-    if (spread > 0) layers_.normalizer().set_output(spread);
+    reward_size_.observe(e.reward);
+    if (reward_size_.count() == 0) return;
+    layers_.normalizer().set_output(std::max(std::sqrt(r.squares / r.count), reward_size_.get()));
   }
 
   double averaging_;
   int64_t averaged_ = 0;
   Parameters average_, peaks_;
   Returns returns_;
+  RunningMagnitude reward_size_;
   std::vector<double> values_;
   std::vector<float> shares_;
 };
