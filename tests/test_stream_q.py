@@ -49,7 +49,7 @@ def test_the_rewards_units_do_not_matter():
     [
         ("CartPole-v1", 1, 100_000, 475),
         ("CartPole-v1", 8, 100_000, 475),
-        ("Acrobot-v1", 1, 300_000, -100),
+        ("Acrobot-v1", 1, 400_000, -100),
     ],
 )
 def test_the_defaults_solve_classic_control(env, copies, steps, least):

@@ -19,8 +19,8 @@ from fastvfa.policies import Exploration
 from fastvfa.saving import Setting
 from fastvfa.schedules import Anneal, Decay, Scheduled, read_scheduled
 
-LEARNING_RATE = Decay(3e-3, 1e-5, 20_000)
-EPSILON = Decay(1.0, 0.01, 10_000)
+LEARNING_RATE = Decay(3e-3, 1e-5, 50_000)
+EPSILON = Decay(1.0, 0.01, 4_000)
 
 # The share of the weights that do not start at zero.
 INITIAL_DENSITY = 0.1
@@ -54,11 +54,11 @@ class StreamQ(NetworkAgent):
     lam : float, default 0.8
         The trace's decay λ, from 0 to 1.
     {gamma}
-    epsilon : float, Anneal or Decay, default Decay(1, 0.01, 10_000)
+    epsilon : float, Anneal or Decay, default Decay(1, 0.01, 4_000)
         The probability of a random legal action. With the default, an agent that has learned only
         from logs is greedy. It can be assigned later.
     {exploration}
-    learning_rate : float, Anneal or Decay, default Decay(3e-3, 1e-5, 20_000)
+    learning_rate : float, Anneal or Decay, default Decay(3e-3, 1e-5, 50_000)
         The step size α. A schedule counts transitions over the agent's whole life.
     averaging : int, default 10_000
         About how many steps the running average of the network spans, or a tenth of the steps so
