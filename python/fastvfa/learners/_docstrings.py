@@ -137,7 +137,7 @@ SHARED_TEXT = {
             The step size α, used exactly as given. It can be assigned later. None means a falling
             fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
             the values share, so that long horizons are learned as quickly. The fraction is
-            ``Decay(0.3, 0.002, 100_000)``. On `OneHot` it is ``Decay(0.3, 0.0001, 60)``, counted in
+            ``Decay(0.3, 0.001, 50_000)``. On `OneHot` it is ``Decay(0.3, 0.0001, 60)``, counted in
             the sign changes of each weight's own error.
     """,
     "shared_agent_alpha": """
@@ -145,7 +145,7 @@ SHARED_TEXT = {
             The step size α, used exactly as given. It can be assigned later. None means a falling
             fraction of 1/‖x‖², the step that would remove the whole error, with a level that all
             the values share, so that long horizons are learned as quickly. The fraction is
-            ``Decay(0.3, 0.002, 100_000)``.
+            ``Decay(0.3, 0.001, 50_000)``.
     """,
     "beta": """
         beta : float, Anneal or Decay, optional

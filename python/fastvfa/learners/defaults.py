@@ -67,8 +67,8 @@ def step_size(
     visits = 200 if is_table(features) else 20
     # An agent's targets keep changing with its policy, so its step size falls slowly. A predictor's
     # can fall sooner, in proportion to its number of features.
-    halfway = 100_000 if control else min(max(visits * features.n_features, 1_000), 100_000)
-    schedule = Decay(start, 0.002 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
+    halfway = 50_000 if control else min(max(visits * features.n_features, 1_000), 100_000)
+    schedule = Decay(start, 0.001 if control else 1e-4, round(halfway * FIRST_FRACTION / start))
     return _core.StepSize(schedule._native, _core.StepKind.relative)
 
 
