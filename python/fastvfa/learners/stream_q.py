@@ -65,7 +65,8 @@ class StreamQ(NetworkAgent):
         far if that is fewer. With 1 there is no averaging.
     normalize : bool, default True
         Whether it standardises the network's inputs, and scales its outputs by the spread of the
-        rewards' discounted sum. Both statistics come from the transitions so far.
+        rewards' discounted sum, or by their own size if that is larger. These statistics come from
+        the transitions so far.
     {obs_dtype}
     {labels}
     {average_reward}

@@ -94,18 +94,18 @@ void Pqn::learn_reward_rate() {
     return branches().mean(&values_[at * width], action_at(at));
   };
   for (size_t at = 0; at < size; ++at) {
-    if (steps_[at].restarts != 0)
-      start_value_ += (level().value + value_at(at) - start_value_) / kStartMemory;
+    if (steps_[at].restarts == 0) continue;
+    start_value_ += (level().value + value_at(at) - start_value_) / kStartMemory;
   }
   compute_returns(start_value_);
 
   // A return loses the rate once for each reward in it.
-  std::vector<double> rewards(size);
+  std::vector<double> lengths(size);
   double error = 0, slope = 0;
   for (size_t at = size; at-- > 0;) {
     const double later = steps_[at].later;
-    slope += rewards[at] =
-        1 + (later == kNone ? 0 : options_.lam * rewards[static_cast<size_t>(later)]);
+    lengths[at] = 1 + (later == kNone ? 0 : options_.lam * lengths[static_cast<size_t>(later)]);
+    slope += lengths[at];
     error += returns_[at] - value_at(at);
   }
   rated_ = std::min(rated_ + kForgotten * static_cast<double>(size), kMemory);

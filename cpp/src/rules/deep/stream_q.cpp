@@ -10,6 +10,7 @@ class StreamQ final : public TracedNetwork {
   StreamQ(const NetworkInput& input, const Branches& branches, const NetworkOptions& network,
           const TdOptions& options, double averaging)
       : TracedNetwork(input, branches, network, {options.alpha, options.lam, {}, Target::greatest}),
+        learning_rate_(options.alpha.schedule),
         averaging_(averaging),
         average_(parameters_),
         peaks_(layers_.zeros()),
@@ -40,7 +41,7 @@ class StreamQ final : public TracedNetwork {
     if (unit != 0) {
       step(static_cast<float>(decay_for(e)),
            static_cast<float>(std::clamp(error / scale, -kLargestError, kLargestError)),
-           static_cast<float>(step_sizer_.size(e, 0, false, [] { return 1.0; })));
+           static_cast<float>(learning_rate_.at(e.step)));
     }
     decay_ = e.discount * lam_;
     return error;
@@ -90,8 +91,8 @@ class StreamQ final : public TracedNetwork {
 
  private:
   static constexpr double kLargestError = 1e6;
-  static constexpr double kLargestDiscount =
-      0.99;  // or an endless episode's sum would have no spread
+  // With no discount, the sum over an endless episode would grow for ever.
+  static constexpr double kLargestDiscount = 0.99;
   static constexpr float kPeakDecay = 0.99995f;
 
   struct Episode {
@@ -144,6 +145,7 @@ class StreamQ final : public TracedNetwork {
     layers_.normalizer().set_output(std::max(std::sqrt(r.squares / r.count), reward_size_.get()));
   }
 
+  Schedule learning_rate_;
   double averaging_;
   int64_t averaged_ = 0;
   Parameters average_, peaks_;
