@@ -154,7 +154,8 @@ def test_masks_in_info_are_obeyed():
         ("CartPole-v1", "observation has 4"),
         (Corridor(spaces.Box(0, 1, (2,)), lambda cell: [0, np.nan]), "dimension 1"),
         (Corridor(spaces.Box(0, 1, (2,)), lambda cell: [0, 0, 0]), "environment's observation"),
-        (fv.envs.MountainCar, "gymnasium.Env"),
+        (fv.envs.MountainCar().observation_space, "gymnasium.Env"),
+        (dict, "the function returned a dict"),
     ],
 )
 def test_an_unsuitable_environment_is_refused(env, cause):

@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 from streams import KINDS, N_ACTIONS, as_transitions, random_rows
-from test_contract import LEARNERS, build, through_file, values
+from test_contract import LEARNERS, NETWORKS, build, through_file, values
 
 pytestmark = pytest.mark.once
 
 SOLVE_FROM_ROWS = fv.LSPI, fv.FittedQ
 REPLAY = fv.DQN, fv.PGQ
 WAIT_FOR_RETURNS = (fv.MonteCarlo, fv.NStepTD, fv.LambdaReturn)
-WAIT_FOR_RETURNS += (fv.MonteCarloControl, fv.NStepSarsa, fv.LambdaReturnSarsa, fv.LSTDQ)
+WAIT_FOR_RETURNS += (fv.MonteCarloControl, fv.NStepSarsa, fv.LambdaReturnSarsa, fv.LSTDQ, fv.PQN)
 
 
 def log(rng, count=150, width=3):
@@ -25,7 +25,7 @@ def log(rng, count=150, width=3):
 
 
 def on_raw_numbers(kind, width=3, **settings):
-    return build(kind, width if kind in (fv.DQN, fv.NeuralTD) else fv.DenseInput(width), **settings)
+    return build(kind, width if kind in NETWORKS else fv.DenseInput(width), **settings)
 
 
 def rows_in(path, obs):
