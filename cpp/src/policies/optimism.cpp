@@ -14,6 +14,10 @@ constexpr double kGapWindows = 4;
 // the task's true scale, so from then on the lead need be only a few times as large as it.
 constexpr double kPrize = 5, kLeadInPrizes = 3;
 
+// Where no episode terminates, only optimism brings the agent back to where it began. So it keeps
+// its whole lead there, and this share of its margin.
+constexpr double kTrickle = 0.01;
+
 // Over one episode, the margins add up to at most this share of the lead that is still missing.
 constexpr double kTaper = 0.6;
 
@@ -42,17 +46,18 @@ double Optimism::next_margin(const Options& options, int64_t step, double gap) {
   const double excess = std::exchange(seen_.greatest_reward, -kLargestNumber) - mean;
   if (excess > kPrize * spread) prize_ = std::max(prize_, excess);
   double lead = options.lead * spread;
-  if (prize_ > 0) lead = std::min(lead, kLeadInPrizes * prize_);
+  const bool is_episodic = seen_.ends > 0;
+  if (prize_ > 0 && is_episodic) lead = std::min(lead, kLeadInPrizes * prize_);
   gap_ += (gap - gap_) / kGapWindows;
   short_of_lead_ = gap_ < (short_of_lead_ ? 1 : 0.5) * lead;
-  if (!short_of_lead_) return 0;
+  const double left = 1 - static_cast<double>(step) / kRaisingSteps;
+  const double margin = options.pace * spread * left * left;
+  if (!short_of_lead_) return is_episodic ? 0 : kTrickle * margin;
+  if (!is_episodic) return margin;
 
   // The margin adds up along an episode, and so sinks its early states most. If it stopped at once,
   // the path in use would recover and leave the others behind. So in episodes it tapers off.
-  const double taper =
-      seen_.ends > 0 ? kTaper * (lead - gap_) * seen_.ends / seen_.steps : kLargestNumber;
-  const double left = 1 - static_cast<double>(step) / kRaisingSteps;
-  return std::min(options.pace * spread, taper) * left * left;
+  return std::min(margin, kTaper * (lead - gap_) * seen_.ends / seen_.steps * left * left);
 }
 
 void Optimism::serialize(Archive& archive) {
