@@ -59,7 +59,7 @@ def score(kind, env, steps, judge=None, **settings):
 @pytest.mark.once
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_every_kind_of_space_is_learned(space):
-    assert score(fv.Sarsa, Dials(space), 12_000) > 1.7  # random actions score 1 at most
+    assert score(fv.Sarsa, Dials(space), 12_000) > 1.8  # random actions score 1 at most
 
 
 @pytest.mark.parametrize("kind", BRANCHING)

@@ -32,9 +32,10 @@ _latest: weakref.WeakValueDictionary[int, EnvSession] = weakref.WeakValueDiction
 
 
 class EnvSession:
-    """One use of an environment, single or vector, or of one that an id or a function makes.
+    """One use of an environment, single or vector.
 
-    In the last two cases it makes `copies`. As a context manager, it closes what it made itself.
+    Given an id or a function, it makes `copies` environments itself. As a context manager, it
+    closes those.
     """
 
     def __init__(self, source: EnvOrId, copies: int = 1) -> None:

@@ -60,11 +60,8 @@ class NetworkAgent(OnNetwork, Agent):
         if picture.side < pictures.LARGE_SIDE:
             return cls._for_small_pictures
         settings = cls._for_large_pictures
-        if given.keys() & {
-            "network",
-            "hidden",
-            "initial_value",
-        }:  # These ask for the native network.
+        asks_for_native = given.keys() & {"network", "hidden", "initial_value"}
+        if asks_for_native:
             settings = {name: settings[name] for name in settings.keys() - {"network", "device"}}
             return {"convolutions": pictures.LARGE_FILTERS, "hidden": (512,)} | settings
         return settings
