@@ -13,6 +13,7 @@ using Lanes = Eigen::Array<double, kLanes, 1>;
 
 // A trace entry this much smaller than the largest is below the rounding error of w = u + ẑ·S.
 constexpr double kNegligibleTrace = 1e-11;
+constexpr double kNegligibleScale = 1e-100;
 
 }  // namespace
 
@@ -67,6 +68,8 @@ void SparseStore::add_to_every_column(std::span<const double> direction, double 
 
 // Applies c and S to every live cell and resets them, and drops negligible traces.
 [[gnu::noinline]] void SparseStore::fold() {
+  // A negative trace must not underflow to −0, which would mark a listed cell as unlisted.
+  if (scale_ < kNegligibleScale) scale_ = 0;
   const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
   Cell* cells = cells_.data();
   uint32_t *first = live_.get(), *end = first + n_live_, *block = end, *kept = end;
