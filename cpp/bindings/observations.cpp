@@ -1,5 +1,7 @@
 #include "observations.hpp"
 
+#include <pybind11/stl.h>
+
 #include <algorithm>
 
 namespace fastvfa::bindings {
@@ -109,7 +111,10 @@ Batch read_arrays(py::handle value, const InputSpec& input, const ObsLayout* lay
     // An observation of one number may have shape () or (1,), where that is not ambiguous.
     const bool lone = input.size() == 1 && batch.rows.width == 1 && row.size() <= 1 &&
                       (batch.single || always_rows || input.shape.empty());
-    require(lone, name, " has shape ", shape_text(shape), "; expected ",
+    // A rollout in one environment has an axis of length 1 after its steps.
+    const bool one_env = always_rows && !row.empty() && row[0] == 1 &&
+                         std::ranges::equal(row.subspan(1), input.shape);
+    require(lone || one_env, name, " has shape ", shape_text(shape), "; expected ",
             always_rows ? "" : shape_text(input.shape) + " for one observation or ",
             shape_text(input.shape, "n"), " for a batch");
   }
@@ -153,12 +158,15 @@ Batch read_sparse(py::handle value, const InputSpec& input, const char* name, bo
   const bool pair = PyTuple_Check(value.ptr()) && py::len(value) == 2 &&
                     !is_real_scalar(PyTuple_GET_ITEM(value.ptr(), 0));
   const py::array indices = read_indices(pair ? PyTuple_GET_ITEM(value.ptr(), 0) : value, name);
-  require(indices.ndim() <= 2, name, " has shape ", shape_text(shape_of(indices)),
+  const bool one_env = always_rows && indices.ndim() == 3 && indices.shape(1) == 1;
+  require(indices.ndim() <= 2 || one_env, name, " has shape ", shape_text(shape_of(indices)),
           "; expected (k,) indices for one observation or (n, k) for a batch");
   Batch batch;
   batch.single = indices.ndim() == 0 || (indices.ndim() == 1 && !always_rows);
   batch.rows.rows = batch.single ? 1 : indices.shape(0);
-  batch.rows.width = batch.single ? indices.size() : indices.ndim() == 2 ? indices.shape(1) : 1;
+  batch.rows.width = batch.single          ? indices.size()
+                     : indices.ndim() >= 2 ? indices.shape(indices.ndim() - 1)
+                                           : 1;
   batch.rows.indices = keep<int64_t>(indices, batch);
   if (pair) {
     const py::array values = read_real_array(PyTuple_GET_ITEM(value.ptr(), 1), name);
@@ -201,6 +209,30 @@ Batch read_batch(py::handle value, const InputSpec& input, const char* name, boo
                  const ObsLayout* layout) {
   return input.kind == Kind::sparse ? read_sparse(value, input, name, always_rows)
                                     : read_arrays(value, input, layout, name, always_rows);
+}
+
+std::optional<RolloutBatch> as_rollout(py::handle value, const InputSpec& input, const char* name) {
+  const bool is_sparse = input.kind == Kind::sparse;
+  // A list is looked into only as far as its first number, since converting it may be slow or fail.
+  size_t depth = 0;
+  py::object inner = py::reinterpret_borrow<py::object>(value);
+  for (; depth < 64 && PyList_Check(inner.ptr()) && first_row(inner); ++depth)
+    inner = first_row(inner);
+  const py::object ndim = py::getattr(inner, "ndim", py::none());
+  if (PyLong_Check(ndim.ptr())) depth += ndim.cast<size_t>();
+  if (input.kind == Kind::any || depth != 2 + input.shape.size()) return {};
+  if (py::hasattr(value, "columns")) return {};  // a data frame's columns are never environments
+
+  py::array array = read_real_array(value, name);
+  std::vector shape(array.shape(), array.shape() + array.ndim());
+  if (shape.size() != depth) return {};
+  // A column of scalar observations is a plain batch.
+  if (input.shape.empty() && shape[1] == 1) return {};
+  if (!is_sparse && !std::ranges::equal(std::span(shape).subspan(2), input.shape)) return {};
+  const py::ssize_t steps = shape[0], envs = shape[1];
+  shape.erase(shape.begin());
+  shape[0] *= steps;
+  return RolloutBatch{steps, envs, array.attr("reshape")(shape)};
 }
 
 std::optional<Observation> ObservationReader::read_quickly(py::handle value) {

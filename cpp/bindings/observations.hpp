@@ -28,6 +28,15 @@ py::array read_rows(py::handle value, const char* name, const ObsLayout* layout 
 // The layout of the first of a list of dicts, or null for any other batch.
 LayoutPtr layout_of_rows(py::handle value, const char* name);
 
+// Observations with two leading axes, for the steps and the environments of a rollout.
+struct RolloutBatch {
+  py::ssize_t steps, envs;
+  py::object rows;  // the same with those axes merged
+};
+
+// Returns nothing unless the value has that form.
+std::optional<RolloutBatch> as_rollout(py::handle value, const InputSpec& input, const char* name);
+
 // The memory of a plain, contiguous array whose type the core can read as it lies.
 std::optional<Numbers> numbers_in_place(py::handle value);
 

@@ -61,14 +61,18 @@ py::object values(LearnerObject& self, const Arguments& arguments) {
   };
   const py::object value = self.in_order(arguments[0]);
   if (const auto obs = self.reader.read_quickly(value)) return one(*obs);
-  const Batch batch = self.reader.read_slowly(value, "obs");
+  const auto rollout = as_rollout(value, self.reader.input(), "obs");
+  const Batch batch = self.reader.read_slowly(rollout ? rollout->rows : value, "obs");
   if (ObservationBuffer buffer; batch.single) return one(batch.rows.row(0, buffer));
 
   auto out = new_values(batch.rows.rows, rule.n_values(), kPerAction || rule.n_outputs() > 0);
   run_released([&, data = out.mutable_data()](InterruptCheck& interrupts) {
     self.learner.values_of_rows(batch.rows, data, interrupts);
   });
-  return out;
+  if (!rollout) return out;
+  std::vector shape{rollout->steps, rollout->envs};
+  if (out.ndim() > 1) shape.push_back(out.shape(1));
+  return out.reshape(shape);
 }
 
 py::object predictor_begin(LearnerObject& self, const Arguments& arguments) {

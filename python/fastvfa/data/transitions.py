@@ -16,9 +16,15 @@ from fastvfa.data.actions import Actions, holds_numbers, read_actions
 from fastvfa.data.by_name import in_order, text_labels
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.minari import read_minari
+from fastvfa.data.rollouts import as_rows, rollout_shape
 from fastvfa.data.tables.columns import Columns, MaskColumns
 from fastvfa.data.tables.log import open_log
 from fastvfa.envs.layouts import Layout, flattened
+
+_READERS: dict[str, Any] = {
+    **dict.fromkeys(["terminated", "truncated", "next_mask", "mask"], arrays.flags),
+    **dict.fromkeys(["rho", "discount", "propensity", "elapsed"], floats),
+}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -31,6 +37,10 @@ class Transitions:
     ``dataclasses.replace`` makes a copy with some columns changed. A column of one value for each
     transition may also be given in the shape (n, 1), and is then flattened, unless it holds
     actions as floats.
+
+    If ``terminated`` or ``truncated`` has the shape (T, n_envs), the columns are a rollout, and all
+    must start with those axes. They are stored one environment after another, and the last step of
+    each is marked as truncated unless it terminated.
 
     Parameters
     ----------
@@ -141,37 +151,35 @@ class Transitions:
         action_names: Sequence[str] | None = None,
         mask_names: Sequence[str] | None = None,
     ) -> None:
-        reward = floats(reward, "reward")
+        given: dict[str, Any] = {
+            **{"obs": obs, "reward": reward, "next_obs": next_obs, "action": action},
+            **{"terminated": terminated, "truncated": truncated, "rho": rho, "discount": discount},
+            **{"next_action": next_action, "next_mask": next_mask, "mask": mask},
+            **{"propensity": propensity, "elapsed": elapsed},
+        }
+        if shape := rollout_shape(given):
+            given = as_rows(given, shape)
+            obs, next_obs = given["obs"], given["next_obs"]
+        reward = floats(given["reward"], "reward")
         if reward.ndim not in (1, 2):
             raise ValueError(
                 f"reward has shape {reward.shape}; expected (rows,) or (rows, outputs)"
             )
-        unmarked = np.zeros(len(reward), bool)
         if obs_names is None and getattr(obs, "shape", ())[1:] and (labels := text_labels(obs)):
             obs_names = labels
             if next_obs is not obs and {*text_labels(next_obs)} == {*labels}:
                 next_obs = in_order(next_obs, labels)
-        next_mask = arrays.masks_within(next_obs) if next_mask is None else next_mask
+        if given["next_mask"] is None:
+            given["next_mask"] = arrays.masks_within(next_obs)
         obs, next_obs, obs_layout = flattened(obs, next_obs, obs_layout)
         obs, next_obs, bound = arrays.own_copies(obs, next_obs)
-        actions = read_actions(action, next_action)
-        columns = {
-            "obs": obs,
-            "reward": reward,
-            "next_obs": next_obs,
-            "action": actions["action"],
-            "terminated": unmarked
-            if terminated is None
-            else arrays.flags(terminated, "terminated"),
-            "truncated": unmarked if truncated is None else arrays.flags(truncated, "truncated"),
-            "rho": None if rho is None else floats(rho, "rho"),
-            "discount": None if discount is None else floats(discount, "discount"),
-            "next_action": actions["next_action"],
-            "next_mask": None if next_mask is None else arrays.flags(next_mask, "next_mask"),
-            "mask": None if mask is None else arrays.flags(mask, "mask"),
-            "propensity": None if propensity is None else floats(propensity, "propensity"),
-            "elapsed": None if elapsed is None else floats(elapsed, "elapsed"),
-        }
+        columns: dict[str, Any] = given | {"obs": obs, "reward": reward, "next_obs": next_obs}
+        columns |= read_actions(given["action"], given["next_action"])
+        for name, read in _READERS.items():
+            if given[name] is not None:
+                columns[name] = read(given[name], name)
+            elif name in ("terminated", "truncated"):
+                columns[name] = np.zeros(len(reward), bool)
         for name in columns:
             if not name.endswith(("obs", "mask", "action")):
                 columns[name] = arrays.without_unit_axis(columns[name])
@@ -185,8 +193,8 @@ class Transitions:
                     arrays.check_finite(part, name, unread)
                 part.flags.writeable = False
         names = {"obs_names": obs_names, "action_names": action_names, "mask_names": mask_names}
-        for name, given in names.items():
-            columns[name] = None if given is None else [*map(str, given)]
+        for name, listed in names.items():
+            columns[name] = None if listed is None else [*map(str, listed)]
         arrays.check_decisions(columns, lambda row, name: f"row {row}: {name}")
         if obs_encoding is not None:
             obs_encoding = _encoding_for(obs, obs_encoding, columns["obs_names"])

@@ -1,13 +1,16 @@
 """Prediction on the native network."""
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from fastvfa import _core
-from fastvfa._arguments import Shape, read_seed
+from fastvfa._arguments import Shape, at_least, read_seed
+from fastvfa.data import Transitions
+from fastvfa.data.targets import as_targets
 from fastvfa.features import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
@@ -19,6 +22,8 @@ from fastvfa.schedules import Scheduled
 
 if TYPE_CHECKING:
     import torch
+
+FIT_UPDATES = 50_000
 
 
 @with_shared_text
@@ -72,6 +77,11 @@ class NeuralTD(OnNetwork, Predictor):
     ...     error = predictor.update([0, 1], 1.0, None, terminated=True)
     >>> predictor.predict([[1, 0], [0, 1]]).round(1).tolist()
     [0.5, 1.0]
+
+    It also fits values that are given, as a critic does.
+
+    >>> predictor.fit([[1, 0], [0, 1]], [30, 40]).predict([[1, 0], [0, 1]]).round().tolist()
+    [30.0, 40.0]
     """
 
     alpha = StepSizeSetting(lambda self: defaults.NETWORK_STEP)
@@ -103,6 +113,78 @@ class NeuralTD(OnNetwork, Predictor):
         )
         rule = _core.neural_td(source, network, td_options(self, alpha, self.lam))
         super().__init__(rule, gamma, seed)
+
+    @with_shared_text
+    def fit(self, data: Any, values: ArrayLike | None = None, *, epochs: int | None = None) -> Self:
+        """Forget what was learned, and learn from a log of transitions or from given targets.
+
+        Parameters
+        ----------
+        data : Transitions, or a batch or rollout of observations
+            The log, in time order, or the observations that `values` are for.
+        values : array_like of shape (n,) or (T, n_envs), optional
+            A target for each observation, such as its λ-return. The network descends the squared
+            error, taking the observations one at a time in a random order.
+        epochs : int, optional
+            The number of passes over `values`. None makes enough for 50,000 updates.
+
+        Returns
+        -------
+        {returns_self}
+        """
+        return self._learn_from(data, values, epochs, from_scratch=True)
+
+    @with_shared_text
+    def partial_fit(
+        self, data: Any, values: ArrayLike | None = None, *, epochs: int | None = None
+    ) -> Self:
+        """Learn from more transitions or targets, keeping what was learned before.
+
+        Parameters
+        ----------
+        data : Transitions, or a batch or rollout of observations
+            The log, whose open episode carries on into the next call, or the observations that
+            `values` are for.
+        values : array_like of shape (n,) or (T, n_envs), optional
+            A target for each observation, as for `fit`.
+        epochs : int, optional
+            The number of passes over `values`. None makes one.
+
+        Returns
+        -------
+        {returns_self}
+        """
+        return self._learn_from(data, values, epochs, from_scratch=False)
+
+    def _learn_from(
+        self, data: Any, values: ArrayLike | None, epochs: int | None, from_scratch: bool
+    ) -> Self:
+        if values is None:
+            if epochs is not None:
+                raise ValueError(
+                    "epochs applies only to given values; a log is learned in one pass"
+                )
+            self._learn_rows(data, from_scratch)
+            return self
+        if isinstance(data, Transitions):
+            raise TypeError("values needs observations, such as data.obs, but got a Transitions")
+        if self.average_reward:
+            raise ValueError("given values have no reward rate; leave out average_reward")
+        targets = as_targets(data, values)
+        usual = math.ceil(FIT_UPDATES / max(len(targets), 1)) if from_scratch else 1
+        passes = usual if epochs is None else at_least(epochs, 1, "epochs")
+        if from_scratch or not self.steps:
+            self._start_log(targets, False, from_scratch)  # This checks every row first.
+            self._learn_rows(targets[:0], from_scratch)
+            # The network then learns only how the targets differ, however large they all are.
+            self._start_level_at(targets.reward.sum() / max(len(targets), 1))
+        rng = np.random.default_rng([self.seed or 0, self.steps])
+        # A small set is repeated, so that each call to the core has enough to do.
+        together = max(FIT_UPDATES // max(len(targets), 1), 1)
+        for first in range(0, passes if len(targets) else 0, together):
+            orders = np.tile(np.arange(len(targets)), (min(together, passes - first), 1))
+            self._learn_rows(targets[rng.permuted(orders, axis=1).ravel()], False)
+        return self
 
     def to_torch(self) -> "torch.nn.Module":
         """Export the network as a new PyTorch module, which needs PyTorch.

@@ -66,13 +66,15 @@ class Predictor(Learner):
 
         Parameters
         ----------
-        {obs_or_batch}
+        obs : observation, batch or rollout of observations
+            One observation, a batch with the observations along its first axis, or a rollout with
+            them along its first two, (T, n_envs).
 
         Returns
         -------
         float or ndarray
-            A number, or an array of shape (n,) for a batch. With `n_outputs`, the result has a last
-            axis of that length.
+            A number, or an array of shape (n,) or (T, n_envs). With `n_outputs`, the result has a
+            last axis of that length. Scalar observations of shape (n, 1) count as a batch.
         """,
     )
 

@@ -2,12 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastvfa import _core
-from fastvfa._arguments import floats, generator_words, one_of, read_seed
-from fastvfa.data import Transitions
+from fastvfa._arguments import generator_words, one_of, read_seed
+from fastvfa.data.targets import as_targets
 from fastvfa.features.base import Features
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import documented, with_shared_text
@@ -145,7 +144,7 @@ class ValueRegression(Iterating):
         -------
         {returns_self}
         """
-        self._learn_rows(_as_rows(obs, values), from_scratch=True)
+        self._learn_rows(as_targets(obs, values), from_scratch=True)
         return self
 
     @with_shared_text
@@ -163,16 +162,5 @@ class ValueRegression(Iterating):
         -------
         {returns_self}
         """
-        self._learn_rows(_as_rows(obs, values), from_scratch=False)
+        self._learn_rows(as_targets(obs, values), from_scratch=False)
         return self
-
-
-def _as_rows(obs: Any, values: ArrayLike) -> Transitions:
-    """Return episodes of one step each, whose rewards are the values."""
-    values = floats(values, "values")
-    try:
-        return Transitions(
-            obs=obs, reward=values, next_obs=obs, terminated=np.ones(values.shape, bool)
-        )
-    except ValueError as error:
-        raise ValueError(str(error).replace("reward", "values")) from None

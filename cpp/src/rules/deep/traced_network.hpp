@@ -77,8 +77,11 @@ class TracedNetwork : public SteppedRule {
 
   // Shows the normaliser each observation once, and the reward.
   void observe(const Transition& e) {
-    if (!std::exchange(in_episode_, true)) observe(e.x, 0);
-    observe(e.next_x ? *e.next_x : e.x, e.reward);
+    const bool starts = !std::exchange(in_episode_, true);
+    if (starts) observe(e.x, 0);
+    // An episode of one step is a value to fit, and the network has only to add to the level.
+    observe(e.next_x ? *e.next_x : e.x,
+            starts && !e.next_x ? level().centered(e.reward, 0) : e.reward);
   }
 
   Layers layers_;
