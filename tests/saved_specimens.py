@@ -14,7 +14,8 @@ import numpy as np
 
 import fastvfa as fv
 from fastvfa.saving import file_format
-from test_contract import LEARNERS, build
+from own_rules import waves
+from test_contract import LEARNERS, build, with_code
 
 FOLDER = Path(__file__).with_name("saved")
 BOX = [-1.2, -0.07], [0.6, 0.07]
@@ -108,6 +109,7 @@ def specimens():
         for kind in (fv.RecursiveLSTD, fv.LSPI):
             yield f"{kind.__name__}-average", in_mid_episode(kind, TILES, average_reward=True)
         yield "PQN-own", trained(fv.PQN, "CartPole-v1", 50, hidden=[8], n_envs=3, n_steps=5)
+        yield "FunctionFeatures", fv.FunctionFeatures(waves, 2, 4)
         yield "ObsEncoding", ENCODING
         yield "Lookup", fv.Lookup(POINTS[::3], ordered=[0, 1])
         for name, env in (("counts", "ChainWalk4-v0"), ("smooth", "NoisyPendulum-v0")):
@@ -120,6 +122,8 @@ def specimens():
 
 def outputs(name, thing):
     """What the object gives now, and after it has carried on. Together they show all its state."""
+    if isinstance(thing, fv.FunctionFeatures):
+        thing.function = waves
     if isinstance(thing, fv.Features):
         inputs = {"OneHot": [2, 0], "SparseInput": [[1, 8], [3, 3]], "ActionInput": POINTS[:3]}
         return {"now": thing(inputs.get(name, POINTS))}
@@ -145,7 +149,7 @@ def outputs(name, thing):
 
 
 def learner_outputs(name, learner):
-    is_agent = isinstance(learner, fv.Agent)
+    is_agent = isinstance(with_code(learner), fv.Agent)
     env = eight_sensors() if name.endswith("sensors") else is_agent and learner.env_id
     probes = fv.collect(env, steps=20, seed=0).obs if env else np.vstack([ROWS.obs, POINTS])
     values = learner.q_values if is_agent else learner.predict

@@ -21,6 +21,7 @@ from scipy import sparse
 import fastvfa as fv
 from children import EFFORT, assert_all_pass, is_finite, needs_linux
 from fastvfa.envs.native import NativeEnv
+from own_rules import waves
 from saved_specimens import CELLS, ENCODING
 from streams import AGENT_KINDS, N_ACTIONS, as_transitions, random_mdp, random_rows, stacked
 from test_contract import LEARNERS, NETWORKS, build
@@ -96,6 +97,7 @@ LEFT_OUT = {
     *("DivergenceError", "Evaluation", "History", "ReplayBatch", "SweepResult", "ValueEstimate"),
     *("TableFit", "Gain", "Improvement"),
     "uniform",  # takes a C pointer
+    "Rule",  # is called only by a learner
     "from_minari",  # takes only a data set
 }
 
@@ -180,6 +182,8 @@ def others(kind, good, rng):
                 buffer.add(**row)
             more = row | {"n": 4, "indices": [0, 1], "priorities": [1.0, 2.0]}
             yield buffer, more | {"for extend": {n: np.stack([x, x]) for n, x in row.items()}}
+    elif kind is fv.FunctionFeatures:
+        yield kind(waves, 2, 4), {}
     elif hasattr(kind, "n_features"):
         if isinstance(features, kind) or kind is fv.Bias:
             yield features if isinstance(features, kind) else kind(), {"low": [0, 0], "high": OBS}

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from own_rules import Expected
 from streams import AGENT_KINDS, KINDS, N_ACTIONS, as_transitions, random_rows, stacked
 
 
@@ -28,6 +29,7 @@ def build(kind, features, **settings):
     wanted = {"lam": 0.9, "seed": 0, "epsilon": fv.Anneal(0.9, 0.2, 80)}
     wanted |= {"hidden": [8], "learning_starts": 10, "batch_size": 8, "buffer_size": 70}
     wanted |= {"target_update_interval": 7, "prioritized": True, "n_envs": 3, "n_steps": 7}
+    wanted |= {"rule": Expected()}
     takes = inspect.signature(kind).parameters
     settings = {name: value for name, value in wanted.items() if name in takes} | settings
     return kind(features, *[N_ACTIONS] * issubclass(kind, fv.Agent), **settings)
@@ -59,9 +61,16 @@ def stream(learner, rows, ended=True):
     return results
 
 
+def with_code(loaded):
+    """A file holds no code, so a loaded learner has to be given its rule again."""
+    if isinstance(loaded, fv.RuleAgent | fv.RulePredictor):
+        loaded.rule = Expected()
+    return loaded
+
+
 def through_file(thing, folder, data=None):
     thing.save(folder / "thing.vfa", data=data)
-    return fv.load(folder / "thing.vfa")
+    return with_code(fv.load(folder / "thing.vfa"))
 
 
 COPIERS = {
@@ -74,6 +83,7 @@ each_copier = pytest.mark.parametrize("copier", COPIERS.values(), ids=COPIERS)
 
 def test_every_feature_map_is_under_contract():
     covered = {type(features) for features, _ in AGENT_KINDS.values()} | {fv.Bias}
+    covered.add(fv.FunctionFeatures)  # no file can hold it, so test_function_features.py has it
     assert covered == set(exported(fv.Features))
 
 

@@ -18,7 +18,7 @@ PACKAGE = Path(fv.__file__).parent
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
 LISTED = re.findall(r"^   ([A-Za-z][\w.]*)$", REFERENCE.read_text("utf-8"), re.MULTILINE)
 PUBLIC = {name.rpartition(".")[2] for name in LISTED}
-SUBMODULES = ["envs", "plot", "sb3", "sklearn", "torch", "wrappers"]
+SUBMODULES = ["envs", "plot", "rules", "sb3", "sklearn", "torch", "wrappers"]
 
 # The checks of numpydoc that apply: https://numpydoc.readthedocs.io/en/latest/validation.html
 CHECKS = {

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastvfa as fv
 from fastvfa.saving import file_format
 from saved_specimens import FOLDER, ROWS, TILES, in_mid_episode, outputs, specimens, unpacked
-from test_contract import LEARNERS, build
+from test_contract import LEARNERS, build, with_code
 from test_damaged_files import SAVED
 
 COMMITTED = sorted([*FOLDER.glob("*/*.vfa*"), *FOLDER.glob("*/*.pickle.xz")])
@@ -56,7 +56,10 @@ def test_the_files_were_made_from_objects_with_these_settings(tmp_path):
     for name, new in specimens():
         # The default tiles for many dimensions are finer than they were in format 1.
         for path in FOLDER.glob(f"{'2' if name.endswith('sensors') else '*'}/{name}.vfa*"):
-            (old_words, old_numbers), (words, numbers) = map(parts, (opened(path, tmp_path), new))
+            old = with_code(opened(path, tmp_path))
+            if isinstance(old, fv.FunctionFeatures):
+                old.function = new.function
+            (old_words, old_numbers), (words, numbers) = map(parts, (old, new))
             assert old_words == words
             # Default tiles are fitted to observations, so their last printed digit can differ.
             assert_allclose(old_numbers, numbers, rtol=1e-5, err_msg=name)
@@ -69,6 +72,7 @@ def test_each_format_has_a_file_of_every_kind(version, tmp_path):
     later = (
         {fv.EpsilonGreedy, fv.Softmax, fv.ObsEncoding, fv.Lookup, fv.ImprovedPolicy}
         | {fv.Optimistic, fv.envs.Pendulum, fv.envs.MountainCarContinuous, fv.PQN, fv.StreamQ}
+        | {fv.RuleAgent, fv.RulePredictor, fv.FunctionFeatures}
         if version == 1
         else set()
     )

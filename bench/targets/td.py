@@ -1,5 +1,8 @@
 """Tile coding, TD prediction and linear control."""
 
+import runpy
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 
@@ -25,6 +28,19 @@ def sarsa_loop(steps):
     numba_td.sarsa_mountain_car(10, 0.1 / 8, 1.0, 0.9)
     baseline = Work(steps, lambda: numba_td.sarsa_mountain_car(steps, 0.1 / 8, 1.0, 0.9))
     return learning("MountainCar-v0", steps), baseline
+
+
+@case("A user's Sarsa(0.9) in numba, 8 tilings", "the built-in rule", 0.5, tilings=8)
+@case("A user's Sarsa(0.9) in numba, 64 tilings", "the built-in rule", tilings=64)
+def own_rule(tilings, steps=500_000):
+    def run(kind, **rule):
+        tiles = fv.TileCoder(**CAR | {"tilings": tilings})
+        agent = kind(tiles, 3, alpha=0.1 / tilings, lam=0.9, epsilon=0.01, seed=0, **rule)
+        agent.learn("MountainCar-v0", steps, progress=False)
+
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_rule.py"))
+    rule = example["CompiledSarsa"]()
+    return Work(steps, lambda: run(fv.RuleAgent, rule=rule)), Work(steps, lambda: run(fv.Sarsa))
 
 
 def td_on(rows, rewards, size, lam, baseline_rows):

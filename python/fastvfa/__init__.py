@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from fastvfa import _core, envs, wrappers
+from fastvfa import _core, envs, rules, wrappers
 from fastvfa._core import DivergenceError
 from fastvfa._isa import AVAILABLE as AVAILABLE_LEVELS
 from fastvfa._isa import LEVEL as INSTRUCTION_LEVEL
@@ -17,6 +17,7 @@ from fastvfa.features import (
     DenseInput,
     Features,
     Fourier,
+    FunctionFeatures,
     Lookup,
     OneHot,
     Polynomial,
@@ -44,6 +45,7 @@ from fastvfa.learners.gradient import GTD2, TDC, TDRC, GreedyGQ
 from fastvfa.learners.least_squares import LSMC, LSTD, RecursiveLSTD
 from fastvfa.learners.lstdq import LSTDQ
 from fastvfa.learners.neural_td import NeuralTD
+from fastvfa.learners.own_rule import RuleAgent, RulePredictor
 from fastvfa.learners.pgq import PGQ
 from fastvfa.learners.pqn import PQN
 from fastvfa.learners.predictor import Predictor
@@ -66,6 +68,7 @@ from fastvfa.offline import (
 )
 from fastvfa.policies import EpsilonGreedy, Optimistic, Softmax
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
+from fastvfa.rules import Rule
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
 from fastvfa.sweeps import SweepResult, sweep
@@ -109,6 +112,7 @@ __all__ = [
     "FiniteMDP",
     "FittedQ",
     "Fourier",
+    "FunctionFeatures",
     "Gain",
     "GreedyGQ",
     "History",
@@ -132,6 +136,9 @@ __all__ = [
     "RecursiveLSTD",
     "ReplayBatch",
     "ReplayBuffer",
+    "Rule",
+    "RuleAgent",
+    "RulePredictor",
     "Sarsa",
     "Softmax",
     "SparseInput",
@@ -159,6 +166,7 @@ __all__ = [
     "lambda_returns",
     "load",
     "predict_table",
+    "rules",
     "set_num_threads",
     "sweep",
     "wrappers",

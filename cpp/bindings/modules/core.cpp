@@ -7,8 +7,10 @@ PYBIND11_MODULE(FASTVFA_MODULE, module) {
   module.def("eigen_version", &fastvfa::eigen_version);
   bind_arguments(module);
   bind_features(module);
+  bind_function_features(module);
   bind_learner(module);
   bind_rules(module);
+  bind_user_rule(module);
   bind_least_squares(module);
   bind_replay(module);
   bind_networks(module);

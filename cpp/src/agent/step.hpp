@@ -101,7 +101,11 @@ struct Steps {
   // `after` is null unless the next row starts where this one ends.
   [[gnu::noinline]] static void learn_unusual_row(Learner& self, const Transitions& data, size_t at,
                                                   FeatureVector x, const FeatureVector* after) {
-    const RawTransition given = transition_at(data, at, self.n_actions());
+    RawTransition given = transition_at(data, at, self.n_actions());
+    if (!kIsInlined && after && data.action && !data.next_action &&
+        self.rule_->traits().looks_ahead) {
+      given.next_action = data.action[at + 1];
+    }
     if (!after && !given.outcome.terminated) {
       self.features_.encode(data.next_obs.row(at, self.next_buffer_), *self.next_);
     }

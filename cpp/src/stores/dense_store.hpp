@@ -24,6 +24,10 @@ class DenseStore {
     for (int a = 0; a < n_actions_; ++a) out[a] = value(x, a);
   }
 
+  double value(const FeatureVector& x, int action) const {
+    return weights_.col(column(action)).dot(of(x, action));
+  }
+
   void prefetch(const FeatureVector&) const {}
 
   double squared_norm(const FeatureVector& x, int action) const {
@@ -119,10 +123,6 @@ class DenseStore {
     if (boosts_.empty()) return of(x, action);
     boosted_ = of(x, action).cwiseProduct(Eigen::VectorXd::Map(boosts_.data(), weights_.rows()));
     return {boosted_.data(), boosted_.size()};
-  }
-
-  double value(const FeatureVector& x, int action) const {
-    return weights_.col(column(action)).dot(of(x, action));
   }
 
   int n_actions_;

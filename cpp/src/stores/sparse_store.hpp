@@ -55,6 +55,8 @@ class SparseStore {
     return {weight(sum.total()), sum.total()[1] * scale_};
   }
 
+  double value(const FeatureVector& x, int action) const { return products(x, action).weights; }
+
   // z += amount·x. Returns w·x, which that leaves unchanged.
   [[gnu::always_inline]] double add_trace(const FeatureVector& x, int action, double amount) {
     const double unit = amount / scale_;

@@ -1,6 +1,5 @@
 """Your own environment, as two C functions that the loop calls without Python."""
 
-import ctypes
 import math
 from ctypes import CFUNCTYPE, POINTER, c_double, c_int32, c_int64, c_void_p
 from typing import Any, ClassVar, NoReturn, Self
@@ -11,6 +10,7 @@ from gymnasium import spaces
 
 from fastvfa import _core
 from fastvfa._arguments import at_least, instance_of
+from fastvfa._c_functions import address_of
 from fastvfa.envs.native import NativeEnv
 
 _DOUBLES = POINTER(c_double)
@@ -119,8 +119,8 @@ class CompiledEnv(NativeEnv):
         instance_of(action_space, spaces.Discrete, "action_space", "a Discrete space")
         state_size = at_least(state_size, 0, "state_size")
         dynamics = _core.compiled_env(
-            _address(reset, "reset", self.ResetFunction, self.RESET),
-            _address(step, "step", self.StepFunction, self.STEP),
+            address_of(reset, "reset", self.ResetFunction, self.RESET),
+            address_of(step, "step", self.StepFunction, self.STEP),
             state_size,
             math.prod(observation_space.shape or ()),
             int(action_space.n),
@@ -148,55 +148,3 @@ class CompiledEnv(NativeEnv):
 
     def _file_settings(self) -> NoReturn:
         self.__reduce__()
-
-
-def _address(function: Any, name: str, prototype: Any, signature: str) -> int:
-    """Return a function's address. Refuse one of the wrong types, which would corrupt memory."""
-    function = getattr(function, "ctypes", function)  # a numba cfunc
-    due = [_ctypes_kind(part) for part in (prototype._restype_, *prototype._argtypes_)]
-    if isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-        address = ctypes.cast(function, c_void_p).value or 0
-        # A function loaded from a library has no declared types, so it has to be trusted.
-        parts = function.argtypes is not None and (function.restype, *function.argtypes)
-        found = [_ctypes_kind(part) for part in parts] if parts else due
-    elif type(function).__module__ == "_cffi_backend":
-        address, found = _read_cffi(function)
-    else:
-        raise TypeError(
-            f"{name} must be a numba cfunc, or a ctypes or cffi function, got "
-            f"{type(function).__name__}"
-        )
-    # The result of reset is ignored, so it may have any return type.
-    if found[1:] != due[1:] or due[0] not in ("void", found[0]):
-        raise TypeError(
-            f"{name} has the types {found[0]}({', '.join(found[1:])}); expected {signature}"
-        )
-    return address
-
-
-def _ctypes_kind(kind: Any) -> str:
-    if kind is None:
-        return "void"
-    if isinstance(code := kind._type_, str):
-        integer = f"int{8 * ctypes.sizeof(kind)}"
-        return "pointer" if code == "P" else integer if code in "ilqILQ" else kind.__name__
-    return "double*" if code is c_double else "pointer"
-
-
-def _read_cffi(function: Any) -> tuple[int, list[str]]:
-    import cffi
-
-    ffi = cffi.FFI()
-    declared = ffi.typeof(function)
-    if declared.kind != "function":
-        raise TypeError(
-            "a cffi object must be a function pointer, such as ffi.addressof(lib, name)"
-        )
-
-    def kind_of(part: Any) -> str:
-        if part.kind == "pointer":
-            return "double*" if part.item.cname == "double" else "pointer"
-        whole = "int" in part.cname or part.cname in ("long", "long long")
-        return f"int{8 * ffi.sizeof(part)}" if whole else str(part.cname)
-
-    return int(ffi.cast("uintptr_t", function)), [*map(kind_of, (declared.result, *declared.args))]

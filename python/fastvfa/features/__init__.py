@@ -3,6 +3,7 @@
 from fastvfa.features.base import Bias, Concat, Features
 from fastvfa.features.binary import OneHot, TileCoder
 from fastvfa.features.dense import RBF, Fourier, Polynomial
+from fastvfa.features.function import FunctionFeatures
 from fastvfa.features.inputs import ActionInput, DenseInput, SparseInput
 from fastvfa.features.lookup import Lookup
 
@@ -14,6 +15,7 @@ __all__ = [
     "DenseInput",
     "Features",
     "Fourier",
+    "FunctionFeatures",
     "Lookup",
     "OneHot",
     "Polynomial",

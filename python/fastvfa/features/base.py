@@ -1,6 +1,6 @@
 """What every feature map has, and how maps combine."""
 
-from inspect import cleandoc
+from inspect import cleandoc, isfunction
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -15,8 +15,8 @@ class Features(Saveable, _core.Features):
 
     A map is stateless, so learners and threads can share one. Calling it is the same as calling
     `features`. Each subclass shows its constructor's arguments as read-only attributes. Use it for
-    ``isinstance`` and annotations; to bring features of your own, use `DenseInput`, `SparseInput`
-    or `ActionInput`.
+    ``isinstance`` and annotations; to bring features of your own, use `FunctionFeatures`,
+    `DenseInput`, `SparseInput` or `ActionInput`.
 
     Parameters
     ----------
@@ -91,6 +91,10 @@ class Features(Saveable, _core.Features):
         _core.Features.__init__(self, native)
         self._settings = settings
 
+    @property
+    def _calls_python(self) -> bool:
+        return any(part._calls_python for part in self._settings.get("parts", ()))
+
 
 class Bias(Features):
     """A single feature that is always 1.
@@ -146,6 +150,8 @@ class Concat(Features):
 
 
 def read_features(value: object, name: str = "features") -> Features:
+    if isfunction(value):
+        raise TypeError(f"{name} is a function; wrap it in FunctionFeatures, or give it to for_env")
     return instance_of(value, Features, name, "a feature map such as TileCoder(low, high)")
 
 

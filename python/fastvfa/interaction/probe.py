@@ -1,10 +1,14 @@
 """Features for an environment, from its space and a few random steps in it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
+from fastvfa import _core
 from fastvfa._arguments import Floats
 from fastvfa.envs.spaces import FlatSpace, flat_space
-from fastvfa.features import Features
+from fastvfa.features import Features, FunctionFeatures
 from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
 from fastvfa.features.compact import compact_tiles
 from fastvfa.interaction.collecting import record
@@ -38,6 +42,20 @@ def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Fe
         session.n_actions,
         categorical,
     )
+
+
+def function_features_for_env(
+    function: Callable[[Any], Any], session: EnvSession, seed: int | None
+) -> Features:
+    """Return the map of a function that gives a dense vector, whose length one call shows."""
+    space, obs = flat_space(session.observation_space), record(session, 1, None, seed).obs[0]
+    result = _core.read_real_array(function(obs.copy()), "the result of features")
+    if result.ndim != 1:
+        raise ValueError(
+            f"features returned shape {result.shape}; expected a vector of features. For any other "
+            "result, use FunctionFeatures"
+        )
+    return FunctionFeatures(function, space.shape, len(result), obs_dtype=obs.dtype)
 
 
 def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:

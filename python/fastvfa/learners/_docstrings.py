@@ -147,6 +147,15 @@ SHARED_TEXT = {
             the values share, so that long horizons are learned as quickly. The fraction is
             ``Decay(0.3, 0.001, 50_000)``.
     """,
+    "rule": """
+        rule : Rule
+            An instance of your subclass of `Rule`. It is used as it is, and not copied.
+    """,
+    "rule_alpha": """
+        alpha : float, Anneal or Decay, optional
+            The step size α, which the rule gets as ``t.alpha``. It can be assigned later. None
+            means a falling fraction of 1/‖x‖², as the built-in learners have.
+    """,
     "beta": """
         beta : float, Anneal or Decay, optional
             The step size β of the secondary weights. None means the same as α at each step.

@@ -10,7 +10,7 @@ from fastvfa._arguments import at_least, check_settings, read_seed
 from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.history import History
-from fastvfa.interaction.probe import features_for_env
+from fastvfa.interaction.probe import features_for_env, function_features_for_env
 from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.interaction.training import Callback, Training
 from fastvfa.learners import overrides
@@ -277,9 +277,12 @@ class Agent(Exploring):
         cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
     ) -> Any:
         """Return the constructor's first argument. An override may also add to `settings`."""
+        seed = read_seed(settings.get("seed"))
+        if callable(features) and not isinstance(features, Features | type):
+            return function_features_for_env(features, session, seed)
         if features is not None:
             return features
-        return features_for_env(session, read_seed(settings.get("seed")), cls._compact_features)
+        return features_for_env(session, seed, cls._compact_features)
 
     @with_shared_text
     def fit(self, data: Transitions) -> Self:

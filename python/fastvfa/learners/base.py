@@ -97,9 +97,18 @@ class Learner(Saveable, _core.Learner):
             initial_value=None if value is None else _core.read_number(value, "initial_value")
         )
 
+    def _adapts(self) -> bool:
+        """Whether its level is learned. An explicit `alpha` asks for the plain rule."""
+        return self._settings.get("alpha", 0) is None
+
+    @property
+    def _calls_python(self) -> bool:
+        """Whether the core calls Python at each step, so that threads would wait on each other."""
+        return self.features is not None and self.features._calls_python
+
     def _set_up_level(self) -> None:
-        """Tell the core how to learn the level. An explicit `alpha` asks for the plain rule."""
-        adapts = self._settings.get("alpha", 0) is None
+        """Tell the core how to learn the level."""
+        adapts = self._adapts()
         optimism = self._optimism(adapts)
         self._configure_level(self.initial_value or 0, self.average_reward, adapts, *optimism)
 

@@ -30,7 +30,24 @@ def _gradient_step_size(learner: Any) -> _core.StepSize:
     return defaults.step_size(learner.features, learner._uses_actions, False, start)
 
 
-class _Gradient(Learner):
+class SecondaryWeights(Learner):
+    """The part of a learner that has a second set of weights."""
+
+    @property
+    def secondary_weights(self) -> Floats:
+        """A read-only copy of the secondary weights h, in the shape of `weights`.
+
+        In gradient TD, h·x estimates the expected TD error. Assigning a whole array sets them, and
+        clears the trace.
+        """
+        return read_only(_core.get_secondary(self)).reshape(self._weights_shape)
+
+    @secondary_weights.setter
+    def secondary_weights(self, weights: ArrayLike) -> None:
+        _core.set_secondary(self, weights, self._weights_shape)
+
+
+class _Gradient(SecondaryWeights):
     """The base of the gradient-TD methods, which also learn secondary weights h."""
 
     _gtd2: ClassVar[bool] = False
@@ -54,19 +71,6 @@ class _Gradient(Learner):
                 features, n_actions, options, self._gtd2, schedule, regularization
             )
         )
-
-    @property
-    def secondary_weights(self) -> Floats:
-        """A read-only copy of the secondary weights h, in the shape of `weights`.
-
-        The product h·x estimates the expected TD error. Assigning a whole array sets them, and
-        clears the trace.
-        """
-        return read_only(_core.get_secondary(self)).reshape(self._weights_shape)
-
-    @secondary_weights.setter
-    def secondary_weights(self, weights: ArrayLike) -> None:
-        _core.set_secondary(self, weights, self._weights_shape)
 
 
 @with_shared_text

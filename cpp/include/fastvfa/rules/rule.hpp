@@ -29,8 +29,9 @@ class Rule {
     bool true_online = false;  // it reads `prior_value`, to find what its own last update changed
     bool thread_safe_values = false;  // threads may call `values` and `prefetch` at once
     bool has_td_errors = false;       // it learns step by step, and `level_error` gives its errors
-    bool needs_level = true;  // false if it never bootstraps, and so has no horizon to cross
-    bool linear = true;       // its values are linear in its weights
+    bool needs_level = true;   // false if it never bootstraps, and so has no horizon to cross
+    bool linear = true;        // its values are linear in its weights
+    bool looks_ahead = false;  // it cannot `revise`, so a log gives it each next action in advance
     double lam = 0;
     double largest_reward = kLargestNumber;
   };

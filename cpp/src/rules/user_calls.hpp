@@ -1,0 +1,25 @@
+// Marks the update that is running on this thread, which is all that a user's calls can reach.
+#pragma once
+
+#include <exception>
+
+#include "fastvfa/rules/user_rule.hpp"
+
+namespace fastvfa {
+
+class RunningUpdate {
+ public:
+  RunningUpdate(UserWeights& main, UserWeights& secondary);
+  RunningUpdate(const RunningUpdate&) = delete;
+  ~RunningUpdate();
+
+  UserWeights &main, &secondary;
+
+  // The first error in a call from C. An exception cannot pass through the user's function.
+  std::exception_ptr failure;
+
+ private:
+  RunningUpdate* outer_;  // an update may itself train another learner
+};
+
+}  // namespace fastvfa

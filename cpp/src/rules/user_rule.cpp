@@ -1,0 +1,276 @@
+#include "fastvfa/rules/rules.hpp"
+#include "rules/linear_rule.hpp"
+#include "rules/user_calls.hpp"
+
+namespace fastvfa {
+namespace {
+
+// The numbers that name features start here, so that an action passed in their place is refused.
+constexpr int64_t kFirstName = int64_t{1} << 32;
+
+int64_t name_features(bool is_next, int64_t action) { return kFirstName + 2 * action + is_next; }
+
+// The transition that is being learned, as the user's calls name its parts.
+struct CurrentTransition {
+  struct Placed {
+    const FeatureVector* x;  // null after a termination
+    int action;
+  };
+
+  Placed find(int64_t name) const {
+    const uint64_t offset = static_cast<uint64_t>(name) - kFirstName;
+    require(offset < 2 * static_cast<uint64_t>(rule.n_actions()),
+            "x must be t.x, t.next_x or a result of with_action, got ", name);
+    return {offset % 2 ? transition->next_x : &transition->x, static_cast<int>(offset / 2)};
+  }
+
+  double checked(double amount, const char* call) const {
+    if (is_usable(amount)) [[likely]] {
+      return amount;
+    }
+    diverge(amount, call);
+  }
+
+  [[noreturn, gnu::noinline, gnu::cold]] void diverge(double amount, const char* call) const {
+    throw DivergenceError(message("learning diverged at step ", transition->step,
+                                  ": the rule passed ", amount, " to ", call,
+                                  "; expected a finite number within ±1e40"));
+  }
+
+  Rule& rule;
+  const Transition* transition = nullptr;
+};
+
+// The calls that do not depend on the weights' store.
+class TransitionCalls : public UserWeights {
+ public:
+  int64_t with_action(int64_t x, int64_t action) final {
+    current_.find(x);
+    return name_features(x % 2, checked_action(action));
+  }
+
+  double next_probability(int64_t action) final {
+    checked_action(action);
+    const Transition& t = *current_.transition;
+    if (!t.next_x) return 0;
+    const size_t count = current_.rule.n_actions();
+    numbers_.resize(2 * count);
+    current_.rule.values(*t.next_x, numbers_.data());
+    const ActionValues<> q({numbers_.data(), count}, t.next_mask);
+    t.exploration->at(t.step).probabilities(q, &numbers_[count]);
+    return numbers_[count + action];
+  }
+
+  FeatureVector features(int64_t name) final {
+    const auto [x, action] = current_.find(name);
+    const Features& map = *current_.rule.features();
+    if (!x || !map.traits().per_action) return x ? *x : FeatureVector{};
+    return {Layout::dense, map.n_features(), nullptr,
+            x->values + size_t(action) * map.n_features()};
+  }
+
+ protected:
+  explicit TransitionCalls(const CurrentTransition& current) : current_(current) {}
+  ~TransitionCalls() = default;
+
+  const CurrentTransition& current_;
+
+ private:
+  int64_t checked_action(int64_t action) const {
+    require_between(action, 0, current_.rule.n_actions() - 1, "action");
+    return action;
+  }
+
+  std::vector<double> numbers_;
+};
+
+// `get_store()` gives the store, and `level` is added to its values.
+template <class GetStore>
+class StoreCalls final : public TransitionCalls {
+ public:
+  StoreCalls(const CurrentTransition& current, GetStore get_store, const Level& level)
+      : TransitionCalls(current), store_(get_store), level_(level) {}
+
+  double value(int64_t name) override {
+    const auto [x, action] = current_.find(name);
+    return x ? store_().value(*x, action) + level_.value : 0;
+  }
+
+  double trace_dot(int64_t name) override {
+    const auto [x, action] = current_.find(name);
+    return x ? store_().products(*x, action).trace : 0;
+  }
+
+  double squared_norm(int64_t name) override {
+    const auto [x, action] = current_.find(name);
+    return x ? store_().squared_norm(*x, action) : 0;
+  }
+
+  void decay(double factor) override {
+    require(!(factor < 0), "the factor of decay must not be negative, got ", factor);
+    store_().decay(current_.checked(factor, "decay"));
+  }
+
+  void add_trace(int64_t name, double amount) override {
+    const auto [x, action] = current_.find(name);
+    if (x) store_().add_trace(*x, action, current_.checked(amount, "add_trace"));
+  }
+
+  void replace_trace(int64_t name, double amount) override {
+    const auto [x, action] = current_.find(name);
+    if (x) store_().replace_trace(*x, action, current_.checked(amount, "replace_trace"));
+  }
+
+  void step(double amount) override { store_().step(current_.checked(amount, "step")); }
+
+  void add(int64_t name, double amount) override {
+    const auto [x, action] = current_.find(name);
+    if (x) store_().add_weights(*x, action, current_.checked(amount, "add"));
+  }
+
+ private:
+  GetStore store_;
+  const Level& level_;
+};
+
+template <class Store>
+class UserRule final : public LinearRule<Store>, public UserLearning, public SecondaryWeights {
+ public:
+  UserRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+           UserFunctions functions)
+      : LinearRule<Store>(std::move(features), n_actions, options),
+        functions_(std::move(functions)) {
+    this->traits_.looks_ahead = true;
+  }
+
+  double learn(const Transition& e) override {
+    const double decay = this->decay_for(e);
+    const bool is_greedy = this->traits_.target == Target::greatest || e.next_action == kNoAction;
+    // The user sees whole values, so the level goes back into them and not into the reward.
+    const bool starts = !std::exchange(episode_.is_open, true);
+    UserTransition t{
+        .x = name_features(false, e.action),
+        .next_x = name_features(true, is_greedy ? e.next_greedy_action : e.next_action),
+        .reward = e.reward - this->level().rate,
+        .discount = e.discount,
+        .next_value = e.next_x ? e.next_value + this->level().value : 0,
+        .rho = e.rho,
+        .alpha = this->step_size(e, decay),
+        .lam = this->lam_,
+        .trace_decay = decay,
+        .action = e.action,
+        .next_action = e.next_action,
+        .n_actions = this->n_actions(),
+        .step = e.step,
+        .starts = starts,
+        .terminated = !e.next_x,
+        .was_greedy = starts || e.was_greedy,
+        .memory = {}};
+    std::ranges::copy(episode_.memory, t.memory);
+    current_.transition = &e;
+    RunningUpdate update(main_calls_, secondary_calls_);
+    const double error = functions_.update(t);
+    if (update.failure) std::rethrow_exception(update.failure);
+    require(!std::isnan(error), "the rule's update left the TD error as nan at step ", e.step,
+            "; expected a number, so a compiled one may have raised an exception");
+    std::ranges::copy(t.memory, episode_.memory.begin());
+    this->decay_ = e.discount * this->lam_;
+    // A rule may add rewards of its own, so errors of the usual size are never divergence.
+    this->guard_.observe_reward(1);
+    return this->guard_.checked(error, e);
+  }
+
+  void set_functions(UserFunctions functions) override { functions_ = std::move(functions); }
+
+  void end_episode() override {
+    LinearRule<Store>::end_episode();
+    if (secondary_) secondary_->decay(0);
+    episode_ = {};
+  }
+
+  std::any take_episode() override {
+    return SetAside{LinearRule<Store>::take_episode(), std::exchange(episode_, {}),
+                    secondary_ ? std::optional(secondary_->take_trace()) : std::nullopt};
+  }
+
+  void put_episode(std::any& any) override {
+    auto& aside = std::any_cast<SetAside&>(any);
+    LinearRule<Store>::put_episode(aside.main);
+    episode_ = aside.episode;
+    if (aside.secondary_trace) secondary().put_trace(*aside.secondary_trace);
+  }
+
+  void reset() override {
+    functions_.reset();
+    this->store_.reset();
+    LinearRule<Store>::reset();
+    secondary_.reset();
+    episode_ = {};
+  }
+
+  void get_secondary(std::span<double> out) const override {
+    if (secondary_) secondary_->get_weights(out);
+    if (!secondary_) std::ranges::fill(out, 0);
+  }
+
+  void set_secondary(std::span<const double> weights) override {
+    secondary().set_weights(weights);
+    this->guard_.observe_assigned(weights);
+    end_episode();
+  }
+
+  void serialize(Archive& archive) override {
+    LinearRule<Store>::serialize(archive);
+    archive.flag("user.in_episode", episode_.is_open);
+    archive.fixed("user.memory", std::span<double>(episode_.memory));
+    bool has_secondary = secondary_.has_value();
+    archive.flag("user.has_secondary", has_secondary);
+    if (!has_secondary) return secondary_.reset();
+    archive.within("secondary.", [&] { secondary().serialize(archive); });
+  }
+
+ private:
+  struct Episode {
+    bool is_open = false;
+    std::array<double, std::size(UserTransition{}.memory)> memory{};
+  };
+
+  struct SetAside {
+    std::any main;
+    Episode episode;
+    std::optional<typename Store::Trace> secondary_trace;
+  };
+
+  // Most rules have no secondary weights, so they take no memory until they are used.
+  Store& secondary() { return secondary_ ? *secondary_ : secondary_.emplace(*this); }
+
+  struct GetStore {
+    Store& operator()() const { return is_main ? rule->store_ : rule->secondary(); }
+
+    UserRule* rule;
+    bool is_main;
+  };
+
+  static constexpr Level kNoLevel{};
+
+  UserFunctions functions_;
+  Episode episode_;
+  std::optional<Store> secondary_;
+  CurrentTransition current_{*this};
+  StoreCalls<GetStore> main_calls_{current_, {this, true}, this->level()};
+  StoreCalls<GetStore> secondary_calls_{current_, {this, false}, kNoLevel};
+};
+
+}  // namespace
+
+// The step is not compiled for this rule's type, since the calls into the user's code would hide
+// most of the gain.
+RulePtr user_rule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
+                  UserFunctions functions) {
+  if (features->traits().layout == Layout::dense) {
+    return std::make_shared<UserRule<DenseStore>>(features, n_actions, options, functions);
+  }
+  return std::make_shared<UserRule<SparseStore>>(features, n_actions, options, functions);
+}
+
+}  // namespace fastvfa
