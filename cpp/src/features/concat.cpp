@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "features/checks.hpp"
+#include "features/tilings.hpp"
 
 namespace fastvfa {
 namespace {
@@ -99,7 +100,10 @@ class Concat final : public Features {
 FeaturesPtr bias() { return std::make_shared<Bias>(); }
 
 FeaturesPtr concat(std::vector<FeaturesPtr> parts) {
-  return std::make_shared<Concat>(std::move(parts));
+  const auto map = std::make_shared<Concat>(parts);
+  // An agent's default features are a few tile coders, which are much quicker as one.
+  const FeaturesPtr joined = joined_tile_coders(parts, map->traits());
+  return joined ? joined : map;
 }
 
 }  // namespace fastvfa
