@@ -9,6 +9,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -36,6 +37,8 @@ enum class Lost {
 
 // Every call that reads throws std::invalid_argument if the array is missing, has the wrong type or
 // length, or holds a number that is not finite.
+//
+// Hundreds of lines call these functions, so they are kept out of line to shorten the build.
 class Archive {
  public:
   template <class T>
@@ -69,79 +72,75 @@ class Archive {
 
   // Writes or reads an array whose length is fixed by the object's settings.
   template <class T>
-  void fixed(const std::string& name, std::span<T> values) {
+  [[gnu::noinline]] void fixed(std::string_view name, std::span<T> values) {
     scattered(name, values.size(), [first = values.data()](size_t at) -> T& { return first[at]; });
   }
 
   // The same for entries that are not contiguous. `entry(position)` returns a reference to each.
   template <class Entry>
-  void scattered(const std::string& name, size_t size, Entry entry) {
+  void scattered(std::string_view name, size_t size, Entry entry) {
     using T = std::remove_reference_t<decltype(entry(size))>;
     if (!loading_) {
-      Copy<Stored<T>> copy(size);
-      Stored<T>* __restrict out = copy.data();
+      Stored<T>* __restrict out = add<Stored<T>>(name, size);
       for (size_t at = 0; at < size; ++at) out[at] = static_cast<Stored<T>>(entry(at));
-      arrays_[prefix_ + name] = std::move(copy);
       return;
     }
-    const auto saved = find<T>(name);
+    const auto saved = find<Stored<T>>(name);
     check(saved.size() == size, name);
     for (size_t at = 0; at < size; ++at) entry(at) = static_cast<T>(saved[at]);
   }
 
   // Writes or reads a vector, which is resized to its saved length.
   template <class T>
-  void growing(const std::string& name, std::vector<T>& values) {
-    if (loading_) values.resize(find<T>(name).size());
+  [[gnu::noinline]] void growing(std::string_view name, std::vector<T>& values) {
+    if (loading_) values.resize(find<Stored<T>>(name).size());
     fixed(name, std::span(values));
   }
 
   template <class T>
-  void scalar(const std::string& name, T& value) {
+  void scalar(std::string_view name, T& value) {
     fixed(name, std::span(&value, 1));
   }
 
   // Writes or reads an integer or enum, and throws unless it lies in [low, high].
   template <class T>
-  void bounded(const std::string& name, T& value, int64_t low, int64_t high) {
-    auto wide = static_cast<int64_t>(value);
-    scalar(name, wide);
-    check(wide >= low && wide <= high, name);
-    value = static_cast<T>(wide);
+  void bounded(std::string_view name, T& value, int64_t low, int64_t high) {
+    value = static_cast<T>(exchange_bounded(name, static_cast<int64_t>(value), low, high));
   }
 
   template <class T>
-  void count(const std::string& name, T& value) {
+  void count(std::string_view name, T& value) {
     bounded(name, value, 0, int64_t{1} << 62);
   }
 
-  void flag(const std::string& name, bool& value) { bounded(name, value, 0, 1); }
+  void flag(std::string_view name, bool& value) { bounded(name, value, 0, 1); }
 
   // Writes or reads an array of structs whose fields are all doubles.
   template <class Record>
-  void records(const std::string& name, std::span<Record> values) {
+  void records(std::string_view name, std::span<Record> values) {
     std::vector<double> numbers(values.size_bytes() / sizeof(double));
     std::memcpy(numbers.data(), values.data(), values.size_bytes());
     fixed(name, std::span(numbers));
     std::memcpy(static_cast<void*>(values.data()), numbers.data(), values.size_bytes());
   }
 
-  void generator(const std::string& name, Random& random) {
+  void generator(std::string_view name, Random& random) {
     fixed(name, std::span<uint64_t>(random.words()));
   }
 
   // Calls `serialize` with `prefix` in front of every name, so that two parts of the same type can
   // be saved without a clash.
   template <class Serialize>
-  void within(const std::string& prefix, Serialize serialize) {
+  void within(std::string_view prefix, Serialize serialize) {
+    const size_t length = prefix_.size();
     prefix_ += prefix;
     serialize();
-    prefix_.resize(prefix_.size() - prefix.size());
+    prefix_.resize(length);
   }
 
   // Throws, naming the array, if a loaded value is not `consistent` with the rest.
-  static void check(bool consistent, const std::string& name) {
-    require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
+  static void check(bool consistent, std::string_view name) {
+    require(consistent, "the saved '", name, "' does not fit the object's settings");
   }
 
  private:
@@ -152,19 +151,13 @@ class Archive {
   using Stored = std::conditional_t<std::is_floating_point_v<T> || std::is_same_v<T, std::byte>,
                                     Plain<T>, std::conditional_t<sizeof(T) == 8, int64_t, int32_t>>;
 
+  // These two are compiled only for the types that are stored.
   template <class T>
-  View<Stored<T>> find(const std::string& name) const {
-    const auto entry = saved_.find(prefix_ + name);
-    require(entry != saved_.end(), "the saved state lacks '", name.c_str(), "'");
-    const auto* values = std::get_if<View<Stored<T>>>(&entry->second);
-    check(values != nullptr, name);
-    if constexpr (std::is_floating_point_v<T>) {
-      const auto finite =
-          std::ranges::count_if(*values, [](T value) { return value - value == 0; });
-      check(finite == std::ssize(*values), name);
-    }
-    return *values;
-  }
+  T* add(std::string_view name, size_t size);
+  template <class T>
+  View<T> find(std::string_view name) const;
+
+  int64_t exchange_bounded(std::string_view name, int64_t value, int64_t low, int64_t high);
 
   Named<Copy> arrays_;
   Named<View> saved_;

@@ -47,7 +47,7 @@ inline bool is_usable(double number) { return std::abs(number) <= kLargestNumber
 
 // Joins the printed forms of its arguments.
 template <class... Parts>
-[[gnu::noinline]] std::string message(const Parts&... parts) {
+[[gnu::noinline, gnu::cold]] std::string message(const Parts&... parts) {
   std::ostringstream text;
   text.precision(10);
   (text << ... << parts);
