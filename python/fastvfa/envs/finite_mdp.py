@@ -5,11 +5,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastvfa import _core
 from fastvfa._arguments import Floats, Integers, floats, integers, read_only
 from fastvfa.envs.native import NativeEnv
+from fastvfa.envs.outcomes import Outcomes, policy_table
 from fastvfa.envs.toy_text import read_table
 from fastvfa.saving import Setting
 
@@ -60,6 +61,7 @@ class FiniteMDP(NativeEnv):
 
     transitions = Setting[Floats]()
     rewards = Setting[Floats]()
+    _outcomes: Outcomes
 
     def __init__(
         self,
@@ -104,13 +106,13 @@ class FiniteMDP(NativeEnv):
         unread = ends[:, None] | (False if masks is None else ~masks)
         idle_state, idle_action = np.nonzero(unread & ~chances.any(axis=2))
         chances[idle_state, idle_action, idle_state] = 1
-        outcome = np.nonzero(chances)
-        paid, ending = rewards[outcome[: rewards.ndim]], ends[outcome[2]]
-        dynamics = _dynamics(
-            n_actions, start, outcome, chances[outcome], paid, ending, observations, masks
+        state, action, next_state = outcome = np.nonzero(chances)
+        paid, ending = rewards[outcome[: rewards.ndim]], ends[next_state]
+        self._outcomes = Outcomes(
+            state, action, next_state, chances[outcome], paid, ending, ends, masks, n_actions
         )
         super().__init__(
-            dynamics,
+            _dynamics(self._outcomes, start, observations),
             space,
             n_actions,
             max_episode_steps,
@@ -121,6 +123,84 @@ class FiniteMDP(NativeEnv):
             masks=masks,
             observations=observations,
         )
+
+    @property
+    def observations(self) -> NDArray[Any]:
+        """What is observed in each state: its row of `observations`, or else its number."""
+        given = self._settings.get("observations")
+        return read_only(np.arange(len(self._outcomes.terminal)) if given is None else given.copy())
+
+    def values(self, gamma: float, policy: Any = None) -> Floats:
+        """Compute a policy's exact state values, by solving the Bellman equations.
+
+        The time limit plays no part in them, since a truncated episode is not over.
+
+        Parameters
+        ----------
+        gamma : float
+            The discount γ, from 0 to 1.
+        policy : array-like, Agent, callable or None, default None
+            A probability for each state and action, of shape (S, A); an action for each state, of
+            shape (S,); an agent, which is greedy as in `evaluate`; or a function from an
+            observation to an action or to probabilities, which is called once for each state. None
+            is uniform over the legal actions. The entries for terminal states are not read.
+
+        Returns
+        -------
+        ndarray of shape (S,)
+            The expected discounted return from each state, which is 0 for a terminal one.
+
+        Raises
+        ------
+        ValueError
+            If the policy takes an illegal action, or if γ is 1 and an episode from some state goes
+            on for ever with rewards that are not 0.
+
+        Examples
+        --------
+        >>> import fastvfa as fv
+        >>> fv.envs.random_walk(4).values(gamma=1).round(6).tolist()
+        [0.0, -0.6, -0.2, 0.2, 0.6, 0.0]
+        """
+        from fastvfa.envs.dynamic_programming import Model, policy_values
+
+        table = policy_table(policy, self._outcomes, self.observations)
+        return policy_values(Model(self._outcomes), _read_gamma(gamma), table)
+
+    def solve(self, gamma: float) -> Floats:
+        """Compute the optimal action values q*, by policy iteration.
+
+        The time limit plays no part in them. Their maximum over the actions is the optimal state
+        value, and with γ < 1 their argmax is an optimal policy. With γ = 1, an action that goes
+        nowhere at no cost may tie with one that makes progress.
+
+        Parameters
+        ----------
+        gamma : float
+            The discount γ, from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (S, A)
+            The value of each action in each state. Every action of a terminal state gets 0, and an
+            illegal action of any other state gets −inf.
+
+        Raises
+        ------
+        ValueError
+            If γ is 1 and some state's optimal value is not finite.
+
+        Examples
+        --------
+        The best way round the cliff takes 13 steps, and begins by going up.
+
+        >>> import fastvfa as fv
+        >>> fv.FiniteMDP.from_env("CliffWalking-v1").solve(gamma=1)[36].round(6).tolist()
+        [-13.0, -113.0, -14.0, -14.0]
+        """
+        from fastvfa.envs.dynamic_programming import Model, optimal_q
+
+        return optimal_q(Model(self._outcomes), _read_gamma(gamma))
 
     @staticmethod
     def from_env(env_or_id: str | gymnasium.Env[Any, Any]) -> FiniteMDP:
@@ -174,9 +254,11 @@ class ListedMDP(FiniteMDP):
         max_episode_steps: int | None,
     ) -> None:
         state, action, next_state, terminated = outcomes.T
-        dynamics = _dynamics(
-            n_actions, start, (state, action, next_state), chances, payoffs, terminated, None, masks
+        ends, terminal = terminated != 0, np.zeros(len(start), bool)
+        self._outcomes = Outcomes(
+            state, action, next_state, chances, payoffs, ends, terminal, masks, n_actions
         )
+        dynamics = _dynamics(self._outcomes, start, None)
         given = {"outcomes": outcomes, "chances": chances, "payoffs": payoffs, "start": start}
         space = Discrete(len(start))
         NativeEnv.__init__(
@@ -198,28 +280,26 @@ class ListedMDP(FiniteMDP):
     )
 
 
-def _dynamics(
-    n_actions: int,
-    start: Floats,
-    outcome: tuple[Any, ...],
-    chances: Floats,
-    rewards: Floats,
-    ends: Any,
-    observations: Floats | None,
-    masks: Any,
-) -> _core.Dynamics:
-    state, action, next_state = outcome
+def _dynamics(outcomes: Outcomes, start: Floats, observations: Floats | None) -> _core.Dynamics:
+    pairs = outcomes.state * outcomes.n_actions + outcomes.action
     return _core.finite_mdp(
-        n_actions,
+        outcomes.n_actions,
         start,
-        np.searchsorted(state * n_actions + action, np.arange(len(start) * n_actions + 1)),
-        next_state,
-        chances,
-        rewards,
-        ends,
+        np.searchsorted(pairs, np.arange(len(start) * outcomes.n_actions + 1)),
+        outcomes.next_state,
+        outcomes.chance,
+        outcomes.reward,
+        outcomes.terminates,
         np.arange(len(start)) if observations is None else observations,
-        np.empty(0) if masks is None else masks,
+        np.empty(0) if outcomes.masks is None else outcomes.masks,
     )
+
+
+def _read_gamma(value: object) -> float:
+    gamma = _core.read_number(value, "gamma")
+    if not 0 <= gamma <= 1:
+        raise ValueError(f"gamma must be between 0 and 1, got {gamma}")
+    return gamma
 
 
 def _check_shape(table: Any, name: str, *shapes: tuple[int, ...]) -> None:
