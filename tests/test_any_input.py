@@ -83,7 +83,7 @@ HUGE_VIEWS = {
 }
 
 # A large one of these is a valid request for long work.
-WORK = {"steps", "episodes", "updates", "seeds", "gradient_steps", "n_jobs"}
+WORK = {"steps", "episodes", "updates", "seeds", "final_episodes", "gradient_steps", "n_jobs"}
 SLOW = fv.fit_table, fv.predict_table, fv.improve, fv.estimate_value
 OBSERVED = {"obs", "next_obs", "data.obs", "data.next_obs"}
 COLUMNS = [
@@ -94,7 +94,7 @@ COLUMNS = [
 LEFT_OUT = {
     *("Agent", "Predictor", "Features", "NativeEnv"),  # tested through their subclasses
     *("DivergenceError", "Evaluation", "History", "ReplayBatch", "SweepResult", "ValueEstimate"),
-    *("TableFit", "Gain", "Improvement"),
+    *("TableFit", "Gain", "Difference", "Improvement"),
     "uniform",  # takes a C pointer
     "from_minari",  # takes only a data set
 }
@@ -187,7 +187,7 @@ def others(kind, good, rng):
         env = env if kind is fv.FiniteMDP else compiled(list) if "Compiled" in name else kind()
         env.reset(seed=0)
         action = np.array([0.5]) if env.action_space.shape else 0
-        yield env, {"env_or_id": "FrozenLake-v1", "action": action}
+        yield env, {"env_or_id": "FrozenLake-v1", "action": action, "gamma": 0.9}
     elif kind in (fv.Anneal, fv.Decay):
         yield kind(1, 0.1, 10), {"step": 3}
     elif kind is fv.Optimistic:
@@ -222,7 +222,7 @@ def others(kind, good, rng):
         more |= {"gamma": 0.9, "lam": 0.5}
         more |= {n: getattr(data, n) for n in ("reward", "terminated", "truncated")}
         more |= {"next_value": data.reward, "id": "CartPole-v1", "n": 5, "rewarded": [1]}
-        more |= {"agent_class": fv.Sarsa, "env": "ChainWalk4-v0", "grid": {"lam": [0.5]}}
+        more |= {"learner": fv.Sarsa, "env": "ChainWalk4-v0", "grid": {"lam": [0.5]}}
         yield None, more | {"seeds": 1, "n_jobs": 1, "steps": 60, "path": "good.vfa"}
 
 

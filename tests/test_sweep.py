@@ -161,12 +161,12 @@ def test_a_point_repeats_one_kept_run_and_reuses_the_rest(tmp_path, runs):
         ({"seeds": 10**9}, "limit"),
         ({"env": fv.envs.CartPole()}, "function that makes one"),
         ({"env": lambda env=SHARED: env}, "same environment twice"),
-        ({"agent_class": fv.TD}, "agent_class"),
+        ({"learner": fv.OneHot}, "learner must be a class such as"),
     ],
 )
 def test_a_mistake_is_refused_before_any_run(runs, changes, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
-        fv.sweep(**{"agent_class": fv.Sarsa, "env": "CartPole-v1"} | SMALL | changes)
+        fv.sweep(**{"learner": fv.Sarsa, "env": "CartPole-v1"} | SMALL | changes)
     assert not runs
 
 

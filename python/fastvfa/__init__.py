@@ -68,7 +68,7 @@ from fastvfa.policies import EpsilonGreedy, Optimistic, Softmax
 from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
-from fastvfa.sweeps import SweepResult, sweep
+from fastvfa.sweeps import Difference, SweepResult, sweep
 from fastvfa.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -100,6 +100,7 @@ __all__ = [
     "Concat",
     "Decay",
     "DenseInput",
+    "Difference",
     "DivergenceError",
     "EmphaticTD",
     "EpsilonGreedy",

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import fastvfa as fv
-from fastvfa.cli.control import add_agent
+from fastvfa.cli.control import AGENTS
 from fastvfa.cli.options import (
     AddParser,
     add_json,
     add_plot,
     add_settings,
     count,
+    named,
     plotting,
     read_settings,
     read_value,
@@ -22,23 +23,33 @@ from fastvfa.cli.options import (
 )
 from fastvfa.saving.atomic import replacing
 
+STEPS = 100_000
+
 
 def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("sweep", help="train over a grid of settings and seeds, and compare them")
-    parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
+    parser.add_argument("envs", metavar="ENV", nargs="+", help="Gymnasium ids, such as Acrobot-v1")
     parser.add_argument(
         "--grid",
         action="extend",
         nargs="+",
-        required=True,
+        default=[],
         metavar="NAME=V1,V2",
         help="such as lam=0,0.5,0.9",
     )
-    add_agent(parser)
-    parser.add_argument("--seeds", type=count, default=10, help="default: %(default)s")
     parser.add_argument(
-        "--steps", type=count, default=100_000, help="of each run; default: %(default)s"
+        "--agent",
+        type=_agents,
+        default="sarsa",
+        metavar="A,B",
+        help=f"one or more of {', '.join(AGENTS)}; default: %(default)s",
     )
+    parser.add_argument(
+        "--seeds", type=_seeds, default=10, help="a count, or a list such as 3,5,8; default: 10"
+    )
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--steps", type=count, help=f"of each run; default: {STEPS}")
+    length.add_argument("--episodes", type=count, help="of each run, in place of --steps")
     add_settings(parser, "gamma=1")
     parser.add_argument(
         "--jobs", type=count, default=-1, help="workers; default: one for each core"
@@ -49,22 +60,44 @@ def add_commands(add_parser: AddParser) -> None:
     parser.set_defaults(run=_sweep)
 
 
+def _agents(text: str) -> dict[str, type[fv.Agent]]:
+    read_name = named({name: name for name in AGENTS})
+    return {name: AGENTS[name] for name in (read_name(part.strip()) for part in text.split(","))}
+
+
+def _seeds(text: str) -> int | list[int]:
+    if "," not in text:
+        return count(text)
+    try:
+        return [int(part) for part in text.removesuffix(",").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a list such as 3,5,8, got {text!r}") from None
+
+
+def _one_or_all(labelled: dict[str, Any]) -> Any:
+    return labelled if len(labelled) > 1 else next(iter(labelled.values()))
+
+
 def _sweep(options: argparse.Namespace) -> None:
     if options.out is not None:
         Path(options.out).mkdir(parents=True, exist_ok=True)  # --plot may be inside it
-    with plotting(options.plot, 2) as axes:
+    envs = {id: id for id in options.envs}
+    is_varied = options.grid or len(envs) > 1 or len(options.agent) > 1
+    with plotting(options.plot, 2 if is_varied else 1) as axes:
         result = fv.sweep(
-            options.agent or fv.Sarsa,
-            options.env,
+            _one_or_all(options.agent),
+            _one_or_all(envs),
             grid=_read_grid(options.grid),
             seeds=options.seeds,
-            steps=options.steps,
+            steps=None if options.episodes else options.steps or STEPS,
+            episodes=options.episodes,
             settings=read_settings(options.set),
             n_jobs=options.jobs,
             out=options.out,
         )
         if axes:
             fv.plot.learning_curves(result, ax=axes[0])
+        if len(axes) > 1:
             fv.plot.sensitivity(result, ax=axes[1])
     table = [{name: _plain(value) for name, value in row.items()} for row in result.to_table()]
     if options.out is not None:
@@ -75,11 +108,20 @@ def _sweep(options: argparse.Namespace) -> None:
             writer = csv.DictWriter(file, list(table[0]))
             writer.writeheader()
             writer.writerows(table)
-    best = {name: _plain(value) for name, value in result.best.items()}
-    summary = "Best: " + " ".join(f"{name}={value}" for name, value in best.items())
-    note = [] if result.measure == "return" else ["No episode ended: scores are reward per step"]
-    found = {"best": best, "measure": result.measure, "table": table}
-    report(options, found, [*note, *_lines(result), summary])
+    parts = {f" in {id}": result.select(env=id) for id in envs} if len(envs) > 1 else {"": result}
+    bests = [{name: _plain(value) for name, value in part.best.items()} for part in parts.values()]
+    summaries = [
+        f"Best{place}: " + " ".join(settings)
+        for place, best in zip(parts, bests, strict=True)
+        if (settings := [f"{name}={value}" for name, value in best.items() if name != "env"])
+    ]
+    notes = [
+        f"No episode ended{place}: scores are reward per step"
+        for place, part in parts.items()
+        if part.measure != "return"
+    ]
+    found = {"best": bests if len(envs) > 1 else bests[0], "measure": result.measure}
+    report(options, found | {"table": table}, [*notes, *_lines(result), *summaries])
 
 
 def _read_grid(assignments: list[str]) -> dict[str, list[Any]]:
@@ -105,16 +147,15 @@ def _plain(value: Any) -> Any:
 
 
 def _lines(result: fv.SweepResult) -> list[str]:
-    names = list(result.points[0])
+    names = [*dict.fromkeys(name for point in result.points for name in point)]
     rows = [[*names, "score", "final", "diverged"]]
-    for row in result.to_table():
+    for point, row in zip(result.points, result.to_table(), strict=True):
         means = [
             f"{row[name]:.5g}"
             + (f" +/- {half:.2g}" if math.isfinite(half := row[f"{name}_high"] - row[name]) else "")
             for name in ("score", "final")
         ]
-        rows.append(
-            [*(str(row[name]) for name in names), *means, f"{row['diverged']} of {row['seeds']}"]
-        )
+        settings = [str(point.get(name, "-")) for name in names]
+        rows.append([*settings, *means, f"{row['diverged']} of {row['seeds']}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

@@ -81,4 +81,4 @@ def _choices_of_agent(agent: Any, observations: NDArray[Any], masks: Any) -> Flo
 
 
 def _each(observations: NDArray[Any]) -> list[Any]:
-    return observations.tolist() if observations.ndim == 1 else [*observations]  # type: ignore[no-any-return]
+    return observations.tolist() if observations.ndim == 1 else [*observations]

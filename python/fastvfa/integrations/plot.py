@@ -1,6 +1,7 @@
 """Pictures, with matplotlib. Each function draws on `ax`, or on new axes, and returns them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from fastvfa._arguments import Floats, floats, import_extra, instance_of, one_of
 from fastvfa.interaction.history import History
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.target_policy import chances_in
-from fastvfa.sweeps.job import CURVE_POINTS, curve, rate_curve
-from fastvfa.sweeps.result import Measure, SweepResult, mean_interval
+from fastvfa.sweeps.curves import CURVE_POINTS, curve, rate_curve
+from fastvfa.sweeps.grid import LABELS
+from fastvfa.sweeps.intervals import mean_interval
+from fastvfa.sweeps.result import SweepResult
 
 matplotlib = import_extra("matplotlib", "plot")
 
@@ -29,13 +32,14 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
     ended in it. A line of several runs is their mean, with Student's 95% interval as a band.
 
     If any history has no finished episode, as in a continuing task, every line shows the reward per
-    step. A sweep is drawn in its own ``measure``.
+    step. A sweep is drawn in its own ``measure`` and ``unit``.
 
     Parameters
     ----------
     runs : History, sequence of History, mapping or SweepResult
         One run; several runs of the same settings; a mapping from a label to either, with a line
-        for each; or the result of a sweep, of which the ten best points are drawn.
+        for each; or the result of a sweep, of which the ten best points are drawn, shared evenly
+        among its environments.
     ax : matplotlib.axes.Axes or None, default None
         Where to draw. None makes a new figure.
 
@@ -52,10 +56,12 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
     >>> fv.plot.learning_curves({"Sarsa": runs}).get_ylabel()
     'return'
     """
+    unit = "steps"
     if isinstance(runs, SweepResult):
-        best = np.sort(np.argsort(-runs.scores.mean(axis=1), kind="stable")[:MOST_LINES])
+        by_place = zip_longest(*runs._rankings(warn=len(runs.points) > MOST_LINES))
+        best = sorted([row for rows in by_place for row in rows if row is not None][:MOST_LINES])
         lines = [(_label(runs.points[row]), runs.curve_steps, runs.curves[row]) for row in best]
-        measure = runs.measure
+        measure, unit = runs.measure, runs.unit
     else:
         named = runs if isinstance(runs, Mapping) else {"": runs}
         groups = [(str(label), _histories(group)) for label, group in named.items()]
@@ -65,7 +71,7 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
         lines = [(label, *_curves(group, measure)) for label, group in groups]
     ax = axes_or_new(ax)
     _draw_lines(ax, lines)
-    ax.set(xlabel="steps", ylabel=measure)
+    ax.set(xlabel=unit, ylabel=measure)
     ax.xaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter())
     return ax
 
@@ -73,16 +79,18 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
 def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = None) -> Any:
     """Plot a sweep's score against one of its settings.
 
-    There is a line for each combination of the other settings, with Student's 95% interval over the
-    seeds as a band. A point that diverged on any seed is left out. The axis is logarithmic if the
-    values are positive and span a factor of 20 or more.
+    There is a line for each combination of the labels and the other settings, with Student's 95%
+    interval over the seeds as a band. The line of a learner that does not take the setting is
+    level. A point that diverged on any seed is left out. The axis is logarithmic if the values are
+    positive and span a factor of 20 or more.
 
     Parameters
     ----------
     result : SweepResult
         What `fastvfa.sweep` returned.
     setting : str or None, default None
-        The name of the setting along the horizontal axis. None takes the first in the grid.
+        The name of the setting along the horizontal axis. None takes the first in the grid, or
+        without a grid, ``"learner"`` or ``"env"``.
     ax : matplotlib.axes.Axes or None, default None
         Where to draw. None makes a new figure.
 
@@ -100,22 +108,29 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
     2
     """
     points = instance_of(result, SweepResult, "result", "what sweep returns").points
-    setting = one_of(
-        next(iter(points[0]), None) if setting is None else setting, points[0], "setting"
-    )
-    values = [point[setting] for point in points]
+    keys = dict.fromkeys(name for point in points for name in point)
+    if not keys:
+        raise ValueError("result has no grid and no labels, so there is no setting to draw")
+    default = next((name for name in keys if name not in LABELS), [*keys][-1])
+    setting = one_of(default if setting is None else setting, keys, "setting")
+    varied = [row for row, point in enumerate(points) if setting in point]
+    values = [points[row][setting] for row in varied]
     numeric = all(isinstance(value, int | float | np.number) for value in values)
     names = list(dict.fromkeys(map(str, values)))
     places = np.array(values if numeric else [names.index(str(value)) for value in values], float)
-    rows: dict[str, list[int]] = {}
-    for row in np.argsort(places, kind="stable"):
+    spots = [(places[at], varied[at]) for at in np.argsort(places, kind="stable")]
+    level = [row for row, point in enumerate(points) if setting not in point]
+    spots += [(place, row) for row in level for place in np.unique(places)]
+    lines: dict[str, tuple[list[float], list[int]]] = {}
+    for place, row in spots:
         rest = {name: value for name, value in points[row].items() if name != setting}
-        rows.setdefault(_label(rest), []).append(int(row))
+        x, rows = lines.setdefault(_label(rest), ([], []))
+        x.append(place)
+        rows.append(row)
     scores = np.where(result.diverged, np.nan, result.scores)
     ax = axes_or_new(ax)
-    _draw_lines(
-        ax, [(label, places[own], scores[own].T) for label, own in rows.items()], marker="o"
-    )
+    drawn = [(label, np.array(x), scores[rows].T) for label, (x, rows) in lines.items()]
+    _draw_lines(ax, drawn, marker="o")
     ax.set(xlabel=setting, ylabel=f"mean {result.measure} during training")
     if not numeric:
         ax.set_xticks(range(len(names)), names, parse_math=False)
@@ -234,9 +249,8 @@ def axes_or_new(ax: Any) -> Any:
 
 
 def _label(point: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name}={x:.4g}" if isinstance(x, float) else f"{name}={x}" for name, x in point.items()
-    )
+    texts = {name: f"{x:.4g}" if isinstance(x, float) else str(x) for name, x in point.items()}
+    return ", ".join(text if name in LABELS else f"{name}={text}" for name, text in texts.items())
 
 
 def _histories(runs: Runs) -> list[History]:
@@ -248,7 +262,7 @@ def _histories(runs: Runs) -> list[History]:
     return histories
 
 
-def _curves(histories: list[History], measure: Measure) -> tuple[Floats, Floats]:
+def _curves(histories: list[History], measure: str) -> tuple[Floats, Floats]:
     if measure == "reward per step":
         steps = [history._cumulative()[0] for history in histories]
         if min(map(len, steps)) < 2:

@@ -1,6 +1,7 @@
-"""Running an agent over a grid of settings and seeds."""
+"""Studies of learners over environments, settings and seeds."""
 
-from fastvfa.sweeps.dispatch import sweep
+from fastvfa.sweeps.intervals import Difference
 from fastvfa.sweeps.result import SweepResult
+from fastvfa.sweeps.study import sweep
 
-__all__ = ["SweepResult", "sweep"]
+__all__ = ["Difference", "SweepResult", "sweep"]

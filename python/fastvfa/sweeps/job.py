@@ -1,137 +1,150 @@
 """One run of a sweep, as any worker makes it."""
 
 import copy
+import inspect
 import sys
-import threading
-import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
 
-from fastvfa._arguments import Floats
+from fastvfa._arguments import Floats, generator_words
 from fastvfa._core import DivergenceError
-from fastvfa.envs import make_vec
-from fastvfa.interaction.evaluation import Evaluation, score
+from fastvfa.envs import make, make_vec
+from fastvfa.envs.registry import has_native_twin
+from fastvfa.interaction import evaluation
 from fastvfa.interaction.history import History
-from fastvfa.interaction.session import EnvOrId, EnvSession
-from fastvfa.interaction.training import on_pause
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.agent import Agent
+from fastvfa.learners.predictor import Predictor
 from fastvfa.saving import Saveable
-from fastvfa.sweeps.registrations import Registrations
+from fastvfa.sweeps.curves import Budget, curve, rate_curve
+from fastvfa.sweeps.scoring import Score, Scorer
+from fastvfa.sweeps.training import train
+from fastvfa.sweeps.workers import Shared
 
 type EnvSource = str | Callable[[], Any]
-
-CURVE_POINTS = 100
-
-
-class Brake:
-    """Stops the runs on this process's threads when a sweep ends, which joblib does not do."""
-
-    def __init__(self) -> None:
-        self.applied, self._running, self._changed = False, 0, threading.Condition()
-
-    def __reduce__(self) -> tuple[type[Brake], tuple[()]]:
-        return Brake, ()
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with self._changed:
-            self.check()
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._running -= 1
-                self._changed.notify_all()
-
-    def check(self) -> None:
-        if self.applied:
-            raise InterruptedError("the sweep has stopped")
-
-    def apply(self) -> None:
-        with self._changed:
-            self.applied = True
-            self._changed.wait_for(lambda: self._running == 0)
+type LearnerSource = type[Agent | Predictor] | Callable[..., Agent | Predictor]
 
 
 @dataclass(frozen=True)
 class Run:
     """The outcome of one run.
 
-    `scores` holds the mean in training, the final greedy mean, and then the curve. They are returns
-    if an episode ended in training. Otherwise they are rewards per step, and the final greedy
-    return follows them, since only the whole sweep can tell which of the two it will report. The
-    final reward per step is NaN if a greedy episode ended, which shows that the task is episodic.
+    `scores` holds the mean in training, the final score, and then the curve. The first two are −inf
+    if the run diverged, whichever way the scores are ranked.
+
+    Without a `score`, they are returns if an episode ended in training. Otherwise they are rewards
+    per step, and the final greedy return follows them, since only the whole sweep can tell which of
+    the two it will report. The final reward per step is NaN if a greedy episode ended, which shows
+    that the task is episodic.
     """
 
     scores: Floats
     checksum: int  # covers the scores and also the weights, since different runs may score alike
 
-    @property
-    def is_per_step(self) -> bool:
-        return len(self.scores) > 2 + CURVE_POINTS
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    """What every run of a sweep shares."""
+    """What the runs of one learner in one environment have in common."""
 
-    agent_class: type[Agent]
+    learner: LearnerSource
     env: EnvSource
-    steps: int
-    episodes: int
-    is_kept: bool  # whether its runs go into a folder
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # tells one sweep from another
-    brake: Brake = field(default_factory=Brake)
-    registrations: Registrations = field(default_factory=Registrations)
+    labels: dict[str, Any]
+    budget: Budget
+    max_steps: int
+    final_episodes: int
+    score: Score | None
+    policy: Any
 
     @contextmanager
-    def open_env(self) -> Iterator[EnvOrId]:
-        if isinstance(self.env, str):
-            yield self.env
+    def open_env(self, shared: Shared, purpose: str = "learning") -> Iterator[Any]:
+        if isinstance(self.env, str) and has_native_twin(self.env):
+            yield shared.envs.get(self.env, purpose)
             return
-        env = self.env()
+        env = make(self.env) if isinstance(self.env, str) else self.env()
         try:
             yield env
         finally:
             getattr(env, "close", lambda: None)()
 
-    def agent(self, env: EnvOrId, settings: dict[str, Any], seed: int) -> Agent:
+    def make_learner(self, env: Any, settings: dict[str, Any], seed: int) -> Agent | Predictor:
         # A PyTorch module is trained in place, so no two runs may share one.
         own: Any = {
-            n: x if isinstance(x, Saveable) else copy.deepcopy(x)
+            n: x if isinstance(x, Saveable | float | int) else copy.deepcopy(x)
             for n, x in portable(settings).items()
         }
-        return self.agent_class.for_env(env, **own, seed=seed)
+        source: Any = self.learner
+        if isinstance(source, type):
+            made = cast(Any, source).for_env(env, **own, seed=seed)
+        else:
+            made = (
+                source(env, seed, **own) if self._seed_by_place else source(env, seed=seed, **own)
+            )
+        if not isinstance(made, Agent | Predictor):
+            raise TypeError(f"learner returned {made!r}; expected an agent or a predictor")
+        if not isinstance(source, type):
+            # The environment is seeded from this generator. Runs would not be paired, or even
+            # repeatable, if a function left its seed out or drew from the generator.
+            made._exchange_generator(generator_words(seed))
+        return made
 
-    def run(self, settings: dict[str, Any], seed: int) -> Run:
-        with self.brake.running(), self.open_env() as env:
-            agent = self.agent(env, settings, seed)
-            try:
-                history = self._learn(agent, env)
-                with EnvSession(env) as session:
-                    final = score(agent, session, self.episodes, seed, None)
-            except DivergenceError:
-                scores = np.array([-np.inf] * 2 + [np.nan] * CURVE_POINTS)
-            else:
-                scores = _scores(history, final, curve_steps(self.steps))
-            return Run(scores, _checksum(agent, scores) if self.is_kept else 0)
+    @cached_property
+    def _seed_by_place(self) -> bool:
+        return takes(self.learner, "env", "seed")
 
-    def _learn(self, agent: Agent, env: EnvOrId) -> History:
-        token = on_pause.set(self.brake.check)
-        try:
-            if agent._copies == 1 or not isinstance(env, gymnasium.Env):
-                return agent.learn(env, self.steps, progress=False)
-            with closing(make_vec(self.env, agent._copies)) as copies:
-                return agent.learn(copies, self.steps, progress=False)
-        finally:
-            on_pause.reset(token)
+    def run(self, settings: dict[str, Any], seed: int, shared: Shared) -> Run:
+        with shared.brake.running(), self.open_env(shared) as env:
+            learner, outcome = self.make_learner(env, settings, seed), np.full(2, -np.inf)
+            points = np.full(len(self.budget.marks), np.nan)
+            with suppress(DivergenceError):
+                if self.score is None:
+                    history = self._train(learner, env, shared, None)
+                    outcome, points = self._returns(learner, env, history, seed)
+                else:
+                    with self.open_env(shared, "scoring") as other:
+                        self._train(learner, env, shared, Scorer(self.score, other, seed, points))
+                    outcome = np.array([(points / len(points)).sum(), points[-1]])
+            scores = np.concatenate([outcome, points])
+            return Run(scores, _checksum(learner, scores) if shared.is_kept else 0)
+
+    def _train(
+        self, learner: Agent | Predictor, env: Any, shared: Shared, scorer: Scorer | None
+    ) -> History:
+        # An agent that serves as the policy can play in only one thread at a time.
+        options = {} if isinstance(learner, Agent) else {"policy": copy.deepcopy(self.policy)}
+        with ExitStack() as stack:
+            if (copies := getattr(learner, "_copies", 1)) > 1 and isinstance(env, gymnasium.Env):
+                env = stack.enter_context(closing(make_vec(self.env, copies)))
+            return train(learner, env, self.budget, self.max_steps, shared.brake, scorer, options)
+
+    def _returns(
+        self, agent: Agent | Predictor, env: Any, history: History, seed: int
+    ) -> tuple[Floats, Floats]:
+        with EnvSession(env) as session:
+            final = evaluation.score(agent, session, self.final_episodes, seed, None)
+        if len(history):
+            means = np.array([history.returns.mean(), final.mean])
+            return means, curve(history, self.budget.marks, self.budget.unit)
+        final_rate = final.reward_rate if final.cut_short == len(final.returns) else np.nan
+        rates = rate_curve(history, np.append(0, self.budget.marks))
+        return np.array([history.reward_rate, final_rate]), np.append(rates, final.mean)
+
+
+def takes(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> bool:
+    """Tell whether a call of the function could begin with these arguments."""
+    try:
+        inspect.signature(function).bind_partial(*arguments, **keywords)
+    except TypeError:
+        return False
+    except ValueError:  # A compiled function may have no signature.
+        pass
+    return True
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:
@@ -157,43 +170,8 @@ def portable(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _scores(history: History, final: Evaluation, marks: Floats) -> Floats:
-    if len(history):
-        return np.concatenate([[history.returns.mean(), final.mean], curve(history, marks)])
-    final_rate = final.reward_rate if final.cut_short == len(final.returns) else np.nan
-    rates = rate_curve(history, np.append(0, marks))
-    return np.concatenate([[history.reward_rate, final_rate], rates, [final.mean]])
-
-
-def _checksum(agent: Agent, scores: Floats) -> int:
+def _checksum(learner: Agent | Predictor, scores: Floats) -> int:
     checksum = zlib.crc32(scores.data)
     with suppress(DivergenceError):  # a solver that diverged has no weights
-        checksum = zlib.crc32(agent.weights.data, checksum)
+        checksum = zlib.crc32(learner.weights.data, checksum)
     return checksum
-
-
-def curve_steps(steps: int) -> Floats:
-    return np.linspace(0, steps, CURVE_POINTS + 1)[1:]
-
-
-def curve(history: History, marks: Floats) -> Floats:
-    """Return the mean return of the episodes that ended between each mark and the one before.
-
-    A mark at which no episode ended repeats the previous value, or is NaN if there is none.
-    """
-    bins = np.searchsorted(marks, history.steps)
-    counts = np.bincount(bins, minlength=len(marks))
-    means = np.bincount(bins, history.returns, len(marks)) / np.where(counts, counts, np.nan)
-    filled: Floats = means[np.maximum.accumulate(np.where(counts, np.arange(len(marks)), 0))]
-    return filled
-
-
-def rate_curve(history: History, edges: Floats) -> Floats:
-    """Return the reward per step between each edge and the next, or NaN outside the history.
-
-    A window of the history that straddles an edge is shared in proportion to its steps.
-    """
-    steps, totals = history._cumulative()
-    widths = np.diff(np.clip(edges, steps[0], steps[-1]))
-    rates: Floats = np.diff(np.interp(edges, steps, totals)) / np.where(widths, widths, np.nan)
-    return rates

@@ -8,7 +8,7 @@ comes out the same. A series is the runs of one point that were made under the s
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,35 +17,28 @@ import numpy as np
 
 from fastvfa._arguments import import_extra
 from fastvfa.saving import Saveable
-from fastvfa.sweeps.job import Job, Run
+from fastvfa.sweeps.curves import CURVE_POINTS
+from fastvfa.sweeps.grid import Point
+from fastvfa.sweeps.job import Run
 
 
 class Store:
-    def __init__(
-        self, database: sqlite3.Connection, job: Job, points: list[dict[str, Any]]
-    ) -> None:
+    def __init__(self, database: sqlite3.Connection, points: list[Point]) -> None:
         self._database = database
-        digest = import_extra("joblib", "sweep").hash
-        shared = [_label(part) for part in (job.agent_class, job.env, job.steps, job.episodes)]
-        self._keys = [
-            digest((shared, sorted((name, _label(value)) for name, value in point.items())))
-            for point in points
-        ]
+        self._keys = [*map(_key, points)]
         self._series = [uuid.uuid4().hex for _ in points]
 
-    def seed_to_repeat(self, point: int, seeds: int) -> int | None:
+    def seed_to_repeat(self, point: int, seeds: Container[int]) -> int | None:
         """Choose a kept run to check the others by, or return None if the point has none.
 
-        It is the best run of the latest series. That run is the likeliest to have reached the
-        task's rewards, and so to reveal a change in them.
+        It is the run of the latest series with the highest score. That run is the likeliest to have
+        reached the task's rewards, and so to reveal a change in them.
         """
-        latest = "SELECT series FROM results WHERE point = ?1 AND seed < ?2 ORDER BY rowid DESC"
-        query = (
-            f"SELECT seed FROM results WHERE point = ?1 AND seed < ?2 AND series = ({latest}) "
-            "ORDER BY score DESC, seed"
-        )
-        row = self._database.execute(query, (self._keys[point], seeds)).fetchone()
-        return row and int(row[0])
+        query = "SELECT seed, series, rowid FROM results WHERE point = ? ORDER BY score DESC, seed"
+        kept = self._database.execute(query, (self._keys[point],))
+        rows = [row for row in kept if row[0] in seeds]
+        latest = max(rows, key=lambda row: row[2])[1] if rows else None
+        return next((int(seed) for seed, series, _ in rows if series == latest), None)
 
     def runs_like(self, point: int, seed: int, repeated: Run) -> dict[int, Run]:
         """Return, by seed, the series that this run confirms. Later runs are added to it."""
@@ -74,6 +67,17 @@ class Store:
         self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
+def _key(point: Point) -> str:
+    job = point.job
+    parts: list[Any] = [job.learner, job.env, job.budget.size, job.final_episodes]
+    # A default adds nothing, so that a plain sweep finds the runs of releases without these.
+    extras = [job.budget.unit, len(job.budget.marks), job.score, job.policy, *job.labels.values()]
+    if extras != ["steps", CURVE_POINTS, None, None]:
+        parts += extras
+    settings = sorted((name, _label(value)) for name, value in point.settings.items())
+    return str(import_extra("joblib", "sweep").hash(([*map(_label, parts)], settings)))
+
+
 def _label(value: Any) -> Any:
     """Describe a value in a way that is the same in every process. Code is described by name."""
     if isinstance(value, Saveable):
@@ -86,9 +90,7 @@ def _label(value: Any) -> Any:
 
 
 @contextmanager
-def open_store(
-    folder: str | os.PathLike[str], job: Job, points: list[dict[str, Any]]
-) -> Iterator[Store]:
+def open_store(folder: str | os.PathLike[str], points: list[Point]) -> Iterator[Store]:
     Path(folder).mkdir(parents=True, exist_ok=True)
     path = Path(folder, "runs.sqlite")
     try:
@@ -99,6 +101,6 @@ def open_store(
                 "CREATE TABLE IF NOT EXISTS results "
                 "(point, series, seed, score, scores, checksum, PRIMARY KEY (point, series, seed))"
             )
-            yield Store(database, job, points)
+            yield Store(database, points)
     except sqlite3.Error as error:
         raise ValueError(f"cannot keep the sweep's runs in {path}: {error}") from error
