@@ -101,7 +101,7 @@ void bind_learner(py::module_& module) {
   py::classh<LearnerObject> learner(module, "Learner");
   learner.def(py::init<RulePtr, double, const Random::Words&>())
       .def_property_readonly(
-          "steps", [](const LearnerObject& self) { return self.learner.steps(); },
+          "steps", [](const LearnerObject& self) { return self.learner.steps() + self.waiting; },
           "How many transitions it has learned from.")
       .def_readwrite("_reorder", &LearnerObject::reorder)
       .def_property(

@@ -36,11 +36,12 @@ class GuardedActor final : public Actor {
 
 // Calls `function(env, obs, mask, outcome)`. The outcome is None at the start of an episode, and
 // otherwise (reward, terminated, truncated). With `streams`, each call is inside its own stream.
+// The result is the next action, unless `learner` is a predictor.
 class PythonActor final : public Actor {
  public:
   PythonActor(py::handle function, const PythonEnvs& envs, const Actor* learner = nullptr,
-              Streams* streams = nullptr)
-      : function_(function), envs_(envs), learner_(learner), streams_(streams) {}
+              Streams* streams = nullptr, bool acts = true)
+      : function_(function), envs_(envs), learner_(learner), streams_(streams), acts_(acts) {}
 
   int action_width() const override { return envs_.actions().width; }
 
@@ -72,13 +73,15 @@ class PythonActor final : public Actor {
       action = function_(event.env, envs_.observation(event), mask, outcome);
     };
     streams_ ? streams_->within(event.env, call) : call();
-    if (!given.ends_episode()) envs_.actions().read_entries(action, "the policy's action", entries);
+    if (acts_ && !given.ends_episode())
+      envs_.actions().read_entries(action, "the policy's action", entries);
   }
 
   py::handle function_;
   const PythonEnvs& envs_;
   const Actor* learner_;
   Streams* streams_;
+  bool acts_;
 };
 
 void check_size(const InputSpec& input, size_t size) {
@@ -100,6 +103,7 @@ class Runner {
     check_size(input, native_->envs[0]->obs_size());
   }
 
+  bool is_native() const { return native_ != nullptr; }
   VectorEnv& envs() { return native_ ? static_cast<VectorEnv&>(native_->list) : *python_; }
 
   const PythonEnvs& python() const {
@@ -146,61 +150,139 @@ py::dict to_dict(Progress progress) {
     std::ranges::transform(progress.episodes, out.mutable_data(), field);
     return out;
   };
-  return py::dict(
-      "steps"_a = progress.steps, "cut_short"_a = progress.cut_short,
-      "returns"_a = to_array(std::move(progress.returns)), "reward"_a = progress.reward.total,
-      "window_totals"_a = progress.reward.at_window_ends,
-      "lengths"_a = column(&Progress::Episode::length), "ends"_a = column(&Progress::Episode::end),
-      "envs"_a = column(&Progress::Episode::env));
+  return py::dict("steps"_a = progress.steps, "cut_short"_a = progress.cut_short,
+                  "returns"_a = to_array(std::move(progress.returns)),
+                  "lengths"_a = column(&Progress::Episode::length),
+                  "ends"_a = column(&Progress::Episode::end),
+                  "envs"_a = column(&Progress::Episode::env));
 }
 
-// An agent's place in its environments, between calls. The agent owns it, and so outlives it.
+// A fixed policy: `function` if there is one, or else the agent, or else random actions.
+struct Player {
+  Player(Runner& runner, py::handle agent, py::handle function, const Random::Words& generator,
+         bool greedy, const std::vector<int64_t>& branches) {
+    if (!function.is_none()) {
+      in_python.emplace(function, runner.python());
+    } else if (!agent.is_none()) {
+      learner = &agent.cast<LearnerObject&>();
+      native = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
+    } else {
+      const Branches sizes(branches);
+      require(sizes.n_values() == runner.envs().n_actions(),
+              "branches does not fit the environment");
+      native = std::make_unique<RandomActor>(sizes, Random(generator));
+    }
+  }
+
+  Actor& actor() { return native ? static_cast<Actor&>(*native) : *in_python; }
+
+  LearnerObject* learner = nullptr;  // the one that the actor calls in C++
+  std::unique_ptr<SeededActor> native;
+  std::optional<PythonActor> in_python;
+};
+
+// A learner's place in its environments, between calls. The learner owns it, and so outlives it.
 struct LoopObject {
   void serialize(Archive& archive) { loop.serialize(archive); }
 
   // `function`, unless it is None, stands for a subclass's `begin` and `step`.
   py::dict learn(py::handle envs, LearnerObject& agent, py::handle function, const Budget& budget,
-                 const RewardSum& reward) {
+                 Monitor& monitor) {
     const BusyGuard guard(busy);
     Runner runner(envs, agent.learner.input(), agent.reader.layout());
-    if (const int size = runner.envs().size(); size > 1 && !streams) {
-      // A few Python environments take so long to step that a window would save little.
-      const bool may_wait = size > 8 || py::isinstance<NativeObject>(envs);
-      streams = std::make_unique<Streams>(agent.learner, size, may_wait);
-    }
-    Actor& own = streams ? static_cast<Actor&>(*streams) : agent.learner;
-    Progress progress;
-    progress.reward = reward;
-    if (function.is_none()) {
-      agent.naming_parts([&] { runner.run(loop, own, &agent, budget, progress); });
-    } else {
+    // A few Python environments take so long to step that a window would save little.
+    const bool may_wait = runner.envs().size() > 8 || runner.is_native();
+    Actor& own = actor_for(agent, runner, may_wait ? Wait::briefly : Wait::never);
+    return watching(agent, monitor, [&](Progress& progress) {
+      if (function.is_none()) return runner.run(loop, own, &agent, budget, progress);
       PythonActor actor(function, runner.python(), &own, streams.get());
       runner.run(loop, actor, nullptr, budget, progress);
-    }
-    return to_dict(std::move(progress));
+    });
   }
 
-  void catch_up(LearnerObject& agent, bool close) {
+  // The same for a predictor, while a `Player` acts. The result has that one's "generator".
+  py::dict observe(py::handle envs, LearnerObject& predictor, py::handle function,
+                   const Budget& budget, Monitor& monitor, py::handle agent, py::handle policy,
+                   Random::Words generator, const std::vector<int64_t>& branches) {
+    const BusyGuard guard(busy);
+    Runner runner(envs, predictor.learner.input(), predictor.reader.layout());
+    Player player(runner, agent, policy, generator, false, branches);
+    require(
+        !player.learner || player.learner->learner.input().kind == predictor.learner.input().kind,
+        "the agent and the predictor take different forms of observation; pass policy=agent.act");
+    Actor& own = actor_for(predictor, runner, Wait::for_episode);
+    py::dict done = watching(predictor, monitor, [&](Progress& progress) {
+      const auto run_with = [&](Actor&& observer) {
+        Observed actor(player.actor(), observer);
+        runner.run(loop, actor, player.learner, budget, progress);
+      };
+      if (!function.is_none()) {
+        run_with(PythonActor(function, runner.python(), &own, streams.get(), false));
+      } else if (!runner.is_native()) {
+        run_with(GuardedActor(own, predictor.busy));
+      } else {
+        const BusyGuard predictor_guard(predictor.busy);
+        run_with(std::move(own));
+      }
+    });
+    done["generator"] = player.native ? player.native->random().words() : generator;
+    return done;
+  }
+
+  void catch_up(LearnerObject& agent, Monitor& monitor, bool close) {
     if (!streams) return;
     const BusyGuard guard(busy), agent_guard(agent.busy);
+    const Monitor::Watch watch(monitor, agent.learner);
+    agent.waiting = 0;
     close ? streams->close() : streams->catch_up();
   }
 
-  // The open episodes in several native environments.
-  void serialize_several(Archive& archive, LearnerObject& agent, int size) {
+  // The open episodes in several native environments, which have these actions.
+  void serialize_several(Archive& archive, LearnerObject& agent, int size, int n_actions) {
     const BusyGuard guard(busy), agent_guard(agent.busy);
-    if (archive.loading()) streams = std::make_unique<Streams>(agent.learner, size);
+    archive.bounded("wait", wait, 0, 2);
+    if (archive.loading()) streams = std::make_unique<Streams>(agent.learner, size, wait);
     require(streams != nullptr, "the loop has not run in several environments");
-    loop.serialize_several(archive, size, agent.learner.n_actions());
+    loop.serialize_several(archive, size, n_actions);
     streams->serialize(archive);
+    agent.waiting = streams->waiting();
   }
 
+  using Wait = Streams::Wait;
+
+  Actor& actor_for(LearnerObject& agent, Runner& runner, Wait wanted) {
+    if (const int size = runner.envs().size(); size > 1 && !streams) {
+      streams = std::make_unique<Streams>(agent.learner, size, wait = wanted);
+    }
+    return streams ? static_cast<Actor&>(*streams) : agent.learner;
+  }
+
+  // Calls `run(progress)` while the learner reports to the monitor.
+  template <class Run>
+  py::dict watching(LearnerObject& agent, Monitor& monitor, Run run) {
+    std::optional<Monitor::Watch> watch;
+    {
+      const BusyGuard guard(agent.busy);
+      watch.emplace(monitor, agent.learner, !streams);
+    }
+    Progress progress;
+    progress.monitor = &monitor;
+    progress.reward = monitor.reward;
+    agent.waiting = 0;
+    agent.naming_parts([&] { run(progress); });
+    agent.waiting = streams ? streams->waiting() : 0;
+    monitor.steps += progress.steps;
+    monitor.reward = progress.reward;
+    return to_dict(std::move(progress));
+  }
+
+  Wait wait = Wait::never;
   Loop loop;
   std::unique_ptr<Streams> streams;  // for several environments
   bool busy = false;
 };
 
-// Plays `function` if there is one, or else the agent, or else random actions.
+// Runs a `Player`.
 py::dict play(py::handle envs, py::handle agent, py::handle function,
               const Random::Words& generator, const Budget& budget, bool greedy, bool record,
               const std::vector<int64_t>& shape, const std::vector<int64_t>& branches) {
@@ -210,23 +292,13 @@ py::dict play(py::handle envs, py::handle agent, py::handle function,
   require(!record || input.kind != InputSpec::Kind::sparse,
           "an agent on sparse input can only be recorded as a callable: pass policy=agent.act");
   Runner runner(envs, input, learner ? learner->reader.layout() : nullptr);
-  std::unique_ptr<Actor> actor;
-  if (!function.is_none()) {
-    actor = std::make_unique<PythonActor>(function, runner.python());
-    learner = nullptr;
-  } else if (learner) {
-    actor = std::make_unique<FrozenActor>(learner->learner, greedy, Random(generator));
-  } else {
-    const Branches sizes(branches);
-    require(sizes.n_values() == runner.envs().n_actions(), "branches does not fit the environment");
-    actor = std::make_unique<RandomActor>(sizes, Random(generator));
-  }
+  Player player(runner, agent, function, generator, greedy, branches);
 
-  Recorder recorder(*actor, runner.envs().size(), runner.envs().n_actions());
+  Recorder recorder(player.actor(), runner.envs().size(), runner.envs().n_actions());
   Loop loop;
   Progress progress;
   while (!progress.spent(budget)) {
-    runner.run(loop, record ? recorder : *actor, learner, budget, progress);
+    runner.run(loop, record ? recorder : player.actor(), player.learner, budget, progress);
     check_signals();
   }
   if (!record) return to_dict(std::move(progress));
@@ -245,31 +317,39 @@ py::dict play(py::handle envs, py::handle agent, py::handle function,
 
 void bind_loop(py::module_& module) {
   py::class_<Budget>(module, "Budget")
-      .def(py::init<int64_t, int64_t, int64_t, bool, int64_t>(), "steps"_a = kUnlimited,
-           "episodes"_a = kUnlimited, "episode_length"_a = kUnlimited, "in_rounds"_a = false,
-           "endless_episodes"_a = kUnlimited);
-  py::class_<RewardSum>(module, "RewardSum").def(py::init<double, int64_t, int64_t>());
+      .def(py::init<int64_t, int64_t, int64_t, bool, int64_t, int64_t, int64_t>(),
+           "steps"_a = kUnlimited, "episodes"_a = kUnlimited, "episode_length"_a = kUnlimited,
+           "in_rounds"_a = false, "endless_episodes"_a = kUnlimited, "pause_steps"_a = kUnlimited,
+           "pause_episodes"_a = kUnlimited);
+  py::class_<Monitor>(module, "Monitor")
+      .def(py::init<>())
+      .def_readonly("reward", &Monitor::reward)
+      .def("table", [](const Monitor& self) {
+        const std::vector<Monitor::Row> rows = self.table();
+        const py::ssize_t width = std::tuple_size_v<Monitor::Row>;
+        return py::array_t<double>({py::ssize_t(rows.size()), width},
+                                   reinterpret_cast<const double*>(rows.data()));
+      });
 
   py::classh<LoopObject> loop(module, "Loop");
   loop.def(py::init<>())
       .def("learn", &LoopObject::learn)
-      .def("catch_up", &LoopObject::catch_up, "agent"_a, "close"_a = false)
+      .def("observe", &LoopObject::observe)
+      .def("catch_up", &LoopObject::catch_up, "agent"_a, "monitor"_a, "close"_a = false)
       .def("get_streams",
-           [](LoopObject& self, LearnerObject& agent, int size) {
+           [](LoopObject& self, LearnerObject& agent, int size, int n_actions) {
              Archive archive;
-             self.serialize_several(archive, agent, size);
+             self.serialize_several(archive, agent, size, n_actions);
              return to_dict(archive);
            })
       .def("set_streams",
-           [](LoopObject& self, LearnerObject& agent, int size, const py::dict& state) {
+           [](LoopObject& self, LearnerObject& agent, int size, int n_actions,
+              const py::dict& state) {
              std::vector<py::object> owners;
              Archive archive = to_archive(state, owners);
-             self.serialize_several(archive, agent, size);
+             self.serialize_several(archive, agent, size, n_actions);
            })
-      .def_property_readonly("has_streams", [](const LoopObject& self) { return !!self.streams; })
-      .def_property_readonly("waiting", [](const LoopObject& self) {
-        return self.streams ? self.streams->waiting() : 0;
-      });
+      .def_property_readonly("has_streams", [](const LoopObject& self) { return !!self.streams; });
   def_state(loop);
 
   module.def("check_observation_size", [](const LearnerObject& learner, size_t size) {

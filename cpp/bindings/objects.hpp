@@ -96,6 +96,7 @@ struct LearnerObject {
 
   // The source of `update`'s transitions. While it is `own`, `act` explores as `step` would.
   Source source = Source::given;
+  int64_t waiting = 0;  // the transitions that its paused loop has taken and not yet learned
   bool busy = false;
 };
 

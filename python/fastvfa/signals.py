@@ -42,11 +42,22 @@ def cleanup_on_termination() -> Iterator[None]:
 
 
 @contextmanager
-def signals_postponed() -> Iterator[None]:
-    """Hold back Ctrl-C and the stop signals until this block has finished."""
+def signals_postponed(*, unless_repeated: bool = False) -> Iterator[None]:
+    """Hold back Ctrl-C and the stop signals until this block has finished.
+
+    With `unless_repeated`, a second Ctrl-C stops the block at once, in case it hangs.
+    """
     received: list[int] = []
+    yields = unless_repeated and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def hold(number: int, _: object) -> None:
+        if yields and number == signal.SIGINT and number in received:
+            received.clear()
+            raise KeyboardInterrupt
+        received.append(number)
+
     try:
-        with _handled([signal.SIGINT, *STOP_SIGNALS], lambda number, _: received.append(number)):
+        with _handled([signal.SIGINT, *STOP_SIGNALS], hold):
             yield
     finally:
         for number in received[:1]:

@@ -25,22 +25,10 @@ struct Budget {
 
   // The run stops early if this many episodes, from the first on, all reach `episode_length`.
   int64_t endless_episodes = kUnlimited;
-};
 
-// The sum of the rewards, noted at the end of each window of steps. A caller that carries on from
-// an earlier run passes its sum in, so that rounding does not depend on where the loop paused.
-struct RewardSum {
-  double total = 0;
-  int64_t window = kUnlimited, left_in_window = kUnlimited;
-  std::vector<double> at_window_ends = {};
-
-  void add(double reward) {
-    total += reward;
-    if (--left_in_window != 0) [[likely]]
-      return;
-    at_window_ends.push_back(total);
-    left_in_window = window;
-  }
+  // The run pauses after this many, but only once every environment's step has been answered. So
+  // unlike the limits above, these cannot change what an actor does with a batch of steps.
+  int64_t pause_steps = kUnlimited, pause_episodes = kUnlimited;
 };
 
 // The steps that have been taken towards a budget, and the episodes that ended in them.
@@ -54,7 +42,21 @@ struct Progress {
   int64_t cut_short = 0;  // the episodes that reached the budget's length
   std::vector<double> returns;
   std::vector<Episode> episodes;
-  RewardSum reward;
+  double reward = 0;  // the sum of the rewards, which carries on from the monitor's
+
+  // If there is one, it must be watching the learner. These steps follow the ones that it counts.
+  Monitor* monitor = nullptr;
+
+  bool pauses(const Budget& budget) const {
+    return steps >= budget.pause_steps || std::ssize(returns) >= budget.pause_episodes;
+  }
+
+  // Ends the monitor's window if it is full. Returns the count of `steps` that fills the open one.
+  int64_t open_window() {
+    if (!monitor) return kUnlimited;
+    if (monitor->steps + steps == monitor->window_end()) monitor->end_window(reward);
+    return monitor->window_end() - monitor->steps;
+  }
 
   bool spent(const Budget& budget) const {
     return steps >= budget.steps || std::ssize(returns) >= budget.episodes ||
@@ -67,9 +69,9 @@ using Pacer = InterruptCheck;
 
 class Loop {
  public:
-  // Carries on the open episodes until the budget is spent or an interrupt check is due. An
-  // exception abandons them, and so does an actor that has been in another episode since the last
-  // run.
+  // Carries on the open episodes until the budget is spent, or a pause or an interrupt check is
+  // due. An exception abandons them, and so does an actor that has been in another episode since
+  // the last run.
   void run(Environment& env, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
            Progress& progress);
   void run(VectorEnv& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,

@@ -43,6 +43,27 @@ void RandomActor::respond_to_all(std::span<const Event> events, int* actions) {
   }
 }
 
+// The masks are for the policy's actions, so the predictor is not shown them.
+int Observed::respond(const Event& event) {
+  Outcome unmasked = *event.outcome;
+  unmasked.mask = nullptr;
+  predictor_.respond({event.env, event.starts, &unmasked});
+  return policy_.respond(event);
+}
+
+void Observed::respond_to_all(std::span<const Event> events, int* actions) {
+  outcomes_.resize(events.size());
+  events_.assign(events.begin(), events.end());
+  for (size_t at = 0; at < events.size(); ++at) {
+    outcomes_[at] = *events[at].outcome;
+    outcomes_[at].mask = nullptr;
+    events_[at].outcome = &outcomes_[at];
+  }
+  ignored_.resize(events.size() * predictor_.action_width());
+  predictor_.respond_to_all(events_, ignored_.data());
+  policy_.respond_to_all(events, actions);
+}
+
 int Recorder::respond(const Event& event) {
   const int action = actor_.respond(event);
   record(event, &action);

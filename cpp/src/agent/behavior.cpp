@@ -50,7 +50,7 @@ std::span<const double> Behavior::preferences(std::span<const DecisionState> sta
                                         Random& random, int* actions) {
   const size_t width = rule_.n_actions();
   // With one action there is nothing to choose, so a predictor needs no values to go on.
-  if (width == 1 && mode == Mode::exploring && !own_preferences_) {
+  if (mode == Mode::exploring && !has_preferences()) {
     for (const DecisionState& state : states) check_mask(state.mask, 1);
     std::fill_n(actions, states.size(), 0);
     return;

@@ -28,7 +28,7 @@ Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, con
   features_.encode(obs, *scratch_);
   behavior_.choose({*scratch_, mask, stream_.is_open() ? nullptr : &stream_.held}, Mode::exploring,
                    random_);
-  begin_encoded(scratch_, behavior_.chosen().data());
+  begin_encoded(scratch_, mask, behavior_.chosen().data(), last_preferences());
   return stream_.action;
 }
 
@@ -37,12 +37,14 @@ const int* Learner::act(const Observation& obs, Mask mask, Mode mode) {
   return behavior_.chosen().data();
 }
 
-void Learner::begin_encoded(FeatureBufferPtr& features, const int* action) {
+void Learner::begin_encoded(FeatureBufferPtr& features, Mask mask, const int* action,
+                            const double* values) {
   take_from(Source::own);
   end_episode();
   std::swap(stream_.features, features);
   stream_.phase = Stream::Phase::acting;
   stream_.take(action);
+  read_start(mask, values);
 }
 
 int Learner::step(const Outcome& outcome) { return step_functions_.step(*this, outcome); }
@@ -61,12 +63,16 @@ void Learner::respond_to_all(std::span<const Event> events, int* actions) {
 void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
                            const int* next_action, const double* next_values) {
   std::swap(next_, next_features);
-  step_functions_.learn(*this, {.action = stream_.action,
-                                .outcome = outcome,
-                                .next_action = *next_action,
-                                .next_entries = next_action,
-                                .next_values = next_values});
+  if (monitor_) read_state(action());
+  const double error = step_functions_.learn(*this, {.action = stream_.action,
+                                                     .outcome = outcome,
+                                                     .next_action = *next_action,
+                                                     .next_entries = next_action,
+                                                     .next_values = next_values});
   if (*next_action != kNoAction) stream_.take(next_action);
+  if (!monitor_) return;
+  read_outcome(outcome, gamma_, error, *next_action == kNoAction ? nullptr : next_action,
+               next_values);
 }
 
 double Learner::update(const RawTransition& given, Source source) {
@@ -84,7 +90,15 @@ double Learner::update(const RawTransition& given, Source source) {
   take_from(source);
   follow(continues);
   std::swap(stream_.features, scratch_);
-  return step_functions_.learn(*this, given);
+  if (!monitor_) return step_functions_.learn(*this, given);
+
+  stream_.worth.reset();  // The caller may not have taken the action that it said it would.
+  read_state(stream_.entries.empty() ? &given.action : given.entries);
+  const double error = step_functions_.learn(*this, given);
+  const int* next_action = stream_.entries.empty() ? &given.next_action : given.next_entries;
+  read_outcome(given.outcome, given.discount.value_or(gamma_), error,
+               given.next_action == kNoAction ? nullptr : next_action, nullptr);
+  return error;
 }
 
 // Notes where the next transitions come from. They are about to replace the stream's features.
@@ -141,6 +155,7 @@ void Learner::shift_prior_values(double sign) {
 // If the shift went into the weights, the values that the stream remembers have to rise with them.
 [[gnu::noinline]] void Learner::adjust_level(const Transition& last) {
   const double rise = level_.adjust(last);
+  note_level();
   if (rise == 0) return;
   for (double& value : stream_.values) value += rise;
   stream_.greatest += rise;

@@ -293,7 +293,7 @@ double LevelTracker::follow(size_t output, double margin, const Transition& last
 double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
   most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
-  const double margin = search(last);
+  const double margin = margin_ = search(last);
 
   const std::span levels = rule_.levels();
   levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});

@@ -35,7 +35,7 @@ void Loop::restart(int size, int width, int64_t episodes) {
   }
   if (!tally.counts) return;
   tally.total += event.outcome->reward;
-  progress.reward.add(event.outcome->reward);
+  progress.reward += event.outcome->reward;
   ++progress.steps;
   if (++tally.length >= budget.episode_length && !event.outcome->ends_episode()) [[unlikely]] {
     tally.cut_short = *event.outcome;
@@ -59,8 +59,10 @@ void Loop::take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progre
   }
   const std::span<Event> events = envs.events().last(unanswered_);
   size_t taken = 0;
-  do count(events[taken++], budget, progress);
-  while (taken < events.size() && !progress.spent(budget));
+  do {
+    progress.open_window();
+    count(events[taken++], budget, progress);
+  } while (taken < events.size() && !progress.spent(budget));
 
   const size_t width = actor.action_width();
   responses_.resize(taken * width);
@@ -88,13 +90,14 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck
     restart(envs.size(), width, round_size());
   }
   int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
-  for (bool due = false; !due && !progress.spent(budget);) {
+  for (bool due = false; !due && !progress.spent(budget) && !progress.pauses(budget);) {
     if (budget.in_rounds && left_in_round_ <= 0) {
       restart(envs.size(), width, round_size());
       lone_action = kNoAction;
     }
     if constexpr (kOne) {
-      // Within an episode, only the budget's steps can run out.
+      // Within an episode, only steps can run out.
+      const int64_t last = std::min({budget.steps, budget.pause_steps, progress.open_window()});
       do {
         Event event = EnvList::advance(envs.env, 0, lone_action);
         count(event, budget, progress);
@@ -104,7 +107,7 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck
           lone_action = kNoAction;
         }
         due = interrupts.due();
-      } while (!due && lone_action != kNoAction && progress.steps < budget.steps);
+      } while (!due && lone_action != kNoAction && progress.steps < last);
     } else {
       take_turn(envs, actor, budget, progress);
       due = interrupts.due();

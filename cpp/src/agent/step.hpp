@@ -50,8 +50,22 @@ struct Steps {
             "step() needs an open episode; call begin(obs) first");
     check_outcome(outcome, *self.rule_);
     if (!outcome.terminated) self.features_.encode(outcome.obs, *self.next_);
+    // A short step always adds to the monitor's sums, which costs little more than asking for one.
+    Readings& sums = self.readings_;
+    if constexpr (kIsShort) {
+      sums.value += stream.greatest + self.level_value_;
+    } else if (self.monitor_) {
+      self.read_state(self.action());
+    }
     std::swap(stream.features, self.next_);
-    advance(self, *self.next_, *stream.features, {.action = stream.action}, outcome, true);
+    const double error =
+        advance(self, *self.next_, *stream.features, {.action = stream.action}, outcome, true);
+    if constexpr (kIsShort) {
+      sums.error += std::abs(error);
+      sums.step_size += rule_of(self).last_alpha();
+    } else if (self.monitor_) {
+      self.read_outcome(outcome, self.gamma_, error, self.action(), self.last_preferences());
+    }
     return outcome.ends_episode() ? kNoAction : stream.action;
   }
 
@@ -96,6 +110,8 @@ struct Steps {
  private:
   static constexpr bool kIsInlined = !std::is_same_v<R, Rule>;
 
+  static constexpr bool kIsShort = requires { R::kHasShortStep; };
+
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 
   // `after` is null unless the next row starts where this one ends.
@@ -138,7 +154,7 @@ struct Steps {
                               .outcome = {.reward = reward},
                               .next_action = given.next_action,
                               .rho = given.rho};
-    if constexpr (requires { R::kHasShortStep; }) {
+    if constexpr (kIsShort) {
       if (!self.level_.active()) {
         return advance_with<false>(self, x, next, usual, usual.outcome, choose);
       }
@@ -241,7 +257,7 @@ struct Steps {
     }
     if (kMayTrackLevel && self.level_.active()) {
       const bool due = self.level_.observe(t, rule.level_error(t, error));
-      if (!choose) error += self.level_.withheld(0);
+      error += choose ? self.withheld_ : self.level_.withheld(0);
       if (due) self.adjust_level(Transition(t));  // a copy, so that `t` can stay in registers
     }
     ++self.steps_;

@@ -2,16 +2,30 @@
 
 #include <utility>
 
+#include "features/feature_queue.hpp"
+
 namespace fastvfa {
 namespace {
 
 constexpr size_t kWindow = 32;
 
+// For `Wait::for_episode`: the most transitions of one stream and of all, and their most features.
+constexpr size_t kLongestWait = 1 << 12, kMostWaiting = 1 << 16, kMostWaitingFeatures = 1 << 24;
+
+size_t window_for(const Rule& rule, size_t n_envs, Streams::Wait wait) {
+  if (wait != Streams::Wait::for_episode) {
+    return rule.traits().has_trace && wait == Streams::Wait::briefly ? kWindow : 1;
+  }
+  const size_t features = std::max<size_t>(rule.features()->traits().capacity, 1);
+  const size_t in_all = std::min(kMostWaiting, kMostWaitingFeatures / features);
+  return std::clamp<size_t>(in_all / n_envs, 1, kLongestWait);
+}
+
 }  // namespace
 
-Streams::Streams(Learner& learner, int n_envs, bool may_wait)
+Streams::Streams(Learner& learner, int n_envs, Wait wait)
     : learner_(learner),
-      window_(learner.rule().traits().has_trace && may_wait ? kWindow : 1),
+      window_(window_for(learner.rule(), n_envs, wait)),
       passes_values_(dynamic_cast<Preferences*>(&learner.rule()) != nullptr) {
   for (int env = 0; env < n_envs; ++env) {
     lanes_.push_back({Stream(learner.rule().branches())});
@@ -86,9 +100,10 @@ void Streams::learn_waiting(int env) {
   const std::span entries(lane.entries.data(), std::exchange(lane.size, 0));
   within(env, [&] {
     for (Entry& entry : entries) {
-      entry.starts ? learner_.begin_encoded(entry.features, entry.action.data())
-                   : learner_.step_encoded(entry.features, entry.outcome, entry.action.data(),
-                                           entry.values.empty() ? nullptr : entry.values.data());
+      const double* values = entry.values.empty() ? nullptr : entry.values.data();
+      const int* action = entry.action.data();
+      entry.starts ? learner_.begin_encoded(entry.features, entry.outcome.mask, action, values)
+                   : learner_.step_encoded(entry.features, entry.outcome, action, values);
     }
   });
 }
@@ -113,14 +128,53 @@ void Streams::serialize(Archive& archive) {
   int64_t token = episode_token();
   archive.count("token", token);
   if (archive.loading()) token_ = token;
-  const Rule& rule = learner_.rule();
+  Rule& rule = learner_.rule();
   for (size_t env = 0; env < lanes_.size(); ++env) {
     Stream& stream = lanes_[env].stream;
     archive.within(message(env, "."), [&] {
       stream.serialize(archive, *rule.features(), rule.branches(), false);
       stream.held.serialize(archive, rule.branches());
+      bool is_current = stream.is_open() && stream.generation == learner_.generation();
+      archive.flag("has_episode", is_current);
+      if (archive.loading()) stream.generation = is_current ? learner_.generation() : -1;
+      if (is_current) {
+        archive.within("rule.", [&] { rule.serialize_episode(archive, stream.rule_episode); });
+      }
+      archive.within("waiting.", [&] { serialize_waiting(archive, lanes_[env]); });
     });
-    if (archive.loading()) stream.generation = -1;  // so that the rule is given nothing back
+  }
+}
+
+// The end of an episode never waits, so each of these has features and an action.
+void Streams::serialize_waiting(Archive& archive, Lane& lane) {
+  archive.bounded("size", lane.size, 0, window_ - 1);
+  if (lane.size == 0) return;
+  const Rule& rule = learner_.rule();
+  const std::span entries(lane.entries.data(), lane.size);
+  const size_t size = lane.size, width = action_width(), n_actions = rule.n_actions();
+  FeatureQueue states;
+  for (Entry& entry : entries) {
+    if (!archive.loading()) states.push(*entry.features);
+    if (!entry.outcome.mask) entry.mask.assign(n_actions, 1);
+    entry.action.resize(width);
+  }
+  states.serialize(archive, *rule.features(), rule.n_actions());
+  archive.scattered("starts", size, [&](size_t at) -> bool& { return entries[at].starts; });
+  archive.scattered("rewards", size,
+                    [&](size_t at) -> double& { return entries[at].outcome.reward; });
+  archive.scattered("actions", size * width,
+                    [&](size_t at) -> int& { return entries[at / width].action[at % width]; });
+  archive.scattered("masks", size * n_actions, [&](size_t at) -> uint8_t& {
+    return entries[at / n_actions].mask[at % n_actions];
+  });
+  if (!archive.loading()) return;
+
+  Archive::check(states.size() == size && (entries[0].starts || lane.stream.is_open()), "starts");
+  for (Entry& entry : entries) {
+    entry.features->assign(states.pop());
+    if (std::ranges::count(entry.mask, 0) > 0) entry.outcome.mask = entry.mask.data();
+    check_outcome(entry.outcome, rule);
+    Archive::check(rule.branches().holds(entry.action.data()), "actions");
   }
 }
 

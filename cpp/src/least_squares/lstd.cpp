@@ -15,6 +15,7 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
     check_ridge(options.ridge);
     check_solver(shape_, options.solver);
     traits_.multi_step = options.lam > 0;
+    traits_.evaluates_behavior = true;
     clear();
   }
 

@@ -89,6 +89,10 @@ class RecursiveLstd final : public Rule, public SolvedRates {
     if (state_->rate) state_->rate->exchange_in_episode(begun && *begun);
   }
 
+  void serialize_episode(Archive& archive, std::any& episode) override {
+    archive.flag("begun", episode_in<bool>(archive, episode));
+  }
+
   void reset() override {
     if (!state_ || state_->rows > 0 || state_->stale)
       state_.emplace(shape_, lam_, ridge_, features()->traits().unit, average_reward_);

@@ -51,6 +51,13 @@ class SolvedOnDemand : public Rule,
     values_under(solution_, x, out);
   }
 
+  // These are the values that it explores by, so they call for no new solution.
+  void online_values(const FeatureVector& x, double* out) final {
+    values_under(acting_ ? *acting_ : solution_, x, out);
+  }
+
+  double online_rate() const final { return (acting_ ? *acting_ : solution_).rate; }
+
   void values_of_rows(const Observations& rows, RowRange range, double* out,
                       InterruptCheck& interrupts) final {
     settle(interrupts);
@@ -65,6 +72,7 @@ class SolvedOnDemand : public Rule,
     if (exploring && (!acting_ || outgrown)) {
       settle_now();
       acting_ = solution_;
+      acting_->rate = mean_solved_rate();
       acting_count_ = count_;
     }
     const Solution& used = exploring ? *acting_ : solution_;
@@ -98,6 +106,10 @@ class SolvedOnDemand : public Rule,
   void put_episode(std::any& episode) final {
     const bool* begun = std::any_cast<bool>(&episode);
     resumed_ = begun && *begun;
+  }
+
+  void serialize_episode(Archive& archive, std::any& episode) final {
+    archive.flag("begun", episode_in<bool>(archive, episode));
   }
 
   void reset() final {
@@ -211,6 +223,12 @@ class SolvedOnDemand : public Rule,
   Shape checked_shape() const {
     require_memory(32.0 * static_cast<double>(n_weights()), "the weights", "use fewer features");
     return Shape::of(*this);
+  }
+
+  double mean_solved_rate() const {
+    const auto* solved = dynamic_cast<const SolvedRates*>(this);
+    const std::vector<double> rates = solved ? solved->solved_rates() : std::vector<double>{};
+    return rates.empty() ? 0 : Vector::Map(rates.data(), std::ssize(rates)).mean();
   }
 
   Solution checked_solution(InterruptCheck& interrupts) const {

@@ -69,26 +69,29 @@ void ReplayBuffer::serialize(Archive& archive) {
   archive.fixed("replay.masks", std::span(masks_.get(), size() * mask_width_));
   if (frames_) frames_->serialize(archive);
   if (priorities_) priorities_->serialize(archive, size());
+  serialize_streams(archive, streams_);
+  if (!archive.loading()) return;
+  slot_ = added_ % options_.capacity;
+  check_loaded();
+}
 
-  // For each stream, the numbers of its latest transition and of its window, padded with −1.
+// For each stream, the numbers of its latest transition and of its window, padded with −1.
+void ReplayBuffer::serialize_streams(Archive& archive, std::span<Stream> streams) const {
   const size_t stride = options_.n_step;
-  std::vector<int64_t> numbers(streams_.size() * stride, -1);
-  for (size_t at = 0; const Stream& stream : streams_) {
+  std::vector<int64_t> numbers(streams.size() * stride, -1);
+  for (size_t at = 0; const Stream& stream : streams) {
     numbers[at] = stream.latest.number;
     std::ranges::transform(stream.window, numbers.begin() + at + 1, &Place::number);
     at += stride;
   }
   archive.fixed("replay.streams", std::span(numbers));
   if (!archive.loading()) return;
-
-  slot_ = added_ % options_.capacity;
   for (size_t at = 0; at < numbers.size(); ++at) {
     Archive::check(numbers[at] >= -1 && numbers[at] < added_, "replay.streams");
     const Place place{numbers[at], numbers[at] % options_.capacity};
-    if (at % stride == 0) streams_[at / stride] = {place, {}};
-    if (at % stride > 0 && place.number >= 0) streams_[at / stride].window.push_back(place);
+    if (at % stride == 0) streams[at / stride] = {place, {}};
+    if (at % stride > 0 && place.number >= 0) streams[at / stride].window.push_back(place);
   }
-  check_loaded();
 }
 
 void ReplayBuffer::check_loaded() {

@@ -67,6 +67,10 @@ class Branched final : public Rule {
   void end_episode() override { inner_->end_episode(); }
   std::any take_episode() override { return inner_->take_episode(); }
   void put_episode(std::any& episode) override { inner_->put_episode(episode); }
+  void serialize_episode(Archive& archive, std::any& episode) override {
+    inner_->serialize_episode(archive, episode);
+  }
+  double step_size_at(int64_t step) const override { return inner_->step_size_at(step); }
   void reset() override { inner_->reset(); }
   void serialize(Archive& archive) override { inner_->serialize(archive); }
 

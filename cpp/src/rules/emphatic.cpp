@@ -41,12 +41,33 @@ class Emphatic final : public LinearRule<Store> {
     carried_follow_on_ = 0;
   }
 
+  std::any take_episode() override {
+    return Episode{LinearRule<Store>::take_episode(), std::exchange(carried_follow_on_, 0)};
+  }
+
+  void put_episode(std::any& any) override {
+    auto& episode = std::any_cast<Episode&>(any);
+    LinearRule<Store>::put_episode(episode.trace);
+    carried_follow_on_ = episode.follow_on;
+  }
+
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& episode = Rule::episode_in<Episode>(archive, any);
+    LinearRule<Store>::serialize_episode(archive, episode.trace);
+    archive.scalar("follow_on", episode.follow_on);
+  }
+
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
     archive.scalar("emphatic.inherited", carried_follow_on_);
   }
 
  private:
+  struct Episode {
+    std::any trace;
+    double follow_on;
+  };
+
   double carried_follow_on_ = 0;  // ργF of the last transition
   double emphasis_ = 1;           // M of the last transition
 };

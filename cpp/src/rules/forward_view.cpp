@@ -32,6 +32,7 @@ class ForwardView final : public LinearRule<Store> {
             "n must be between 1 and 10000, got ", horizon);
     this->traits_.multi_step &= horizon > 1;
     this->traits_.has_trace = false;
+    this->traits_.learns_later = true;
     this->traits_.needs_level = horizon != kWholeEpisode || options.lam < 1 || n_actions > 1;
     // An n-step return has about the horizon of a λ-return with this λ.
     this->traits_.lam *= 1 - 1 / static_cast<double>(horizon);
@@ -97,6 +98,11 @@ class ForwardView final : public LinearRule<Store> {
         std::any_cast<std::pair<FeatureQueue, Queue<double>>>(std::move(episode));
   }
 
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& [states, rows] = Rule::episode_in<std::pair<FeatureQueue, Queue<double>>>(archive, any);
+    serialize_queue(archive, states, rows);
+  }
+
   void reset() override {
     clear_queue();
     LinearRule<Store>::reset();
@@ -116,14 +122,7 @@ class ForwardView final : public LinearRule<Store> {
     FeatureQueue no_states;
     Queue<double> no_rows;
     double no_step = 0, &last_step = leaves_out ? no_step : last_step_;
-    (leaves_out ? no_states : states_).serialize(archive, *this->features(), this->n_actions());
-    (leaves_out ? no_rows : rows_).serialize(archive, "queue.rows");
-    Archive::check(rows_.size() == kFields * states_.size(), "queue.rows");
-    for (size_t at = 0; at < states_.size(); ++at) {
-      Archive::check(field(at, kAction) >= 0 && field(at, kAction) < this->n_actions() &&
-                         std::abs(field(at, kStep)) < 1e18,
-                     "queue.rows");
-    }
+    serialize_queue(archive, leaves_out ? no_states : states_, leaves_out ? no_rows : rows_);
     archive.scalar("td.last_step", last_step);
     archive.bounded("last.action", action_, 0, this->n_actions() - 1);
     if (last_step != 0) x_.serialize(archive, "last", *this->features(), this->n_actions());
@@ -156,6 +155,17 @@ class ForwardView final : public LinearRule<Store> {
     Return target;
     double least_fraction = 0;  // of the error, that all the visits which share its return remove
   };
+
+  void serialize_queue(Archive& archive, FeatureQueue& states, Queue<double>& rows) {
+    states.serialize(archive, *this->features(), this->n_actions());
+    rows.serialize(archive, "queue.rows");
+    Archive::check(rows.size() == kFields * states.size(), "queue.rows");
+    for (size_t at = 0; at < rows.size(); at += kFields) {
+      Archive::check(rows[at + kAction] >= 0 && rows[at + kAction] < this->n_actions() &&
+                         std::abs(rows[at + kStep]) < 1e18,
+                     "queue.rows");
+    }
+  }
 
   double& field(size_t row, Field which) { return rows_[row * kFields + which]; }
 

@@ -86,6 +86,13 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     zz_ = episode.zz;
   }
 
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& episode = Rule::episode_in<Episode>(archive, any);
+    LinearRule<Store>::serialize_episode(archive, episode.primary);
+    archive.within("secondary.", [&] { h_.serialize_trace(archive, episode.trace); });
+    archive.scalar("secondary.zz", episode.zz);
+  }
+
   void reset() override {
     if (this->guard_.has_seen_values()) h_.reset();
     factor_ = 1;

@@ -39,6 +39,9 @@ class SteppedRule : public Rule, public SteppedLearning {
     if (step_sizer_.per_visit() != was_per_visit) end_episode();
   }
 
+  double step_size_at(int64_t step) const override { return step_sizer_.in_use(step); }
+  double last_alpha() const { return step_sizer_.last(); }
+
   void end_episode() override { decay_ = 0; }
 
   void reset() override {
@@ -110,6 +113,13 @@ class LinearRule : public SteppedRule {
     store_.put_trace(episode.trace);
     decay_ = episode.decay;
     step_sizer_.set_trace_state(episode.trace_state);
+  }
+
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& episode = episode_in<Episode>(archive, any);
+    store_.serialize_trace(archive, episode.trace);
+    archive.scalar("decay", episode.decay);
+    archive.records("trace_state", std::span(&episode.trace_state, 1));
   }
 
   void reset() override {

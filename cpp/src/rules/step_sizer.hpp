@@ -38,7 +38,7 @@ class StepSizer {
   [[gnu::always_inline]] double size(const Transition& e, double decay, bool accumulates,
                                      Norm squared_norm) {
     const auto& [schedule, kind] = alpha_;
-    if (kind == StepSize::Kind::absolute) return schedule.at(e.step);
+    if (kind == StepSize::Kind::absolute) return last_ = schedule.at(e.step);
     const double scheduled =
         schedule.after(pace_ * static_cast<double>(per_visit() ? sign_changes(e) / 2 : e.step));
 
@@ -46,15 +46,20 @@ class StepSizer {
     // The cap that prevents overshoot uses the largest x·x that is still in the trace.
     const double given = squared_norm(), norm = std::max(given, least_norm_);
     State& s = state_;
-    if (given == 0 && s.norms == 0) return 0;  // there is no scale yet, and no trace to step along
+    if (given == 0 && s.norms == 0) return last_ = 0;  // there is no scale or trace yet
     s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
     // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
     const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
     s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
     s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
-    return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
+    return last_ = std::min(scheduled / s.mean_norm,
+                            kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
+
+  // What `size` last returned. A rule that learns later may not have called it for this step.
+  double last() const { return last_; }
+  double in_use(int64_t step) const { return is_relative() ? last_ : alpha_.schedule.at(step); }
 
   // Caps a relative step size at 1 / x·x, the step that would remove the whole TD error.
   template <class Norm>
@@ -121,7 +126,7 @@ class StepSizer {
   StepSize alpha_;
   State state_;
   int columns_;
-  double least_norm_;
+  double least_norm_, last_ = std::numeric_limits<double>::quiet_NaN();
   std::vector<int32_t> sign_changes_;  // only for a step size per visit
 };
 

@@ -53,7 +53,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   double learn(const Transition& e) override {
     const bool fresh = decay_ * e.trace_ratio == 0;
     decay_traces(decay_ * e.trace_ratio);
-    const auto [value, overlap, rate] = gather(e);
+    const auto [value, overlap, rate, norm] = gather(e);
     const double error = guard_.checked(
         level().centered(e.reward, e.discount) + e.discount * e.next_value - value, e);
     const double shift = fresh ? 0 : value - e.prior_value;
@@ -66,12 +66,17 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     squared_error_magnitude_.observe(error * error);
     add_to_traces(e.rho, overlap, trace_inflation_ * rate, shift);
     decay_ = e.discount * options_.lam;
+    last_rate_ = std::min(rate, options_.bound / trace_inflation_);
+    last_norm_ = norm;
     // The step sizes are not linear in the TD error, so their update waits for any revision.
     pending_error_ = e.may_be_revised ? error : 0;
     step<true>(error + shift, error - pending_error_);
     for (const Active& active : active_) store_.entry(active.slot)[kH] += active.h_change;
     return error;
   }
+
+  // The one step size that would move the state's value as far as its weights' own do.
+  double step_size_at(int64_t) const override { return last_rate_ / last_norm_; }
 
   void revise(double correction) override {
     step<false>(correction, std::exchange(pending_error_, 0) + correction);
@@ -106,6 +111,25 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     scale_ = episode.scale;
     fading_.resize(store_.blocks().size());
     std::iota(fading_.begin(), fading_.end(), 0);
+  }
+
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& episode = episode_in<Episode>(archive, any);
+    auto& traces = episode.traces;
+    std::vector<int32_t> places;
+    for (const auto& trace : traces) places.push_back(trace.first);
+    archive.growing("places", places);
+    traces.resize(places.size());
+    for (size_t at = 0; at < places.size(); ++at) {
+      Archive::check(static_cast<size_t>(traces[at].first = places[at]) < n_weights(), "places");
+    }
+    constexpr size_t kWidth = kFields - kOldH;
+    archive.scattered("traces", traces.size() * kWidth, [&](size_t at) -> double& {
+      return traces[at / kWidth].second[at % kWidth];
+    });
+    archive.scalar("decay", episode.decay);
+    archive.scalar("scale", episode.scale);
+    Archive::check(episode.scale > 0, "scale");
   }
 
   void reset() override {
@@ -176,7 +200,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   };
 
   struct Sums {
-    double value, overlap, rate;  // w·x, z·x and Σαx²
+    double value, overlap, rate, norm;  // w·x, z·x, Σαx² and Σx²
   };
 
   // Calls `visit(index of the weight, value of the feature)`.
@@ -231,6 +255,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
       sums.value += entry[kWeight] * x;
       sums.overlap += entry[kZ] * x;
       sums.rate += entry[kAlpha] * boost * x * x;
+      sums.norm += boost * x * x;
     }
     sums.overlap *= scale_;
     return sums;
@@ -304,6 +329,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   DivergenceGuard guard_;
   double decay_ = 0, scale_ = 1, initial_alpha_ = 0, pending_error_ = 0;
   double unit_ = 1;  // x² of a typical active feature, from the first transition
+  double last_rate_ = 0, last_norm_ = 0;
   double visits_ = 0, weighted_visits_ = 0, trace_inflation_ = 1;
   RunningMagnitude squared_error_magnitude_;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible

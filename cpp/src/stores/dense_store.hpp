@@ -95,6 +95,11 @@ class DenseStore {
     return products.sum();
   }
 
+  void serialize_trace(Archive& archive, Trace& trace) const {
+    trace.resize(trace_.rows(), trace_.cols());
+    archive.fixed("trace.values", std::span(trace.data(), trace.size()));
+  }
+
   void reset() {
     decay(0);
     weights_.setZero();

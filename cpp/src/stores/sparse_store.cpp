@@ -159,6 +159,21 @@ double SparseStore::put_trace(const Trace& trace) {
   return product;
 }
 
+void SparseStore::serialize_trace(Archive& archive, Trace& trace) const {
+  std::vector<int32_t> indices;
+  for (const auto& entry : trace) indices.push_back(static_cast<int32_t>(entry.first / 2));
+  archive.growing("trace.indices", indices);
+  trace.resize(indices.size());
+  archive.scattered("trace.values", trace.size(),
+                    [&](size_t at) -> double& { return trace[at].second; });
+  for (size_t at = 0; at < trace.size(); ++at) {
+    Archive::check(static_cast<size_t>(indices[at]) < cells_.size(), "trace");
+    trace[at].first = 2u * indices[at];
+  }
+  std::ranges::sort(indices);
+  Archive::check(std::ranges::adjacent_find(indices) == indices.end(), "trace");
+}
+
 void SparseStore::scale_weights(double factor) {
   for (Cell& cell : cells_) cell[0] *= factor;
   sum_ *= factor;

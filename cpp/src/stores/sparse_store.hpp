@@ -102,6 +102,9 @@ class SparseStore {
   // Replaces the trace, and returns w·z for the trace without its boosts.
   double put_trace(const Trace& trace);
 
+  // Writes or reads a trace that `take_trace` gave.
+  void serialize_trace(Archive& archive, Trace& trace) const;
+
   void get_weights(std::span<double> out) const;
   void set_weights(std::span<const double> weights);
   void scale_weights(double factor);

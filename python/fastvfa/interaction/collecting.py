@@ -7,19 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import at_least
 from fastvfa.actions import ActionGrid, PassedActions
 from fastvfa.data import Transitions
 from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.misfits import check_recorded
-from fastvfa.interaction.rollouts import Policy, is_agent, is_function, play
+from fastvfa.interaction.rollouts import Policy, check_policy, play
+from fastvfa.interaction.run import Limits, budget_for, read_limits
 from fastvfa.interaction.session import EnvOrId, EnvSession
+
+# Episodes may never end. With no limit on the steps, they must not fill the memory meanwhile.
+MOST_BYTES = 2**31
 
 
 def collect(
     env_or_id: EnvOrId,
     *,
-    steps: int,
+    steps: int | None = None,
+    episodes: int | None = None,
     policy: Policy | None = None,
     seed: int | None = None,
 ) -> Transitions:
@@ -29,8 +33,10 @@ def collect(
     ----------
     env_or_id : str, gymnasium.Env, gymnasium.vector.VectorEnv or callable
         An environment with any action space, its id, or a function that makes it.
-    steps : int
+    steps : int or None, default None
         The number of transitions, over all copies of a vector environment.
+    episodes : int or None, default None
+        The number of episodes to end. Give this, `steps` or both; the first to be reached stops it.
     policy : Agent, ImprovedPolicy, callable or None, default None
         An agent, which follows its own exploration policy and is left unchanged; a policy from
         `improve`; a function from one observation to an action; or None for uniformly random legal
@@ -52,18 +58,29 @@ def collect(
     >>> data = fv.collect("MountainCar-v0", steps=3, policy=lambda obs: 2, seed=0)
     >>> data.action.tolist(), data.truncated.tolist()
     ([2, 2, 2], [False, False, True])
+    >>> int(fv.collect("RandomWalk19-v0", episodes=10, seed=0).terminated.sum())
+    10
     """
-    if not (policy is None or is_agent(policy) or is_function(policy)):
-        raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
+    check_policy(policy)
     with EnvSession(env_or_id) as session:
-        return record(session, at_least(steps, 1, "steps"), policy, seed)
+        return record(session, read_limits(steps, episodes, least=1), policy, seed)
 
 
-def record(session: EnvSession, steps: int, policy: Any, seed: int | None) -> Transitions:
-    space = flat_space(session.observation_space)
+def record(session: EnvSession, limits: Limits, policy: Any, seed: int | None) -> Transitions:
+    space, (most, episodes) = flat_space(session.observation_space), limits
     row_bytes = 32 * (math.prod(space.shape) + 2)
-    _core.require_memory(steps * row_bytes, f"{steps} transitions", "collect fewer at a time")
-    played = play(session, policy, _core.Budget(steps=steps), seed, record=True)
+    if most is not None:
+        _core.require_memory(most * row_bytes, f"{most} transitions", "collect fewer at a time")
+    else:
+        most = max(MOST_BYTES // row_bytes, 1)
+    played = play(session, policy, budget_for((most, episodes)), seed, record=True)
+    steps = len(played["reward"])
+    ended = int((played["terminated"] | played["truncated"]).sum())
+    if limits[0] is None and ended != episodes:
+        raise ValueError(
+            f"only {ended:,} of {episodes:,} episodes had ended after {steps:,} steps; give steps "
+            "too, or an environment with a time limit"
+        )
     order = np.argsort(played["env"], kind="stable") if session.size > 1 else slice(None)
 
     def column(name: str, *shape: int) -> NDArray[Any]:

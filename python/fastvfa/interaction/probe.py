@@ -17,8 +17,13 @@ MOST_LABELS = 100
 LEAST_STEPS_EACH, MOST_STEPS = 500, 1_000_000
 
 
-def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Features:
-    """Methods that learn a step at a time can afford many; least squares needs `compact` ones."""
+def features_for_env(
+    session: EnvSession, seed: int | None, compact: bool, columns: int
+) -> Features:
+    """Methods that learn a step at a time can afford many; least squares needs `compact` ones.
+
+    `columns` is the number of weights for each feature.
+    """
     space = flat_space(session.observation_space)
     low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
     if space.categorical.all() and (table := table_for(low, high)):
@@ -26,7 +31,7 @@ def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Fe
     sample = _sample(session, space, seed)
     categorical = space.categorical.reshape(space.shape)
     if not compact:
-        return tiles_for(sample, low, high, categorical, session.n_actions)
+        return tiles_for(sample, low, high, categorical, columns)
     # A space with very many labels could not afford a cell for each.
     categorical = categorical & (high - low < MOST_LABELS)
     # Good policies go farther than the random one.
@@ -35,7 +40,7 @@ def features_for_env(session: EnvSession, seed: int | None, compact: bool) -> Fe
         np.where(categorical, low, np.maximum(first - margin, np.minimum(low, first))),
         np.where(categorical, high, np.minimum(last + margin, np.maximum(high, last))),
         100_000,
-        session.n_actions,
+        columns,
         categorical,
     )
 
@@ -49,7 +54,7 @@ def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:
     # A stream of its own, so that the probe is not the run's first episodes over again.
     own_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
     steps = min(max(PROBE_STEPS, LEAST_STEPS_EACH * session.size), MOST_STEPS)
-    data = record(session, steps, None, own_seed)[:PROBE_STEPS]
+    data = record(session, (steps, None), None, own_seed)[:PROBE_STEPS]
     ended = data.next_obs[data.terminated]
     finite = np.isfinite(ended.reshape(len(ended), space.low.size)).all(axis=1)
     return np.concatenate([data.obs, ended[finite]]).astype(np.float64)

@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from fastvfa import _core
+from fastvfa._arguments import generator_words
+from fastvfa.actions import PassedActions
+from fastvfa.actions.passing import random_policy
+from fastvfa.interaction.session import EnvSession
+from fastvfa.saving import State
 
 #: `actor(env, obs, mask, outcome)` returns the action for the environment with that index. The
 #: outcome is None at the start of an episode, and otherwise (reward, terminated, truncated).
@@ -20,6 +26,36 @@ class StochasticPolicy:
         raise NotImplementedError
 
 
+class Draws:
+    """The random choices of a fixed policy, which carry on from one stretch of play to the next."""
+
+    def __init__(self, seed: int | None) -> None:
+        # Actions get their own random stream, or they would correlate with the environment's noise.
+        self.words = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
+        self._sampler: Callable[[Any], Any] | None = None
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.words)
+
+    def sampler(self, session: EnvSession) -> Callable[[Any], Any]:
+        """Return the uniformly random policy, for actions that the core cannot draw."""
+        self._sampler = self._sampler or random_policy(session.action_space, self.words)
+        return self._sampler
+
+    def state(self) -> State:
+        rng = vars(self).get("rng")
+        return {"words": self.words, "rng": rng and rng.bit_generator.state}
+
+    @classmethod
+    def restored(cls, state: State) -> Self:
+        draws = cls(0)
+        draws.words = np.array(state["words"], np.uint64).reshape(4).tolist()
+        if state["rng"] is not None:
+            draws.rng.bit_generator.state = state["rng"]
+        return draws
+
+
 def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:
     """Return an actor that calls a subclass's own `begin` and `step`.
 
@@ -29,21 +65,35 @@ def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:
     def respond(env: int, obs: Any, mask: Any, outcome: Any) -> Any:
         agent._last_choice = last_choices.get(env, agent._last_choice)
         method = agent.begin if outcome is None else agent.step
-        action = method(obs, *outcome or (), **_keyword(mask))
+        action = method(obs, *outcome or (), **_keyword(mask if agent._uses_actions else None))
         last_choices[env] = agent._last_choice
         return action
 
     return respond
 
 
+def acts_in_python(policy: Any, session: EnvSession) -> bool:
+    """Tell whether the core needs Python to follow this policy. None is the random one."""
+    if policy is None:
+        return isinstance(session.grid, PassedActions)
+    is_agent = isinstance(policy, _core.Learner)
+    return not is_agent or bool(policy._overrides() & {"act", "q_values"})
+
+
 @contextmanager
-def playing_actor(policy: Any, greedy: bool, generator: list[int]) -> Iterator[PythonActor | None]:
+def playing_actor(
+    policy: Any, session: EnvSession, greedy: bool, draws: Draws
+) -> Iterator[PythonActor | None]:
     """Yield an actor that follows this policy, or None if the core can follow it by itself.
 
-    An agent draws from `generator` meanwhile, so that playing is seeded and leaves it untouched.
+    An agent takes the `draws` meanwhile, so that playing is seeded and leaves it untouched.
     """
+    if not acts_in_python(policy, session):
+        yield None
+        return
+    policy = draws.sampler(session) if policy is None else policy
     is_agent, options = isinstance(policy, _core.Learner), {"greedy": True} if greedy else {}
-    rng = np.random.default_rng(generator) if isinstance(policy, StochasticPolicy) else None
+    rng = draws.rng if isinstance(policy, StochasticPolicy) else None
 
     def respond(env: int, obs: Any, mask: Any, outcome: Any) -> Any:
         if outcome and (outcome[1] or outcome[2]):
@@ -52,14 +102,12 @@ def playing_actor(policy: Any, greedy: bool, generator: list[int]) -> Iterator[P
             return policy._draw(obs, mask, rng)
         return policy.act(obs, **options, **_keyword(mask)) if is_agent else policy(obs)
 
-    if not is_agent or not policy._overrides() & {"act", "q_values"}:
-        yield respond if policy is not None and not is_agent else None
-        return
-    own = policy._exchange_generator(generator)
+    own = policy._exchange_generator(draws.words) if is_agent else None
     try:
         yield respond
     finally:
-        policy._exchange_generator(own)
+        if is_agent:
+            draws.words = policy._exchange_generator(own)
 
 
 def _keyword(mask: Any) -> dict[str, Any]:

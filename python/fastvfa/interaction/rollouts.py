@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from fastvfa import _core
-from fastvfa._arguments import generator_words, read_seed
+from fastvfa._arguments import read_seed
 from fastvfa.actions import ActionGrid, PassedActions
-from fastvfa.actions.passing import random_policy
 from fastvfa.envs.spaces import flat_space
 from fastvfa.interaction.misfits import blaming_the_space
-from fastvfa.interaction.python_actors import StochasticPolicy, playing_actor
+from fastvfa.interaction.python_actors import Draws, StochasticPolicy, playing_actor
 from fastvfa.interaction.session import EnvSession
 
 #: An agent, a policy from `improve`, or a function from an observation to an action.
@@ -28,34 +26,39 @@ def is_function(policy: object) -> bool:
     return is_plain or isinstance(policy, StochasticPolicy)
 
 
+def check_policy(policy: object) -> None:
+    if not (policy is None or is_agent(policy) or is_function(policy)):
+        raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
+
+
 def play(
     session: EnvSession, policy: Any, budget: _core.Budget, seed: int | None, record: bool
 ) -> dict[str, Any]:
     """Run the loop. An agent explores if its transitions are recorded, and is otherwise greedy."""
     agent = policy if is_agent(policy) else None
-    if agent is not None:
-        session.admit(agent)
-    elif session.grid is None:
-        _choose_grid(session, record)
+    if agent is not None or session.grid is None:
+        take_actions_of(policy, session, record)
     shape = flat_space(session.observation_space).shape if agent is None else ()
     seed = read_seed(seed)
     session.start(seed)
-    # Actions get their own random stream, or they would correlate with the environment's noise.
-    generator = generator_words(np.random.SeedSequence(seed).spawn(1)[0])
-    if policy is None and isinstance(session.grid, PassedActions):
-        policy = random_policy(session.action_space, generator)
-    with playing_actor(policy, not record, generator) as actor:
+    draws = Draws(seed)
+    with playing_actor(policy, session, not record, draws) as actor:
         envs = session.for_loop(seed, in_python=actor is not None)
         with blaming_the_space(session.observation_space):
             return _core.play(
-                envs, agent, actor, generator, budget, not record, record, shape, session.branches
+                envs, agent, actor, draws.words, budget, not record, record, shape, session.branches
             )
 
 
-def _choose_grid(session: EnvSession, record: bool) -> None:
-    """A function may take any action of the space, so only a finite one can have a grid."""
+def take_actions_of(policy: object, session: EnvSession, record: bool = False) -> None:
+    """Make the session ready for this policy's actions, or refuse an agent that does not fit."""
     space = session.action_space
-    if isinstance(space, MultiDiscrete | MultiBinary):
+    if is_agent(policy):
+        session.admit(policy)
+    elif isinstance(space, Discrete) or (session.grid and not session.has_agents_grid):
+        return
+    # A function may take any action of the space, so only a finite one can have a grid.
+    elif isinstance(space, MultiDiscrete | MultiBinary):
         session.act_through(ActionGrid(space, None))
-    elif not isinstance(space, Discrete):
+    else:
         session.act_through(PassedActions(space, keep=record))

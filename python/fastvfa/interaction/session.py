@@ -24,6 +24,7 @@ from fastvfa.envs.vector import NativeVectorEnv, is_env_function, made_by, make_
 from fastvfa.features import OneHot
 from fastvfa.interaction.gymnasium_adapters import GymnasiumEnv, GymnasiumVector
 from fastvfa.saving import State
+from fastvfa.saving.protocol import settings_digest
 
 type EnvOrId = str | gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any] | Callable[[], Any]
 
@@ -62,12 +63,15 @@ class EnvSession:
         self.action_space: gymnasium.Space[Any] = getattr(self.env, f"{single}action_space")
         #: How the loop's actions map to the environment's, unless those are plain numbers.
         self.grid: ActionGrid | PassedActions | None = None
+        #: Whether that is the grid of an agent, which offers only the agent's own levels.
+        self.has_agents_grid = False
+        self._admitted: dict[bool, object] = {}  # the last agent and predictor to be checked
         self.size: int = self.env.num_envs if self.is_vector else 1
         in_core = runs_in_core(self.env, NativeVectorEnv if self.is_vector else NativeEnv)
         self.native: _core.NativeEnv | None = self.env._native if in_core else None
 
-    def act_through(self, grid: ActionGrid | PassedActions) -> None:
-        self.grid = grid
+    def act_through(self, grid: ActionGrid | PassedActions, is_agents: bool = False) -> None:
+        self.grid, self.has_agents_grid = grid, is_agents
         if self.native and isinstance(grid, ActionGrid):
             self.native.use_levels(grid.listed.ravel().tolist())
 
@@ -145,20 +149,59 @@ class EnvSession:
             return {"calls": self.env._calls}
         return self.native._get_state() if self.native else {}
 
+    def snapshot(self, learner: Any, with_digest: bool) -> State:
+        """Return a native environment's state, and with a digest enough to recognise its like."""
+        assert self.native is not None
+        return {
+            "env": self.native._get_state(),
+            "size": self.size,
+            "n_actions": learner.n_actions if learner._uses_actions else self.n_actions,
+            "digest": self._digest if with_digest else None,
+        }
+
+    def take_over(self, snapshot: State) -> bool:
+        """Go to the snapshot's state, if that was of the same class with the same settings."""
+        if self.native is None or snapshot["digest"] != self._digest:
+            return False
+        if (snapshot["size"], snapshot["n_actions"]) != (self.size, self.n_actions):
+            return False
+        self.native._set_state(snapshot["env"])
+        self.start(None)
+        return True
+
+    @cached_property
+    def _digest(self) -> str:
+        return settings_digest(self.env._envs if self.is_vector else [self.env])
+
     def is_latest(self) -> bool:
         return _latest.get(id(self.env.unwrapped)) is self
 
-    def admit(self, agent: Any) -> None:
-        """Refuse an agent that was made for other spaces, and otherwise take its actions."""
+    def admit(self, learner: Any) -> None:
+        """Refuse a learner that was made for other spaces, or else take an agent's actions."""
+        # A call to `learn` may be for one short episode, which costs less than these checks.
+        start = learner._settings.get("action_start")
+        checked = weakref.ref(learner), learner.obs_layout, learner.obs_names, start
+        if self._admitted.get(learner._uses_actions) != checked:
+            self._check_observations(learner)
+            if learner._uses_actions:
+                self._check_actions(learner)
+            self._admitted[learner._uses_actions] = checked
+        if learner._uses_actions and learner._grid:
+            self.act_through(learner._grid, is_agents=True)
+
+    def _check_observations(self, agent: Any) -> None:
+        subject = "the agent" if agent._uses_actions else "the predictor"
         if (shape := self.observation_space.shape) is not None:
             _core.check_observation_size(agent, math.prod(shape))
         self.layout_with(agent)
-        check_column_order(agent.obs_names, self.layout, "the agent", self.name)
+        check_column_order(agent.obs_names, self.layout, subject, self.name)
         space, table = self.observation_space, agent.features
         if isinstance(space, Discrete) and isinstance(table, OneHot):
             first, last = int(space.start), int(space.start + space.n - 1)
             if first < np.min(table.start) or last >= np.min(table.start) + table.n_features:
-                raise ValueError(f"the agent has {table}, but {self.name} has the states {space}")
+                raise ValueError(f"{subject} has {table}, but {self.name} has the states {space}")
+
+    def _check_actions(self, agent: Any) -> None:
         own, theirs = agent.action_space, self.action_space
         if agent._grid:
             fits = same_actions(own, theirs)
@@ -168,8 +211,6 @@ class EnvSession:
         if not fits:
             remedy = "; make it by for_env, or with action_space=" * (type(own) is not type(theirs))
             raise ValueError(f"the agent acts in {own}, but {self.name} in {theirs}{remedy}")
-        if agent._grid:
-            self.act_through(agent._grid)
 
     def close(self) -> None:
         if self._is_own:

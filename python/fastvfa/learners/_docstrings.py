@@ -31,6 +31,31 @@ def _fill(docstring: str) -> str:
 
 
 SHARED_TEXT = {
+    # Parameters of `learn`
+    "run_budget": """
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
+            The environment, its id, or a function that makes it.
+        steps : int, optional
+            The number of transitions to take, over all of a vector environment's sub-environments.
+        episodes : int, optional
+            The number of episodes to end. Give this, `steps` or both; the first to be reached stops
+            the run.
+    """,
+    "run_callback": """
+        callback : callable, optional
+            Called as ``callback(history)`` after each episode and every 10,000 steps. Returning
+            True stops the run.
+        progress : bool, optional
+            Whether to show a progress bar, with the recent return. None shows one only on a
+            terminal.
+    """,
+    "run_files": """
+        log : str or path-like, optional
+            A folder to write the history to for TensorBoard, while the run goes on.
+        checkpoint : str or path-like, optional
+            A file to save to about once a minute, at the end, and on Ctrl-C, as
+            ``save(checkpoint, data=True)`` would. See `steps_left` for how to resume.
+    """,
     # Parameters of most learners
     "features": """
         features : Features

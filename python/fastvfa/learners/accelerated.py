@@ -55,6 +55,7 @@ class ATD(Predictor):
     True
     """
 
+    _compact_features = True
     alpha = StepSizeSetting(defaults.shared_step_size)
     lam = Setting[float]()
     rank = Setting[int]()

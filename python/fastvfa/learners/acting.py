@@ -18,7 +18,7 @@ from fastvfa.data.actions import holds_numbers
 from fastvfa.data.transitions import Transitions, with_numbered_actions
 from fastvfa.features import ActionInput, Features
 from fastvfa.interaction.session import EnvSession
-from fastvfa.learners.base import Learner
+from fastvfa.learners.interacting import Interacting
 from fastvfa.saving import Setting
 
 # The most combinations for a method that needs a value for each.
@@ -27,7 +27,7 @@ MOST_LISTED = 4_096
 type ActionSpace = Space[Any] | None
 
 
-class Acting(Learner):
+class Acting(Interacting):
     """The part of an agent that knows its actions."""
 
     _uses_actions = True
@@ -107,7 +107,6 @@ class Acting(Learner):
 
     @classmethod
     def _actions_for(cls, session: EnvSession, settings: dict[str, Any]) -> dict[str, Any]:
-        """Return the constructor's arguments for an environment's actions."""
         if isinstance(session.action_space, Discrete):
             return {"n_actions": session.n_actions, "action_start": session.action_start}
         session.act_through(cls._grid_for(session.action_space, settings.get("levels")))

@@ -6,18 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa import _core
-from fastvfa._arguments import at_least, check_settings, read_seed
 from fastvfa.data import Transitions
 from fastvfa.features import ActionInput, Features
+from fastvfa.interaction.checkpoints import Location
+from fastvfa.interaction.greedy_scores import GreedyScores
 from fastvfa.interaction.history import History
-from fastvfa.interaction.probe import features_for_env
+from fastvfa.interaction.run import Callback, read_limits
 from fastvfa.interaction.session import EnvOrId, EnvSession
-from fastvfa.interaction.training import Callback, Training
 from fastvfa.learners import overrides
 from fastvfa.learners._docstrings import documented, with_shared_text
 from fastvfa.learners.exploring import Exploring
 from fastvfa.policies import Exploration
-from fastvfa.saving import State
 from fastvfa.schedules import Scheduled
 
 
@@ -81,8 +80,6 @@ class Agent(Exploring):
     >>> agent.probabilities(0).tolist()
     [0.25, 0.75]
     """
-
-    _training: Training
 
     q_values = documented(
         _core.Learner._q_values,
@@ -215,10 +212,6 @@ class Agent(Exploring):
     _probabilities_through_overrides = overrides.probabilities
 
     _is_linear: ClassVar[bool] = True
-    _compact_features: ClassVar[bool] = False
-
-    #: The id of the environment that it was made for or last learned in, if that has one.
-    env_id: str | None
 
     def __init__(
         self,
@@ -233,8 +226,6 @@ class Agent(Exploring):
         super().__init__(rule, gamma, seed, self.n_actions if by_action else None)
         self._explore_by(epsilon, exploration)
         self._set_up_actions(action_start)
-        self._training = Training()
-        self.env_id = None
 
     @classmethod
     def for_env(
@@ -263,23 +254,7 @@ class Agent(Exploring):
         Agent
             A new agent of this class, which has not learned yet.
         """
-        check_settings(cls, settings)
-        with EnvSession(env_or_id) as session:
-            actions = cls._actions_for(session, settings)
-            source, layout = cls._input_for(session, features, settings), session.layout
-        build: Any = cls
-        agent: Self = build(source, actions.pop("n_actions"), **actions | settings)
-        agent.env_id, agent.obs_layout = session.id, layout
-        return agent
-
-    @classmethod
-    def _input_for(
-        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
-    ) -> Any:
-        """Return the constructor's first argument. An override may also add to `settings`."""
-        if features is not None:
-            return features
-        return features_for_env(session, read_seed(settings.get("seed")), cls._compact_features)
+        return cls._made_for(env_or_id, features, settings)
 
     @with_shared_text
     def fit(self, data: Transitions) -> Self:
@@ -315,62 +290,65 @@ class Agent(Exploring):
         self._learn_rows(data, from_scratch=False)
         return self
 
-    @property
-    def _copies(self) -> int:
-        """The number of environments that `learn` makes from an id or a function."""
-        return 1
-
     def _allowed(self, obs: Any, legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which of the legal actions it may choose, for each observation of a batch."""
         return legal
 
+    @with_shared_text
     def learn(
         self,
         env_or_id: EnvOrId,
-        steps: int,
+        steps: int | None = None,
         *,
+        episodes: int | None = None,
         callback: Callback | None = None,
         progress: bool | None = None,
+        eval_every: int | None = None,
+        eval_episodes: int = 10,
+        eval_env: EnvOrId | None = None,
+        log: Location | None = None,
+        checkpoint: Location | None = None,
     ) -> History:
         """Act in an environment, and learn from what happens.
 
         If the last call left an episode open in the same environment, this call carries it on.
+        None of the ways to watch or save a run changes what is learned.
 
         Parameters
         ----------
-        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
-            The environment, its id, or a function that makes it.
-        steps : int
-            The number of transitions to take, over all of a vector environment's sub-environments.
-        callback : callable, optional
-            Called as ``callback(history)`` after each episode and every 10,000 steps. Returning
-            True stops the run.
-        progress : bool, optional
-            Whether to show a progress bar. None shows one only on a terminal.
+        {run_budget}
+        {run_callback}
+        eval_every : int, optional
+            Score the greedy policy at each multiple of this in `steps`, into ``history.scores``.
+        eval_episodes : int, default 10
+            The number of episodes in each score. They have the seed 0 every time.
+        eval_env : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable, optional
+            Where to play them. None means a new environment, or a copy of the one given.
+        {run_files}
 
         Returns
         -------
         History
-            The returns and lengths of the episodes that ended during this call.
+            The episodes that ended during this call, and how learning went.
+
+        Examples
+        --------
+        >>> import fastvfa as fv
+        >>> agent = fv.Sarsa.for_env("MountainCar-v0", seed=0)
+        >>> len(agent.learn("MountainCar-v0", episodes=5))
+        5
+        >>> agent.learn("MountainCar-v0", 2_000, eval_every=1_000).score_steps.tolist()
+        [2000, 3000]
         """
-        steps = at_least(steps, 0, "steps")
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
-        session = self._training.session_for(env_or_id, self._copies)
-        session.admit(self)
+        limits, scorer = read_limits(steps, episodes, least=0), None
+        session = self._session_for(env_or_id, callback)
+        if eval_every is not None:
+            scorer = GreedyScores(self, session, eval_every, eval_episodes, eval_env)
+        elif eval_env is not None:
+            raise ValueError("eval_env has no use without eval_every")
+        return self._run(session, limits, callback, progress, log, checkpoint, scorer=scorer)
+
+    def _enter(self, session: EnvSession) -> None:
         if session.action_start is not None:
             self._start_actions_at(session.action_start)
-        self.env_id, self.obs_layout = session.id, session.layout_with(self)
-        return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
-
-    def _state(self, data: bool | None = True) -> State:
-        return {
-            **super()._state(data),
-            "training": self._training.state(self),
-            "env_id": self.env_id,
-        }
-
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
-        self._training = Training.restored(state["training"], self, self._copies)
-        self.env_id = state["env_id"]
+        super()._enter(session)

@@ -204,10 +204,15 @@ class Learner(Saveable, _core.Learner):
 
     @weights.setter
     def weights(self, weights: ArrayLike) -> None:
+        self._catch_up()
         self._set_weights(weights, self._weights_shape)
+
+    def _catch_up(self) -> None:
+        """Learn any transitions that it has taken in an environment and not yet learned."""
 
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
         instance_of(data, Transitions, "data", "a Transitions")
+        self._catch_up()
         if data.rho is not None and not self._takes_rho:
             raise ValueError(
                 f"data has importance ratios (rho), which {type(self).__name__} cannot use"

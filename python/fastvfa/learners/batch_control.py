@@ -61,7 +61,7 @@ class _Improving(Iterating, RateSolving, Agent):
     """
 
     _make: ClassVar[Callable[[Features, int, _core.IterationOptions], _core.Rule]]
-    _compact_features = _must_list_actions = True
+    _must_list_actions = True
     _can_be_optimistic = False
     _default_epsilon = None
     solver = Setting[str]()

@@ -101,7 +101,7 @@ class LSTDQ(Mergeable, RateSolving, Agent):
     """
 
     _takes_rho = True
-    _compact_features = _must_list_actions = True
+    _must_list_actions = True
     _can_be_optimistic = False
     _default_epsilon = 0.0
     ridge = Setting[float | None]()

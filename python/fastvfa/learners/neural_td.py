@@ -1,7 +1,7 @@
 """Prediction on the native network."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 from fastvfa import _core
 from fastvfa._arguments import Shape, read_seed
 from fastvfa.features import Features
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
-from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm, OnNetwork
+from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm, OnNetwork, input_for
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.saving import Setting
@@ -103,6 +104,17 @@ class NeuralTD(OnNetwork, Predictor):
         )
         rule = _core.neural_td(source, network, td_options(self, alpha, self.lam))
         super().__init__(rule, gamma, seed)
+
+    @classmethod
+    def _input_for(
+        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
+    ) -> Any:
+        if features is not None:
+            return features
+        obs_shape, found = input_for(session)
+        found.pop("frame_stack", None)
+        settings |= found | settings
+        return obs_shape
 
     def to_torch(self) -> "torch.nn.Module":
         """Export the network as a new PyTorch module, which needs PyTorch.

@@ -1,23 +1,29 @@
 """The base class of the learners of state values."""
 
-from typing import Self
+from typing import Any, Self
 
 from fastvfa import _core
 from fastvfa.data import Transitions
+from fastvfa.features import Features
+from fastvfa.interaction.checkpoints import Location
+from fastvfa.interaction.history import History
+from fastvfa.interaction.rollouts import Policy, check_policy, take_actions_of
+from fastvfa.interaction.run import Callback, read_limits
+from fastvfa.interaction.session import EnvOrId
 from fastvfa.learners._docstrings import documented, with_shared_text
-from fastvfa.learners.base import Learner
+from fastvfa.learners.interacting import Interacting
 
 MOST_OUTPUTS = 1_000_000
 
 
 @with_shared_text
-class Predictor(Learner):
+class Predictor(Interacting):
     """The base class of the learners of state values, v(s).
 
     A predictor estimates the expected discounted sum of the rewards that follow an observation. It
-    learns from a log by `fit` and `partial_fit`, from single transitions by `update`, or along an
-    episode by `begin` and `step`. Make one of its subclasses, such as `TD` or `LSTD`. Their
-    parameters can be read as attributes of the same names.
+    learns in an environment by `learn`, from a log by `fit` and `partial_fit`, from single
+    transitions by `update`, or along an episode by `begin` and `step`. Make one of its subclasses,
+    such as `TD` or `LSTD`. Their parameters can be read as attributes of the same names.
 
     The subclasses write their rules with x and x′ for the features of an observation and of the
     next, r for the reward, and ρ for the importance ratio, which is 1 unless you give it. The value
@@ -37,6 +43,8 @@ class Predictor(Learner):
     Attributes
     ----------
     {outputs_attributes}
+    env_id : str or None
+        The id of the environment that it was made for or last learned in, if that has one.
     obs_names : list of str or None
         The names of the observation's columns, if it learned from a table that had them.
     obs_layout : dict, list or None
@@ -138,6 +146,88 @@ class Predictor(Learner):
             None.
         """,
     )
+
+    @classmethod
+    def for_env(
+        cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any
+    ) -> Self:
+        """Make a predictor that fits an environment's observations.
+
+        It chooses features as `Agent.for_env` does: a table for a small discrete space, and
+        otherwise tiles, whose scale it finds in 5,000 random steps. `NeuralTD` needs no features.
+
+        Parameters
+        ----------
+        env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
+            The environment, its id, or a function that makes it. It may have any actions.
+        features : Features, optional
+            The feature map to use. None means to choose one.
+        **settings
+            Any of the class's keyword parameters.
+
+        Returns
+        -------
+        Predictor
+            A new predictor of this class, which has not learned yet.
+
+        Examples
+        --------
+        >>> import fastvfa as fv
+        >>> fv.TD.for_env("ChainWalk4-v0", gamma=0.9).features
+        OneHot(n=4, start=0)
+        """
+        return cls._made_for(env_or_id, features, settings)
+
+    @with_shared_text
+    def learn(
+        self,
+        env_or_id: EnvOrId,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        policy: Policy | None = None,
+        callback: Callback | None = None,
+        progress: bool | None = None,
+        log: Location | None = None,
+        checkpoint: Location | None = None,
+    ) -> History:
+        """Follow a policy in an environment, and learn its values.
+
+        If the last call left an episode open in the same environment, this call carries it on. The
+        episodes depend only on the environment, the policy and the predictor's `seed`. A new
+        predictor sees the ones that `collect` gives for that seed.
+
+        Parameters
+        ----------
+        {run_budget}
+        policy : Agent, ImprovedPolicy, callable or None, default None
+            An agent, which follows its own exploration policy and is left unchanged; a policy from
+            `improve`; a function from one observation to an action; or None for uniformly random
+            legal actions.
+        {run_callback}
+        {run_files}
+
+        Returns
+        -------
+        History
+            The episodes that ended during this call, and how learning went.
+
+        Examples
+        --------
+        This task pays 1 for action 0 and 3 for action 1, and never ends.
+
+        >>> import fastvfa as fv
+        >>> env = fv.FiniteMDP([[[1.0], [1.0]]], [[1.0, 3.0]])
+        >>> predictor = fv.TD.for_env(env, gamma=0.5, alpha=0.1, seed=0)
+        >>> history = predictor.learn(env, 1_000, policy=lambda obs: 1)
+        >>> round(predictor.predict(0), 3)
+        6.0
+        """
+        limits = read_limits(steps, episodes, least=0)
+        check_policy(policy)
+        session = self._session_for(env_or_id, callback)
+        take_actions_of(policy, session)
+        return self._run(session, limits, callback, progress, log, checkpoint, policy=policy)
 
     @with_shared_text
     def fit(self, data: Transitions) -> Self:

@@ -1,11 +1,12 @@
 """Replacing a file all at once, or not at all."""
 
+import hashlib
 import os
 import shutil
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -63,7 +64,7 @@ def replacing(
         any of these withholds.
     """
     target = check_writable(path)
-    scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    scratch = target.with_name(f"{_scratch_prefix(target)}{uuid.uuid4().hex}.tmp")
     inputs = [os.stat(source) for source in made_from]
     try:
         # Restrict it from the start: anyone who opened the empty file could read what is written.
@@ -79,6 +80,18 @@ def replacing(
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch_files(target: Path) -> None:
+    """Delete what killed processes left while they were replacing this file."""
+    for scratch in target.parent.glob(f"{_scratch_prefix(target)}*.tmp"):
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _scratch_prefix(target: Path) -> str:
+    # The name itself may be as long as the file system allows.
+    return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}."
 
 
 def _mode_within(mode: int, inputs: list[os.stat_result], group: int | None) -> int:

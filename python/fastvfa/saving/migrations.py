@@ -79,7 +79,8 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
         if len(core.get(f"{solution}.support.seen", ())):
             _restore_feature_numbers(core, solution)
     state = state | {"learner": core, "obs_encoding": None, "mask_names": None, "obs_layout": None}
-    return state | {"training": training | {"overridden": False}} if training else state
+    unknown = {"overridden": False, "left": [0, 0], "draws": None, "held": None}
+    return {"env_id": None} | state | {"training": training and training | unknown}
 
 
 def _restore_feature_numbers(core: Fields, solution: str) -> None:

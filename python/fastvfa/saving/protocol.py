@@ -1,10 +1,12 @@
 """The one state protocol behind `save`, `load`, `pickle`, `copy` and `repr`."""
 
 import copy
+import hashlib
 import inspect
+import json
 import os
 from annotationlib import Format, get_annotations
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
@@ -155,6 +157,18 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
     if not isinstance(loaded, Saveable):
         raise ValueError(f"{os.fspath(path)} holds no fastvfa object")
     return loaded
+
+
+def settings_digest(objects: Iterable[Saveable]) -> str:
+    """Return a hash of the objects' classes and settings, which is the same in any process."""
+    hashed = hashlib.sha256()
+    for each in objects:
+        arrays: list[NDArray[Any]] = []
+        tree = [type(each).__qualname__, _encode(each._file_settings(), arrays, True)]
+        hashed.update(json.dumps([tree, [array.shape for array in arrays]], default=str).encode())
+        for array in arrays:
+            hashed.update(array.tobytes())
+    return hashed.hexdigest()
 
 
 def unsaved_function(*_: object) -> Never:

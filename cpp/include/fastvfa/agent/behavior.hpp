@@ -52,6 +52,9 @@ class Behavior {
   // What the last choice went by: a number for each state and action.
   std::span<const double> last_preferences() const { return values_; }
 
+  // Whether a choice while exploring goes by any. With one action, it usually needs none.
+  bool has_preferences() const { return rule_.n_actions() > 1 || own_preferences_; }
+
   Exploration exploration;
   bool logs_only = false;  // all that the agent has learned came from logs
 

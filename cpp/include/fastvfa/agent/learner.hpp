@@ -10,6 +10,7 @@
 #include "fastvfa/agent/behavior.hpp"
 #include "fastvfa/agent/checks.hpp"
 #include "fastvfa/agent/level_tracker.hpp"
+#include "fastvfa/agent/monitor.hpp"
 #include "fastvfa/agent/stream.hpp"
 
 namespace fastvfa {
@@ -68,7 +69,8 @@ class Learner final : public Actor {
 
   // `begin` and `step` for a caller that has already encoded the observation and chosen the action.
   // They take the features, and leave a spare buffer in their place.
-  void begin_encoded(FeatureBufferPtr& features, const int* action);
+  void begin_encoded(FeatureBufferPtr& features, Mask mask, const int* action,
+                     const double* values);
   void step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome, const int* next_action,
                     const double* next_values);
 
@@ -102,6 +104,17 @@ class Learner final : public Actor {
   // Throws if the learner was loaded without its stored transitions, and so lost at least `needed`.
   void require_not_lost(Lost needed) const;
 
+  // Adds each later transition to these sums, and tells `monitor`. With null, the sums mean
+  // nothing.
+  void report_to(Monitor* monitor, const Readings& so_far);
+  const Readings& readings() const { return readings_; }
+
+  // What optimism is taking from each reward.
+  double optimism() const { return level_.margin(); }
+
+  // It changes when the weights are replaced, which leaves every trace that was set aside stale.
+  int64_t generation() const { return generation_; }
+
   Rule& rule() { return *rule_; }
   DeferredLearning* deferred() { return deferred_; }  // null if the rule learns at once
   Behavior& behavior() { return behavior_; }
@@ -126,6 +139,21 @@ class Learner final : public Actor {
   std::vector<uint8_t> check_log(const Transitions& data, bool carry_on,
                                  InterruptCheck& interrupts);
 
+  // For the monitor: at the start of an episode, and before and after each transition is learned.
+  void read_start(Mask mask, const double* preferences);
+  void read_state(const int* taken);
+  void read_outcome(const Outcome& outcome, double discount, double error, const int* next_action,
+                    const double* preferences);
+  Stream::Worth worth_of(const FeatureVector& x, Mask mask, const int* action,
+                         const double* preferences);
+  const double* last_preferences() const {
+    return behavior_.has_preferences() ? behavior_.last_preferences().data() : nullptr;
+  }
+  void note_level() {
+    level_value_ = rule_->levels()[0].value;
+    withheld_ = level_.withheld(0);
+  }
+
   RulePtr rule_;
   DeferredLearning* deferred_;
   const StepFunctions& step_functions_;
@@ -143,6 +171,12 @@ class Learner final : public Actor {
   int64_t generation_ = 0;         // counts the times that the weights were replaced
   Source source_ = Source::given;  // of the latest transitions
   Lost lost_ = Lost::nothing;
+
+  Monitor* monitor_ = nullptr;
+  Readings readings_;
+  double level_value_ = 0, withheld_ = 0;  // copies, which a step reads in one instruction each
+  Stream::Worth worth_;                    // of the state that is being learned
+  Level level_before_;
 
   FeatureBufferPtr next_ = std::make_unique<FeatureBuffer>();
   FeatureBufferPtr scratch_ = std::make_unique<FeatureBuffer>();

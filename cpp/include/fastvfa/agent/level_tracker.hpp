@@ -76,6 +76,9 @@ class LevelTracker {
     return rule_.levels()[output].rate - memories_[output].reward_rate;
   }
 
+  // What optimism is taking from each reward.
+  double margin() const { return raising_ ? margin_ : 0; }
+
   // The last TD errors of a rule with several outputs, with those parts put back.
   std::span<const double> output_errors() const { return active_ ? errors_ : outputs_->errors(); }
 
@@ -175,7 +178,7 @@ class LevelTracker {
   RatioLimit ratios_;
   Optimism optimism_;
   bool raising_ = false;
-  double lambda_share_ = 1;
+  double lambda_share_ = 1, margin_ = 0;
   StallDetector stalls_;
   FeatureScales scales_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level

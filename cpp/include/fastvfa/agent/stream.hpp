@@ -3,6 +3,7 @@
 
 #include <any>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "fastvfa/features/features.hpp"
@@ -18,6 +19,11 @@ struct Stream {
     closed,
     acting,     // the learner is choosing the actions
     following,  // the caller is supplying whole transitions
+  };
+
+  // The values of a state's best action and of the one that is taken there, without the level.
+  struct Worth {
+    double greatest = 0, taken = 0;
   };
 
   explicit Stream(const Branches& branches) : values(branches.n_values()) {
@@ -57,6 +63,8 @@ struct Stream {
   std::vector<double> values;
   double greatest = 0, bootstrap = 0;
   double unsettled_discount = 0;  // not zero while Sarsa's last target awaits the next action
+
+  std::optional<Worth> worth;  // of the latest state, if a monitor has needed it
 
   // While another stream is learned from, these hold the rule's trace or n-step window, and the
   // learner's generation. If that has changed on resuming, the trace is stale and is dropped.

@@ -13,8 +13,17 @@ namespace fastvfa {
 
 class Streams final : public Actor {
  public:
-  // The learner must outlive every call. Without `may_wait`, each step is learned as it comes.
-  Streams(Learner& learner, int n_envs, bool may_wait = true);
+  // How long a transition may wait to be learned.
+  enum class Wait {
+    never,
+    briefly,  // if the rule has a trace
+    // Until its episode ends, as far as memory allows. This suits a predictor, whose values decide
+    // no action, and it keeps whole the traces of the rules that cannot set one aside.
+    for_episode,
+  };
+
+  // The learner must outlive every call.
+  Streams(Learner& learner, int n_envs, Wait wait = Wait::briefly);
 
   int action_width() const override { return learner_.action_width(); }
   int respond(const Event& event) override;
@@ -43,8 +52,8 @@ class Streams final : public Actor {
     set_aside(env);
   }
 
-  // Writes or reads the open episodes, after `catch_up`. Whatever the rule has set aside with them,
-  // such as a trace, is left out.
+  // Writes or reads the open episodes, with their traces and waiting transitions. It comes after
+  // the learner's own state.
   void serialize(Archive& archive);
 
   const Learner& learner() const { return learner_; }
@@ -70,6 +79,7 @@ class Streams final : public Actor {
   };
 
   Entry& keep(const Event& event);
+  void serialize_waiting(Archive& archive, Lane& lane);
   void learn_waiting(int env);
   void set_aside(int env);
   std::pair<int64_t, int64_t> position() const {

@@ -95,6 +95,11 @@ class ReplayBuffer {
 
   void serialize(Archive& archive);
 
+  // Writes or reads a stream that `exchange` gave.
+  void serialize_stream(Archive& archive, Stream& stream) const {
+    serialize_streams(archive, {&stream, 1});
+  }
+
  private:
   // Each slot is a row of bytes: a `Return`, the action, obs and next_obs. Large observations are
   // stored as the ids of their frames.
@@ -117,6 +122,7 @@ class ReplayBuffer {
   void store_frames(const std::byte* obs, const std::byte* next_obs, const Stream& stream);
   void read(const std::byte* stored, std::byte* obs) const;
   void prefetch_rest(int64_t slot) const;
+  void serialize_streams(Archive& archive, std::span<Stream> streams) const;
   void check_loaded();
 
   ReplayOptions options_;

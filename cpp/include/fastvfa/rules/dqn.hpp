@@ -61,6 +61,10 @@ class Dqn final : public NetworkRule, public DeferredLearning, public RewardCoun
   void put_episode(std::any& episode) override {
     buffer().exchange(0, std::any_cast<ReplayBuffer::Stream>(std::move(episode)));
   }
+  void serialize_episode(Archive& archive, std::any& episode) override {
+    buffer().serialize_stream(archive, episode_in<ReplayBuffer::Stream>(archive, episode));
+  }
+  double step_size_at(int64_t step) const override { return options_.learning_rate.at(step); }
   void reset() override;
   void get_weights(std::span<double> out) override;
   void set_weights(std::span<const double> weights) override;

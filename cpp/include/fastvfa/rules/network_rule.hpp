@@ -13,6 +13,7 @@ class NetworkRule : public Rule, public Preferences {
   int64_t updates() const { return updates_; }
 
   void values(const FeatureVector& x, double* out) override;
+  void online_values(const FeatureVector& x, double* out) final;
   void values_of_rows(const Observations& rows, RowRange range, double* out,
                       InterruptCheck& interrupts) override;
   void preferences(std::span<const DecisionState> states, bool exploring, double* out) override;

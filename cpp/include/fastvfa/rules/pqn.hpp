@@ -29,6 +29,7 @@ class Pqn final : public NetworkRule {
   double learn(const Transition& transition) override;
   void end_episode() override {}
   std::any take_episode() override { return {}; }
+  double step_size_at(int64_t step) const override { return options_.learning_rate.at(step); }
   void reset() override;
   void set_weights(std::span<const double> weights) override;
   void serialize(Archive& archive) override;

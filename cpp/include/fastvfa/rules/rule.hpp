@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <any>
+#include <limits>
 #include <memory>
 #include <span>
 
@@ -29,8 +30,10 @@ class Rule {
     bool true_online = false;  // it reads `prior_value`, to find what its own last update changed
     bool thread_safe_values = false;  // threads may call `values` and `prefetch` at once
     bool has_td_errors = false;       // it learns step by step, and `level_error` gives its errors
-    bool needs_level = true;  // false if it never bootstraps, and so has no horizon to cross
-    bool linear = true;       // its values are linear in its weights
+    bool needs_level = true;    // false if it never bootstraps, and so has no horizon to cross
+    bool linear = true;         // its values are linear in its weights
+    bool learns_later = false;  // the error that `learn` returns is that of an earlier state
+    bool evaluates_behavior = false;  // with no target, it bootstraps from the action that is taken
     double lam = 0;
     double largest_reward = kLargestNumber;
   };
@@ -65,6 +68,14 @@ class Rule {
   // The values to bootstrap from and to explore by, for a rule with a target. They differ only if
   // `values` reports a steadier average.
   virtual void online_values(const FeatureVector& x, double* out) { values(x, out); }
+
+  // The reward rate that goes with `online_values`, if the rule keeps one apart from its level.
+  virtual double online_rate() const { return 0; }
+
+  // The step size that it has just used for the transition with this number, or NaN if it has none.
+  virtual double step_size_at(int64_t /*step*/) const {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
 
   // For a rule with one action: takes its weights as a matrix with `width` columns, and writes the
   // product of `x` with each.
@@ -103,6 +114,9 @@ class Rule {
   // Reopens an episode that `take_episode` gave. No other may be open.
   virtual void put_episode(std::any& /*episode*/) {}
 
+  // Writes or reads an episode that `take_episode` gave, after the rule's own state.
+  virtual void serialize_episode(Archive& /*archive*/, std::any& /*episode*/) {}
+
   // Returns to the state that it had after construction.
   virtual void reset() = 0;
 
@@ -139,6 +153,12 @@ class Rule {
  protected:
   const Level& level() const { return levels_[0]; }
   void share_levels(const Rule& other) { levels_ = other.levels_; }
+
+  // For `serialize_episode`: the episode to write, or a new one to read into.
+  template <class Episode>
+  static Episode& episode_in(const Archive& archive, std::any& any) {
+    return archive.loading() ? any.emplace<Episode>() : std::any_cast<Episode&>(any);
+  }
 
   Traits traits_;
 

@@ -25,6 +25,11 @@ void NetworkRule::values(const FeatureVector& x, double* out) {
   preferences({&state, 1}, false, out);
 }
 
+void NetworkRule::online_values(const FeatureVector& x, double* out) {
+  const DecisionState state{x};
+  preferences({&state, 1}, true, out);
+}
+
 void NetworkRule::values_of_rows(const Observations& rows, RowRange range, double* out,
                                  InterruptCheck& interrupts) {
   input_.for_each_batch(

@@ -26,9 +26,8 @@ double Pqn::best_next_value(const Transition& e) {
   if (!e.next_x) return 0;
   const double* values = e.next_values;
   if (!values) {
-    const DecisionState next{*e.next_x};
     values_.resize(n_actions());
-    preferences({&next, 1}, true, values_.data());
+    online_values(*e.next_x, values_.data());
     values = values_.data();
   }
   return branches().greatest(values, e.next_mask);

@@ -67,6 +67,16 @@ class StreamQ final : public TracedNetwork {
     in_episode_ = true;
   }
 
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& episode = episode_in<Episode>(archive, any);
+    if (episode.trace.empty()) episode.trace = layers_.zeros();
+    layers_.serialize(archive, "trace", episode.trace);
+    archive.scalar("decay", episode.decay);
+    archive.scalar("sum", episode.sum);
+  }
+
+  double step_size_at(int64_t step) const override { return learning_rate_.at(step); }
+
   void reset() override {
     TracedNetwork::reset();
     start_afresh();
