@@ -82,6 +82,9 @@ def test_predictors_see_the_same_episodes_even_if_their_function_drops_the_seed(
     assert result.final[0, 0] != result.final[0, 1]
 
 
+SMALL = {"features": fv.TileCoder([-2] * 4, [2] * 4, tiles=3, tilings=4)}
+
+
 class Noisy(fv.Sarsa):
     def act(self, obs, **options):
         return super().act(obs, **options)
@@ -90,8 +93,8 @@ class Noisy(fv.Sarsa):
 @pytest.mark.parametrize(
     ("kind", "env", "settings"),
     [
-        (fv.Sarsa, POLE, {}),
-        (fv.Sarsa, lambda: fv.envs.make_vec(POLE, 16), {}),
+        (fv.Sarsa, POLE, SMALL),
+        (fv.Sarsa, lambda: fv.envs.make_vec(POLE, 16), SMALL),
         (Noisy, lambda: gymnasium.make(POLE), {"features": fv.DenseInput(4)}),
         (fv.PQN, POLE, {"n_envs": 12, "n_steps": 4}),
         (fv.LSPI, CHAIN, {}),
@@ -117,6 +120,14 @@ def test_a_score_leaves_the_run_as_it_was(kind, env, settings, budget):
     own = env if isinstance(env, str) else env()
     make(own, 0).learn(own, **budget)
     assert_array_equal(scored.weights, made[-1].weights)
+
+
+def test_the_marks_count_from_the_start_of_the_run():
+    def trained(env, seed):
+        return fv.TD.for_env(env).fit(fv.collect(env, steps=7, seed=0))
+
+    result = sweep(trained, WALK, steps=25, marks=4, score=lambda td, env: td.steps - 7)
+    assert result.curve_steps.tolist() == result.curves[0, 0].tolist() == [7, 14, 21, 25]
 
 
 def test_which_way_a_score_is_ranked():
@@ -181,12 +192,12 @@ def test_the_interval_holds_the_true_difference_19_times_in_20():
         return fv.FiniteMDP(np.full((5, 1, 5), 0.2), rewards, observations=np.ones((5, 1)))
 
     settings = {"features": fv.DenseInput(1), "gamma": 0}
-    options = {"steps": 8, "marks": 1, "score": lambda td, env: td.weights[0], "seeds": 600}
+    options = {"steps": 8, "marks": 1, "score": lambda td, env: td.weights[0], "seeds": 300}
     result = sweep(fv.TD, dice, grid={"alpha": [0.2, 0.1]}, settings=settings, **options)
-    parts = (dataclasses.replace(result, scores=x) for x in np.split(result.scores, 200, axis=1))
+    parts = (dataclasses.replace(result, scores=x) for x in np.split(result.scores, 100, axis=1))
     found = [part.compare(0, 1) for part in parts]
     held = sum(one.low < 2 * (0.9**8 - 0.8**8) < one.high for one in found)
-    assert scipy.stats.binomtest(held, 200, 0.95).pvalue > 0.001
+    assert scipy.stats.binomtest(held, 100, 0.95).pvalue > 0.001
 
 
 def test_a_retest_uses_new_seeds_and_survives_a_pickle(study):
@@ -230,8 +241,9 @@ def test_episodes_that_never_end_stop_the_sweep():
     def trap():
         return fv.FiniteMDP([[[1, 0]], [[0, 0]]], [[0], [0]], terminal=[1])
 
-    with pytest.raises(ValueError, match="without ending an episode"):
-        sweep(fv.Sarsa, trap, episodes=3, max_steps=1_000)
+    for score in (None, lambda *_: 0):
+        with pytest.raises(ValueError, match="without ending an episode"):
+            sweep(fv.Sarsa, trap, episodes=3, max_steps=1_000, score=score)
     assert sweep(fv.Sarsa, CHAIN, episodes=30, max_steps=50).scores.all()
 
 

@@ -274,7 +274,7 @@ def _curves(histories: list[History], measure: str) -> tuple[Floats, Floats]:
         return edges[1:], np.array([rate_curve(history, edges) for history in histories])
     first, last = min(h.steps[0] for h in histories), max(h.steps[-1] for h in histories)
     marks = np.linspace(first, last, CURVE_POINTS + 1)[1:]
-    return marks, np.array([curve(history, marks) for history in histories])
+    return marks, np.array([curve(h.steps, h.returns, marks) for h in histories])
 
 
 def _draw_lines(ax: Any, lines: list[tuple[str, Floats, Floats]], **style: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from fastvfa._arguments import Floats
+from fastvfa._arguments import Floats, Integers
 from fastvfa.interaction.history import History
 
 type Unit = Literal["steps", "episodes"]
@@ -25,19 +25,18 @@ class Budget:
     def divided(cls, size: int, unit: Unit, parts: int, is_scored: bool) -> Self:
         if unit == "steps" and not is_scored:  # Returns can be sorted into bins of any width.
             return cls(size, unit, np.linspace(0, size, parts + 1)[1:])
-        parts = min(parts, size)
-        return cls(size, unit, np.array([size * k // parts for k in range(1, parts + 1)], float))
+        period = -(-size // parts)
+        return cls(size, unit, np.array([*range(period, size, period), size], float))
 
 
-def curve(history: History, marks: Floats, unit: Unit = "steps") -> Floats:
+def curve(ends: Integers, returns: Floats, marks: Floats) -> Floats:
     """Return the mean return of the episodes that ended between each mark and the one before.
 
     A mark at which no episode ended repeats the previous value, or is NaN if there is none.
     """
-    ends = history.steps if unit == "steps" else np.arange(1, len(history) + 1)
     bins = np.searchsorted(marks, ends)
     counts = np.bincount(bins, minlength=len(marks))
-    means = np.bincount(bins, history.returns, len(marks)) / np.where(counts, counts, np.nan)
+    means = np.bincount(bins, returns, len(marks)) / np.where(counts, counts, np.nan)
     filled: Floats = means[np.maximum.accumulate(np.where(counts, np.arange(len(marks)), 0))]
     return filled
 

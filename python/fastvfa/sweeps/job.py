@@ -5,7 +5,7 @@ import inspect
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -20,12 +20,13 @@ from fastvfa.envs.registry import has_native_twin
 from fastvfa.interaction import evaluation
 from fastvfa.interaction.history import History
 from fastvfa.interaction.session import EnvSession
+from fastvfa.interaction.training import Training, on_pause
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.predictor import Predictor
 from fastvfa.saving import Saveable
 from fastvfa.sweeps.curves import Budget, curve, rate_curve
 from fastvfa.sweeps.scoring import Score, Scorer
-from fastvfa.sweeps.training import train
+from fastvfa.sweeps.training import Trainer
 from fastvfa.sweeps.workers import Shared
 
 type EnvSource = str | Callable[[], Any]
@@ -89,8 +90,10 @@ class Job:
         if not isinstance(made, Agent | Predictor):
             raise TypeError(f"learner returned {made!r}; expected an agent or a predictor")
         if not isinstance(source, type):
-            # The environment is seeded from this generator. Runs would not be paired, or even
-            # repeatable, if a function left its seed out or drew from the generator.
+            # The learner seeds the environment. Runs would not be paired, or even repeatable, if
+            # a function left its seed out or had trained it already.
+            made._keep(seed=seed)
+            made._training = Training()
             made._exchange_generator(generator_words(seed))
         return made
 
@@ -100,39 +103,42 @@ class Job:
 
     def run(self, settings: dict[str, Any], seed: int, shared: Shared) -> Run:
         with shared.brake.running(), self.open_env(shared) as env:
-            learner, outcome = self.make_learner(env, settings, seed), np.full(2, -np.inf)
-            points = np.full(len(self.budget.marks), np.nan)
+            learner = self.make_learner(env, settings, seed)
+            means, points = np.full(2, -np.inf), np.full(len(self.budget.marks), np.nan)
             with suppress(DivergenceError):
                 if self.score is None:
                     history = self._train(learner, env, shared, None)
-                    outcome, points = self._returns(learner, env, history, seed)
+                    means, points = self._returns(learner, env, history, seed)
                 else:
                     with self.open_env(shared, "scoring") as other:
                         self._train(learner, env, shared, Scorer(self.score, other, seed, points))
-                    outcome = np.array([(points / len(points)).sum(), points[-1]])
-            scores = np.concatenate([outcome, points])
+                    means = np.array([(points / len(points)).sum(), points[-1]])
+            scores = np.concatenate([means, points])
             return Run(scores, _checksum(learner, scores) if shared.is_kept else 0)
 
-    def _train(
-        self, learner: Agent | Predictor, env: Any, shared: Shared, scorer: Scorer | None
-    ) -> History:
+    def _train(self, learner: Any, env: Any, shared: Shared, scorer: Scorer | None) -> History:
+        trainer = Trainer(learner, self.budget, self.max_steps, scorer)
         # An agent that serves as the policy can play in only one thread at a time.
         options = {} if isinstance(learner, Agent) else {"policy": copy.deepcopy(self.policy)}
-        with ExitStack() as stack:
-            if (copies := getattr(learner, "_copies", 1)) > 1 and isinstance(env, gymnasium.Env):
-                env = stack.enter_context(closing(make_vec(self.env, copies)))
-            return train(learner, env, self.budget, self.max_steps, shared.brake, scorer, options)
+        token = on_pause.set(shared.brake.check)
+        try:
+            if learner._copies == 1 or not isinstance(env, gymnasium.Env):
+                return trainer.train(env, progress=False, **options)
+            with closing(make_vec(self.env, learner._copies)) as copies:
+                return trainer.train(copies, progress=False, **options)
+        finally:
+            on_pause.reset(token)
 
-    def _returns(
-        self, agent: Agent | Predictor, env: Any, history: History, seed: int
-    ) -> tuple[Floats, Floats]:
+    def _returns(self, agent: Any, env: Any, history: History, seed: int) -> tuple[Floats, Floats]:
+        returns, marks = history.returns, self.budget.marks
+        by_steps = self.budget.unit == "steps"
+        ends = history.steps - history._start if by_steps else np.arange(1, len(returns) + 1)
         with EnvSession(env) as session:
             final = evaluation.score(agent, session, self.final_episodes, seed, None)
-        if len(history):
-            means = np.array([history.returns.mean(), final.mean])
-            return means, curve(history, self.budget.marks, self.budget.unit)
+        if len(returns):
+            return np.array([returns.mean(), final.mean]), curve(ends, returns, marks)
         final_rate = final.reward_rate if final.cut_short == len(final.returns) else np.nan
-        rates = rate_curve(history, np.append(0, self.budget.marks))
+        rates = rate_curve(history, history._start + np.append(0, marks))
         return np.array([history.reward_rate, final_rate]), np.append(rates, final.mean)
 
 

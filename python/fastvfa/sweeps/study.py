@@ -9,7 +9,7 @@ from typing import Any
 from fastvfa import _core
 from fastvfa._arguments import at_least
 from fastvfa.interaction.endings import can_terminate, time_limit
-from fastvfa.interaction.rollouts import is_agent, is_function
+from fastvfa.interaction.rollouts import check_policy
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.predictor import Predictor
 from fastvfa.sweeps.curves import CURVE_POINTS, Budget, Unit
@@ -88,10 +88,10 @@ def sweep(
         continuing task, each has 10,000 steps.
     marks : int, default 100
         The number of evenly spaced values in each curve. With a `score` or a budget in episodes,
-        there is at most one for each step or episode.
+        the spacing is rounded up to whole steps or episodes, so there may be fewer.
     max_steps : int, default 1,000,000
-        With a budget in episodes, the sweep raises `ValueError` if a run goes on for more steps
-        than this without ending an episode.
+        With a budget in episodes, the sweep raises `ValueError` when it finds that a run has taken
+        this many steps without ending an episode.
     n_jobs : int, default -1
         The number of workers, as in joblib: -1 uses every core.
     out : str, path-like or None, default None
@@ -129,8 +129,7 @@ def sweep(
     """
     if not (score is None or (callable(score) and takes(score, "learner", "env"))):
         raise TypeError(f"score must be a function (learner, env) or None, got {score!r}")
-    if not (policy is None or is_agent(policy) or is_function(policy)):
-        raise TypeError(f"policy must be an agent, a function or None, got {type(policy).__name__}")
+    check_policy(policy)
     if lower_is_better is not None:
         lower_is_better = _core.read_flag(lower_is_better, "lower_is_better")
     if (marks := at_least(marks, 1, "marks")) > MOST_MARKS:
