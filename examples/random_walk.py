@@ -31,6 +31,7 @@ def main(runs=60):
     for axis, title in zip(axes, LEARNERS, strict=True):
         own = result.select(learner=title)
         fv.plot.sensitivity(own, "alpha", ax=axis).set(title=title, ylim=(0.24, 0.56))
+        plt.setp(axis.collections, visible=False)  # Some bands are far wider than the picture.
         print(f"{own.scores.mean(axis=1).min():.3f} at {own.best}")
     figure.savefig("random_walk.png")
 

@@ -59,6 +59,19 @@ def test_a_predictors_curve_is_its_error_after_each_episode():
     assert_allclose(walk(seeds=[5, 2], score=rms).curves, result.curves)
 
 
+@pytest.mark.parametrize("env", [WALK, CHAIN])
+def test_recorded_episodes_teach_every_predictor_what_live_ones_do(env):
+    """An id's short episodes are recorded, and a function's are not."""
+    kinds = {
+        name: x for name, x in vars(fv).items() if isinstance(x, type) and x is not fv.Predictor
+    }
+    learners = {name: kind for name, kind in kinds.items() if issubclass(kind, fv.Predictor)}
+    envs = {"recorded": env, "live": lambda: fv.envs.make(env)}
+    result = sweep(learners, envs, seeds=[3], episodes=5, marks=3)
+    assert_array_equal(*np.split(result.curves, 2))
+    assert not result.diverged.any()
+
+
 def test_an_agents_budget_in_episodes():
     result = sweep(fv.Sarsa, POLE, episodes=12, marks=4, final_episodes=3)
     agent = fv.Sarsa.for_env(POLE, seed=1)
@@ -264,6 +277,7 @@ PREDICTOR = fv.TD(fv.OneHot(21))
         ({"learner": {"a": fv.TD, "b": fv.Sarsa}}, "no score in common"),
         ({"learner": {"a": fv.TD, "b": fv.LSTD}, "grid": {"n": [1]}}, "takes the setting 'n'"),
         ({"learner": {"a": fv.TD, "b": fv.NStepTD}, "grid": {"n": [1, -1]}}, "n must be"),
+        ({"settings": {"features": fv.DenseInput(3)}}, "3"),
         ({"learner": {}}, "empty dict"),
         ({"learner": PREDICTOR}, "object of type TD"),
         ({"learner": lambda: None}, r"expected \(env, seed"),
@@ -290,7 +304,7 @@ def test_the_plots_follow_the_labels_and_the_ranking(study):
     chain = study.select(env="chain")
     ax = fv.plot.sensitivity(chain, ax=Figure().add_subplot())
     labels = [text.get_text() for text in ax.get_legend().get_texts()]
-    assert labels == ["chain, Sarsa", "chain, n-step"]
+    assert labels == ["Sarsa", "n-step"]
     assert_allclose(ax.lines[1].get_xydata(), [[x, chain.scores[2].mean()] for x in (0, 0.9)])
 
     result = walk([50, 0, *np.linspace(0.05, 0.3, 10)])

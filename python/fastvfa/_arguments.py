@@ -1,5 +1,6 @@
 """Checks on settings, over the extension's reader of numbers and arrays."""
 
+import functools
 import importlib
 import inspect
 from collections.abc import Iterable, Sequence
@@ -51,10 +52,14 @@ def instance_of[T](value: object, kind: type[T], name: str, expected: str) -> T:
     return value
 
 
+@functools.lru_cache  # Reading a signature takes longer than making a small learner.
+def settings_of(kind: type) -> tuple[str, ...]:
+    parameters = inspect.signature(kind).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+
+
 def check_settings(kind: type, names: Iterable[str]) -> None:
-    known = [
-        p.name for p in inspect.signature(kind).parameters.values() if p.kind is p.KEYWORD_ONLY
-    ]
+    known = settings_of(kind)
     for name in names:
         if name not in known:
             raise TypeError(f"{kind.__name__} has no setting {name!r}; it has {', '.join(known)}")

@@ -60,7 +60,8 @@ def learning_curves(runs: SweepResult | Runs | Mapping[str, Runs], *, ax: Any = 
     if isinstance(runs, SweepResult):
         by_place = zip_longest(*runs._rankings(warn=len(runs.points) > MOST_LINES))
         best = sorted([row for rows in by_place for row in rows if row is not None][:MOST_LINES])
-        lines = [(_label(runs.points[row]), runs.curve_steps, runs.curves[row]) for row in best]
+        points = _without_common_labels(runs.points)
+        lines = [(_label(points[row]), runs.curve_steps, runs.curves[row]) for row in best]
         measure, unit = runs.measure, runs.unit
     else:
         named = runs if isinstance(runs, Mapping) else {"": runs}
@@ -122,8 +123,9 @@ def sensitivity(result: SweepResult, setting: str | None = None, *, ax: Any = No
     level = [row for row, point in enumerate(points) if setting not in point]
     spots += [(place, row) for row in level for place in np.unique(places)]
     lines: dict[str, tuple[list[float], list[int]]] = {}
+    shown = _without_common_labels(points)
     for place, row in spots:
-        rest = {name: value for name, value in points[row].items() if name != setting}
+        rest = {name: value for name, value in shown[row].items() if name != setting}
         x, rows = lines.setdefault(_label(rest), ([], []))
         x.append(place)
         rows.append(row)
@@ -246,6 +248,11 @@ def axes_or_new(ax: Any) -> Any:
         if ax is None
         else ax
     )
+
+
+def _without_common_labels(points: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    common = [name for name in LABELS if len({point.get(name) for point in points}) == 1]
+    return [{name: x for name, x in point.items() if name not in common} for point in points]
 
 
 def _label(point: Mapping[str, Any]) -> str:

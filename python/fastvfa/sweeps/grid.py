@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import at_least, check_settings, instance_of
+from fastvfa._arguments import at_least, check_settings, instance_of, settings_of
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.predictor import Predictor
 from fastvfa.sweeps.job import EnvSource, Job, LearnerSource, takes
@@ -130,8 +130,7 @@ def _taken(source: LearnerSource, names: list[str]) -> set[str]:
     """Return those of the names that are settings of this learner."""
     if not isinstance(source, type):
         return {name for name in names if isinstance(name, str) and _takes_keyword(source, name)}
-    parameters = inspect.signature(source).parameters.values()
-    return {"features", *(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)} & {*names}
+    return {"features", *settings_of(source)} & {*names}
 
 
 def _takes_keyword(function: Callable[..., Any], name: str) -> bool:

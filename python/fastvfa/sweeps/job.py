@@ -25,6 +25,7 @@ from fastvfa.learners.agent import Agent
 from fastvfa.learners.predictor import Predictor
 from fastvfa.saving import Saveable
 from fastvfa.sweeps.curves import Budget, curve, rate_curve
+from fastvfa.sweeps.recordings import can_replay, record
 from fastvfa.sweeps.scoring import Score, Scorer
 from fastvfa.sweeps.training import Trainer
 from fastvfa.sweeps.workers import Shared
@@ -63,10 +64,14 @@ class Job:
     score: Score | None
     policy: Any
 
+    @property
+    def _native_id(self) -> str | None:
+        return self.env if isinstance(self.env, str) and has_native_twin(self.env) else None
+
     @contextmanager
     def open_env(self, shared: Shared, purpose: str = "learning") -> Iterator[Any]:
-        if isinstance(self.env, str) and has_native_twin(self.env):
-            yield shared.envs.get(self.env, purpose)
+        if self._native_id:
+            yield shared.envs.get(self._native_id, purpose)
             return
         env = make(self.env) if isinstance(self.env, str) else self.env()
         try:
@@ -111,10 +116,26 @@ class Job:
                     means, points = self._returns(learner, env, history, seed)
                 else:
                     with self.open_env(shared, "scoring") as other:
-                        self._train(learner, env, shared, Scorer(self.score, other, seed, points))
+                        scorer = Scorer(self.score, other, seed, points)
+                        if not self._replay(learner, env, shared, scorer, seed):
+                            self._train(learner, env, shared, scorer)
                     means = np.array([(points / len(points)).sum(), points[-1]])
             scores = np.concatenate([means, points])
             return Run(scores, _checksum(learner, scores) if shared.is_kept else 0)
+
+    def _replay(self, learner: Any, env: Any, shared: Shared, scorer: Scorer, seed: int) -> bool:
+        """Train on the seed's recorded episodes if that gives the same, and tell whether it did."""
+        id, by_episodes = self._native_id, self.budget.unit == "episodes"
+        if not (id and by_episodes and self.policy is None and can_replay(learner)):
+            return False
+        parts = shared.envs.recording(
+            id, seed, lambda: record(env, self.budget, self.max_steps, seed)
+        )
+        for part in parts or ():
+            shared.brake.check()
+            learner._feed(part, from_scratch=False)
+            scorer(learner)
+        return parts is not None
 
     def _train(self, learner: Any, env: Any, shared: Shared, scorer: Scorer | None) -> History:
         trainer = Trainer(learner, self.budget, self.max_steps, scorer)

@@ -212,6 +212,8 @@ def _check(job: Job, points: list[Point]) -> tuple[bool, set[bool]]:
             made = job.make_learner(env, chosen | point.settings, 0)
             if made is first:
                 raise ValueError("learner returned the same object twice; expected a new one")
+            with EnvSession(env) as session:
+                session.admit(made)
             kinds.add(predicts := isinstance(made, Predictor))
             is_native &= getattr(made, "network", None) is None
             if predicts and job.score is None and (why := why_no_rms_error(made, env, job.policy)):

@@ -2,10 +2,10 @@
 
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from fastvfa.envs import make
 from fastvfa.sweeps.registrations import Registrations
@@ -50,6 +50,7 @@ class NativeEnvs(threading.local):
 
     def __init__(self) -> None:
         self._made: dict[tuple[str, str], Any] = {}
+        self._recordings: dict[str, tuple[int, Any]] = {}
 
     def __reduce__(self) -> tuple[type[NativeEnvs], tuple[()]]:
         return NativeEnvs, ()
@@ -58,6 +59,12 @@ class NativeEnvs(threading.local):
         if (id, purpose) not in self._made:
             self._made[id, purpose] = make(id)
         return self._made[id, purpose]
+
+    def recording[T](self, id: str, seed: int, record: Callable[[], T]) -> T:
+        """Keep only the last seed's, since a sweep runs all its points for one seed at a time."""
+        if id not in self._recordings or self._recordings[id][0] != seed:
+            self._recordings[id] = seed, record()
+        return cast(T, self._recordings[id][1])
 
 
 @dataclass(frozen=True)
