@@ -27,6 +27,7 @@ from fastvfa.features.compact import features_for
 from fastvfa.interaction.collecting import collect
 from fastvfa.interaction.evaluation import Evaluation, evaluate
 from fastvfa.interaction.history import History
+from fastvfa.interaction.video import record_video
 from fastvfa.learners.accelerated import ATD
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSPI, FittedQ
@@ -159,6 +160,7 @@ __all__ = [
     "lambda_returns",
     "load",
     "predict_table",
+    "record_video",
     "set_num_threads",
     "sweep",
     "wrappers",

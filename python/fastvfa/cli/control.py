@@ -1,7 +1,6 @@
 """`fastvfa train` and `fastvfa eval`."""
 
 import argparse
-from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -19,7 +18,8 @@ from fastvfa.cli.options import (
     report,
 )
 from fastvfa.saving.atomic import check_not_an_input, check_writable
-from fastvfa.signals import signals_postponed
+
+STEPS = 1_000_000
 
 AGENTS: dict[str, type[fv.Agent]] = {
     "sarsa": fv.Sarsa,
@@ -46,17 +46,26 @@ def add_commands(add_parser: AddParser) -> None:
     parser = add_parser("train", help="train an agent in an environment, then score it")
     parser.add_argument("env", metavar="ENV", help="a Gymnasium id, such as MountainCar-v0")
     add_agent(parser)
-    parser.add_argument("--steps", type=count, default=1_000_000, help="default: %(default)s")
+    parser.add_argument(
+        "--steps", type=count, help=f"default: {STEPS}, or what a resumed run has left"
+    )
     add_settings(parser, "lam=0.8 'epsilon=Anneal(0.2, 0, 50000)'")
-    parser.add_argument("--out", metavar="FILE", help="save the agent here, on Ctrl-C too")
+    parser.add_argument(
+        "--out", metavar="FILE", help="save the agent here: every minute, at the end and on Ctrl-C"
+    )
     add_plot(parser, "the learning curve")
     parser.add_argument("--resume", metavar="FILE", help="carry on with this saved agent")
+    parser.add_argument("--log", metavar="FOLDER", help="write the run here for TensorBoard")
+    parser.add_argument(
+        "--eval-every", type=count, metavar="STEPS", help="score the greedy policy this often"
+    )
     _add_scoring(parser)
     parser.set_defaults(run=_train)
 
     parser = add_parser("eval", help="score a saved agent")
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("env", metavar="ENV", nargs="?", help="default: the one it learned in")
+    parser.add_argument("--video", metavar="FILE", help="record an episode, as MP4, WebM or GIF")
     _add_scoring(parser)
     parser.set_defaults(run=_eval)
 
@@ -88,19 +97,18 @@ def _agent_to_train(options: argparse.Namespace) -> fv.Agent:
     return agent
 
 
-def _learn_and_save(agent: fv.Agent, options: argparse.Namespace) -> fv.History:
-    if options.out is None:
-        return agent.learn(options.env, options.steps)
-    try:
-        history = agent.learn(options.env, options.steps)
-        with signals_postponed():
-            agent.save(options.out)
-    except KeyboardInterrupt as interrupt:
-        with suppress(KeyboardInterrupt), signals_postponed():
-            agent.save(options.out)
-        interrupt.add_note(f"after {agent.steps:,} steps; saved {options.out}")
-        raise
-    return history
+def _learn(agent: fv.Agent, options: argparse.Namespace) -> fv.History:
+    steps, episodes = options.steps or STEPS, None
+    if options.steps is None and 0 not in (left := (agent.steps_left, agent.episodes_left)):
+        steps, episodes = left
+    return agent.learn(
+        options.env,
+        steps,
+        episodes=episodes,
+        eval_every=options.eval_every,
+        log=options.log,
+        checkpoint=options.out,
+    )
 
 
 def _train(options: argparse.Namespace) -> None:
@@ -110,7 +118,7 @@ def _train(options: argparse.Namespace) -> None:
         check_not_an_input(options.plot, model, kind="agent")
     with plotting(options.plot, 1) as axes:
         agent = _agent_to_train(options)
-        history = _learn_and_save(agent, options)
+        history = _learn(agent, options)
         if axes:
             fv.plot.learning_curves(history, ax=axes[0])
 
@@ -124,12 +132,26 @@ def _train(options: argparse.Namespace) -> None:
         "steps_per_second": history.steps_per_second,
         "out": options.out,
     }
+    if options.eval_every:
+        result |= {"score_steps": history.score_steps.tolist(), "scores": history.scores.tolist()}
     speed_line = (
         f"{type(agent).__name__} on {options.env}: {history.total_steps:,} steps in "
         f"{history.seconds:.2f} s, {history.steps_per_second:,.0f} steps per second"
     )
     rate_line = f"Training: {history.reward_rate:.5g} reward per step; no episode ended"
-    report(options, result, [speed_line, *([] if len(history) else [rate_line]), score_line])
+    lines = [speed_line, *([] if len(history) else [rate_line]), *_curve_lines(history)]
+    report(options, result, [*lines, score_line])
+
+
+def _curve_lines(history: fv.History) -> list[str]:
+    scores, steps = history.scores, history.score_steps
+    if not len(scores):
+        return []
+    best = scores.argmax()
+    return [
+        f"Greedy scores along the way: first {scores[0]:.5g}, best {scores[best]:.5g} at step "
+        f"{steps[best]:,}, last {scores[-1]:.5g}"
+    ]
 
 
 def _eval(options: argparse.Namespace) -> None:
@@ -138,8 +160,16 @@ def _eval(options: argparse.Namespace) -> None:
     # Gymnasium imports the module that an id names before a colon, and a file must not choose one.
     if not isinstance(env_id, str) or (":" in env_id and not options.env):
         raise ValueError(f"name the environment to score in: fastvfa eval {options.file} ENV")
+    video, recorded = {}, []
+    if options.video is not None:  # first, since it has the most ways to fail
+        check_not_an_input(options.video, options.file, kind="agent")
+        played = fv.record_video(agent, env_id, options.video, seed=options.seed)
+        video = {"video": options.video}
+        recorded = [
+            f"Recorded {options.video}: {played.lengths[0]:,} steps, return {played.mean:.5g}"
+        ]
     score, score_line = _score(agent, env_id, options)
-    report(options, score, [f"{type(agent).__name__} on {env_id}", score_line])
+    report(options, score | video, [f"{type(agent).__name__} on {env_id}", score_line, *recorded])
 
 
 def _score(agent: fv.Agent, env_id: str, options: argparse.Namespace) -> tuple[dict[str, Any], str]:

@@ -56,12 +56,12 @@ class GreedyScores(Watcher):
             with session:
                 yield session
 
-    def _source(self) -> EnvOrId:
-        source = self._training.source
+    def _source(self) -> Any:
+        source: Any = self._training.source
         if self._env is not None or source is not self._training.env:
             return source if self._env is None else self._env
         # A copy of its pipes would lead to the very same processes.
-        if isinstance(self._training.env.unwrapped, AsyncVectorEnv):
+        if isinstance(source.unwrapped, AsyncVectorEnv):
             raise ValueError(f"eval_every cannot copy an AsyncVectorEnv; {_REMEDY}")
         try:
             # It is copied each time, since a wrapper may hold running statistics. An environment

@@ -38,8 +38,10 @@ class Draws:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.words)
 
-    def sampler(self, session: EnvSession) -> Callable[[Any], Any]:
-        """Return the uniformly random policy, for actions that the core cannot draw."""
+    def or_random(self, policy: Any, session: EnvSession) -> Any:
+        """Return the policy, with a function in place of None if the core cannot draw actions."""
+        if policy is not None or not isinstance(session.grid, PassedActions):
+            return policy
         self._sampler = self._sampler or random_policy(session.action_space, self.words)
         return self._sampler
 
@@ -72,26 +74,23 @@ def learning_actor(agent: Any, last_choices: dict[int, Any]) -> PythonActor:
     return respond
 
 
-def acts_in_python(policy: Any, session: EnvSession) -> bool:
-    """Tell whether the core needs Python to follow this policy. None is the random one."""
+def acts_in_python(policy: Any) -> bool:
+    """Tell whether the core needs Python to follow this policy. None is the core's random one."""
     if policy is None:
-        return isinstance(session.grid, PassedActions)
+        return False
     is_agent = isinstance(policy, _core.Learner)
     return not is_agent or bool(policy._overrides() & {"act", "q_values"})
 
 
 @contextmanager
-def playing_actor(
-    policy: Any, session: EnvSession, greedy: bool, draws: Draws
-) -> Iterator[PythonActor | None]:
+def playing_actor(policy: Any, greedy: bool, draws: Draws) -> Iterator[PythonActor | None]:
     """Yield an actor that follows this policy, or None if the core can follow it by itself.
 
     An agent takes the `draws` meanwhile, so that playing is seeded and leaves it untouched.
     """
-    if not acts_in_python(policy, session):
+    if not acts_in_python(policy):
         yield None
         return
-    policy = draws.sampler(session) if policy is None else policy
     is_agent, options = isinstance(policy, _core.Learner), {"greedy": True} if greedy else {}
     rng = draws.rng if isinstance(policy, StochasticPolicy) else None
 

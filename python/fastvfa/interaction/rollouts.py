@@ -42,7 +42,7 @@ def play(
     seed = read_seed(seed)
     session.start(seed)
     draws = Draws(seed)
-    with playing_actor(policy, session, not record, draws) as actor:
+    with playing_actor(draws.or_random(policy, session), not record, draws) as actor:
         envs = session.for_loop(seed, in_python=actor is not None)
         with blaming_the_space(session.observation_space):
             return _core.play(

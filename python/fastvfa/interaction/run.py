@@ -52,9 +52,12 @@ def read_limits(steps: object, episodes: object, least: int) -> Limits:
     )
 
 
-def budget_for(limits: Limits, **pauses: int) -> _core.Budget:
-    steps, episodes = (UNLIMITED if limit is None else limit for limit in limits)
-    return _core.Budget(steps, episodes, **pauses)
+def budget_for(
+    limits: Limits, pause_steps: int = UNLIMITED, pause_episodes: int = UNLIMITED
+) -> _core.Budget:
+    steps, episodes = [UNLIMITED if limit is None else limit for limit in limits]
+    # They are given by position, which is several times quicker.
+    return _core.Budget(steps, episodes, UNLIMITED, False, UNLIMITED, pause_steps, pause_episodes)
 
 
 class Run:
@@ -74,6 +77,8 @@ class Run:
         self._training: Training = learner._training
         self._history, self._monitor = History(), _core.Monitor()
         self._periods = [watcher.period for watcher in watchers if watcher.period]
+        if callback is not None:
+            self._periods.append(CALLBACK_STEPS)
         self._started = time.perf_counter()
 
     def finish(self, progress: bool | None) -> History:
@@ -105,7 +110,7 @@ class Run:
                     bar.set_postfix_str(history._recent_score())
             for watcher in self._watchers:
                 watcher.paused(history, _passed(watcher.period, before, learner.steps))
-            if self._callback:
+            if self._callback is not None:
                 is_due = _passed(CALLBACK_STEPS, before, learner.steps)
                 stops = self._call_back(self._callback, seen, is_due)
         self._learning(self._close)
@@ -129,12 +134,8 @@ class Run:
         """Run the loop until it pauses, and return the learner's step count from before."""
         self._training.prepare(self._learner, self._session, self._policy)
         before: int = self._learner.steps
-        periods, pauses = self._periods, {}
-        if self._callback:
-            periods, pauses["pause_episodes"] = [*periods, CALLBACK_STEPS], 1
-        if periods:
-            pauses["pause_steps"] = min(period - before % period for period in periods)
-        budget = budget_for(self._left(), **pauses)
+        pause = min([UNLIMITED, *[period - before % period for period in self._periods]])
+        budget = budget_for(self._left(), pause, UNLIMITED if self._callback is None else 1)
         done = self._training.advance(self._learner, self._policy, budget, self._monitor)
         self._history._add(done, before)
         self._training.left = self._left()
@@ -142,9 +143,10 @@ class Run:
         return before
 
     def _close(self) -> None:
-        self._training.catch_up(self._learner)
         self._training.left = 0, 0
-        self._take_readings()
+        if self._training.has_several:
+            self._training.catch_up(self._learner)
+            self._take_readings()
 
     def _take_readings(self) -> None:
         self._history._read(self._monitor, self._learner._uses_actions)

@@ -68,12 +68,10 @@ class Training:
     def prepare(self, learner: Any, session: EnvSession, policy: Any) -> None:
         """Carry on the open episodes if they are in this environment, or else abandon them."""
         overridden = bool(learner._overrides())
-        form = overridden or acts_in_python(policy, session), session.grid
-        if self._envs is None:
-            # A file does not hold the next action, unless that is one of the core's numbers.
-            is_alike = not isinstance(session.grid, PassedActions)
-        else:
-            is_alike = form == self._form
+        is_passed = isinstance(session.grid, PassedActions)
+        form = overridden or is_passed or acts_in_python(policy), session.grid
+        # A file does not hold the next action, unless that is one of the core's numbers.
+        is_alike = not is_passed if self._envs is None else form == self._form
         seed = None
         if not (is_alike and overridden == self._overridden and self._continues_in(session)):
             left, self._loop, self._envs = self._loop, _core.Loop(), None
@@ -112,6 +110,10 @@ class Training:
             monitor, self._monitor = self._monitor, None
             self._loop.catch_up(learner, monitor)
 
+    @property
+    def has_several(self) -> bool:
+        return self._loop.has_streams
+
     def _observe(
         self,
         arguments: tuple[Any, Any, Any, Any, Any],
@@ -120,7 +122,7 @@ class Training:
         draws: Draws,
     ) -> dict[str, Any]:
         agent = policy if is_agent(policy) else None
-        with playing_actor(policy, session, False, draws) as actor:
+        with playing_actor(draws.or_random(policy, session), False, draws) as actor:
             done = self._loop.observe(*arguments, agent, actor, draws.words, session.branches)
         if actor is None:
             draws.words = done["generator"]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvfa._arguments import Floats, floats, generator_words
+from fastvfa._arguments import Floats, floats
 from fastvfa.data.transitions import Transitions, each_row, take
-from fastvfa.interaction.python_actors import playing_actor
+from fastvfa.interaction.python_actors import Draws, playing_actor
 from fastvfa.learners.agent import Agent
 
 type Policy = Agent | Callable[[Any], Any]
@@ -37,7 +37,7 @@ def chances_in(
     if policy.n_actions != len(actions):
         raise ValueError(f"the policy has {policy.n_actions} actions; expected {len(actions)}")
     if policy._overrides() & {"act", "q_values"}:
-        with playing_actor(policy, True, generator_words(0)) as actor:
+        with playing_actor(policy, True, Draws(0)) as actor:
             legal = itertools.repeat(None) if masks is None else masks
             pairs = zip(each_row(obs), legal, strict=False)
             chosen = [actor(0, *pair, None) for pair in pairs] if actor else []
