@@ -56,6 +56,12 @@ class SweepResult:
         Which way the scores are ranked. It is None if a `score` was given without saying.
     seeds : tuple of int
         The seed of each column.
+    earlier_seeds : tuple of int
+        The seeds of the sweeps that this one retests.
+    measures : tuple of str
+        The measure of each point if the environments differ in it, and otherwise empty.
+    plan : object
+        The learners, environments and settings, which only `retest` reads.
 
     Examples
     --------
@@ -77,9 +83,9 @@ class SweepResult:
     unit: Unit = "steps"
     lower_is_better: bool | None = False
     seeds: tuple[int, ...] = ()
-    _measures: tuple[str, ...] = ()  # of each point, if they differ
-    _earlier_seeds: tuple[int, ...] = ()  # of the sweeps that this one retests
-    _plan: KeptPlan = field(default=KeptPlan(None))
+    earlier_seeds: tuple[int, ...] = ()
+    measures: tuple[str, ...] = ()
+    plan: KeptPlan = field(default=KeptPlan(None))
 
     @property
     def diverged(self) -> NDArray[np.bool_]:
@@ -128,14 +134,14 @@ class SweepResult:
         {'env': 'short', 'epsilon': 0.1}
         """
         rows = self._rows(values)
-        measures = [self._measures[row] for row in rows] if self._measures else [self.measure]
+        measures = [self.measures[row] for row in rows] if self.measures else [self.measure]
         return replace(
             self,
             points=[self.points[row] for row in rows],
             scores=self.scores[rows],
             final=self.final[rows],
             curves=self.curves[rows],
-            _plan=self._plan.only(rows),
+            plan=self.plan.only(rows),
             **_in_measures(measures),
         )
 
@@ -175,7 +181,7 @@ class SweepResult:
         """
         rows = [self._row(a), self._row(b)]
         values = (self.final if final else self.scores)[rows]
-        if self._measures and len({self._measures[row] for row in rows}) > 1:
+        if self.measures and len({self.measures[row] for row in rows}) > 1:
             raise ValueError("one of these points has returns, and the other rewards per step")
         if values.shape[1] < 2:
             raise ValueError("this sweep has one seed, and an interval needs at least two")
@@ -214,12 +220,12 @@ class SweepResult:
         >>> again.points, again.seeds
         ([{'epsilon': 0.1}], (3, 4, 5))
         """
-        plan, used = self._plan.get(), (*self._earlier_seeds, *self.seeds)
+        plan, used = self.plan.get(), (*self.earlier_seeds, *self.seeds)
         fresh = read_seeds(len(self.seeds) if seeds is None else seeds, max(used) + 1)
         if repeated := sorted({*fresh} & {*used}):
             raise ValueError(f"seeds has {repeated}, which were used already; expected new ones")
         rows = [*dict.fromkeys(map(self._row, points))] or [own[0] for own in self._rankings()]
-        return replace(run_plan(plan.only(rows), fresh, self.lower_is_better), _earlier_seeds=used)
+        return replace(run_plan(plan.only(rows), fresh, self.lower_is_better), earlier_seeds=used)
 
     def to_table(self) -> list[dict[str, Any]]:
         """Summarise each point over its seeds.
@@ -240,7 +246,7 @@ class SweepResult:
             for suffix, column in zip(("", "_low", "_high"), mean_interval(values, 1), strict=True):
                 columns[name + suffix] = column.tolist()
         if self.measure != RETURN:
-            columns["measure"] = [*self._measures] or [self.measure] * len(self.points)
+            columns["measure"] = [*self.measures] or [self.measure] * len(self.points)
         blank = dict.fromkeys(name for point in self.points for name in point)
         return [
             blank | point | {name: column[row] for name, column in columns.items()}
@@ -341,15 +347,15 @@ def run_plan(
         unit=job.budget.unit,
         lower_is_better=lower_is_better,
         seeds=tuple(seeds),
-        _plan=KeptPlan(plan),
+        plan=KeptPlan(plan),
         **_in_measures(measures.tolist()),
     )
 
 
 def _in_measures(measures: list[str]) -> dict[str, Any]:
     if len({*measures}) == 1:
-        return {"measure": measures[0], "_measures": ()}
-    return {"measure": MIXED, "_measures": tuple(measures)}
+        return {"measure": measures[0], "measures": ()}
+    return {"measure": MIXED, "measures": tuple(measures)}
 
 
 def _by_env(points: list[dict[str, Any]]) -> list[Integers]:
