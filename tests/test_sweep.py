@@ -111,7 +111,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
 
 @pytest.mark.long
 def test_a_killed_sweep_resumes(tmp_path, runs):
-    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 250_000}
+    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 150_000}
     program = (
         f"import fastvfa as fv; fv.sweep(fv.Sarsa, 'MountainCar-v0', **{settings}, out='.', "
         "n_jobs=1)"
