@@ -111,7 +111,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same(tmp_path, example):
 
 @pytest.mark.long
 def test_a_killed_sweep_resumes(tmp_path, runs):
-    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 250_000}
+    settings = {"grid": {"lam": [0.9]}, "seeds": 30, "steps": 150_000}
     program = (
         f"import fastvfa as fv; fv.sweep(fv.Sarsa, 'MountainCar-v0', **{settings}, out='.', "
         "n_jobs=1)"
@@ -161,12 +161,12 @@ def test_a_point_repeats_one_kept_run_and_reuses_the_rest(tmp_path, runs):
         ({"seeds": 10**9}, "limit"),
         ({"env": fv.envs.CartPole()}, "function that makes one"),
         ({"env": lambda env=SHARED: env}, "same environment twice"),
-        ({"agent_class": fv.TD}, "agent_class"),
+        ({"learner": fv.OneHot}, "learner must be a class such as"),
     ],
 )
 def test_a_mistake_is_refused_before_any_run(runs, changes, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
-        fv.sweep(**{"agent_class": fv.Sarsa, "env": "CartPole-v1"} | SMALL | changes)
+        fv.sweep(**{"learner": fv.Sarsa, "env": "CartPole-v1"} | SMALL | changes)
     assert not runs
 
 

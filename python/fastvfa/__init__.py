@@ -28,6 +28,7 @@ from fastvfa.features.compact import features_for
 from fastvfa.interaction.collecting import collect
 from fastvfa.interaction.evaluation import Evaluation, evaluate
 from fastvfa.interaction.history import History
+from fastvfa.interaction.video import record_video
 from fastvfa.learners.accelerated import ATD
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.batch_control import LSPI, FittedQ
@@ -71,7 +72,7 @@ from fastvfa.replay import PrioritizedReplayBuffer, ReplayBatch, ReplayBuffer
 from fastvfa.rules import Rule
 from fastvfa.saving import load
 from fastvfa.schedules import Anneal, Decay
-from fastvfa.sweeps import SweepResult, sweep
+from fastvfa.sweeps import Difference, SweepResult, sweep
 from fastvfa.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
@@ -103,6 +104,7 @@ __all__ = [
     "Concat",
     "Decay",
     "DenseInput",
+    "Difference",
     "DivergenceError",
     "EmphaticTD",
     "EpsilonGreedy",
@@ -166,6 +168,7 @@ __all__ = [
     "lambda_returns",
     "load",
     "predict_table",
+    "record_video",
     "rules",
     "set_num_threads",
     "sweep",

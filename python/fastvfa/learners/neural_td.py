@@ -12,9 +12,10 @@ from fastvfa._arguments import Shape, at_least, read_seed
 from fastvfa.data import Transitions
 from fastvfa.data.targets import as_targets
 from fastvfa.features import Features
+from fastvfa.interaction.session import EnvSession
 from fastvfa.learners import defaults
 from fastvfa.learners._docstrings import with_shared_text
-from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm, OnNetwork
+from fastvfa.learners.network_input import Convolutions, Labels, LayerNorm, OnNetwork, input_for
 from fastvfa.learners.predictor import Predictor
 from fastvfa.learners.step_size import StepSizeSetting, td_options
 from fastvfa.saving import Setting
@@ -113,6 +114,17 @@ class NeuralTD(OnNetwork, Predictor):
         )
         rule = _core.neural_td(source, network, td_options(self, alpha, self.lam))
         super().__init__(rule, gamma, seed)
+
+    @classmethod
+    def _input_for(
+        cls, session: EnvSession, features: Features | None, settings: dict[str, Any]
+    ) -> Any:
+        if features is not None:
+            return features
+        obs_shape, found = input_for(session)
+        found.pop("frame_stack", None)
+        settings |= found | settings
+        return obs_shape
 
     @with_shared_text
     def fit(self, data: Any, values: ArrayLike | None = None, *, epochs: int | None = None) -> Self:
