@@ -25,7 +25,7 @@ from saved_specimens import CELLS, ENCODING
 from streams import AGENT_KINDS, N_ACTIONS, as_transitions, random_mdp, random_rows, stacked
 from test_contract import LEARNERS, NETWORKS, build
 from test_interruptions import OBS, compiled
-from toy_envs import Corridor
+from toy_envs import Corridor, Painted
 
 pytestmark = [pytest.mark.once, needs_linux]
 
@@ -84,7 +84,7 @@ HUGE_VIEWS = {
 
 # A large one of these is a valid request for long work.
 WORK = {"steps", "episodes", "updates", "seeds", "gradient_steps", "n_jobs"}
-SLOW = fv.fit_table, fv.predict_table, fv.improve, fv.estimate_value
+SLOW = fv.fit_table, fv.predict_table, fv.improve, fv.estimate_value, fv.record_video
 OBSERVED = {"obs", "next_obs", "data.obs", "data.next_obs"}
 COLUMNS = [
     field.name
@@ -222,6 +222,8 @@ def others(kind, good, rng):
         more |= {"gamma": 0.9, "lam": 0.5}
         more |= {n: getattr(data, n) for n in ("reward", "terminated", "truncated")}
         more |= {"next_value": data.reward, "id": "CartPole-v1", "n": 5, "rewarded": [1]}
+        if kind is fv.record_video:
+            more |= {"env_or_id": Painted, "agent": lambda obs: 1, "for None": {"path": "good.gif"}}
         more |= {"agent_class": fv.Sarsa, "env": "ChainWalk4-v0", "grid": {"lam": [0.5]}}
         yield None, more | {"seeds": 1, "n_jobs": 1, "steps": 60, "path": "good.vfa"}
 
@@ -303,7 +305,8 @@ def check(kind, thing, name, good, changes):
     if any(is_long_work(*pair) for pair in arguments.items()):
         return
     refusals = ValueError, TypeError, *[IndexError] * (name == "__getitem__")
-    refusals += (OSError,) * bool({"path", "source", "out", "table", "model"} & changes.keys())
+    paths = {"path", "source", "out", "table", "model", "log", "checkpoint"}
+    refusals += (OSError,) * bool(paths & changes.keys())
     refusals += (gymnasium.error.Error,) * (name == "reset")  # as in any Gymnasium environment
     refusals += (OverflowError,) * ("X" in changes)  # from scikit-learn's own check
     before = name and state_of(thing)

@@ -25,6 +25,16 @@ class Corridor(gymnasium.Env):
         return self.show(self.cell), float(self.cell == 4), self.cell == 4, self.elapsed == 30, {}
 
 
+class Painted(Corridor):
+    """It renders a picture with odd sides, whose brightness is 50 times the cell."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    render_mode = "rgb_array"
+
+    def render(self):
+        return np.full((9, 15, 3), 50 * self.cell, np.uint8)
+
+
 class Catch(gymnasium.Env):
     """A ball falls down a picture of 7 by 5 pixels. A paddle in the last row must meet it."""
 

@@ -94,6 +94,8 @@ class Loop {
   template <class Envs>
   void run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
               Progress& progress);
+  bool take_steps(Environment& env, Actor& actor, const Budget& budget, InterruptCheck& interrupts,
+                  Progress& progress);
   void take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress);
   void restart(int size, int width, int64_t episodes);
   void count(Event& event, const Budget& budget, Progress& progress);

@@ -50,6 +50,36 @@ void Loop::restart(int size, int width, int64_t episodes) {
   --left_in_round_;
 }
 
+// Steps one environment, at most to the end of its episode or of the monitor's window. Returns
+// whether an interrupt check is due.
+[[gnu::always_inline]] inline bool Loop::take_steps(Environment& env, Actor& actor,
+                                                    const Budget& budget,
+                                                    InterruptCheck& interrupts,
+                                                    Progress& progress) {
+  Tally& tally = tallies_[0];
+  const int64_t last = std::min({budget.steps, budget.pause_steps, progress.open_window()});
+  const int64_t room = std::min(last - progress.steps, budget.episode_length - tally.length);
+  Event event = EnvList::advance(env, 0, actions_[0]);
+
+  // Nothing ends at any of these steps but the last, so the others are counted all at once.
+  const int64_t most = event.starts ? 0 : room - 1;
+  int64_t left = most;
+  bool due = false;
+  for (; left > 0 && !event.outcome->ends_episode() && !(due = interrupts.due()); --left) {
+    tally.total += event.outcome->reward;
+    progress.reward += event.outcome->reward;
+    event.outcome = &env.step(actor.respond(event));
+  }
+  tally.length += most - left;
+  progress.steps += most - left;
+
+  count(event, budget, progress);
+  const bool ends = event.outcome->ends_episode();
+  const int action = actor.respond(event);
+  actions_[0] = ends ? kNoAction : action;
+  return due || interrupts.due();
+}
+
 // Steps the environments, unless their last events are not all answered yet, and answers as many of
 // those as the budget allows.
 void Loop::take_turn(VectorEnv& envs, Actor& actor, const Budget& budget, Progress& progress) {
@@ -89,31 +119,15 @@ void Loop::run_in(Envs& envs, Actor& actor, const Budget& budget, InterruptCheck
       unanswered_ > envs.events().size()) {
     restart(envs.size(), width, round_size());
   }
-  int lone_action = actions_[0];  // a copy that can stay in a register, since each step waits on it
   for (bool due = false; !due && !progress.spent(budget) && !progress.pauses(budget);) {
-    if (budget.in_rounds && left_in_round_ <= 0) {
-      restart(envs.size(), width, round_size());
-      lone_action = kNoAction;
-    }
+    if (budget.in_rounds && left_in_round_ <= 0) restart(envs.size(), width, round_size());
     if constexpr (kOne) {
-      // Within an episode, only steps can run out.
-      const int64_t last = std::min({budget.steps, budget.pause_steps, progress.open_window()});
-      do {
-        Event event = EnvList::advance(envs.env, 0, lone_action);
-        count(event, budget, progress);
-        const bool ends = event.outcome->ends_episode();
-        lone_action = actor.respond(event);
-        if (ends) [[unlikely]] {
-          lone_action = kNoAction;
-        }
-        due = interrupts.due();
-      } while (!due && lone_action != kNoAction && progress.steps < last);
+      due = take_steps(envs.env, actor, budget, interrupts, progress);
     } else {
       take_turn(envs, actor, budget, progress);
       due = interrupts.due();
     }
   }
-  if (kOne) actions_[0] = lone_action;
   interrupted_ = false;
   episode_token_ = actor.episode_token();
 }

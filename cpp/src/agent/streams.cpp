@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kWindow = 32;
 
 // For `Wait::for_episode`: the most transitions of one stream and of all, and their most features.
-constexpr size_t kLongestWait = 1 << 12, kMostWaiting = 1 << 16, kMostWaitingFeatures = 1 << 24;
+constexpr size_t kLongestWait = 1 << 10, kMostWaiting = 1 << 16, kMostWaitingFeatures = 1 << 24;
 
 size_t window_for(const Rule& rule, size_t n_envs, Streams::Wait wait) {
   if (wait != Streams::Wait::for_episode) {
