@@ -19,6 +19,8 @@ from test_contract import LEARNERS, build
 from test_predictor_loop import mdp, table_for
 from toy_envs import Corridor
 
+pytestmark = pytest.mark.once
+
 TILES = fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=3, tilings=2)
 
 
@@ -93,7 +95,6 @@ def test_a_timed_checkpoint_in_mid_episode_resumes_on_an_id(kind, env, path, mon
     assert_array_equal(fv.load(path).weights, agent.weights)
 
 
-@pytest.mark.once
 def test_an_agent_that_began_on_a_log_keeps_it(path):
     data = fv.collect(mdp(), steps=100, seed=0)
     whole, broken = (fv.LSPI.for_env(mdp(), seed=0).fit(data) for _ in range(2))
@@ -106,7 +107,6 @@ def test_an_agent_that_began_on_a_log_keeps_it(path):
     assert_array_equal(loaded.weights, whole.weights)
 
 
-@pytest.mark.once
 def test_another_environment_starts_a_new_episode(path):
     agent = fv.Sarsa(TILES, 3, seed=0)
     agent.learn(fv.envs.MountainCar(max_episode_steps=10), 6, checkpoint=path)
@@ -115,7 +115,6 @@ def test_another_environment_starts_a_new_episode(path):
         assert fv.load(path).learn(env, 9).steps.tolist() == ends
 
 
-@pytest.mark.once
 def test_divergence_leaves_the_earlier_file(path):
     agent = fv.Sarsa(TILES, 3, alpha=0.01, seed=0)
     agent.learn("MountainCar-v0", 100, checkpoint=path)
@@ -125,7 +124,6 @@ def test_divergence_leaves_the_earlier_file(path):
     assert path.read_bytes() == good
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("presses", [1, 2])
 def test_ctrl_c_waits_for_the_update_and_a_second_one_saves_nothing(path, presses):
     class Interrupted(fv.Sarsa):
@@ -142,7 +140,6 @@ def test_ctrl_c_waits_for_the_update_and_a_second_one_saves_nothing(path, presse
         assert_array_equal(fv.load(path).weights, agent.weights)
 
 
-@pytest.mark.once
 def test_a_slow_save_is_made_less_often(path, monkeypatch):
     clock, saves = [0.0], []
     monkeypatch.setattr(checkpoints, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
@@ -164,7 +161,18 @@ def test_a_slow_save_is_made_less_often(path, monkeypatch):
     assert run(10) <= {200, 201}
 
 
-@pytest.mark.once
+def test_a_failed_save_ends_the_run_only_if_it_is_the_last(path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space")
+
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    agent = fv.Sarsa.for_env(mdp())
+    with pytest.warns(UserWarning, match="try again"), pytest.raises(OSError, match="no space"):
+        agent.learn(mdp(), 20, callback=lambda history: None, checkpoint=path)
+    assert (agent.steps, [*path.parent.iterdir()]) == (20, [])
+
+
 def test_scratch_files_of_this_checkpoint_alone_are_cleared(path):
     with replacing(path.with_name("other.vfa")) as others:
         with replacing(path) as scratch:
@@ -189,7 +197,6 @@ main(sys.argv[1:])
 """
 
 
-@pytest.mark.once
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")
 def test_resume_finishes_a_killed_run(path, capsys):
     whole, shared = path.with_name("whole.vfa"), "train CartPole-v1 --episodes 1 --json"

@@ -70,6 +70,7 @@ def test_a_default_step_size_is_the_one_that_moved_the_weights(kind):
         assert predictor.predict(0) - before == pytest.approx(history.step_sizes[0] * (2 - before))
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("kind", [*LEARNERS, Overriding])
 def test_every_learner_reports_the_known_value_of_a_steady_task(kind, copies):
@@ -116,6 +117,7 @@ def test_exploration_is_the_epsilon_or_temperature_and_optimism_is_apart():
     assert history.optimism[:10].max() > 0 == history.optimism[-1]
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("kind", [*exported(fv.Agent), Overriding, fv.TD, fv.LSTD])
 def test_watching_changes_no_bit(kind, copies, tmp_path, monkeypatch):

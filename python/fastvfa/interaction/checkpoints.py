@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,8 +67,13 @@ class Checkpoints(Watcher):
             self._is_whole = True
 
     def paused(self, history: History, passed_period: bool) -> None:
-        if self.is_due():
+        if not self.is_due():
+            return
+        try:
             self._save()
+        except OSError as error:  # A disk that is full for a while should not end a long run.
+            self._due = time.monotonic() + INTERVAL
+            warnings.warn(f"could not save {self._name}, and will try again: {error}", stacklevel=6)
 
     def _save(self) -> None:
         started, training = time.monotonic(), self._learner._training

@@ -88,7 +88,7 @@ class Run:
         with self._training.one_thread(), progress_bar(total, unit, progress) as bar:
             try:
                 with ExitStack() as stack:
-                    for watcher in self._watchers:
+                    for watcher in reversed(self._watchers):  # so that they finish in order
                         stack.enter_context(watcher.watching(history))
                     self._loop(bar)
             finally:
