@@ -263,6 +263,25 @@ def test_a_numba_rule_that_has_no_module_can_be_sent_to_a_process(monkeypatch):
         predictor.update(0, 3.0, 0)
 
 
+@pytest.mark.once
+def test_a_sweep_takes_a_rule_and_varies_its_parameters():
+    learners = {"ours": fv.Sarsa, "object": Traced(), "class": Compiled}
+    options = {"settings": {"alpha": 0.1, "epsilon": 0.1}, "seeds": 2, "steps": 500, "n_jobs": 1}
+    result = fv.sweep(learners, "ChainWalk4-v0", grid={"share": [1.0, 0.0]}, **options)
+    assert [point.get("share") for point in result.points] == [None, None, 1, 0]
+    assert_array_equal(result.curves[1:3], result.curves[[0, 0]])
+    assert result.scores[3].max() < result.scores[0].min()
+
+
+@pytest.mark.parametrize("make", [Traced, Compiled])
+def test_its_run_has_the_diagnostics_of_the_built_in_rule(make):
+    settings = {"alpha": 0.01, "lam": 0.5, "seed": 0}
+    ours = fv.TD(TILES, **settings).learn(CAR, 300)
+    theirs = fv.RulePredictor(TILES, rule=make(), **settings).learn(CAR, 300)
+    for name in ("td_errors", "mean_values", "step_sizes"):
+        assert_allclose(getattr(theirs, name), getattr(ours, name), atol=1e-12, err_msg=name)
+
+
 BAD_CALLS = {
     "an action as x": (lambda t: ("value", t.action), ValueError),
     "x past the actions": (lambda t: ("add", t.x + 2 * t.n_actions, 1), ValueError),

@@ -53,7 +53,10 @@ def function_features_for_env(
     function: Callable[[Any], Any], session: EnvSession, seed: int | None
 ) -> Features:
     """Return the map of a function that gives a dense vector, whose length one call shows."""
-    space, obs = flat_space(session.observation_space), record(session, 1, None, seed).obs[0]
+    space, obs = (
+        flat_space(session.observation_space),
+        record(session, (1, None), None, seed).obs[0],
+    )
     result = _core.read_real_array(function(obs.copy()), "the result of features")
     if result.ndim != 1:
         raise ValueError(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastvfa import _core
 from fastvfa.data import Transitions
-from fastvfa.features import ActionInput, Features
+from fastvfa.features import ActionInput
 from fastvfa.interaction.checkpoints import Location
 from fastvfa.interaction.greedy_scores import GreedyScores
 from fastvfa.interaction.history import History
@@ -16,6 +16,7 @@ from fastvfa.interaction.session import EnvOrId, EnvSession
 from fastvfa.learners import overrides
 from fastvfa.learners._docstrings import documented, with_shared_text
 from fastvfa.learners.exploring import Exploring
+from fastvfa.learners.interacting import FeaturesOrFunction
 from fastvfa.policies import Exploration
 from fastvfa.schedules import Scheduled
 
@@ -229,7 +230,7 @@ class Agent(Exploring):
 
     @classmethod
     def for_env(
-        cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any
+        cls, env_or_id: EnvOrId, *, features: FeaturesOrFunction | None = None, **settings: Any
     ) -> Self:
         """Make an agent that fits an environment's observations and actions.
 
@@ -244,8 +245,9 @@ class Agent(Exploring):
         env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
             The environment, its id, or a function that makes it. Its actions must be a `Discrete`,
             a `MultiDiscrete`, a `MultiBinary` or a bounded `Box`.
-        features : Features, optional
-            The feature map to use. None means to choose one.
+        features : Features or callable, optional
+            The feature map to use, or a function from an observation to a vector of features. None
+            means to choose a map.
         **settings
             Any of the class's keyword parameters.
 

@@ -104,7 +104,8 @@ class Learner(Saveable, _core.Learner):
     @property
     def _calls_python(self) -> bool:
         """Whether the core calls Python at each step, so that threads would wait on each other."""
-        return self.features is not None and self.features._calls_python
+        has_module = self._settings.get("network") is not None
+        return has_module or (self.features is not None and self.features._calls_python)
 
     def _set_up_level(self) -> None:
         """Tell the core how to learn the level."""

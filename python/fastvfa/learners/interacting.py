@@ -1,5 +1,6 @@
 """What agents and predictors share in order to learn in an environment."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from fastvfa._arguments import check_settings, read_seed
@@ -13,6 +14,8 @@ from fastvfa.interaction.tensorboard_log import TensorBoardLog
 from fastvfa.interaction.training import Training
 from fastvfa.learners.base import Learner
 from fastvfa.saving import State
+
+type FeaturesOrFunction = Features | Callable[[Any], Any]
 
 
 class Interacting(Learner):
@@ -43,9 +46,7 @@ class Interacting(Learner):
         return self._training.left[1]
 
     @classmethod
-    def _made_for(
-        cls, env_or_id: EnvOrId, features: Features | None, settings: dict[str, Any]
-    ) -> Self:
+    def _made_for(cls, env_or_id: EnvOrId, features: Any, settings: dict[str, Any]) -> Self:
         check_settings(cls, settings)
         with EnvSession(env_or_id) as session:
             actions = cls._actions_for(session, settings)

@@ -4,14 +4,13 @@ from typing import Any, Self
 
 from fastvfa import _core
 from fastvfa.data import Transitions
-from fastvfa.features import Features
 from fastvfa.interaction.checkpoints import Location
 from fastvfa.interaction.history import History
 from fastvfa.interaction.rollouts import Policy, check_policy, take_actions_of
 from fastvfa.interaction.run import Callback, read_limits
 from fastvfa.interaction.session import EnvOrId
 from fastvfa.learners._docstrings import documented, with_shared_text
-from fastvfa.learners.interacting import Interacting
+from fastvfa.learners.interacting import FeaturesOrFunction, Interacting
 
 MOST_OUTPUTS = 1_000_000
 
@@ -151,7 +150,7 @@ class Predictor(Interacting):
 
     @classmethod
     def for_env(
-        cls, env_or_id: EnvOrId, *, features: Features | None = None, **settings: Any
+        cls, env_or_id: EnvOrId, *, features: FeaturesOrFunction | None = None, **settings: Any
     ) -> Self:
         """Make a predictor that fits an environment's observations.
 
@@ -162,8 +161,9 @@ class Predictor(Interacting):
         ----------
         env_or_id : gymnasium.Env, gymnasium.vector.VectorEnv, str or callable
             The environment, its id, or a function that makes it. It may have any actions.
-        features : Features, optional
-            The feature map to use. None means to choose one.
+        features : Features or callable, optional
+            The feature map to use, or a function from an observation to a vector of features. None
+            means to choose a map.
         **settings
             Any of the class's keyword parameters.
 

@@ -1,6 +1,7 @@
 """The base class of a user's own update rule."""
 
 import importlib
+import reprlib
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -105,7 +106,8 @@ class Rule:
         """
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        shown = (f"{n}={reprlib.repr(x)}" for n, x in vars(self).items() if not n.startswith("_"))
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 class _NumbaUpdate:

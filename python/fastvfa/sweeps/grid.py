@@ -13,7 +13,9 @@ from fastvfa import _core
 from fastvfa._arguments import at_least, check_settings, instance_of, settings_of
 from fastvfa.learners.agent import Agent
 from fastvfa.learners.predictor import Predictor
+from fastvfa.rules import Rule
 from fastvfa.sweeps.job import EnvSource, Job, LearnerSource, takes
+from fastvfa.sweeps.own_rules import RuleAgents
 
 MOST_RUNS = 10_000_000
 
@@ -88,6 +90,8 @@ def _labelled[T](
 
 def _learner(source: Any, name: str) -> LearnerSource:
     is_class = isinstance(source, type)
+    if issubclass(source if is_class else type(source), Rule):
+        return RuleAgents(source)
     if not (issubclass(source, Agent | Predictor) if is_class else callable(source)):
         came = repr(source) if is_class else f"an object of type {type(source).__name__}"
         raise TypeError(

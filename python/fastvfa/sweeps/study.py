@@ -12,6 +12,7 @@ from fastvfa.interaction.endings import can_terminate, time_limit
 from fastvfa.interaction.rollouts import check_policy
 from fastvfa.interaction.session import EnvSession
 from fastvfa.learners.predictor import Predictor
+from fastvfa.rules import Rule
 from fastvfa.sweeps.curves import CURVE_POINTS, Budget, Unit
 from fastvfa.sweeps.dispatch import Plan
 from fastvfa.sweeps.grid import Point, read_points, read_seeds
@@ -20,12 +21,14 @@ from fastvfa.sweeps.result import SweepResult, run_plan
 from fastvfa.sweeps.scoring import Score, rms_error, why_no_rms_error
 from fastvfa.sweeps.workers import Shared
 
+type Learners = LearnerSource | Rule | type[Rule]
+
 FINAL_EPISODES = 10
 MOST_MARKS = 1_000_000
 
 
 def sweep(
-    learner: LearnerSource | Mapping[Any, LearnerSource],
+    learner: Learners | Mapping[Any, Learners],
     env: EnvSource | Mapping[Any, EnvSource],
     *,
     grid: Mapping[str, Iterable[Any]] | None = None,
@@ -47,8 +50,8 @@ def sweep(
 
     A seed gives the environment the same random numbers at every point, so the points can be
     compared in pairs. Runs go to threads for a native environment, and to processes for any other
-    or for a PyTorch network, unless ``joblib.parallel_config`` names a backend. The results do not
-    depend on that choice. This needs the extra ``sweep``.
+    or for a learner that calls Python, unless ``joblib.parallel_config`` names a backend. The
+    results do not depend on that choice. This needs the extra ``sweep``.
 
     Without a `score`, agents are scored by their returns, or by their reward per step if no episode
     ends in any run. Predictors in a `FiniteMDP` are scored by their root mean square error, over
@@ -56,9 +59,10 @@ def sweep(
 
     Parameters
     ----------
-    learner : type, callable or dict
+    learner : type, Rule, callable or dict
         A class of agent or predictor, which is made by its ``for_env``; a function
-        ``learner(env, seed, **point)`` that returns a new one; or a dict of these by label.
+        ``learner(env, seed, **point)`` that returns a new one; or a dict of these by label. A
+        `Rule`, or its class, runs in a `RuleAgent`. The class's own parameters are settings too.
     env : str, callable or dict
         An environment's id; a function that returns a new environment on each call; or a dict of
         these by label.
@@ -215,7 +219,7 @@ def _check(job: Job, points: list[Point]) -> tuple[bool, set[bool]]:
             with EnvSession(env) as session:
                 session.admit(made)
             kinds.add(predicts := isinstance(made, Predictor))
-            is_native &= getattr(made, "network", None) is None
+            is_native &= not made._calls_python
             if predicts and job.score is None and (why := why_no_rms_error(made, env, job.policy)):
                 raise ValueError(
                     f"a predictor has no return, and its RMS error is not known since {why}; give "
