@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.20)
 project(fastvfa LANGUAGES CXX)
 
 option(FASTVFA_WERROR "Treat compiler warnings as errors" OFF)
-set(FASTVFA_BASELINE_OPTIONS "" CACHE STRING "More compiler options for the baseline level alone")
 set(FASTVFA_EIGEN_DIR "" CACHE PATH "A folder that holds Eigen 5's headers, in place of find_package")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -82,7 +81,6 @@ function(fastvfa_add_core level)
 endfunction()
 
 fastvfa_add_core(baseline)
-target_compile_options(fastvfa_core_baseline PRIVATE ${FASTVFA_BASELINE_OPTIONS})
 add_library(fastvfa::core ALIAS fastvfa_core_baseline)
 
 # The wheel carries these too, so a C++ program can link the core from where pip put it.

@@ -1,1 +1,2 @@
-levels: tuple[str, ...]
+BUILT: str
+PROCESSOR_LEVEL: int

@@ -1,19 +1,6 @@
-// The entry point of one instruction level's module.
-#include "bindings.hpp"
-#include "fastvfa/base/build.hpp"
+// The entry point of one instruction level's module. Python looks for it by the file's name.
+#include <Python.h>
 
-PYBIND11_MODULE(FASTVFA_MODULE, module) {
-  using namespace fastvfa::bindings;
-  module.def("eigen_version", &fastvfa::eigen_version);
-  bind_arguments(module);
-  bind_features(module);
-  bind_function_features(module);
-  bind_learner(module);
-  bind_rules(module);
-  bind_user_rule(module);
-  bind_least_squares(module);
-  bind_replay(module);
-  bind_networks(module);
-  bind_envs(module);
-  bind_loop(module);
-}
+PyMODINIT_FUNC PyInit__core();
+
+PyMODINIT_FUNC FASTVFA_ENTRY() { return PyInit__core(); }

@@ -1,46 +1,21 @@
 // Reports which instruction levels were built and can run on this processor, before any is loaded.
-#include <pybind11/pybind11.h>
+// It uses Python's own interface, since pybind11 would take longer to compile than this is worth.
+#include <Python.h>
 
-#if defined(_M_X64)
-#include <intrin.h>
-#endif
+#include "processor_level.hpp"
 
 namespace {
 
-// 0 for the baseline, 1 for AVX2 and 2 for AVX-512, each with the extensions that came with it.
-[[maybe_unused]] int level() {
-#if defined(_M_X64)
-  int basic[4], extended[4];
-  __cpuid(basic, 1);
-  __cpuidex(extended, 7, 0);
-  const auto has = [](unsigned long long bits, unsigned wanted) {
-    return (bits & wanted) == wanted;
-  };
-  if (!has(basic[2], 0x08001000) || !has(extended[1], 0x128) || !has(_xgetbv(0), 0x06)) return 0;
-  return has(extended[1], 0xC0030000) && has(_xgetbv(0), 0xE6) ? 2 : 1;
-#elif defined(__x86_64__)
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-  return avx2 ? 1 + avx512 : 0;
-#else
-  return 0;
-#endif
+int add_levels(PyObject* module) {
+  return PyModule_AddStringConstant(module, "BUILT", FASTVFA_BUILT) ||
+                 PyModule_AddIntConstant(module, "PROCESSOR_LEVEL", processor_level())
+             ? -1
+             : 0;
 }
+
+PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(add_levels)}, {0, nullptr}};
+PyModuleDef definition{PyModuleDef_HEAD_INIT, "_cpu", {}, 0, {}, slots, {}, {}, {}};
 
 }  // namespace
 
-PYBIND11_MODULE(_cpu, module) {
-  pybind11::list levels;
-#if defined(FASTVFA_BUILT_baseline)
-  levels.append("baseline");
-#endif
-#if defined(FASTVFA_BUILT_avx2)
-  if (level() >= 1) levels.append("avx2");
-#endif
-#if defined(FASTVFA_BUILT_avx512)
-  if (level() >= 2) levels.append("avx512");
-#endif
-  module.attr("levels") = pybind11::tuple(levels);
-}
+PyMODINIT_FUNC PyInit__cpu() { return PyModuleDef_Init(&definition); }

@@ -7,10 +7,12 @@
 
 namespace fastvfa {
 
+constinit const StepFunctions kStepsOfAnyRule = Steps<Rule>::functions();
+
 Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, const Random& random)
     : rule_(std::move(rule)),
       deferred_(dynamic_cast<DeferredLearning*>(rule_.get())),
-      step_functions_(rule_->step_functions ? *rule_->step_functions : Steps<Rule>::kFunctions),
+      step_functions_(rule_->step_functions ? *rule_->step_functions : kStepsOfAnyRule),
       features_(*rule_->features()),
       input_(features_.traits().input),
       gamma_(gamma),

@@ -1,6 +1,6 @@
 // The learner's step, written once for any type of rule. A linear rule's step is so short that
 // virtual calls would be up to a third of it, so each of those has the step compiled for its own
-// type.
+// type. Every such copy adds seconds to the build, so only the paths that gain have one.
 #pragma once
 
 #include <utility>
@@ -15,7 +15,12 @@ struct StepFunctions {
   int (*step)(Learner&, const Outcome&);
   double (*learn)(Learner&, const RawTransition&);
   void (*learn_log)(Learner&, const Transitions&, const std::vector<uint8_t>&, InterruptCheck&);
+  double (*advance)(Learner&, const FeatureVector&, const FeatureVector&, const RawTransition&,
+                    const Outcome&, bool);
 };
+
+// The functions that reach a rule by virtual calls.
+extern const StepFunctions kStepsOfAnyRule;
 
 // All but the observations of one transition of a log.
 inline RawTransition transition_at(const Transitions& data, size_t at, int n_actions) {
@@ -105,12 +110,20 @@ struct Steps {
     }
   }
 
-  static constexpr StepFunctions kFunctions{step, learn, learn_log};
+  static constexpr StepFunctions functions() {
+    StepFunctions own{};
+    if constexpr (kIsInlined) own = kStepsOfAnyRule;
+    own.learn_log = learn_log;
+    if constexpr (!kIsInlined || kIsShort || kIsSparse) own.step = step;
+    if constexpr (!kIsInlined || kIsShort) own.learn = learn;
+    if constexpr (!kIsInlined) own.advance = advance_generally;
+    return own;
+  }
 
  private:
   static constexpr bool kIsInlined = !std::is_same_v<R, Rule>;
-
   static constexpr bool kIsShort = requires { R::kHasShortStep; };
+  static constexpr bool kIsSparse = requires(R& rule) { rule.store().kIsSparse; };
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 
@@ -131,7 +144,7 @@ struct Steps {
   // Calls `use` on the values. A sparse store lets it know their number at compile time.
   template <class Use>
   static void with_values(R& rule, const FeatureVector& x, std::span<double> out, Use use) {
-    if constexpr (requires { rule.store().with_values(x, out.data(), use); }) {
+    if constexpr (kIsSparse) {
       rule.store().with_values(x, out.data(), use);
     } else {
       kIsInlined ? rule.values(x, out.data()) : rule.online_values(x, out.data());
@@ -151,14 +164,14 @@ struct Steps {
 
   // Most transitions are in mid-episode and unmasked. Passing those facts as constants lets the
   // compiler drop every branch that tests them. Keeping the transition at hand for the level also
-  // slows the shortest steps, so a rule with `kHasShortStep` has a copy without it.
+  // slows the shortest steps, so a sparse rule with `kHasShortStep` has a copy without it.
   static double advance_usually(Learner& self, const FeatureVector& x, const FeatureVector& next,
                                 const RawTransition& given, double reward, bool choose) {
     const RawTransition usual{.action = given.action,
                               .outcome = {.reward = reward},
                               .next_action = given.next_action,
                               .rho = given.rho};
-    if constexpr (kIsShort) {
+    if constexpr (kIsShort && kIsSparse) {
       if (!self.level_.active()) {
         return advance_with<false>(self, x, next, usual, usual.outcome, choose);
       }
@@ -169,7 +182,11 @@ struct Steps {
   [[gnu::noinline]] FASTVFA_FLATTEN static double advance_generally(
       Learner& self, const FeatureVector& x, const FeatureVector& next, const RawTransition& given,
       const Outcome& outcome, bool choose) {
-    return advance_with<true>(self, x, next, given, outcome, choose);
+    if constexpr (!kIsInlined || (kIsShort && kIsSparse)) {
+      return advance_with<true>(self, x, next, given, outcome, choose);
+    } else {
+      return kStepsOfAnyRule.advance(self, x, next, given, outcome, choose);
+    }
   }
 
   template <bool kMayTrackLevel>
@@ -274,7 +291,10 @@ struct Steps {
 template <class R, class... Arguments>
 RulePtr with_inlined_step(Arguments&&... arguments) {
   const auto rule = std::make_shared<R>(std::forward<Arguments>(arguments)...);
-  rule->step_functions = &Steps<R>::kFunctions;
+#ifndef FASTVFA_QUICK_BUILD
+  static const StepFunctions functions = Steps<R>::functions();
+  rule->step_functions = &functions;
+#endif
   return rule;
 }
 

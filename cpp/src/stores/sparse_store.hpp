@@ -18,6 +18,8 @@ namespace fastvfa {
 
 class SparseStore {
  public:
+  static constexpr bool kIsSparse = true;
+
   explicit SparseStore(const Rule& owner);
 
   // Writes the action values to `out`, and calls `use` on them. For up to three actions, the
@@ -157,7 +159,7 @@ class SparseStore {
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
     const auto* index = reinterpret_cast<const uint32_t*>(x.indices);
-    const uint64_t stride = 2 * columns_, first = 2 * action;
+    const uint64_t stride = stride_, first = 2 * action;
     int left = x.count;
     if (x.layout == Layout::binary) [[likely]] {
       for (; left >= 8; left -= 8, index += 8) {
@@ -236,6 +238,8 @@ class SparseStore {
   void fold();
 
   int columns_;
+  // Twice the columns. Deriving it here would let the compiler replace one product by three shifts.
+  uint32_t stride_ = 2 * columns_;
   bool distinct_;
   const Boosts& boosts_;
   Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line

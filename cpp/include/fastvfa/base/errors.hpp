@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <string>
 
-// Inlines every call that a function makes. With sanitizers, that would take many minutes to
-// compile.
-#ifdef __SANITIZE_ADDRESS__
+// Inlines every call that a function makes. A quick build goes without, as does one with
+// sanitizers, where that would take many minutes to compile.
+#if defined(FASTVFA_QUICK_BUILD) || defined(__SANITIZE_ADDRESS__)
 #define FASTVFA_FLATTEN
 #else
 #define FASTVFA_FLATTEN [[gnu::flatten]]
