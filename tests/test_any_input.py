@@ -321,6 +321,8 @@ def check(kind, thing, name, good, changes):
         assert str(refusal), f"{refusal!r} has no message"
         # A callback's own error comes after the episode that it was called for.
         learned = callable(arguments.get("callback"))
+        # So does that of a function that a predictor follows, once an episode has begun.
+        learned |= name == "learn" and callable(arguments.get("policy"))
         assert not name or learned or state_of(thing) == before, f"changed, then {refusal!r}"
         return
     # A run that diverged scores NaN, and next_obs may be anything where an episode terminates.

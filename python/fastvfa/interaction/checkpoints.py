@@ -80,7 +80,7 @@ class Checkpoints(Watcher):
         with signals_postponed():
             training.is_checkpoint = True
             try:
-                self._learner.save(self.path, data=True)
+                self._learner.save(self.path)
             finally:
                 training.is_checkpoint = False
         now = time.monotonic()

@@ -87,10 +87,9 @@ class Run:
         total, unit = (episodes, "episode") if steps is None else (steps, "step")
         with self._training.one_thread(), progress_bar(total, unit, progress) as bar:
             try:
-                with ExitStack() as stack:
-                    for watcher in reversed(self._watchers):  # so that they finish in order
-                        stack.enter_context(watcher.watching(history))
-                    self._loop(bar)
+                # In reverse, so that they finish in their own order.
+                watching = [watcher.watching(history) for watcher in reversed(self._watchers)]
+                _within(watching, lambda: self._loop(bar))
             finally:
                 # This comes after the checkpoint of an interrupted run, which has to hold the
                 # waiting transitions as an unbroken run would have them.
@@ -116,12 +115,7 @@ class Run:
         self._learning(self._close)
 
     def _learning[T](self, work: Callable[[], T]) -> T:
-        if not self._watchers:
-            return work()
-        with ExitStack() as stack:
-            for watcher in self._watchers:
-                stack.enter_context(watcher.learning())
-            return work()
+        return _within([watcher.learning() for watcher in self._watchers], work)
 
     def _left(self) -> Limits:
         steps, episodes = self._limits
@@ -164,6 +158,15 @@ class Run:
         finally:
             history._count = count
         return False
+
+
+def _within[T](contexts: list[AbstractContextManager[object]], work: Callable[[], T]) -> T:
+    if not contexts:  # A call to `learn` may be for one short episode, so this saving counts.
+        return work()
+    with ExitStack() as stack:
+        for context in contexts:
+            stack.enter_context(context)
+        return work()
 
 
 def _passed(period: int | None, before: int, after: int) -> bool:

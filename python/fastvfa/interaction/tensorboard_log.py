@@ -34,6 +34,8 @@ class TensorBoardLog(Watcher):
     def __init__(self, folder: Location, learner: Any, checkpoints: Checkpoints | None) -> None:
         self._folder = read_location(folder, "log")
         import_extra("tensorboard", "tensorboard")
+        self._files = import_extra("tensorboard.summary.writer.event_file_writer", "tensorboard")
+        self._events = import_extra("tensorboard.compat.proto.event_pb2", "tensorboard")
         if checkpoints and self._folder.resolve().is_relative_to(checkpoints.path):
             raise ValueError(f"checkpoint is {checkpoints.path}, which log needs as a folder")
         if self._folder.exists() and not self._folder.is_dir():
@@ -46,13 +48,10 @@ class TensorBoardLog(Watcher):
 
     @contextmanager
     def watching(self, history: History) -> Iterator[None]:
-        from tensorboard.compat.proto.event_pb2 import SessionLog
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
-
         # An absolute path, since the writer would take a name such as s3://… for an address.
-        with closing(EventFileWriter(str(self._folder.resolve()))) as self._writer:
+        with closing(self._files.EventFileWriter(str(self._folder.resolve()))) as self._writer:
             # This tells TensorBoard to drop what a killed run wrote after its last checkpoint.
-            self._add(self._written + 1, session_log=SessionLog(status=SessionLog.START))
+            self._add(self._written + 1, session_log={"status": "START"})
             try:
                 yield
             finally:
@@ -88,6 +87,4 @@ class TensorBoardLog(Watcher):
         self._writer.flush()
 
     def _add(self, step: int, **content: Any) -> None:
-        from tensorboard.compat.proto.event_pb2 import Event
-
-        self._writer.add_event(Event(wall_time=time.time(), step=step, **content))
+        self._writer.add_event(self._events.Event(wall_time=time.time(), step=step, **content))

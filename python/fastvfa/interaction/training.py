@@ -28,7 +28,7 @@ class Training:
     def __init__(self) -> None:
         #: The steps and episodes that the last call to `learn` has yet to take. None is no limit.
         self.left: tuple[int | None, int | None] = 0, 0
-        #: Whether `state` is for a checkpoint, and so holds any native environment.
+        #: Whether `state` is for a checkpoint, which holds every row and any native environment.
         self.is_checkpoint = False
         self._loop = _core.Loop()
         self._session: EnvSession | None = None

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+from fastvfa import _core
 from fastvfa._arguments import check_settings, read_seed
 from fastvfa.features import Features
 from fastvfa.interaction.checkpoints import Checkpoints, Location
@@ -24,8 +25,10 @@ class Interacting(Learner):
     #: The id of the environment that it was made for or last learned in, if that has one.
     env_id: str | None
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(
+        self, rule: _core.Rule, gamma: object, seed: int | None, n_columns: int | None = None
+    ) -> None:
+        super().__init__(rule, gamma, seed, n_columns)
         self._training, self.env_id = Training(), None
 
     @property
@@ -111,6 +114,7 @@ class Interacting(Learner):
         self._training.catch_up(self)
 
     def _state(self, data: bool | None = True) -> State:
+        data = self._training.is_checkpoint or data  # A run needs all its rows to carry on exactly.
         return {
             **super()._state(data),
             "training": self._training.state(self, with_rows=data is True),
