@@ -76,16 +76,30 @@ function(fastvfa_add_core level)
   set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)
   set_source_files_properties(${network_sources} PROPERTIES UNITY_GROUP networks)
   # In a unit this large, GCC's usual budget for inlining runs out before the inner loops.
-  target_compile_options(fastvfa_core_${level} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Sanitize>>>:
-    --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Sanitize AND NOT level STREQUAL quick_level)
+    target_compile_options(fastvfa_core_${level} PRIVATE
+      --param=inline-unit-growth=300 --param=max-inline-insns-single=300 --param=max-inline-insns-auto=100)
+  endif()
+  if(level STREQUAL quick_level)
+    # At -O1, GCC wrongly warns inside Eigen.
+    target_compile_definitions(fastvfa_core_${level} PRIVATE FASTVFA_QUICK_BUILD)
+    target_compile_options(fastvfa_core_${level} PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endif()
 endfunction()
 
-fastvfa_add_core(baseline)
-add_library(fastvfa::core ALIAS fastvfa_core_baseline)
+set(levels baseline)
+if(SKBUILD)
+  include(cpp/levels.cmake)
+endif()
+foreach(level IN LISTS levels)
+  fastvfa_add_core(${level})
+  # The wheel carries these too, so a C++ program can link the core from where pip put it.
+  string(REPLACE _baseline "" name core_${level})
+  set_target_properties(fastvfa_core_${level} PROPERTIES EXPORT_NAME ${name} OUTPUT_NAME fastvfa_${name})
+  add_library(fastvfa::${name} ALIAS fastvfa_core_${level})
+  install(TARGETS fastvfa_core_${level} EXPORT fastvfa DESTINATION ${fastvfa_prefix}lib)
+endforeach()
 
-# The wheel carries these too, so a C++ program can link the core from where pip put it.
-set_target_properties(fastvfa_core_baseline PROPERTIES EXPORT_NAME core OUTPUT_NAME fastvfa_core)
-install(TARGETS fastvfa_core_baseline EXPORT fastvfa DESTINATION ${fastvfa_prefix}lib)
 install(EXPORT fastvfa NAMESPACE fastvfa:: FILE fastvfaConfig.cmake DESTINATION ${fastvfa_prefix}lib/cmake/fastvfa)
 install(DIRECTORY cpp/include/ DESTINATION ${fastvfa_prefix}include)
 

@@ -15,7 +15,7 @@ import fastvfa as fv
 from fastvfa.cli import main
 from fastvfa.interaction import checkpoints
 from fastvfa.saving.atomic import replacing
-from test_contract import LEARNERS, build
+from test_contract import LEARNERS, build, with_code
 from test_predictor_loop import mdp, table_for
 from toy_envs import Corridor
 
@@ -43,7 +43,7 @@ def resumed(learner, make_env, path, steps, episodes=2, **options):
         learner.learn(
             make_env(), steps, callback=interrupt_after(episodes), checkpoint=path, **options
         )
-    loaded = fv.load(path)
+    loaded = with_code(fv.load(path))
     assert 0 < loaded.steps_left == steps - loaded.steps
     loaded.learn(make_env(), loaded.steps_left, **options)
     assert (loaded.steps, loaded.steps_left) == (steps, 0)

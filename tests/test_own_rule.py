@@ -242,6 +242,24 @@ def test_a_copy_carries_on_exactly(make, tmp_path):
         assert_array_equal(twin.weights, agent.weights)
 
 
+@pytest.mark.parametrize("make", [TrueOnline, Corrected])
+def test_a_checkpoint_in_several_environments_carries_on_exactly(make, tmp_path):
+    def interrupt(history):
+        raise KeyboardInterrupt
+
+    def envs():
+        return fv.envs.make_vec(CAR, 3)
+
+    whole, cut = (fv.RuleAgent(TILES, 3, rule=make(), alpha=0.01, seed=0) for _ in range(2))
+    whole.learn(envs(), 900)
+    with pytest.raises(KeyboardInterrupt):
+        cut.learn(envs(), 900, checkpoint=tmp_path / "run.vfa", callback=interrupt)
+    resumed = fv.load(tmp_path / "run.vfa")
+    resumed.rule = make()
+    resumed.learn(envs(), resumed.steps_left)
+    assert_array_equal(resumed.weights, whole.weights)
+
+
 @pytest.mark.once
 def test_a_numba_rule_that_has_no_module_can_be_sent_to_a_process(monkeypatch):
     from fastvfa.rules import add

@@ -200,6 +200,17 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
     if (aside.secondary_trace) secondary().put_trace(*aside.secondary_trace);
   }
 
+  void serialize_episode(Archive& archive, std::any& any) override {
+    auto& aside = Rule::episode_in<SetAside>(archive, any);
+    LinearRule<Store>::serialize_episode(archive, aside.main);
+    aside.episode.serialize(archive);
+    bool has_trace = aside.secondary_trace.has_value();
+    archive.flag("user.has_secondary", has_trace);
+    if (!has_trace) return;
+    auto& trace = archive.loading() ? aside.secondary_trace.emplace() : *aside.secondary_trace;
+    archive.within("secondary.", [&] { secondary().serialize_trace(archive, trace); });
+  }
+
   void reset() override {
     functions_.reset();
     this->store_.reset();
@@ -221,8 +232,7 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
 
   void serialize(Archive& archive) override {
     LinearRule<Store>::serialize(archive);
-    archive.flag("user.in_episode", episode_.is_open);
-    archive.fixed("user.memory", std::span<double>(episode_.memory));
+    episode_.serialize(archive);
     bool has_secondary = secondary_.has_value();
     archive.flag("user.has_secondary", has_secondary);
     if (!has_secondary) return secondary_.reset();
@@ -231,6 +241,11 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
 
  private:
   struct Episode {
+    void serialize(Archive& archive) {
+      archive.flag("user.in_episode", is_open);
+      archive.fixed("user.memory", std::span<double>(memory));
+    }
+
     bool is_open = false;
     std::array<double, std::size(UserTransition{}.memory)> memory{};
   };

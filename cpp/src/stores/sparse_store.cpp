@@ -171,7 +171,7 @@ void SparseStore::serialize_trace(Archive& archive, Trace& trace) const {
                     [&](size_t at) -> double& { return trace[at].second; });
   for (size_t at = 0; at < trace.size(); ++at) {
     Archive::check(static_cast<size_t>(indices[at]) < cells_.size(), "trace");
-    trace[at].first = 2u * indices[at];
+    trace[at] = {2u * indices[at], trace[at].second + 0.0};  // −0 would mark it as unlisted
   }
   std::ranges::sort(indices);
   Archive::check(std::ranges::adjacent_find(indices) == indices.end(), "trace");
