@@ -99,6 +99,15 @@ def test_a_network_follows_targets_that_move(rng):
     assert error < 0.05 * values.var()
 
 
+@pytest.mark.parametrize("first", [0, 1e-3, 1e-9])
+def test_a_network_fits_large_targets_after_tiny_ones(rng, first):
+    obs = rng.normal(size=(512, 3))
+    values = obs[:, 0] + obs[:, 1] ** 2
+    critic = fv.NeuralTD(3, hidden=(32,), seed=0).partial_fit(obs, first * values, epochs=4)
+    critic.partial_fit(obs, 100 * values + 500, epochs=20)
+    assert np.mean((critic.predict(obs) - 100 * values - 500) ** 2) < 0.05 * np.var(100 * values)
+
+
 def test_one_target_is_a_step_of_gradient_descent():
     critic = fv.NeuralTD(2, alpha=0.01, normalize=False, seed=0)
     twin = fv.NeuralTD(2, alpha=0.01, normalize=False, seed=0)

@@ -64,3 +64,14 @@ def test_divergence_is_reported_and_leaves_finite_weights():
     with pytest.raises(fv.DivergenceError, match="alpha"):
         learner.fit(fv.collect("CartPole-v1", steps=2_000, seed=0))
     assert np.isfinite(learner.weights).all()
+
+
+@pytest.mark.parametrize("first", [1e-3, 1e-6])
+def test_rewards_that_grow_a_thousandfold_are_still_learned(rng, first):
+    obs = rng.normal(size=(20_001, 2))
+    rewards = obs[:-1, 0] + obs[:-1, 1] ** 2
+    scaled = np.where(np.arange(20_000) < 2_000, first, 1) * rewards
+    data = fv.Transitions(obs=obs[:-1], reward=scaled, next_obs=obs[1:])
+    predictor = fv.NeuralTD(2, hidden=(32,), gamma=0.5, seed=0).fit(data)
+    # The states are independent, so each value is its reward plus a constant.
+    assert np.var(predictor.predict(obs[:-1]) - rewards) < 0.1 * rewards.var()

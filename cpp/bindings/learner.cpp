@@ -161,12 +161,6 @@ void bind_learner(py::module_& module) {
              self.learner.configure_level(
                  {initial_value, average_reward, adapts, {pace, lead, lam}});
            })
-      .def("_start_level_at",
-           [](LearnerObject& self, double value) {
-             const BusyGuard guard(self.busy);
-             Level& level = self.learner.rule().levels()[0];
-             level.raise(value - level.value);
-           })
       .def("_reward_rates",
            [](LearnerObject& self) {
              const BusyGuard guard(self.busy);

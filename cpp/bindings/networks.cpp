@@ -232,6 +232,13 @@ void bind_networks(py::module_& module) {
   module.def("neural_td",
              [](const NetworkInput& input, const NetworkOptions& network,
                 const TdOptions& options) { return neural_td(input, network, options); });
+  module.def("expect_targets", [](LearnerObject& self, const Array<double>& values,
+                                  double mean_error) {
+    const BusyGuard guard(self.busy);
+    require(values.size() > 0, "there are no values");
+    self.rule_as<TargetFitting>().expect_targets(
+        {values.data(), static_cast<size_t>(values.size())}, mean_error, self.learner.steps() == 0);
+  });
   module.def("network_updates", [](LearnerObject& self) {
     if (!self.busy) {
       const BusyGuard guard(self.busy);

@@ -40,6 +40,12 @@ class Layers {
     for (double& bias : weights.last(layers_.back().outputs)) bias += amount / normalizer_.output();
   }
 
+  // Raises the outputs' scale to `unit`, and shrinks the last layer so that no output changes.
+  void grow_output_scale(double unit, Parameters& parameters) {
+    const auto shrink = static_cast<float>(1 / normalizer_.grow_output(unit));
+    for (size_t at = layers_.back().first; at < size_; ++at) parameters[at] *= shrink;
+  }
+
   // Writes or reads one copy of the parameters, without the padding.
   void serialize(Archive& archive, const std::string& name, Parameters& parameters) const;
 

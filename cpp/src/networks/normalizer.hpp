@@ -76,6 +76,15 @@ class Normalizer {
     if (!frozen_) reward_ = RunningMagnitude(std::max(unit, 1e-20));
   }
 
+  // Raises the outputs' scale to `unit`, if it adapts and is lower. Returns the factor.
+  double grow_output(double unit) {
+    const double factor = frozen_ ? 1 : std::max(unit / reward_.get(), 1.0);
+    reward_.set(factor * reward_.get());
+    return factor;
+  }
+
+  bool adapts() const { return !frozen_; }
+
   size_t n_weights() const { return 2 * size_ + 1; }
 
   void get_weights(double* out) const {

@@ -183,17 +183,17 @@ class NeuralTD(OnNetwork, Predictor):
         if self.average_reward:
             raise ValueError("given values have no reward rate; leave out average_reward")
         targets = as_targets(data, values)
-        usual = math.ceil(FIT_UPDATES / max(len(targets), 1)) if from_scratch else 1
+        if not len(targets):
+            return self._learn_from(targets, None, None, from_scratch)
+        together = math.ceil(FIT_UPDATES / len(targets))  # so that each call has enough to do
+        usual = together if from_scratch else 1
         passes = usual if epochs is None else at_least(epochs, 1, "epochs")
-        if from_scratch or not self.steps:
-            self._start_log(targets, False, from_scratch)  # This checks every row first.
-            self._learn_rows(targets[:0], from_scratch)
-            # The network then learns only how the targets differ, however large they all are.
-            self._start_level_at(targets.reward.sum() / max(len(targets), 1))
+        self._start_log(targets, False, from_scratch)  # This checks every row first.
+        self._learn_rows(targets[:0], from_scratch)
+        errors = targets.reward - np.ravel(self._predict(targets.obs))
+        _core.expect_targets(self, targets.reward, errors.mean())
         rng = np.random.default_rng([self.seed or 0, self.steps])
-        # A small set is repeated, so that each call to the core has enough to do.
-        together = max(FIT_UPDATES // max(len(targets), 1), 1)
-        for first in range(0, passes if len(targets) else 0, together):
+        for first in range(0, passes, together):
             orders = np.tile(np.arange(len(targets)), (min(together, passes - first), 1))
             self._learn_rows(targets[rng.permuted(orders, axis=1).ravel()], False)
         return self

@@ -19,6 +19,9 @@ class RunningMagnitude {
     size_ = std::max((1 - share) * size_ + share * std::abs(number), kLeast);
   }
 
+  // Replaces the mean, which keeps the weight that it had against later numbers.
+  void set(double size) { size_ = size; }
+
   void serialize(Archive& archive, const std::string& name) {
     archive.scalar(name + ".size", size_);
     archive.scalar(name + ".count", count_);

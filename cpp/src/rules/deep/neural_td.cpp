@@ -7,13 +7,18 @@
 namespace fastvfa {
 namespace {
 
-class NeuralTd final : public TracedNetwork {
+class NeuralTd final : public TracedNetwork, public TargetFitting {
  public:
   NeuralTd(const NetworkInput& input, const NetworkOptions& network, const TdOptions& options)
       : TracedNetwork(input, Branches({1}), network,
                       {options.alpha, options.lam, {}, Target::none}) {}
 
   double learn(const Transition& e) override {
+    // The rewards' mean size would take many steps to catch up with a far larger one, and those
+    // steps would wreck the network.
+    const double least_unit = std::abs(own_reward(e)) / kLargestReward;
+    if (least_unit > layers_.normalizer().output())
+      layers_.grow_output_scale(least_unit, parameters_);
     // Each observation updates the normaliser before it is valued, so no input is far out of scale.
     observe(e);
     double value, next_value = 0;
@@ -43,6 +48,26 @@ class NeuralTd final : public TracedNetwork {
     decay_ = e.discount * lam_;
     return error;
   }
+
+  // The level takes the values' mean, so the network learns only how they differ. If later ones are
+  // far larger, steps towards them would wreck it. Its scale then grows at once and its outputs are
+  // preserved, as in Pop-Art (van Hasselt and others 2016).
+  void expect_targets(std::span<const double> values, double mean_error, bool are_first) override {
+    Level& own = levels()[0];
+    const auto targets = Eigen::ArrayXd::Map(values.data(), values.size());
+    const auto spread = [&] { return (targets - own.value).abs().mean(); };
+    const Normalizer& normalizer = layers_.normalizer();
+    if (are_first) return own.raise(targets.mean() - own.value);
+    if (!normalizer.adapts() || spread() < kOutgrown * normalizer.output()) return;
+    const auto count = static_cast<double>(values.size());
+    own.raise(mean_error * count / (count + kFewTargets));
+    layers_.grow_output_scale(spread(), parameters_);
+  }
+
+ private:
+  // The mean of a few values says little about the others, so it moves the level less.
+  static constexpr double kOutgrown = 2, kFewTargets = 8;
+  static constexpr double kLargestReward = 10;  // in units of the output scale
 };
 
 }  // namespace

@@ -75,13 +75,17 @@ class TracedNetwork : public SteppedRule {
   // The parameters behind the values and weights that users see.
   virtual const Parameters& reported() const { return parameters_; }
 
+  // The reward whose size the network's outputs follow. An episode of one step is a value to fit,
+  // to which the level contributes.
+  double own_reward(const Transition& e) const {
+    return !in_episode_ && !e.next_x ? level().centered(e.reward, 0) : e.reward;
+  }
+
   // Shows the normaliser each observation once, and the reward.
   void observe(const Transition& e) {
-    const bool starts = !std::exchange(in_episode_, true);
-    if (starts) observe(e.x, 0);
-    // An episode of one step is a value to fit, and the network has only to add to the level.
-    observe(e.next_x ? *e.next_x : e.x,
-            starts && !e.next_x ? level().centered(e.reward, 0) : e.reward);
+    const double reward = own_reward(e);
+    if (!std::exchange(in_episode_, true)) observe(e.x, 0);
+    observe(e.next_x ? *e.next_x : e.x, reward);
   }
 
   Layers layers_;
