@@ -220,7 +220,43 @@ def test_the_state_holds_settings_and_memory():
     data, rule = fv.collect(CAR, steps=100, seed=0), Compiled(share=0.5)
     halved = fv.RulePredictor(TILES, rule=rule, alpha=0.02).fit(data).fit(data)
     assert rule.state.tolist() == [0.5, 100]
-    assert_allclose(halved.weights, fv.TD(TILES, alpha=0.01).fit(data).weights, atol=1e-12)
+    rule.state = [0.5, 1]
+    assert halved.partial_fit(data[7:9]).rule.state[1] == 3
+    with pytest.raises(AttributeError, match="target is fixed"):
+        rule.target = "greatest"
+    assert_allclose(
+        halved.fit(data).weights, fv.TD(TILES, alpha=0.01).fit(data).weights, atol=1e-12
+    )
+
+
+def test_rules_do_not_share_the_state_of_their_class():
+    class Counting(Compiled):
+        state = np.array([1.0, 0])
+        __init__ = object.__init__
+
+    fv.RulePredictor(TILES, rule=Counting()).learn(CAR, 5)
+    assert Counting().state.tolist() == [1, 0]
+
+
+@pytest.mark.once
+def test_a_folder_keeps_the_runs_of_two_rules_of_one_class_apart(tmp_path):
+    class Scaled(fv.Rule):
+        def __init__(self, down):
+            self.down = down
+
+        def update(self, t, weights):
+            error = t.reward + t.discount * t.next_value - weights.value(t.x)
+            weights.add(t.x, 0.5 * error * (self.down if error < 0 else 1))
+            return error
+
+    def scores(*downs):
+        options = {"seeds": 20, "episodes": 1, "n_jobs": 1, "out": tmp_path}
+        grid = {"rule": [*map(Scaled, downs)]}
+        return fv.sweep(fv.RulePredictor, "RandomWalk19-v0", grid=grid, **options).scores
+
+    first = scores(0.1, 1)
+    assert not np.array_equal(*first)
+    assert_array_equal(scores(1, 0.1), first[::-1])
 
 
 @pytest.mark.parametrize("make", [Compiled, TrueOnline, Corrected])
@@ -232,7 +268,7 @@ def test_a_copy_carries_on_exactly(make, tmp_path):
     assert_array_equal(loaded.weights, agent.weights)
     for learn in (lambda twin: twin.learn(CAR, 1), lambda twin: twin.fit(fv.collect(CAR, steps=1))):
         with pytest.raises(ValueError, match="assign the learner's rule"):
-            learn(fv.load(tmp_path / "agent.vfa"))
+            learn(loaded)
     loaded.rule = make()
     twins = loaded, copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))
     for learner in (agent, *twins):
@@ -240,6 +276,7 @@ def test_a_copy_carries_on_exactly(make, tmp_path):
     for twin in twins:
         assert twin.rule is not agent.rule
         assert_array_equal(twin.weights, agent.weights)
+        assert_array_equal(twin.rule.state, agent.rule.state)
 
 
 @pytest.mark.parametrize("make", [TrueOnline, Corrected])
@@ -410,6 +447,10 @@ def test_mistakes_in_a_rule_are_named():
         make(update=cfunc("void(float64)")(lambda x: None))
     with pytest.raises(TypeError, match="the TD error that update returns"):
         make(update=lambda *_: None).update(0, 0, 0, 0)
+    with pytest.raises(TypeError, match=r"numba\.cfunc"):
+        make(update=lambda t, weights, state, error: None)
+    with pytest.raises(fv.DivergenceError, match="nan"):
+        make(update=lambda *_: np.nan).update(0, 0, 0, 0)
     with pytest.raises(ZeroDivisionError):
         make(update=lambda *_: 1 / 0).learn(fv.FiniteMDP([[[1], [1]]], [[0, 0]]), 5)
     with pytest.raises(ValueError, match="target is 'sampled', but this learner's is 'greatest'"):

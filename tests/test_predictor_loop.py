@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 from fastvfa.interaction import collecting
+from own_rules import Traced
 from streams import random_mdp
 from test_contract import build, exported
 from toy_envs import Corridor
@@ -93,7 +94,8 @@ def test_the_random_policy_takes_only_legal_actions():
 @pytest.mark.once
 @pytest.mark.parametrize("kind", PREDICTORS)
 def test_for_env_needs_no_listed_actions(kind):
-    predictor = kind.for_env(Corridor(), gamma=0.5)
+    rule = {"rule": Traced()} if kind is fv.RulePredictor else {}
+    predictor = kind.for_env(Corridor(), gamma=0.5, **rule)
     assert (predictor.gamma, predictor.learn(Corridor(), 5).total_steps) == (0.5, 5)
     if kind in (fv.TD, fv.LSTD, fv.NeuralTD):
         assert kind.for_env("Pendulum-v1").env_id == "Pendulum-v1"

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastvfa as fv
 from fastvfa.cli import main
 from fastvfa.sweeps.job import Job
+from own_rules import Traced
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("error::UserWarning")]
 WALK, CHAIN, POLE = "RandomWalk19-v0", "ChainWalk4-v0", "CartPole-v1"
@@ -67,7 +68,7 @@ def test_recorded_episodes_teach_every_predictor_what_live_ones_do(env):
     }
     learners = {name: kind for name, kind in kinds.items() if issubclass(kind, fv.Predictor)}
     envs = {"recorded": env, "live": lambda: fv.envs.make(env)}
-    result = sweep(learners, envs, seeds=[3], episodes=5, marks=3)
+    result = sweep(learners, envs, seeds=[3], episodes=5, marks=3, settings={"rule": Traced()})
     assert_array_equal(*np.split(result.curves, 2))
     assert not result.diverged.any()
 

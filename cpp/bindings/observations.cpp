@@ -116,7 +116,10 @@ Batch read_arrays(py::handle value, const InputSpec& input, const ObsLayout* lay
                          std::ranges::equal(row.subspan(1), input.shape);
     require(lone || one_env, name, " has shape ", shape_text(shape), "; expected ",
             always_rows ? "" : shape_text(input.shape) + " for one observation or ",
-            shape_text(input.shape, "n"), " for a batch");
+            shape_text(input.shape, "n"), " for a batch",
+            always_rows && row.size() == input.shape.size() + 1
+                ? ". A rollout of shape (T, envs) needs terminated or truncated in that shape"
+                : "");
   }
   const std::optional<Numbers> scattered = batch.single ? std::nullopt : strided(array);
   if (scattered) batch.owners.push_back(array);

@@ -1,6 +1,6 @@
 #include "rules/user_calls.hpp"
 
-#include <limits>
+#include <bit>
 #include <utility>
 
 namespace fastvfa {
@@ -59,9 +59,14 @@ UserWeights& weights_in_use(WeightSet set) {
 std::function<double(UserTransition&)> compiled_update(UpdateFunction function, double* state) {
   require(function != nullptr, "update must not be a null pointer");
   return [=](UserTransition& t) {
-    // This shows if the function fails before it writes the error.
-    double error = std::numeric_limits<double>::quiet_NaN();
+    // No arithmetic gives this NaN, so it shows that the function failed before it wrote the error.
+    constexpr uint64_t kUnwritten = 0x7FF8'0000'0000'0001;
+    double error = std::bit_cast<double>(kUnwritten);
     function(&t, reinterpret_cast<void*>(WeightSet::main), state, &error);
+    if (running_update->failure) std::rethrow_exception(running_update->failure);
+    require(std::bit_cast<uint64_t>(error) != kUnwritten,
+            "the compiled update did not write error[0] at step ", t.step,
+            ", so it may have raised an exception");
     return error;
   };
 }

@@ -170,9 +170,6 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
     current_.transition = &e;
     RunningUpdate update(main_calls_, secondary_calls_);
     const double error = functions_.update(t);
-    if (update.failure) std::rethrow_exception(update.failure);
-    require(!std::isnan(error), "the rule's update left the TD error as nan at step ", e.step,
-            "; expected a number, so a compiled one may have raised an exception");
     std::ranges::copy(t.memory, episode_.memory.begin());
     this->decay_ = e.discount * this->lam_;
     // A rule may add rewards of its own, so errors of the usual size are never divergence.

@@ -38,6 +38,11 @@ def as_rows(columns: dict[str, Any], shape: tuple[int, int]) -> dict[str, Any]:
 def _by_environment(column: Any, name: str, shape: tuple[int, int]) -> Any:
     if column is None:
         return None
+    if isinstance(column, dict | tuple):
+        raise TypeError(
+            f"{name} is a {type(column).__name__}, but in a rollout it must be one array of shape "
+            "(steps, environments, ...); join its parts along the last axis"
+        )
     array = _core.read_real_array(column, name)
     if array.shape[:2] != shape:
         raise ValueError(

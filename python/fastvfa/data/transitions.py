@@ -40,7 +40,8 @@ class Transitions:
 
     If ``terminated`` or ``truncated`` has the shape (T, n_envs), the columns are a rollout, and all
     must start with those axes. They are stored one environment after another, and the last step of
-    each is marked as truncated unless it terminated.
+    each is marked as truncated unless it terminated. A rollout in one environment is already a list
+    of transitions, and is left unmarked.
 
     Parameters
     ----------

@@ -95,6 +95,10 @@ class Features(Saveable, _core.Features):
     def _calls_python(self) -> bool:
         return any(part._calls_python for part in self._settings.get("parts", ()))
 
+    def _check_has_code(self) -> None:
+        for part in self._settings.get("parts", ()):
+            part._check_has_code()
+
 
 class Bias(Features):
     """A single feature that is always 1.

@@ -11,6 +11,7 @@ from fastvfa._arguments import Shape, at_least, read_dtype, read_shape
 from fastvfa.features.base import Features
 from fastvfa.features.inputs import DenseInput
 from fastvfa.saving import Setting
+from fastvfa.saving.protocol import unsaved_function
 
 
 class FunctionFeatures(Features):
@@ -76,7 +77,7 @@ class FunctionFeatures(Features):
 
         # It reads the settings and not `self`, since Python cannot see a cycle through the core.
         def call(obs: NDArray[np.float64]) -> Any:
-            return settings["function"](_as_given(obs, dtype))
+            return _usable(settings["function"])(_as_given(obs, dtype))
 
         super().__init__(_core.function_features(call, shape, into, n_active or 0))
         settings |= {"obs_shape": shape, "into": into, "n_active": n_active, "obs_dtype": dtype}
@@ -95,6 +96,18 @@ class FunctionFeatures(Features):
     @property
     def _calls_python(self) -> bool:
         return True
+
+    def _check_has_code(self) -> None:
+        _usable(self.function)
+
+
+def _usable(function: Any) -> Any:
+    if function is unsaved_function:
+        raise ValueError(
+            "the features need a Python function, which a file cannot hold; load it in Python, and "
+            "assign it again as learner.features.function"
+        )
+    return function
 
 
 def _read_function(function: Any) -> Any:

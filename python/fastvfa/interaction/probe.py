@@ -57,7 +57,11 @@ def function_features_for_env(
         flat_space(session.observation_space),
         record(session, (1, None), None, seed).obs[0],
     )
-    result = _core.read_real_array(function(obs.copy()), "the result of features")
+    try:
+        result = _core.read_real_array(function(obs.copy()), "the result of features")
+    except Exception as error:
+        error.add_note(f"features was given {obs!r}; a tuple or a dict comes as one flat array")
+        raise
     if result.ndim != 1:
         raise ValueError(
             f"features returned shape {result.shape}; expected a vector of features. For any other "

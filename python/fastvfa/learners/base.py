@@ -107,6 +107,11 @@ class Learner(Saveable, _core.Learner):
         has_module = self._settings.get("network") is not None
         return has_module or (self.features is not None and self.features._calls_python)
 
+    def _check_has_code(self) -> None:
+        """Refuse to start learning if a file has left out a function that it needs."""
+        if self.features is not None:
+            self.features._check_has_code()
+
     def _set_up_level(self) -> None:
         """Tell the core how to learn the level."""
         adapts = self._adapts()
@@ -223,6 +228,7 @@ class Learner(Saveable, _core.Learner):
     def _learn_rows(self, data: Transitions, from_scratch: bool) -> None:
         instance_of(data, Transitions, "data", "a Transitions")
         self._catch_up()
+        self._check_has_code()
         if data.rho is not None and not self._takes_rho:
             raise ValueError(
                 f"data has importance ratios (rho), which {type(self).__name__} cannot use"

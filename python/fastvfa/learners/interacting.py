@@ -85,6 +85,7 @@ class Interacting(Learner):
     def _session_for(self, env_or_id: EnvOrId, callback: object) -> EnvSession:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function or None, got {type(callback).__name__}")
+        self._check_has_code()
         session = self._training.session_for(env_or_id, self._copies)
         session.admit(self)
         return session

@@ -3,7 +3,7 @@
 from typing import Any, Never
 
 from fastvfa import _core
-from fastvfa._arguments import instance_of, one_of
+from fastvfa._arguments import Floats, instance_of, one_of
 from fastvfa.actions.levels import Levels
 from fastvfa.features import Features
 from fastvfa.learners import defaults
@@ -22,19 +22,15 @@ from fastvfa.schedules import Scheduled
 class _UnsavedRule(Rule):
     """Stands in for the rule of a learner that was loaded from a file, which holds no code."""
 
-    def __init__(self, target: str, uses_level: bool) -> None:
-        self.target, self.uses_level = target, uses_level
+    def __init__(self, target: str, uses_level: bool, state: Floats) -> None:
+        self.target, self.uses_level, self.state = target, uses_level, state
 
     def update(self, *_: object) -> Never:
         raise ValueError("a file holds no code, so assign the learner's rule before it learns")
 
-    reset = update
-
 
 def _read_rule(rule: object) -> Rule:
     checked = instance_of(rule, Rule, "rule", "an instance of a subclass of Rule")
-    if getattr(checked.update, "__func__", None) is Rule.update:
-        raise TypeError(f"{type(rule).__name__} must define update(self, t, weights)")
     one_of(checked.target, _core.Target.__members__, "the rule's target")
     _core.read_flag(checked.uses_level, "the rule's uses_level")
     return checked
@@ -57,29 +53,44 @@ class _WithOwnRule(SecondaryWeights):
         """The rule that it learns by.
 
         It can be assigned one with the same ``target`` and ``uses_level``. A file holds no code, so
-        a learner that `load` opened needs that before it can learn further.
+        a learner that `load` opened needs that before it can learn further. The rule is then given
+        the ``state`` that was saved.
         """
         rule: Rule = self._settings["rule"]
         return rule
 
     @rule.setter
     def rule(self, rule: Rule) -> None:
-        for name, own in self._file_settings()["rule"].items():
-            if (given := getattr(_read_rule(rule), name)) != own:
+        _read_rule(rule)
+        for name in ("target", "uses_level"):
+            if (given := getattr(rule, name)) != (own := getattr(self.rule, name)):
                 raise ValueError(f"the rule's {name} is {given!r}, but this learner's is {own!r}")
-        _core.set_functions(self, core_functions(rule))
+        functions = core_functions(rule)
+        if isinstance(self.rule, _UnsavedRule):
+            if rule.state.shape != self.rule.state.shape:
+                raise ValueError(
+                    f"the rule's state has shape {rule.state.shape}, but the saved one has shape "
+                    f"{self.rule.state.shape}"
+                )
+            rule.state = self.rule.state
+        _core.set_functions(self, functions)
         self._keep(rule=rule)
 
     @property
     def _calls_python(self) -> bool:
         return super()._calls_python or c_function(self.rule) is None
 
+    def _check_has_code(self) -> None:
+        super()._check_has_code()
+        if isinstance(self.rule, _UnsavedRule):
+            self.rule.update()
+
     def _adapts(self) -> bool:
         return super()._adapts() and bool(self.rule.uses_level)
 
     def _file_settings(self) -> dict[str, Any]:
         outline = {"target": self.rule.target, "uses_level": bool(self.rule.uses_level)}
-        return self._settings | {"rule": outline}
+        return self._settings | {"rule": outline | {"state": self.rule.state.copy()}}
 
     def _build(self, settings: dict[str, Any]) -> None:
         if isinstance(outline := settings["rule"], dict):

@@ -1,6 +1,7 @@
 """The base class of a user's own update rule."""
 
 import importlib
+import inspect
 import reprlib
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastvfa import _core
-from fastvfa._arguments import floats
+from fastvfa._arguments import floats, spread
 from fastvfa._c_functions import address_of, is_c_function, is_numba
 from fastvfa.rules import compiled
 from fastvfa.rules.transition import Transition
@@ -43,8 +44,9 @@ class Rule:
         learners have. The level drives the mean TD error to zero, so set this only if your rule
         does too.
     state : array-like of float, default ()
-        For a C function, the numbers behind its ``state`` argument: its settings, and anything
-        that it keeps between calls. A learner replaces them by an array that the function shares.
+        Numbers that are saved with the learner, such as counts that the rule keeps between calls.
+        A learner turns them into an array of a fixed shape. A C function gets that array as its
+        ``state`` argument, so its settings go here too.
     UPDATE : str
         The signature, for ``numba.cfunc``.
     UpdateFunction : type
@@ -105,8 +107,22 @@ class Rule:
         The learner clears the weights. Override this if your attributes change while it learns.
         """
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A learner has read these already, and a C function points into the array.
+        if name not in ("state", "target", "uses_level") or not vars(self).get("_is_in_use"):
+            super().__setattr__(name, value)
+        elif name == "state":
+            self.state[...] = spread(floats(value, "state"), self.state.shape, "state")
+        elif value != getattr(self, name):
+            raise AttributeError(f"{name} is fixed once a learner has the rule; make a new rule")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_is_in_use"}
+
     def __repr__(self) -> str:
-        shown = (f"{n}={reprlib.repr(x)}" for n, x in vars(self).items() if not n.startswith("_"))
+        own = vars(self) | {"state": np.asarray(self.state).tolist()}
+        names = [name for name in own if name[0] != "_" and (name != "state" or own[name])]
+        shown = (f"{name}={reprlib.repr(own[name])}" for name in names)
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -133,18 +149,30 @@ def c_function(rule: Rule) -> Any:
 
 
 def core_functions(rule: Rule) -> _core.UserFunctions:
-    """Return the rule's methods as the core calls them."""
-    if (function := c_function(rule)) is None:
-        new = tuple.__new__  # several times quicker than the named tuple's own constructor
-        return _core.python_functions(
-            lambda fields: rule.update(new(Transition, fields), MAIN), rule.reset
-        )
-    address = address_of(function, "update", Rule.UpdateFunction, Rule.UPDATE)
-    rule.state = _shared_state(rule.state)
-    return _core.compiled_functions(address, function, rule.state, rule.reset)
+    """Check the rule, fix its settings, and return its methods as the core calls them."""
+    function = c_function(rule)
+    if function is None:
+        _check_signature(rule)
+    else:
+        address = address_of(function, "update", Rule.UpdateFunction, Rule.UPDATE)
+    if not vars(rule).get("_is_in_use"):
+        # The array is a copy, since one that belongs to the class would link all its instances.
+        vars(rule).update(state=np.atleast_1d(floats(rule.state, "state")), _is_in_use=True)
+    if function is not None:
+        return _core.compiled_functions(address, function, rule.state, rule.reset)
+    new = tuple.__new__  # several times quicker than the named tuple's own constructor
+    return _core.python_functions(
+        lambda fields: rule.update(new(Transition, fields), MAIN), rule.reset
+    )
 
 
-def _shared_state(state: Any) -> Any:
-    """Return an array that a C function can use in place, which is `state` itself if possible."""
-    is_usable = isinstance(state, np.ndarray) and state.dtype == float and state.flags.carray
-    return state if is_usable else np.atleast_1d(floats(state, "state"))
+def _check_signature(rule: Rule) -> None:
+    if getattr(rule.update, "__func__", None) is Rule.update:
+        raise TypeError(f"{type(rule).__name__} must define update(self, t, weights)")
+    try:
+        inspect.signature(rule.update).bind("t", "weights")
+    except TypeError as error:
+        raise TypeError(
+            f"{type(rule).__name__}.update must take (self, t, weights), or else take (t, weights, "
+            "state, error) and be decorated with numba.cfunc(Rule.UPDATE)"
+        ) from error

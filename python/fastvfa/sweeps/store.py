@@ -5,11 +5,14 @@ runs are deterministic, so a point repeats one of its kept runs, and reuses the 
 comes out the same. A series is the runs of one point that were made under the same code.
 """
 
+import inspect
 import os
 import sqlite3
 import uuid
+from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +23,17 @@ from fastvfa.saving import Saveable
 from fastvfa.sweeps.curves import CURVE_POINTS
 from fastvfa.sweeps.grid import Point
 from fastvfa.sweeps.job import Run
+from fastvfa.sweeps.own_rules import RuleAgents
 
 
 class Store:
     def __init__(self, database: sqlite3.Connection, points: list[Point]) -> None:
         self._database = database
-        self._keys = [*map(_key, points)]
+        # Points that no description tells apart, such as two lambdas, must not share their runs.
+        self._keys, seen = [], Counter[str]()
+        for key in map(_key, points):
+            self._keys.append(f"{key}.{seen[key]}" if seen[key] else key)
+            seen[key] += 1
         self._series = [uuid.uuid4().hex for _ in points]
 
     def seed_to_repeat(self, point: int, seeds: Container[int]) -> int | None:
@@ -86,7 +94,22 @@ def _label(value: Any) -> Any:
         return [*map(_label, value)]
     if value is None or isinstance(value, int | float | str | np.generic | np.ndarray):
         return repr(np.asarray(value).tolist())
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, RuleAgents):
+        return _label(value.rule)
+    if isinstance(value, partial):
+        return _label([value.func, value.args, sorted(value.keywords.items())])
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    return (name, parameters) if (parameters := _parameters(value)) else name
+
+
+def _parameters(value: Any) -> list[Any]:
+    """Describe the plain numbers and text that an object holds, or that a function has bound."""
+    if inspect.isfunction(value):
+        held = [*(value.__defaults__ or ()), *inspect.getclosurevars(value).nonlocals.values()]
+    else:
+        held = [] if isinstance(value, type) else [*getattr(value, "__dict__", {}).values()]
+        held = [x for own in held for x in (own if isinstance(own, list | tuple) else [own])]
+    return [_label(x) for x in held if isinstance(x, int | float | str | np.number)]
 
 
 @contextmanager

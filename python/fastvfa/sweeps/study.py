@@ -62,7 +62,8 @@ def sweep(
     learner : type, Rule, callable or dict
         A class of agent or predictor, which is made by its ``for_env``; a function
         ``learner(env, seed, **point)`` that returns a new one; or a dict of these by label. A
-        `Rule`, or its class, runs in a `RuleAgent`. The class's own parameters are settings too.
+        `Rule`, or its class, runs in a `RuleAgent`. The class's own parameters are settings too,
+        which go to it alone.
     env : str, callable or dict
         An environment's id; a function that returns a new environment on each call; or a dict of
         these by label.
