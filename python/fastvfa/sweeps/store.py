@@ -29,11 +29,8 @@ from fastvfa.sweeps.own_rules import RuleAgents
 class Store:
     def __init__(self, database: sqlite3.Connection, points: list[Point]) -> None:
         self._database = database
-        # Points that no description tells apart, such as two lambdas, must not share their runs.
-        self._keys, seen = [], Counter[str]()
-        for key in map(_key, points):
-            self._keys.append(f"{key}.{seen[key]}" if seen[key] else key)
-            seen[key] += 1
+        self._keys = [*map(_key, points)]
+        self._counts = Counter(self._keys)
         self._series = [uuid.uuid4().hex for _ in points]
 
     def seed_to_repeat(self, point: int, seeds: Container[int]) -> int | None:
@@ -55,8 +52,12 @@ class Store:
             "SELECT series FROM results WHERE (point, seed, checksum) = (?, ?, ?) "
             "ORDER BY rowid DESC"
         )
-        row = self._database.execute(query, (key, seed, repeated.checksum)).fetchone()
-        if row is None:
+        row, *others = self._database.execute(query, (key, seed, repeated.checksum)).fetchall() or [
+            None
+        ]
+        # If points that no description tells apart, such as two lambdas, agree on this seed, there
+        # is no knowing whose series is whose.
+        if row is None or (others and self._counts[key] > 1):
             return {}
         self._series[point] = row[0]
         # An earlier release kept no score for a run that ended no episode, so that is run again.
