@@ -94,14 +94,16 @@ const int32_t* TransitionsReader::action_column(py::handle data, const char* nam
   py::array_t<int32_t> indices(view_.rows());
   int32_t* out = indices.mutable_data();
   size_t at = 0;
-  const auto convert = [&] {
-    for (; at < view_.rows(); ++at) {
-      if (is_next && view_.terminated[at]) {
-        out[at] = kNoAction;
-      } else if (is_next || actions.holds(given[at])) [[likely]] {
-        out[at] = actions.index(given[at], name);
+  const auto convert = [&, range = ActionRange{actions.first, actions.count}] {
+    const uint8_t* terminated = view_.terminated;
+    for (size_t row = 0, rows = view_.rows(); row < rows; ++row) {
+      if (is_next && terminated[row]) {
+        out[row] = kNoAction;
+      } else if (range.holds(given[row])) [[likely]] {
+        out[row] = static_cast<int32_t>(given[row] - range.first);
       } else {
-        actions.index(given[at], name, remedy_for({given, view_.rows()}, actions).c_str());
+        at = row;
+        range.index(given[row], name, is_next ? "" : remedy_for({given, rows}, range).c_str());
       }
     }
   };

@@ -3,6 +3,33 @@
 
 namespace fastvfa {
 
+namespace {
+
+template <class T>
+bool all_between(const T* column, size_t rows, T low, T high) {
+  size_t passed = 0;  // Counting vectorises, and stopping at the first failure would not.
+  for (size_t at = 0; column && at < rows; ++at) {
+    passed += (column[at] >= low) & (column[at] <= high);
+  }
+  return !column || passed == rows;
+}
+
+// A quick test, a column at a time, that `check_transition` would pass every row. False means only
+// that each must be checked.
+bool surely_valid(const Transitions& data, const Rule& rule) {
+  const size_t rows = data.rows();
+  if (data.next_mask || data.reward_width || data.action_width > 1) return false;
+  const double largest = rule.traits().largest_reward;
+  const int last_action = rule.n_actions() - 1;
+  return all_between(data.reward, rows, -largest, largest) &&
+         all_between(data.action, rows, 0, last_action) &&
+         all_between(data.next_action, rows, kNoAction, last_action) &&
+         all_between(data.rho, rows, 0.0, kLargestNumber) &&
+         all_between(data.discount, rows, 0.0, 1.0);
+}
+
+}  // namespace
+
 std::vector<uint8_t> Learner::check_log(const Transitions& data, bool carry_on,
                                         InterruptCheck& interrupts) {
   const size_t rows = data.rows();
@@ -27,17 +54,20 @@ std::vector<uint8_t> Learner::check_log(const Transitions& data, bool carry_on,
   };
   const bool multi_step = rule_->traits().multi_step;
   bool open = carry_on;
+  const bool is_valid = surely_valid(data, *rule_);
+  uint8_t* const goes_on = continues.data();
+  const uint8_t *terminated = data.terminated, *truncated = data.truncated;
   for_each_numbered({0, rows}, interrupts, [&](size_t at) {
-    require(continues[at] || !open || !multi_step,
+    require(goes_on[at] || !open || !multi_step,
             "obs is not the next_obs of the row before, which did not end its episode; a "
             "multi-step method needs rows in time order, with each end marked terminated or "
             "truncated");
-    const RawTransition given = transition_at(data, at, n_actions());
-    check_transition(given, *rule_);
-    open = !given.outcome.ends_episode();
+    if (!is_valid) [[unlikely]]
+      check_transition(transition_at(data, at, n_actions()), *rule_);
+    open = !(terminated[at] | truncated[at]);
     if (open && leads_on(at)) {
-      continues[at + 1] = true;
-    } else if (!given.outcome.terminated) {
+      goes_on[at + 1] = true;
+    } else if (!terminated[at]) {
       features_.check(data.next_obs.row(at, next_buffer_));
     }
   });
