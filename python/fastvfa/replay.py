@@ -104,6 +104,21 @@ class ReplayBuffer(Saveable, _core.ReplayBuffer):
     seed : int or None, default None
         The seed of the samples. None takes one from the operating system.
 
+    Notes
+    -----
+    Memory is taken as the buffer fills, and saving or loading needs as much again. An observation
+    of more than 128 bytes is stored once, if it is also the `next_obs` of the transition before.
+    With ``frame_stack=4``, a million transitions of ``(4, 84, 84)`` bytes take 7.3 GB, in episodes
+    of 500 steps. Frames are shared only after their bytes have been compared. So transitions that
+    do not follow each other cost more memory, but come back whole.
+
+    A bad transition raises ``ValueError`` or ``TypeError``, and nothing of that call is stored.
+    That covers NaN, infinities, and a value that an integer type would change, such as 0.5 or 256
+    for ``uint8``.
+
+    Calls keep the GIL, so threads can share a buffer. A call that has to convert its arguments may
+    release it, and a second thread then gets a ``RuntimeError``.
+
     References
     ----------
     Lin (1992). Self-improving reactive agents based on reinforcement learning, planning and
@@ -282,6 +297,12 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Added to each priority, so that a transition with no error can still be drawn.
     **settings
         The other keyword arguments of `ReplayBuffer`.
+
+    Notes
+    -----
+    With N transitions, one that is drawn with probability P has the weight (N·P)^−β, divided by the
+    greatest weight in the whole buffer. An index names a slot, so update a priority before a new
+    transition takes that slot.
 
     References
     ----------

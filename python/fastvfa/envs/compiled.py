@@ -68,6 +68,14 @@ class CompiledEnv(NativeEnv):
     ResetFunction, StepFunction : type
         The two signatures, as ctypes prototypes.
 
+    Notes
+    -----
+    In C, ``rng`` points to a ``struct rng_t { double (*uniform)(struct rng_t*); }``.
+    ``rng->uniform(rng)`` draws from [0, 1), on the environment's seed.
+
+    The types of a function that declares none cannot be checked. An exception cannot leave a C
+    function, so it is printed, and is noticed only if the reward or ``obs`` was left unwritten.
+
     Examples
     --------
     This wraps Python functions with ctypes. For speed, decorate them with

@@ -225,6 +225,11 @@ class FiniteMDP(NativeEnv):
             If there is no table, or a wrapper or an override may make the environment differ
             from its table.
 
+        Notes
+        -----
+        The copy has transitions that terminate, rather than terminal states. So `values` gives each
+        state the value of an episode that began there.
+
         Examples
         --------
         >>> import fastvfa as fv

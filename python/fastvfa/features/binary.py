@@ -36,6 +36,14 @@ class TileCoder(Features):
         Hash the tiles into this many features, at least one for each tiling of each group. None
         gives every tile a feature of its own.
 
+    Notes
+    -----
+    A number of tilings that shares a factor with one of 1, 3, 5, … repeats its shifts along that
+    dimension. A power of two never does.
+
+    Hashing keeps no table and no memory of earlier observations. Each tiling has its own slice of
+    the features, so an observation never collides with itself.
+
     References
     ----------
     Sutton and Barto (2018). Reinforcement Learning: An Introduction, 2nd edition, §9.5.4.

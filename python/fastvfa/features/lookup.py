@@ -31,6 +31,12 @@ class Lookup(Features):
         the feature of the nearest listed one that differs from it only in these dimensions, if
         there is one. Each is measured as a share of its listed range.
 
+    Notes
+    -----
+    An unlisted state never stops a batch, and no action is ``supported`` in it. A learner's ``fit``
+    and ``partial_fit`` warn if they train the spare feature. Its ``step``, ``update`` and ``learn``
+    do not.
+
     Examples
     --------
     >>> import fastvfa as fv

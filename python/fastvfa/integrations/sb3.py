@@ -48,6 +48,18 @@ class ReplayBuffer(buffers.ReplayBuffer):
     seed : int or None, default None
         The seed of the samples. None takes it from the model's seed.
 
+    Notes
+    -----
+    It works with time limits, ``VecNormalize`` and ``save_replay_buffer``. Stable-Baselines3 does
+    not pass the model's ``n_steps`` to a buffer class that you choose, so give `n_steps` and
+    `gamma` in ``replay_buffer_kwargs``. The samples are then those of its ``NStepReplayBuffer``:
+    ``VecNormalize`` normalises and clips each reward, and the results are discounted and summed.
+
+    It differs from Stable-Baselines3's own buffer in two ways. The model may reset its environments
+    partway through an episode, as a new call of ``learn`` does. A return then stops there and
+    bootstraps, where ``NStepReplayBuffer`` would add rewards from the next episode. And samples
+    come from the buffer's own generator, which is saved with the buffer.
+
     Examples
     --------
     Pass the class to a model as ``replay_buffer_class=fv.sb3.ReplayBuffer``. On its own:

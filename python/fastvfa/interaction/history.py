@@ -32,6 +32,19 @@ class History:
     seconds : float
         The time that the call has taken so far.
 
+    Notes
+    -----
+    The n-step, λ-return, Monte Carlo, batch least-squares, `DQN` and `PQN` methods learn from a
+    transition later, so their `td_errors` are one-step errors and not a training loss. `LSTD` and
+    `LSPI` report on their latest solution, which they renew as the data grow by half. `DQN` counts
+    its network as zero until ``learning_starts``.
+
+    `SwiftTD` and `SwiftSarsa` report the single step size that would move the state's value as far
+    as theirs do. With a default ``alpha``, a method that waits for returns has no step size until
+    its first update. With ``n_outputs``, errors and values are means over the outputs. In a vector
+    environment, a transition counts in the window in which it is learned, so a callback may see NaN
+    in the latest windows.
+
     Examples
     --------
     >>> import fastvfa as fv

@@ -72,6 +72,10 @@ def record_video(
     Evaluation
         The returns of the episodes in the video.
 
+    Notes
+    -----
+    The native environments that Gymnasium lacks, such as a `FiniteMDP`, have no renderer.
+
     Examples
     --------
     >>> import fastvfa as fv

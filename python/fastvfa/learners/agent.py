@@ -333,6 +333,20 @@ class Agent(Exploring):
         History
             The episodes that ended during this call, and how learning went.
 
+        Notes
+        -----
+        Each greedy score is what `evaluate` gives with ``seed=0``. In a vector environment, it is
+        taken at the end of the joint step. Give `eval_env` if your environment cannot be
+        deep-copied, as an asynchronous vector cannot, or if a copy would share a simulator with it.
+
+        TensorBoard's points are written every two seconds, at the agent's own step count. The tags
+        ``train/return`` and ``train/episode_length`` are means over the episodes that ended in each
+        window, and ``eval/return`` has the greedy scores. The history's windows are
+        ``train/reward_rate``, ``learning/td_error``, ``learning/mean_value``,
+        ``learning/step_size``, ``learning/exploration`` and ``learning/optimism``. The folder is
+        made if it is missing. A later call continues the same curves, and TensorBoard drops any
+        points that lie beyond where that call starts.
+
         Examples
         --------
         >>> import fastvfa as fv

@@ -120,6 +120,16 @@ class DQN(BatchAgent):
     updates : int
         The number of gradient steps that it has taken.
 
+    Notes
+    -----
+    Three things differ from Stable-Baselines3. Schedules and `learning_starts` count over the
+    agent's whole life, and do not restart with each `learn`. `max_grad_norm` limits the gradient of
+    `loss`, which by default is not Huber's. And `seed` leaves the global generators alone.
+
+    By default there is no limit on the gradient, because a limit underrates rare large errors, as
+    Huber's loss does. Where one random step is very costly, as on a cliff, ``n_step=1`` finds a
+    bolder policy.
+
     References
     ----------
     Mnih and others (2015). Human-level control through deep reinforcement learning.
@@ -285,6 +295,13 @@ class DQN(BatchAgent):
         Returns
         -------
         {returns_self}
+
+        Notes
+        -----
+        The order of the log does not matter. From the start of a log until the agent next acts for
+        itself, a small classifier learns which actions the log takes in each state. An action is
+        held down if it is under 2% as common there as the most common one, and the other values are
+        left alone. Nothing can be learned about states that the log never reaches.
         """
         updates = at_least(updates, 0, "updates")
         super().fit(data)

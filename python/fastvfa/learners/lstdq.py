@@ -83,6 +83,12 @@ class LSTDQ(Mergeable, RateSolving, Agent):
     reward_rate : float or None
         With `average_reward`, the policy's reward per step.
 
+    Notes
+    -----
+    `merge` takes two functions as the same policy if they give the same answers in a sample of the
+    states that the learners have met, with up to 2,000 from each. A file holds neither the function
+    nor that sample, so give two loaded learners the same function to merge them.
+
     References
     ----------
     {lspi_paper}

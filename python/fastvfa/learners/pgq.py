@@ -66,6 +66,11 @@ class PGQ(Agent):
     ----------
     {agent_attributes}
 
+    Notes
+    -----
+    Masks apply to its choices and targets, but not to the direction g. A `SparseInput` observation
+    that is longer than the replay buffer has room for restarts the buffer.
+
     References
     ----------
     O'Donoghue, Munos, Kavukcuoglu and Mnih (2017). Combining policy gradient and Q-learning.

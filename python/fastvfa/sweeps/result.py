@@ -63,6 +63,11 @@ class SweepResult:
     plan : object
         The learners, environments and settings, which only `retest` reads.
 
+    Notes
+    -----
+    In a continuing task, `scores`, `final` and `curves` are all rewards per step. A result can be
+    pickled, and keeps its learners and environments for `retest` if cloudpickle can hold them.
+
     Examples
     --------
     >>> import fastvfa as fv

@@ -109,6 +109,26 @@ def sweep(
     SweepResult
         The scores and learning curves. A run that diverges is recorded there, and raises no error.
 
+    Notes
+    -----
+    The environments' random numbers are shared even if your function ignores its ``seed``, though a
+    network then starts from other weights each time. A function in `env` must make the same task on
+    each call. A budget in episodes is refused if the environment is known never to end one. A
+    predictor with a `policy` of yours needs a `score`. A `score` that is not finite counts as
+    divergence. Without `lower_is_better`, ``best`` does not warn of a negated error, which is a
+    score that is never positive and rises in training.
+
+    With `out`, the runs are kept in ``runs.sqlite``. A kept run is confirmed if its scores and
+    weights come out the same. After an edit to your code, a library or a file, the point is run
+    afresh, and the earlier runs stay in the folder in case you undo the edit. So an environment
+    that ignores its seed is never reused, and an edit goes unseen only if it makes no difference at
+    all to the repeated run.
+
+    Each sweep starts its own processes, and gives them the ids that you have registered with
+    Gymnasium. They end if the sweep gets Ctrl-C, SIGTERM or SIGHUP. Results do not depend on the
+    number of workers. With dense features and networks, they do depend on each machine's
+    instruction level.
+
     Examples
     --------
     >>> import fastvfa as fv
