@@ -21,7 +21,7 @@ EXAMPLE = re.compile(
     r"^```(?P<language>python|console)\n(?P<code>.*?)^```\n(\n```output\n(?P<output>.*?)^```)?",
     re.MULTILINE | re.DOTALL,
 )
-NUMBER = re.compile(r"([-+]?\d+(?:,\d{3})*(?:\.\d+)?)")
+NUMBER = re.compile(r"([-+]?\d+(?:,\d{3})*(?:\.\d+)?%?)")
 SHORT_RUN = {"minatar_breakout": ["1500"], "random_walk": ["2"]}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -35,16 +35,22 @@ def words_and_numbers(text):
     return [part.split() for part in parts[::2]], parts[1::2]
 
 
+def value_of(number):
+    return float(number.replace(",", "").removesuffix("%"))
+
+
 def assert_prints(printed, shown):
-    """Another processor rounds differently, so a number may be off by 3% or in its last decimal."""
+    """Another processor rounds differently, so a number may be off by 3%.
+
+    A fraction or a percentage may also be off by one in its last digit.
+    """
     words, numbers = words_and_numbers(printed)
     shown_words, shown_numbers = words_and_numbers(shown)
     assert words == shown_words, printed
-    for number, shown_number in zip(numbers, shown_numbers, strict=True):
-        decimals = len(shown_number.partition(".")[2])
-        slack = 1.5 * 10**-decimals if decimals else 0
-        expected = pytest.approx(float(shown_number.replace(",", "")), rel=0.03, abs=slack)
-        assert float(number.replace(",", "")) == expected, printed
+    for number, expected in zip(numbers, shown_numbers, strict=True):
+        decimals = len(expected.removesuffix("%").partition(".")[2])
+        slack = 1.5 * 10**-decimals if decimals or expected.endswith("%") else 0
+        assert value_of(number) == pytest.approx(value_of(expected), rel=0.03, abs=slack), printed
 
 
 @pytest.mark.once
