@@ -85,3 +85,12 @@ def test_the_defaults_find_the_values_of_another_policy(rng, kind):
         > 0.3
     )
     assert_allclose(learner.predict(np.arange(5)), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("kind", [fv.TDC, fv.TDRC, fv.GTD2])
+@pytest.mark.parametrize("growth", [2.5, 4, 10])
+def test_the_default_gradient_step_sizes_converge_however_strongly_td_diverges(kind, growth):
+    ones = np.ones((20_000, 1))
+    data = fv.Transitions(obs=ones, reward=np.ones(20_000), next_obs=growth * ones)
+    predictor = kind(fv.DenseInput(1), gamma=0.99).fit(data)
+    assert predictor.weights[0] == pytest.approx(1 / (1 - 0.99 * growth), rel=0.01)

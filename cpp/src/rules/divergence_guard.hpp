@@ -19,6 +19,11 @@ class DivergenceGuard {
     return largest_value_ > 0 || largest_assigned_ > 0 || owner_.levels()[0].reach > 0;
   }
 
+  // The largest of those so far.
+  double scale() const {
+    return std::max({largest_value_, largest_assigned_, owner_.levels()[0].reach});
+  }
+
   void observe_reward(double reward) {
     largest_value_ = std::max(largest_value_, std::abs(reward));
   }

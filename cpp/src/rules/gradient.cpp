@@ -32,19 +32,24 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     const bool traced = lam > 0, tdc = options_.kind == GradientOptions::Kind::tdc;
     w.decay(decay);
     h_.decay(decay);
-    const double alpha = this->step_size(e, decay);
-    const double beta = options_.beta ? options_.beta->at(e.step) : alpha;
+    const double usual = this->step_size(e, decay), alpha = share_ * usual;
+    const double beta = options_.beta ? options_.beta->at(e.step) : usual;
     // A relative step size shrinks as the features grow, so κ is scaled by their mean square to
     // keep the regularisation equally strong.
     const bool sized = this->step_sizer_.is_relative() && !this->features()->traits().unit;
     const double unit = sized ? this->step_sizer_.mean_norm() / std::max(e.x.count, 1) : 1;
-    const double shrink = 1 - std::min(beta * options_.regularization * unit, 1.0);
+    const double kappa = share_ < 1 ? 0 : options_.regularization;
+    const double shrink = 1 - std::min(beta * kappa * unit, 1.0);
 
     const auto [scaled, earlier] = h_.products(e.x, e.action);
     const double hx = this->guard_.checked(factor_ * scaled, e), hz = decay * hz_ + e.rho * hx;
     const double value =
         traced && tdc ? w.add_trace(e.x, e.action, e.rho) : w.products(e.x, e.action).weights;
     const double error = this->guard_.checked(this->target_of(e) - value, e);
+
+    if (std::abs(error) > kAlarmingError * this->guard_.scale()) [[unlikely]] {
+      slow_down(std::abs(error) / (kAlarmingError * this->guard_.scale()), e);
+    }
 
     if (traced && tdc) {
       w.step(alpha * error);
@@ -67,6 +72,10 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     h_.add_weights(e.x, e.action, beta * ((traced ? 0 : e.rho * error) - hx) / factor_);
     this->decay_ = e.discount * lam;
     return error;
+  }
+
+  double step_size_at(int64_t step) const override {
+    return share_ * LinearRule<Store>::step_size_at(step);
   }
 
   void end_episode() override {
@@ -95,7 +104,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
 
   void reset() override {
     if (this->guard_.has_seen_values()) h_.reset();
-    factor_ = 1;
+    factor_ = share_ = 1;
     end_episode();
     LinearRule<Store>::reset();
   }
@@ -118,17 +127,29 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     archive.scalar("secondary.factor", factor_);
     archive.scalar("secondary.hz", hz_);
     archive.scalar("secondary.zz", zz_);
+    archive.scalar("secondary.share", share_);
+    Archive::check(share_ > 0 && share_ <= 1, "secondary.share");
     Archive::check(factor_ >= kLeastFactor && factor_ <= 1, "secondary.factor");
   }
 
  private:
   static constexpr double kLeastFactor = 1e-120;
+  static constexpr double kAlarmingError = 200;  // times the largest reward or assigned value
 
   struct Episode {
     std::any primary;
     typename Store::Trace trace;
     double zz;
   };
+
+  // Convergence is proved only if w moves much more slowly than h, and κ is small, but that is
+  // needlessly slow for most problems. So the default step sizes start equal. An alarming error
+  // ends the regularisation, and α falls to a quarter each time that the error doubles. An
+  // episode's last transition is no sign, since its error may be a whole value.
+  [[gnu::noinline]] void slow_down(double alarm, const Transition& e) {
+    const bool is_default = !options_.beta && this->step_sizer_.is_relative();
+    if (is_default && e.discount != 0 && alarm * alarm * share_ > 1) share_ /= 4;
+  }
 
   void shrink_secondary(double shrink) {
     factor_ *= shrink;
@@ -138,6 +159,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
   GradientOptions options_;
   Store h_;  // holds h / factor_
   double factor_ = 1, hz_ = 0, zz_ = 0;
+  double share_ = 1;  // of the default α
 };
 
 }  // namespace

@@ -183,7 +183,9 @@ SHARED_TEXT = {
     """,
     "beta": """
         beta : float, Anneal or Decay, optional
-            The step size β of the secondary weights. None means the same as α at each step.
+            The step size β of the secondary weights. None means the same as α at each step. If
+            `alpha` is None too and the errors start to diverge, α is cut until they stop, and any
+            regularisation ends.
     """,
     # Parameters of one family
     "td_gamma": """

@@ -58,6 +58,8 @@ def _state_from_1(settings: Fields, state: Fields) -> Fields:
     if "queue.rows" in core:  # The forward view now ends each row with the ratio for its trace.
         rows = core["queue.rows"].reshape(-1, 8)
         core["queue.rows"] = np.column_stack([rows, rows[:, 3]]).ravel()
+    if "secondary.factor" in core:
+        core["secondary.share"] = np.ones(1)
     core["held.steps_left"] = np.empty(0, np.int32)
     added |= {
         "level.kept": 0,
