@@ -88,9 +88,15 @@ class CategoryColumn:
 
     def encode(self, cells: Any, out: Floats) -> Flags:
         """Write the cells' codes into `out`, and return which cells the log had no like of."""
-        codes = cell_values.map_cells(self._code, cell_values.as_list(cells), "a name or a number")
+        if hasattr(cells, "dictionary") and not cells.indices.null_count:  # of Arrow
+            codes = self._codes_of(cells.dictionary).take(np.asarray(cells.indices))
+        else:
+            codes = self._codes_of(cells)
         out[:, 0] = np.where(codes < 0, self.fill, codes)
         return codes < 0
+
+    def _codes_of(self, cells: Any) -> Floats:
+        return cell_values.map_cells(self._code, cell_values.as_list(cells), "a name or a number")
 
     def _code(self, cell: Any) -> int:
         return self._codes.get(cell_values.category_key(cell), -1)

@@ -3,10 +3,16 @@
 import re
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from fastvfa._arguments import Integers
 from fastvfa.data.by_name import plain
+from fastvfa.data.tables.arrow import Array, import_arrow
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.decimals import number_in
 from fastvfa.data.tables.sources import natural_order
 
 MOST_ACTIONS = 1000
@@ -14,20 +20,34 @@ FEW_ACTIONS, MANY_ACTIONS, FEW_ROWS_EACH = 10, 50, 3
 ROUND_IT = "expected discrete actions, so round them to a few levels"
 
 
+class Actions(NamedTuple):
+    names: list[str] | None
+    span: range
+    numbers: dict[str | int, int]  # of the cells that the log holds
+
+    def of(self, cells: Array) -> Integers:
+        """Return the number of each cell. An empty one gets that of the first action."""
+        pa, compute = import_arrow(), import_arrow("compute")
+        found = compute.index_in(cells, pa.array([*self.numbers], cells.type)).fill_null(0)
+        return np.array([*self.numbers.values()], np.int64).take(np.asarray(found))
+
+
 def number_actions(
     database: Database, columns: Columns, names: Sequence[str] | None, renumber: bool
-) -> tuple[list[str] | None, range]:
-    """Fill the table `actions` with each spelling's number. Returns the names and the numbers.
+) -> Actions:
+    """Give a number to each spelling of an action in `cells`.
 
     Whole numbers stand for themselves, unless they have gaps and `renumber` is set, or they are not
     the positions of the mask's columns. Anything else is a name, whatever its letter case.
     """
     column = columns.action
+    values = " ".join(f"WHEN '{mark}' THEN {number_in('action::VARCHAR', mark)}" for mark in ".,")
     found = database.execute(
-        "SELECT action, min(action_value), count(*) FROM cells WHERE action IS NOT NULL GROUP BY 1 "
-        f"ORDER BY 3 DESC, 1 LIMIT {MOST_ACTIONS + 1}"
+        f"SELECT action::VARCHAR, min(CASE action_mark {values} END), action, sum(n) FROM (SELECT "
+        "action, action_mark, count(*) AS n FROM cells WHERE action IS NOT NULL GROUP BY ALL) "
+        f"GROUP BY action ORDER BY 4 DESC, 1 LIMIT {MOST_ACTIONS + 1}"
     ).fetchall()
-    spellings = {spelling: value for spelling, value, _ in found}
+    spellings = {spelling: value for spelling, value, *_ in found}
     if len(spellings) > MOST_ACTIONS:
         raise ValueError(
             f"column {column!r} has over {MOST_ACTIONS} different values, so it looks continuous; "
@@ -61,9 +81,8 @@ def number_actions(
                 )
         numbers = {spelling: places[meaning] for spelling, meaning in meanings.items()}
         span = range(len(names))
-    pairs = "SELECT unnest($1::VARCHAR[]) AS action, unnest($2::BIGINT[]) AS number"
-    database.execute(f"CREATE TABLE actions AS {pairs}", [list(numbers), list(numbers.values())])
-    return None if names is None else list(names), span
+    of_cells = {cell: numbers[spelling] for spelling, _, cell, _ in found}
+    return Actions(None if names is None else list(names), span, of_cells)
 
 
 def _check_discrete(column: str | None, meanings: set[float | str], rows: int) -> None:

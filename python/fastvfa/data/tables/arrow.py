@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastvfa._arguments import Integers, import_extra
-from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.database import Database, types_of
 
 type Array = Any
 type Schema = Any
@@ -24,8 +24,7 @@ def import_arrow(part: str | None = None) -> Any:
 def register(database: Database, name: str, columns: dict[str, Array]) -> dict[str, str]:
     """Make `columns` the view `name`. Returns the type that each has there."""
     table = import_arrow().table({cell: readable(column) for cell, column in columns.items()})
-    view = database.register(name, table).table(name)
-    return dict(zip(view.columns, map(str, view.types), strict=True))
+    return types_of(database.register(name, table), name)
 
 
 def readable(column: Array) -> Array:

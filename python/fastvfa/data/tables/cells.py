@@ -5,41 +5,79 @@ import re
 from collections.abc import Iterable
 from typing import Literal, NoReturn
 
-from fastvfa._arguments import one_of
 from fastvfa.data.cell_values import FALSE, MISSING, MISSING_LABEL, TRUE
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, literal
+from fastvfa.data.tables.database import Database, is_integer, literal, one_row, stacked, types_of
+from fastvfa.data.tables.decimals import DecimalMarks, number_in
+from fastvfa.data.tables.parsing import EXACT, Parser
 from fastvfa.data.tables.source import Source
 
 #: What a column of the observation holds.
 type Kind = Literal["number", "category", "vector"]
 
 IF_NAMES = ", or if its values are names, add it to categorical="
-EXACT = "9e15"  # a double holds every whole number below this
 # These only tell the kinds apart. A cell that has the shape may still be refused when it is read.
 NUMBER_SHAPE = r"(?i)[-+−]?([\d.,'’ _\x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?|inf|infinity)"
 VECTOR_SHAPE = r"(?s)([\w.]+\()?\[.*\]([^\]]*\))?|\(.*\d.*,.*\)|\{.*:.*\}"
 NUMBER_LIST = re.compile(r"(BOOLEAN|FLOAT|DOUBLE|DECIMAL\(.*\)|\w*INT\w*)((\[\d*\])+)")
+ORDERED_TYPE = re.compile(r"FLOAT|DOUBLE|DATE|TIMESTAMP[A-Z_ ]*")
 
 
 class RawCells:
-    """The wanted columns of one source, in the table `raw`."""
+    """The wanted columns of one source, in the table `raw`.
 
-    def __init__(self, database: Database, source: Source, columns: Columns) -> None:
-        source.load(database, columns)
-        self._database, self._source, self._columns = database, source, columns
+    `kinds` says what the observation's columns are known to hold. Any "number" may prove not to be.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        source: Source,
+        columns: Columns,
+        marks: DecimalMarks,
+        kinds: list[Kind],
+    ) -> None:
+        self._database, self._source, self._columns, self._marks = database, source, columns, marks
         self._cells = {role: f"c{source.position(name)}" for role, name in columns.all().items()}
-        raw = database.table("raw")
-        types = dict(zip(raw.columns, map(str, raw.types), strict=True))
+        parser = self._parser(kinds)
+        source.load(database, columns, parser)
+        self._mark = parser.mark
+        marks.proven = parser.mark or marks.proven
+        types = types_of(database, "raw")
         self._types = {role: types[cell] for role, cell in self._cells.items()}
         # Most columns hold only plain numbers. They are quick to read, and need no other check.
         roles = [*columns.numbers(), *columns.flags()]
-        odd = ", ".join(
-            f"count({cell}) > coalesce(count_if(abs(TRY_CAST({cell} AS DOUBLE)) < {EXACT}), 0)"
-            for cell in map(self._cells.get, roles)
-        )
-        found = database.execute(f"SELECT {odd} FROM raw").fetchone()
+        odd = ", ".join(map(self._is_irregular, roles))
+        found = one_row(database, f"SELECT {odd} FROM raw")
         self._irregular = {role for role, is_odd in zip(roles, found, strict=True) if is_odd}
+
+    def _parser(self, kinds: list[Kind]) -> Parser:
+        columns = self._columns
+
+        def cells(roles: Iterable[str]) -> set[str]:
+            return {self._cells[role] for role in roles}
+
+        observed = [cells(columns.observed(at)) for at in range(len(kinds))]
+        texts = [own for own, kind in zip(observed, kinds, strict=True) if kind != "number"]
+        flags = cells(columns.flags())
+        others = cells(columns.labels()).union(*texts, flags & cells(columns.numbers()))
+        return Parser(self._marks, observed, flags, others)
+
+    def _is_irregular(self, role: str) -> str:
+        cell, kind = self._cells[role], self._types[role]
+        if kind == "DOUBLE" or is_integer(kind):  # DuckDB counts NaN as the greatest number.
+            return f"min({cell}) <= -{EXACT} OR max({cell}) >= {EXACT}"
+        return f"count({cell}) > coalesce(count_if(abs(TRY_CAST({cell} AS DOUBLE)) < {EXACT}), 0)"
+
+    def has_numbers_as_text(self, kinds: list[Kind]) -> bool:
+        """Whether what `converted` gives is too slow to be run more than once."""
+        roles = [*self._numbers(kinds), *self._columns.flags()]
+        return any(self._types[role] == "VARCHAR" for role in roles)
+
+    def _numbers(self, kinds: list[Kind]) -> list[str]:
+        columns = self._columns
+        others = {r for at, x in enumerate(kinds) if x != "number" for r in columns.observed(at)}
+        return [role for role in columns.numbers() if role not in others]
 
     def kinds(self, positions: Iterable[int]) -> dict[int, Kind]:
         """Return which of these columns of the observation hold categories or vectors here."""
@@ -86,24 +124,23 @@ class RawCells:
     def is_declared_categorical(self, at: int) -> bool:
         return self._source.position(self._columns.obs[at]) in self._source.categorical
 
-    def converted(self, marks: DecimalMarks, kinds: list[Kind]) -> dict[str, str]:
+    def converted(self, kinds: list[Kind], labels_as_text: bool = False) -> dict[str, str]:
         """For each column, SQL that reads it from `raw`. An empty cell is NULL.
 
-        Categories and printed vectors stay text. So does an action, beside `action_value`: the
-        number that it spells, if any.
+        Categories and printed vectors stay text, and so do labels that have no better type. Beside
+        an action is `action_mark`, the decimal mark of any number that it spells.
         """
-        database, source, columns = self._database, self._source, self._columns
+        columns = self._columns
         observed = {role: kind for at, kind in enumerate(kinds) for role in columns.observed(at)}
-        numbers = [role for role in columns.numbers() if observed.get(role, "number") == "number"]
         texts = {role: c for role, c in self._cells.items() if self._types[role] == "VARCHAR"}
-        mark = marks.of(database, source, [texts[role] for role in numbers if role in texts])
+        numbers = [texts[role] for role in self._numbers(kinds) if role in texts]
+        mark = self._mark or self._mark_of(self._marks, numbers)
 
         sql, unreadable, labels, flags = {}, {}, columns.labels(), columns.flags()
         for role, cell in self._cells.items():
             text, listed = f"{cell}::VARCHAR", NUMBER_LIST.fullmatch(self._types[role])
             if role in labels:
-                label = _tidy(text) if role == "episode" and role in texts else text
-                sql[role] = f"CASE WHEN lower({text}) NOT IN {MISSING_LABEL} THEN {label} END"
+                sql[role] = self._label(role, labels_as_text)
             elif observed.get(role) == "vector" and listed:
                 sql[role] = f"{cell}::DOUBLE{'[]' * listed[2].count('[')}"
             elif observed.get(role, "number") != "number":
@@ -124,35 +161,48 @@ class RawCells:
 
         if "action" in texts:
             # Names such as 1.1 and 1.2 must not decide how the other columns are read.
-            own_mark = copy.copy(marks).of(database, source, [texts["action"]])
-            sql["action_value"] = number_in(texts["action"], own_mark)
+            sql["action_mark"] = literal(self._mark_of(copy.copy(self._marks), [texts["action"]]))
         elif "action" in sql:
-            sql["action_value"] = "NULL::DOUBLE"
+            sql["action_mark"] = "NULL::VARCHAR"
         return sql
+
+    def _label(self, role: str, as_text: bool) -> str:
+        """SQL for an action, an episode or a time."""
+        cell, kind = self._cells[role], self._types[role]
+        if not as_text and is_integer(kind):
+            return cell
+        if not as_text and role == "time" and ORDERED_TYPE.fullmatch(kind):
+            return f"nullif({cell}, 'nan')" if kind in ("FLOAT", "DOUBLE") else cell
+        text = f"{cell}::VARCHAR"
+        label = _tidy(text) if role == "episode" and kind == "VARCHAR" else text
+        longest = max(map(len, MISSING_LABEL))
+        return (
+            f"CASE WHEN strlen({text}) > {longest} OR lower({text}) NOT IN {MISSING_LABEL} "
+            f"THEN {label} END"
+        )
+
+    def _mark_of(self, marks: DecimalMarks, cells: list[str]) -> str:
+        return marks.of(self._database, cells, self._source.separator, self._refuse)
 
     def _check(self, unreadable: dict[str, str]) -> None:
         """Refuse the first cell that cannot be read, given SQL that finds those of each column."""
         each = ", ".join(f"min(CASE WHEN {bad} THEN row END)" for bad in unreadable.values())
-        firsts = self._database.execute(f"SELECT {each} FROM raw").fetchone() if each else ()
+        firsts = one_row(self._database, f"SELECT {each} FROM raw") if each else ()
         if failures := [(row, role) for row, role in zip(firsts, unreadable, strict=True) if row]:
             row, role = min(failures)
             expected = "true or false" if role in self._columns.flags() else "a finite number"
             expected += " of the steps that gamma is for" * (role == "elapsed")
             # Only a log has a reward. A model that predicts already knows its kinds of column.
             expected += IF_NAMES * bool(role.startswith(("obs", "next")) and self._columns.reward)
-            at = int(self._cells[role][1:])
-            _refuse(self._database, self._source, row, at, f"expected {expected}")
+            self._refuse(row, self._cells[role], f"expected {expected}")
 
-
-def stacked(cells: dict[str, str], table: str, place: str = "row") -> str:
-    """SQL for a table that has each of these cells in a row of its own: place, role and cell.
-
-    One query of it is far quicker than one for each column, as DuckDB is slow to plan each.
-    """
-    return (
-        f"(SELECT {place} AS place, unnest({[*cells]}) AS role, "
-        f"unnest([{', '.join(cells.values())}]) AS cell FROM {table})"
-    )
+    def _refuse(self, row: int, cell: str, advice: str) -> NoReturn:
+        source, query = self._source, f"SELECT {cell}::VARCHAR FROM raw WHERE row = {row}"
+        (text,) = one_row(self._database, query)
+        raise ValueError(
+            f"{source.label}, row {row}, column {source.names[int(cell[1:]) - 1]!r}: cannot read "
+            f"{text[:80]!r}; {advice}"
+        )
 
 
 def _tidy(text: str) -> str:
@@ -160,23 +210,6 @@ def _tidy(text: str) -> str:
     joined = f"replace(nfc_normalize({text}), chr(8203), '')"
     spaced = rf"trim(regexp_replace({joined}, '[\s\pZ]+', ' ', 'g'))"
     return f"CASE WHEN regexp_matches({text}, '[^!-~]') THEN {spaced} ELSE {text} END"
-
-
-def number_in(cell: str, mark: str) -> str:
-    """Return SQL that reads a text as a number with this decimal mark, or else gives NULL.
-
-    Digits may be grouped by the other mark, by spaces or by apostrophes.
-    """
-    group = ".,"[mark == "."]
-    tidy = f"replace({cell}, chr(8722), '-')"
-    grouped = literal(rf"[-+]?[1-9]\d{{0,2}}([{group} '’\x{{a0}}\x{{202f}}]\d{{3}})+([{mark}]\d*)?")
-    bare = f"regexp_replace({tidy}, {literal(f'[^-+0-9{mark}]')}, '', 'g')"
-    plain = (
-        f"CASE WHEN regexp_full_match({tidy}, {grouped}) THEN {bare} WHEN NOT contains({cell}, "
-        f"'{group}') THEN {tidy} END"
-    )
-    slow = f"TRY_CAST(replace({plain}, ',', '.') AS DOUBLE)"
-    return f"coalesce(TRY_CAST({cell} AS DOUBLE), {slow})" if mark == "." else slow
 
 
 def could_be_number(cell: str) -> str:
@@ -190,54 +223,7 @@ def _number_or_flag(cell: str, mark: str) -> str:
     return f"coalesce({number_in(cell, mark)}, {words})"
 
 
-class DecimalMarks:
-    """Decides whether the decimal mark is a point or a comma, for each file in turn.
-
-    Unless the user gave it, a cell such as 1,5 decides it, in this file or else an earlier one.
-    """
-
-    def __init__(self, given: str | None) -> None:
-        self._given = None if given is None else one_of(given, (".", ","), "decimal")
-        self._proven: str | None = None
-
-    @property
-    def is_comma(self) -> bool:
-        return (self._given or self._proven) == ","
-
-    def of(self, database: Database, source: Source, cells: list[str]) -> str:
-        if self._given or not cells:
-            return self._given or "."
-        every = stacked({cell: cell for cell in cells}, "raw")
-        for mark in ".,":
-            decimal = literal(rf"[^{mark}\pL\p{{Sc}}]*\d[{mark}]\d+([eE][-+]?\d+)?")
-            if database.execute(
-                f"SELECT 1 FROM {every} WHERE contains(cell, '{mark}') AND "
-                f"regexp_full_match(cell, {decimal}) AND NOT {_could_group('cell', mark)} LIMIT 1"
-            ).fetchone():
-                self._proven = mark
-                return mark
-        # 1,234 is ambiguous. So is 1.234 in a file with semicolons, which suggest decimal commas.
-        unclear = _could_group("cell", ".," if source.separator == ";" else ",")
-        query = f"SELECT place, role FROM {every} WHERE {unclear} ORDER BY ALL LIMIT 1"
-        if not self._proven and (found := database.execute(query).fetchone()):
-            advice = "it could have decimals or thousands, so set decimal to ',' or '.'"
-            _refuse(database, source, found[0], int(found[1][1:]), advice)
-        return self._proven or "."
-
-
-def _could_group(cell: str, marks: str) -> str:
-    return rf"regexp_full_match({cell}, '[-+−]?[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
-
-
 def first_row(database: Database, condition: str) -> int | None:
     """The number of the first row of `raw` that meets `condition`, if one does."""
-    row: int | None = database.execute(f"SELECT min(row) FROM raw WHERE {condition}").fetchone()[0]
+    row: int | None = one_row(database, f"SELECT min(row) FROM raw WHERE {condition}")[0]
     return row
-
-
-def _refuse(database: Database, source: Source, row: int, at: int, advice: str) -> NoReturn:
-    (cell,) = database.execute(f"SELECT c{at}::VARCHAR FROM raw WHERE row = {row}").fetchone()
-    raise ValueError(
-        f"{source.label}, row {row}, column {source.names[at - 1]!r}: cannot read {cell[:80]!r}; "
-        f"{advice}"
-    )

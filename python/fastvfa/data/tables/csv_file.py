@@ -9,7 +9,8 @@ from fastvfa import _core
 from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.cells import could_be_number, first_row
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, file_arguments, literal
+from fastvfa.data.tables.database import Database, file_arguments, literal, one_row
+from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import (
     LINES_BEFORE_HEADER,
     File,
@@ -21,6 +22,7 @@ from fastvfa.data.tables.source import (
 
 SEPARATORS = ",;\t|"
 MOST_ROW_BYTES = 128_000_000
+BLOCK_BYTES = 256_000
 
 
 class CsvFile(File):
@@ -42,6 +44,9 @@ class CsvFile(File):
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
         row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
+        self._has_short_rows = _has_short_rows(path)
+        if self._has_short_rows:
+            row_bytes = min(row_bytes, 8 * BLOCK_BYTES)
         self._file = (
             f"{file_arguments(path)}, auto_detect = false, header = false, parallel = false, "
             f"encoding = {literal(encoding)}, max_line_size = {row_bytes}, "
@@ -67,25 +72,30 @@ class CsvFile(File):
             f"null_padding = true, nullstr = chr(1), {options})"
         )
 
-    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+    def _load(
+        self, database: Database, positions: list[int], columns: Columns, parser: Parser
+    ) -> None:
         count = len(self._cells)
         # DuckDB pads a short row with NULL, and gives an empty cell as ''. Any row that is two or
         # more cells short is wrong, so its exact width does not matter.
-        last = [*enumerate([*self._cells, "spare"], 1)][:-4:-1]
-        widths = " ".join(f"WHEN {cell} IS NOT NULL THEN {width}" for width, cell in last)
+        last = [*enumerate([*self._cells, "spare"], 1 - count)][:-4:-1]
+        extras = " ".join(f"WHEN {cell} IS NOT NULL THEN {extra}" for extra, cell in last)
+        overfull = f"spare IS NOT NULL AND NOT {all_empty(['spare'])}"
+        facts = [
+            f"(CASE WHEN {overfull} THEN 2 {extras} ELSE -3 END)::TINYINT AS extra_cells",
+            # Most rows show at once that they are not empty, so their cells need not be joined.
+            f"CASE WHEN c{max(positions, default=1)} BETWEEN '!' AND '~' THEN false ELSE "
+            f"{all_empty([*self._cells, 'spare'])} END AS empty",
+        ]
         # A row is suspect if one of its cells holds a line with enough separators to be a row.
         separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
-        facts = [
-            f"CASE {widths} ELSE 0 END AS width",
-            f"spare IS NOT NULL AND NOT {all_empty(['spare'])} AS overfull",
-            f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect",
-            # Most rows show at once that they are not empty, so their cells need not be joined.
-            f"CASE WHEN regexp_matches(c{max(positions, default=1)}, '[!-~]') THEN false ELSE "
-            f"{all_empty([*self._cells, 'spare'])} END AS empty",
-        ]
-        self._copy_into_raw(database, self._query(), positions, facts)
-        if first_row(database, "suspect IS NOT NULL") is not None:
+        if may_run_on := not self._has_short_rows:
+            facts.append(
+                f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect"
+            )
+        self._copy_into_raw(database, self._query(), positions, facts, parser)
+        if may_run_on and first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, joined, columns)
         self._check_widths(database)
 
@@ -102,18 +112,21 @@ class CsvFile(File):
             at
             for at in map(self.position, columns.numbers().values())
             if at <= count
-            and not first_row(database, f"suspect IS NULL AND NOT {could_be_number(f'c{at}')}")
+            and not first_row(
+                database, f"suspect IS NULL AND NOT {could_be_number(f'c{at}::VARCHAR')}"
+            )
         ]
         is_row = " AND ".join(
             [f"len(cells) = {count}"] + [could_be_number(f"trim(cells[{at}])") for at in numbers]
         )
-        (row,) = database.execute(
+        (row,) = one_row(
+            database,
             "WITH lines AS (SELECT row, string_split(replace(unnest(regexp_extract_all(suspect, "
             rf"'[^\r\n]+')), chr(1), '{self.separator}'), '{self.separator}') AS cells FROM raw) "
             f"SELECT min(row) FROM (SELECT row FROM lines GROUP BY row HAVING bool_and({is_row}) "
             f"UNION ALL SELECT row FROM raw ANTI JOIN (SELECT {joined} AS suspect FROM "
-            f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)"
-        ).fetchone()
+            f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)",
+        )
         if row is not None:
             raise ValueError(
                 f"{self.label}, row {row}: a quote opens there and runs on into the rows below"
@@ -121,12 +134,14 @@ class CsvFile(File):
 
     def _check_widths(self, database: Database) -> None:
         """Refuse a row of the wrong length, whose cells would land in the wrong columns."""
-        count = len(self._cells)
         # A separator may end every row, or only the header.
-        (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
-        named = count - (not self._header[-1])
-        expected = usual if usual in (named, named + 1) else count
-        if (row := first_row(database, f"width != {expected} OR overfull")) is not None:
+        query = "SELECT mode(extra_cells) FROM raw WHERE extra_cells < 2"
+        expected = 0
+        if first_row(database, "extra_cells != 0") is not None:
+            (usual,) = one_row(database, query)
+            named = -(not self._header[-1])
+            expected = usual if usual in (named, named + 1) else 0
+        if (row := first_row(database, f"extra_cells != {expected}")) is not None:
             raise ValueError(
                 f"{self.label}, row {row}: it has more or fewer cells than the header; quote any "
                 "that hold the separator, and keep the empty ones"
@@ -138,6 +153,20 @@ class CsvFile(File):
     def _own_tables(self, database: Database) -> Iterator[Table]:
         cells = ", ".join(f"nullif({cell}, '') AS {cell}" for cell in self._cells)
         return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
+
+
+def _has_short_rows(path: str) -> bool:
+    """Whether the file has no quote to join its lines, and no line as long as two blocks.
+
+    That takes a small share of the time that it saves, in buffers and in looking for stray quotes.
+    """
+    if path.lower().endswith((".gz", ".zst")):
+        return False
+    with open(path, "rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            if b'"' in block or (len(block) == BLOCK_BYTES and b"\n" not in block):
+                return False
+    return True
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:

@@ -15,6 +15,9 @@ from fastvfa.signals import cleanup_on_termination
 
 type Database = Any
 
+# SQL for each column runs faster than SQL for a list of them, but past this many is slow to plan.
+FEW_COLUMNS = 8
+
 
 @contextmanager
 def open_database() -> Iterator[Database]:
@@ -57,3 +60,32 @@ def file_arguments(path: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def one_row(database: Database, query: str) -> Any:
+    """The only row of a result, or None. Unlike `fetchone`, it leaves no query unfinished."""
+    return next(iter(database.execute(query).fetchall()), None)
+
+
+def types_of(database: Database, table: str) -> dict[str, str]:
+    """The name of the type of each column."""
+    relation = database.sql(f"FROM {table}")
+    return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+
+def is_integer(kind: str) -> bool:
+    return re.fullmatch(r"U?(TINY|SMALL|BIG)INT|U?INTEGER", kind) is not None
+
+
+def stacked(cells: dict[str, str], table: str, place: str = "row") -> str:
+    """SQL for a table that has each of these cells in a row of its own: place, role and cell."""
+    if len(cells) <= FEW_COLUMNS:
+        each = (
+            f"SELECT {place} AS place, '{role}' AS role, {cell} AS cell FROM {table}"
+            for role, cell in cells.items()
+        )
+        return f"({' UNION ALL '.join(each)})"
+    return (
+        f"(SELECT {place} AS place, unnest({[*cells]}) AS role, "
+        f"unnest([{', '.join(cells.values())}]) AS cell FROM {table})"
+    )

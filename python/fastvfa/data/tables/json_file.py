@@ -6,6 +6,7 @@ from typing import Any
 from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal
+from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import File, all_empty, stream_rows, text_schema
 
 JSON_ENDINGS = tuple(f".{name}{gz}" for name in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
@@ -36,9 +37,11 @@ class JsonFile(File):
         listed = f"SELECT json_extract_string(json, [{pointers}]) AS cells FROM {self._objects}"
         return f"(SELECT {cells} FROM ({listed}))"
 
-    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+    def _load(
+        self, database: Database, positions: list[int], columns: Columns, parser: Parser
+    ) -> None:
         empty = all_empty(f"c{at}" for at in range(1, len(self._header) + 1))
-        self._copy_into_raw(database, self._query(), positions, [f"{empty} AS empty"])
+        self._copy_into_raw(database, self._query(), positions, [f"{empty} AS empty"], parser)
 
     def _own_schema(self) -> Schema:
         return text_schema(self._header)

@@ -4,10 +4,12 @@ import copy
 from typing import Any
 
 from fastvfa.data.cell_values import MISSING
-from fastvfa.data.tables.cells import IF_NAMES, NUMBER_SHAPE, DecimalMarks, Kind, RawCells, stacked
+from fastvfa.data.tables.cells import IF_NAMES, NUMBER_SHAPE, Kind, RawCells
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, literal
-from fastvfa.data.tables.sources import open_sources
+from fastvfa.data.tables.database import Database, literal, stacked, types_of
+from fastvfa.data.tables.decimals import DecimalMarks
+from fastvfa.data.tables.rows import Rows
+from fastvfa.data.tables.sources import count_sources, open_sources
 
 MOST_RARE_CATEGORIES = 100
 
@@ -19,27 +21,31 @@ AMOUNT = (
 
 
 class Loaded:
-    """The table `cells`, whose rowid follows the order of the files and their rows."""
+    """The view `cells` of the table `stored`. Its rowid follows the files and their rows."""
 
     def __init__(
         self, database: Database, source: Any, columns: Columns, marks: DecimalMarks, encoding: str
     ) -> None:
         self._database, self._columns = database, columns
         self._declared = {*columns.categorical_positions}
-        self.labels: list[str] = []  # of the files
+        self._labels: list[str] = []  # of the files
+        self._labels_as_text = False
         self.kinds: list[Kind] = [
             "category" if at in self._declared else "number" for at in range(len(columns.obs))
         ]
         while not self._fill(source, copy.copy(marks), encoding):
-            database.execute("DROP TABLE cells; DROP TABLE raw")
+            database.execute("DROP TABLE stored; DROP TABLE raw")
+        self.rows = Rows(database, "cells", self._labels)
         self._check_categories()
 
     def _fill(self, source: Any, marks: DecimalMarks, encoding: str) -> bool:
-        """Return False on finding text in a column that the earlier files gave as numbers."""
-        database, columns, self.labels = self._database, self._columns, []
+        """Return False on finding that the earlier files must be read again, to agree with one."""
+        database, columns, self._labels = self._database, self._columns, []
+        is_only_file = count_sources(source) == 1
         for file, opened in enumerate(open_sources(database, source, columns, encoding)):
-            self.labels.append(opened.label)
-            raw, before = RawCells(database, opened, columns), list(self.kinds)
+            self._labels.append(opened.label)
+            before = list(self.kinds)
+            raw = RawCells(database, opened, columns, marks, before)
             for at, kind in raw.kinds(at for at, x in enumerate(before) if x == "number").items():
                 self.kinds[at] = kind
             self._declared |= {
@@ -53,19 +59,27 @@ class Loaded:
             # With neither an episode column nor a time column, each file is one episode.
             episode = "''" if columns.time else f"'{file}'"
             sql = {"episode": episode, "terminated": "0", "truncated": "0"}
-            sql |= raw.converted(marks, self.kinds)
+            sql |= raw.converted(self.kinds, self._labels_as_text)
             selected = ", ".join(f"{value} AS {role}" for role, value in sql.items())
-            into = "INSERT INTO cells" if file else "CREATE TABLE cells AS"
-            query = f"SELECT {file} AS file, row, {selected} FROM raw"
+            selected = f"{file} AS file, row, {selected}"
+            if is_only_file and not raw.has_numbers_as_text(self.kinds):
+                database.execute(
+                    "ALTER TABLE raw RENAME TO stored; "
+                    f"CREATE VIEW cells AS SELECT rowid, {selected} FROM stored"
+                )
+                return True
+            query = f"SELECT {selected} FROM raw"
+            if file and not self._labels_as_text and self._label_types_differ(query):
+                self._labels_as_text = True
+                return False
+            into = "INSERT INTO stored" if file else "CREATE TABLE stored AS"
             database.execute(f"{into} {query}; DROP TABLE raw")
+        database.execute("CREATE VIEW cells AS SELECT rowid, * FROM stored")
         return True
 
-    def describe(self, file: int, row: int) -> str:
-        return f"{self.labels[file]}, row {row}"
-
-    def describe_cell(self, rowid: int, table: str = "cells") -> str:
-        query = f"SELECT file, row FROM {table} WHERE rowid = {rowid}"
-        return self.describe(*self._database.execute(query).fetchone())
+    def _label_types_differ(self, query: str) -> bool:
+        earlier, own = (types_of(self._database, rows) for rows in ("stored", f"({query})"))
+        return any(earlier[role] != own[role] for role in self._columns.labels())
 
     def _check_categories(self) -> None:
         """Refuse a column that holds some text, but is unlikely to be one of categories."""
@@ -92,7 +106,7 @@ class Loaded:
             # The second test finds numbers among which one mark, such as a dash, fills most cells.
             if 2 * max(numbers, amounts) >= rows or 3 * different_numbers > 2 * values:
                 raise ValueError(
-                    f"{self.describe_cell(place)}, column {columns.all()[role]!r}: cannot read "
+                    f"{self.rows.describe(place)}, column {columns.all()[role]!r}: cannot read "
                     f"{cell[:80]!r}; expected a finite number{IF_NAMES}"
                 )
             if values > MOST_RARE_CATEGORIES and 2 * values > rows / (1 + bool(columns.next_obs)):

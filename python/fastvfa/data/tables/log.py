@@ -12,14 +12,18 @@ from fastvfa._arguments import Floats, Integers, instance_of, one_of
 from fastvfa.data.arrays import Unshared, check_decisions
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.encoding import ObsEncoding
-from fastvfa.data.tables.actions import number_actions
-from fastvfa.data.tables.cells import DecimalMarks
+from fastvfa.data.tables.actions import Actions, number_actions
+from fastvfa.data.tables.cells import Kind
 from fastvfa.data.tables.columns import OUTCOMES, Columns, read_names
-from fastvfa.data.tables.database import Database, open_database
+from fastvfa.data.tables.database import open_database
+from fastvfa.data.tables.decimals import DecimalMarks
 from fastvfa.data.tables.loading import Loaded
 from fastvfa.data.tables.masks import mask_order
 from fastvfa.data.tables.observed import Observed
 from fastvfa.data.tables.ordering import put_in_order
+from fastvfa.data.tables.rows import Rows
+
+CACHED_ROWS = 122_880  # one of DuckDB's row groups; the copies of more would leave the cache
 
 WHICH_END = (
     'If episodes end there, set ends="terminated"; if the log was only cut off, set '
@@ -51,58 +55,72 @@ def open_log(
             f"{'mask' if columns.masks else 'propensity'} is about actions, so it needs action="
         )
     with open_database() as database:
-        log = Log(
-            database, columns, Loaded(database, source, columns, DecimalMarks(decimal), encoding)
-        )
+        loaded = Loaded(database, source, columns, DecimalMarks(decimal), encoding)
+        log = Log(loaded.rows, columns)
         # The other cells may be empty in an episode's last row, which is not known yet.
         always = [role for role in columns.ends() | columns.labels() if role != "action"]
-        log._require_filled("cells", dict.fromkeys(always, "true"))
+        loaded.rows.require_filled(dict.fromkeys(always), columns.all())
         if columns.action:
             log._number_actions(action_names, renumber)
-        put_in_order(database, columns, time_format, decimal, log._loaded.describe_cell)
-        log._mark_ends(ends)
+        log._put_in_order(time_format, decimal)
+        log._mark_ends(ends, loaded.kinds)
         log._pair_up(ends)
         yield log
 
 
 class Log:
-    """Transitions in the database, which keeps on disk what does not fit in memory."""
+    """Transitions in the database, which keeps on disk what does not fit in memory.
+
+    Only a few flags for each row of the table, and a number for each episode, are held here.
+    """
 
     _observed: Observed
+    _last: Flags  # whether each row is the last of its episode
+    _final: Flags  # whether it terminates
+    _cut: Flags  # whether it is a transition that is truncated
+    _kept: Flags  # whether it is a transition
+    _skipped: Integers  # for each row that is not, how many transitions come before it
 
-    def __init__(self, database: Database, columns: Columns, loaded: Loaded) -> None:
-        self._database, self._columns, self._loaded = database, columns, loaded
-        self._describe = loaded.describe
+    def __init__(self, table: Rows, columns: Columns) -> None:
+        self._table, self._columns = table, columns
         self._mask_order: list[int] = []
-        self.action_names: list[str] | None = None
-        self.actions = range(1)
+        self._actions = Actions(None, range(1), {})
         self.rows = self.episodes = self.terminations = 0
 
     @property
     def obs_encoding(self) -> ObsEncoding:
         return self._observed.encoding
 
+    @property
+    def action_names(self) -> list[str] | None:
+        return self._actions.names
+
+    @property
+    def actions(self) -> range:
+        return self._actions.span
+
     def sample(self, rows: int) -> tuple[Floats, bool]:
         """Return about `rows` observations plus the extremes, and whether all are integers."""
-        rng, step = np.random.default_rng(0), self._observed.rows_at_once
-        some, extremes, whole = [], [], True
-        for first in range(0, self.rows, step):
-            got = self._transitions(first, step)
-            obs, next_obs = self._observed.read(got["place"], got["last"])
-            both = np.vstack([obs, next_obs])
-            some.append(obs[rng.random(len(obs)) < rows / self.rows])
-            extremes += [both.min(axis=0), both.max(axis=0)]
-            whole = whole and bool((both == np.floor(both)).all())
+        rng, some, extremes, whole = np.random.default_rng(0), [], [], True
+        for _, places in self._chunks(0, self.rows):
+            both = self._observed.pairs(places, self._last[places])
+            some.append(both[0, rng.random(len(places)) < rows / self.rows])
+            columns = np.ascontiguousarray(both.reshape(-1, both.shape[-1]).T)
+            extremes += [columns.min(axis=1), columns.max(axis=1)]
+            whole = whole and bool((columns == np.floor(columns)).all())
         return np.vstack([*some, np.min(extremes, axis=0), np.max(extremes, axis=0)]), whole
 
     def fetch(self, first: int, count: int) -> dict[str, Any]:
         """Return up to `count` transitions from number `first`, as arguments of `Transitions`."""
-        got, encoding = self._transitions(first, count), self.obs_encoding
-        places, is_last = got.pop("place"), got.pop("last")
-        obs, next_obs = (np.empty((len(places), len(encoding.names))) for _ in range(2))
-        step = self._observed.rows_at_once
-        for rows in (slice(at, at + step) for at in range(0, len(places), step)):
-            obs[rows], next_obs[rows] = self._observed.read(places[rows], is_last[rows])
+        encoding, count = self.obs_encoding, min(count, self.rows - first)
+        obs, next_obs = self._empty_observations(first, count)
+        got: dict[str, Any] = {}
+        for rows, places in self._chunks(first, count):
+            self._observed.read(places, self._last[places], obs[rows], next_obs[rows])
+            for name, part in self._other_columns(places).items():
+                if name not in got:
+                    got[name] = np.empty((count, *part.shape[1:]), part.dtype)
+                got[name][rows] = part
         got |= {
             "obs": obs.reshape(-1, *encoding._shape).view(Unshared),
             "next_obs": next_obs.reshape(-1, *encoding._shape).view(Unshared),
@@ -110,10 +128,10 @@ class Log:
             "action_names": self.action_names,
         }
         if self._mask_order:
-            got |= self._masks(places, is_last)
+            got["mask_names"] = [self._columns.masks[at] for at in self._mask_order]
 
         def describe(row: int, role: str) -> str:
-            where = self._loaded.describe_cell(places[row], "ordered")
+            where = self._table.describe(self._place(first + row))
             return f"{where}, column {self._columns.all()[role]!r}: the {role}"
 
         check_decisions(got, describe)
@@ -125,54 +143,75 @@ class Log:
         _core.require_memory(size, f"the table's {self.rows} transitions", advice)
         return self.fetch(0, self.rows)
 
-    def _transitions(self, first: int, count: int) -> dict[str, Any]:
-        query = f"FROM transitions WHERE rowid >= {first} AND rowid < {first + count}"
-        return dict(self._database.execute(query).fetchnumpy())
+    def _place(self, transition: int) -> int:
+        return transition + int(self._skipped.searchsorted(transition, "right"))
 
-    def _masks(self, places: Integers, is_last: Flags) -> dict[str, Any]:
+    def _chunks(self, first: int, count: int) -> Iterator[tuple[slice, Integers]]:
+        """A few of these transitions at a time: their positions among them, and their places."""
+        step = min(self._observed.rows_at_once, CACHED_ROWS)
+        for at in range(0, count, step):
+            end = min(at + step, count)
+            start, stop = self._place(first + at), self._place(first + end - 1) + 1
+            yield slice(at, end), start + np.flatnonzero(self._kept[start:stop])
+
+    def _empty_observations(self, first: int, count: int) -> tuple[Floats, Floats]:
+        """Within one episode, obs and next_obs can be views of one array."""
+        width = len(self.obs_encoding.names)
+        last = self._last[self._place(first) : self._place(first + count - 1)]
+        if self._columns.next_obs or last.any():
+            return np.empty((count, width)), np.empty((count, width))
+        stream = np.empty((count + 1, width))
+        return stream[:-1], stream[1:]
+
+    def _other_columns(self, places: Integers) -> dict[str, Any]:
+        """Every column but the observations, for the transitions at these places."""
+        roles = [role for role in self._outcomes() if not role.startswith("mask")]
+        # Nothing follows a termination, so its time does not matter.
+        selected = ", ".join("coalesce(elapsed, 1)" if x == "elapsed" else x for x in roles)
+        cells, own = self._table.between(selected, places[0], places[-1] + 1), places - places[0]
+        got = {
+            role: (self._actions.of(column) if role == "action" else np.asarray(column))[own]
+            for role, column in zip(roles, cells, strict=True)
+        }
+        got |= {"terminated": self._final[places], "truncated": self._cut[places]}
+        return got | self._masks(places) if self._mask_order else got
+
+    def _masks(self, places: Integers) -> dict[str, Flags]:
         """Every action counts as allowed in a next observation whose mask the log does not give."""
         flags = ", ".join(f"coalesce(mask{at}, 1) = 1 AS allowed{at}" for at in self._mask_order)
-        rows = f"rowid >= {places[0]} AND rowid <= {places[-1] + 1}"
-        got = self._database.execute(f"SELECT {flags} FROM ordered WHERE {rows}").fetchnumpy()
-        masks, own = np.column_stack([*got.values()]), places - places[0]
+        masks = np.column_stack(self._table.between(flags, places[0], places[-1] + 2))
+        own, is_last = places - places[0], self._last[places]
         following = masks[own + ~is_last]
         following[is_last | ~following.any(axis=1)] = True
-        names = [self._columns.masks[at] for at in self._mask_order]
-        return {"mask": masks[own], "next_mask": following, "mask_names": names}
+        return {"mask": masks[own], "next_mask": following}
 
     def _number_actions(self, names: Sequence[str] | None, renumber: bool) -> None:
-        numbered = number_actions(self._database, self._columns, names, renumber)
-        self.action_names, self.actions = numbered
+        self._actions = number_actions(self._table.database, self._columns, names, renumber)
         if self._columns.masks:
             actions = self.action_names or [*map(str, self.actions)]
             self._mask_order = mask_order(self._columns, actions, names is not None)
 
-    def _mark_ends(self, ends: str | None) -> None:
-        """Fill the table `marked`, which says if each row is the `last` and a `final` one.
+    def _put_in_order(self, time_format: str | None, decimal: str | None) -> None:
+        self._table, self._last = put_in_order(self._table, self._columns, time_format, decimal)
 
-        The observations stay in `ordered`, as copying many columns through a window is slow.
-        """
-        columns, dimensions = self._columns, range(len(self._columns.obs))
-        changes = "episode IS DISTINCT FROM lead(episode) OVER (ORDER BY rowid)"
-        last = f"(terminated = 1 OR truncated = 1 OR {changes})"
-        final = f"(terminated = 1 OR (last AND truncated = 0 AND {ends == 'terminated'}))"
-        self._database.execute(
-            f"CREATE TABLE marked AS SELECT * EXCLUDE (terminated, truncated), {final} AS final "
-            f"FROM (SELECT file, row, terminated, truncated, {', '.join(self._outcomes())}, "
-            f"rowid AS place, {last} AS last FROM ordered) ORDER BY place"
-        )
-        if self._one("FROM marked LIMIT 1") is None:
+    def _mark_ends(self, ends: str | None, kinds: list[Kind]) -> None:
+        """Find which rows are the last of an episode, and which of those are final."""
+        table, columns = self._table, self._columns
+        if not table.count:
             self._refuse_as_empty()
+        self._final, truncated = table.flags("terminated = 1"), table.flags("truncated = 1")
+        if ends == "terminated":
+            self._final |= self._last & ~truncated
+        self._last |= self._final | truncated
         if columns.next_obs:
             # An empty next_obs is a fault in the log, unless that column of obs has gaps as well.
-            gaps = ", ".join(f"count(obs{d}) < count(*)" for d in dimensions)
-            has_gaps = self._one(f"SELECT {gaps} FROM ordered")
-            needed = {f"next{d}": "NOT final" for d in dimensions if not has_gaps[d]}
-            self._require_filled("ordered POSITIONAL JOIN (SELECT final FROM marked)", needed)
-        self._observed = Observed(self._database, columns, self._loaded)
+            dimensions, going = range(len(columns.obs)), ~self._final
+            gaps = table.with_gaps(f"obs{d}" for d in dimensions)
+            needed = {f"next{d}": going for d in dimensions if f"obs{d}" not in gaps}
+            table.require_filled(needed, columns.all())
+        self._observed = Observed(table, columns, kinds, self._final)
         if columns.next_obs and ends == "truncated":
-            self._database.register("jumps", {"place": self._observed.jumps()})
-            self._database.execute("UPDATE marked SET last = true WHERE place IN (FROM jumps)")
+            self._last[self._observed.jumps(self._last)] = True
         elif columns.next_obs and not columns.ends():
             self._check_unmarked_ends(ends)
 
@@ -182,41 +221,31 @@ class Log:
         return [role for role in roles if role in (*OUTCOMES, "action") or role.startswith("mask")]
 
     def _pair_up(self, ends: str | None) -> None:
-        """Fill the table `transitions`, with the flags of each row that becomes one."""
-        columns = self._columns
+        """Find which rows become transitions, and which of those are truncated."""
+        columns, stops = self._columns, self._last & ~self._final
         if columns.next_obs:
-            kept, cut = "true", "last AND NOT final"
+            self._kept, self._cut = np.ones_like(stops), stops
         else:
             # The last row of an episode that was cut off only shows where the row before led.
-            kept = "final OR NOT last"
-            cut = "NOT last AND lead(last AND NOT final) OVER (ORDER BY place)"
+            self._kept, self._cut = ~stops, ~self._last & np.roll(stops, -1)
             if ends is None:
-                self._check_last_rewards()
-        needed = dict.fromkeys(self._outcomes(), kept)
-        sql = {role: role for role in ("place", "last", *needed) if not role.startswith("mask")}
-        if columns.elapsed:  # Nothing follows a termination, so its time does not matter.
-            needed["elapsed"], sql["elapsed"] = f"({kept}) AND NOT final", "coalesce(elapsed, 1)"
-        if columns.action:
-            sql["action"] = "number"
-        self._require_filled("marked", needed)
+                self._check_last_rewards(stops)
+        needed = dict.fromkeys(self._outcomes(), self._kept)
+        if columns.elapsed:
+            needed["elapsed"] = self._kept & ~self._final
+        self._table.require_filled(needed, columns.all())
 
-        sql |= {"terminated": "final", "truncated": cut, "kept": kept}
-        selected = ", ".join(f"{value} AS {role}" for role, value in sql.items())
-        numbered = " LEFT JOIN actions USING (action)" if columns.action else ""
-        self._database.execute(
-            f"CREATE TABLE transitions AS SELECT * EXCLUDE kept FROM (SELECT {selected} FROM "
-            f"marked{numbered}) WHERE kept ORDER BY place; DROP TABLE marked"
-        )
-        self.rows, self.episodes, self.terminations = self._one(
-            "SELECT count(*), count(*) FILTER (terminated OR truncated), count_if(terminated) "
-            "FROM transitions"
-        )
+        skipped = np.flatnonzero(~self._kept)
+        self._skipped = skipped - np.arange(len(skipped))
+        self.rows = self._table.count - len(skipped)
+        self.terminations = int(np.count_nonzero(self._final))
+        self.episodes = self.terminations + int(np.count_nonzero(self._cut))
         if not self.rows:
             self._refuse_as_empty()
 
     def _refuse_as_empty(self) -> NoReturn:
         raise ValueError(
-            f"{self._loaded.labels[0]} holds no transition: it has no rows, or only one in each "
+            f"{self._table.labels[0]} holds no transition: it has no rows, or only one in each "
             "episode"
         )
 
@@ -225,31 +254,31 @@ class Log:
 
         Mistaking a termination for a truncation would bootstrap past it, and bias every value.
         """
-        for place in () if self._columns.episode else self._observed.jumps()[:1]:
+        for place in () if self._columns.episode else self._observed.jumps(self._last)[:1]:
             raise ValueError(
-                f"{self._loaded.describe_cell(place, 'ordered')}: its next_obs is not the obs of "
+                f"{self._table.describe(place)}: its next_obs is not the obs of "
                 "the row that follows, so an episode may end there. Name a terminated column, or "
                 'an episode column with ends="terminated"; if nothing terminates, set '
                 'ends="truncated"'
             )
-        files_are_episodes = len(self._loaded.labels) > 1 and not self._columns.time
+        files_are_episodes = len(self._table.labels) > 1 and not self._columns.time
         if ends is None and (self._columns.episode or files_are_episodes):
-            found = self._one("SELECT file, row FROM marked WHERE last ORDER BY place LIMIT 1")
-            if found:
-                where = self._describe(*found)
-                raise ValueError(f"{where} is the last of its episode. {WHICH_END}")
+            where = self._table.describe(int(self._last.argmax()))
+            raise ValueError(f"{where} is the last of its episode. {WHICH_END}")
 
-    def _check_last_rewards(self) -> None:
-        """Refuse, or warn about, rewards in last rows that do not become transitions."""
-        rewarded = "FROM marked WHERE last AND NOT final AND reward IS NOT NULL"
-        if not self._columns.ends() and (
-            found := self._one(f"SELECT file, row, reward {rewarded} ORDER BY place LIMIT 1")
-        ):
-            raise ValueError(
-                f"{self._describe(*found[:2])} is the last of its episode and has the reward "
-                f"{found[2]:g}. {WHICH_END}"
-            )
-        (count,) = self._one(f"SELECT count(*) {rewarded} AND reward != 0")
+    def _check_last_rewards(self, stops: Flags) -> None:
+        """Refuse, or warn about, rewards in the rows that `stops` flags, which go unused."""
+        count, step = 0, self._observed.rows_at_once
+        for first in range(0, len(stops), step):
+            if not len(rows := np.flatnonzero(stops[first : first + step])):
+                continue
+            rewards = np.asarray(self._table.between("reward", first, first + step)[0])[rows]
+            for at in () if self._columns.ends() else np.flatnonzero(~np.isnan(rewards))[:1]:
+                raise ValueError(
+                    f"{self._table.describe(first + rows[at])} is the last of its episode and has "
+                    f"the reward {rewards[at]:g}. {WHICH_END}"
+                )
+            count += int(np.count_nonzero(abs(rewards) > 0))
         if count:
             warnings.warn(
                 f"{count} episodes stop on a row that is not terminated. It only shows where the "
@@ -257,18 +286,3 @@ class Log:
                 'ends="truncated" to agree',
                 stacklevel=6,
             )
-
-    def _require_filled(self, table: str, needed: dict[str, str]) -> None:
-        """Refuse an empty cell. `needed` maps a column to SQL for the rows that must fill it."""
-        which = " ".join(
-            f"WHEN {role} IS NULL AND ({rows}) THEN '{role}'" for role, rows in needed.items()
-        )
-        query = f"SELECT file, row, CASE {which} END AS role FROM {table} WHERE role IS NOT NULL"
-        if needed and (found := self._one(f"{query} ORDER BY 1, 2 LIMIT 1")):
-            raise ValueError(
-                f"{self._describe(*found[:2])}, column {self._columns.all()[found[2]]!r}: the "
-                "cell is empty"
-            )
-
-    def _one(self, query: str) -> Any:
-        return self._database.execute(query).fetchone()

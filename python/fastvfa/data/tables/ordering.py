@@ -1,51 +1,103 @@
 """Putting a log's rows in order, with each episode's together."""
 
-from collections.abc import Callable
+from typing import Any
 
+import numpy as np
+
+from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.database import Database, is_integer, one_row, types_of
+from fastvfa.data.tables.rows import Rows, fetch
 from fastvfa.data.tables.times import time_key
 
 
 def put_in_order(
-    database: Database,
-    columns: Columns,
-    time_format: str | None,
-    decimal: str | None,
-    describe: Callable[[int], str],
-) -> None:
-    """Turn the table `cells` into `ordered`. `describe` names a row, given its rowid in `cells`."""
+    cells: Rows, columns: Columns, time_format: str | None, decimal: str | None
+) -> tuple[Rows, Flags]:
+    """Return the rows in order, and which is the last of each episode's.
 
-    def first(query: str) -> tuple[int, ...] | None:
-        return database.execute(f"{query} LIMIT 1").fetchone()  # type: ignore[no-any-return]
+    Rows that are already in order are not copied.
+    """
+    database = cells.database
 
-    in_order = True
-    if columns.time:
-        key = time_key(database, columns.time, time_format, decimal, describe)
-        # Parsing times is slow, so store the result once.
-        (kind,) = database.sql(f"SELECT {key} FROM cells").types
-        database.execute(f"ALTER TABLE cells ALTER time TYPE {kind} USING {key}")
-        back = "time < lag(time) OVER (PARTITION BY episode ORDER BY rowid)"
-        in_order = first(f"SELECT 1 FROM cells QUALIFY {back}") is None
-    ties = "SELECT min(rowid), max(rowid) FROM cells GROUP BY episode, time HAVING count(*) > 1"
-    if not in_order and (tie := first(f"{ties} ORDER BY 1")):
-        raise ValueError(
-            f"{describe(tie[0])} and {describe(tie[1])} have the same episode and time, so their "
-            "order is unknown"
-        )
-    shared = "SELECT episode FROM cells GROUP BY 1 HAVING min(file) < max(file) ORDER BY 1"
-    if columns.episode and not columns.time and (episode := first(shared)):
+    def first(query: str) -> Any:
+        return one_row(database, f"{query} LIMIT 1")
+
+    _make_keys(cells, columns, time_format, decimal)
+    if columns.episode or columns.time or len(cells.labels) > 1:
+        last, goes_back, scattered = _survey(database, "keys", cells.count, "<")
+    else:
+        return cells, _last_before([], cells.count)
+    back = "time < lag(time) OVER (PARTITION BY episode ORDER BY rowid)"
+    shuffled = goes_back or bool(columns.time and scattered and first(f"FROM keys QUALIFY {back}"))
+    shared = "SELECT episode::VARCHAR FROM cells GROUP BY episode HAVING min(file) < max(file)"
+    may_share = columns.episode and not columns.time and len(cells.labels) > 1
+    if may_share and (episode := first(f"{shared} ORDER BY 1")):
         raise ValueError(
             f"episode {episode[0]!r} is in more than one file; name a time column if it is one "
             "episode, or give each its own id"
         )
-    scattered = "SELECT 1 FROM cells GROUP BY episode HAVING max(rowid) - min(rowid) >= count(*)"
-    if in_order and not first(scattered):
-        database.execute("ALTER TABLE cells RENAME TO ordered")
-        return
+    if not (shuffled or scattered):
+        return cells, last
+
     # If the rows were shuffled, their order means nothing, so sort the episodes by id.
-    by_id = r"regexp_replace(episode, '\d+$', ''), length(episode), episode, time"
-    order = "min(rowid) OVER (PARTITION BY episode)" if in_order else by_id
+    by_id = r"regexp_replace(episode, '\d+$', ''), length(episode), episode"
+    if is_integer(types_of(database, "keys")["episode"]):
+        by_id = "episode < 0, abs(episode::HUGEINT)"
+    order = f"{by_id}, time" if shuffled else "min(place) OVER (PARTITION BY episode), place"
     database.execute(
-        f"CREATE TABLE ordered AS FROM cells ORDER BY {order}, rowid; DROP TABLE cells"
+        "CREATE TABLE ordered AS SELECT * EXCLUDE place FROM (SELECT COLUMNS(lambda name: name "
+        "NOT IN ('rowid', 'episode', 'time')) FROM cells) POSITIONAL JOIN "
+        f"(SELECT rowid AS place, episode, time FROM keys) ORDER BY {order}"
     )
+    last, has_ties, _ = _survey(database, "ordered", cells.count, "=")
+    if shuffled and has_ties:
+        ties = "SELECT min(rowid), max(rowid) FROM keys GROUP BY episode, time HAVING count(*) > 1"
+        tie = first(f"{ties} ORDER BY 1")
+        raise ValueError(
+            f"{cells.describe(tie[0])} and {cells.describe(tie[1])} have the same episode and "
+            "time, so their order is unknown"
+        )
+    database.execute("DROP TABLE IF EXISTS times; DROP TABLE stored")
+    return Rows(database, "ordered", cells.labels), last
+
+
+def _make_keys(cells: Rows, columns: Columns, time_format: str | None, decimal: str | None) -> None:
+    """Make the view `keys`, with each row's rowid and episode, and a time that can be compared."""
+    database, table, time = cells.database, "cells", "time" if columns.time else "0"
+    if columns.time and (time_format or types_of(database, "cells")["time"] == "VARCHAR"):
+        database.execute(
+            "CREATE VIEW texts AS SELECT rowid, episode, time::VARCHAR AS time FROM cells"
+        )
+        key = time_key(database, columns.time, time_format, decimal, cells.describe)
+        # Parsing times is slow, so store the result once.
+        database.execute(f"CREATE TABLE times AS SELECT episode, {key} AS time FROM texts")
+        table = "times"
+    database.execute(f"CREATE VIEW keys AS SELECT rowid, episode, {time} AS time FROM {table}")
+
+
+def _survey(database: Database, table: str, rows: int, compare: str) -> tuple[Flags, bool, bool]:
+    """Compare each row with the one above, which needs no sort, unlike a window by episode.
+
+    Returns which rows end a run of one episode, whether any time within a run stands in the
+    relation `compare` to the one above, and whether any episode has several runs.
+    """
+    database.execute(
+        "CREATE TABLE runs AS FROM (SELECT rowid AS place, episode, episode IS DISTINCT FROM "
+        f"lag(episode) OVER () AS starts, time {compare} lag(time) OVER () AS holds FROM {table}) "
+        "WHERE starts OR holds"
+    )
+    (starts,) = fetch(database, "SELECT place FROM runs WHERE starts AND place > 0")
+    holds, scattered = one_row(
+        database,
+        "SELECT count(*) FILTER (NOT starts) > 0, count(DISTINCT episode) < count(*) "
+        "FILTER (starts) FROM runs",
+    )
+    database.execute("DROP TABLE runs")
+    return _last_before(starts, rows), holds, scattered
+
+
+def _last_before(starts: Any, rows: int) -> Flags:
+    last = np.zeros(rows, bool)
+    last[np.asarray(starts, np.int64) - 1] = last[-1:] = True
+    return last

@@ -15,9 +15,10 @@ from fastvfa.data.cell_values import has_parts
 from fastvfa.data.encoded_columns import CategoryColumn, Flags
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.tables.arrow import Array, Schema, Table, cast, common_type, import_arrow, take
-from fastvfa.data.tables.cells import DecimalMarks, Kind, RawCells
+from fastvfa.data.tables.cells import Kind, RawCells
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, open_database
+from fastvfa.data.tables.database import Database, one_row, open_database
+from fastvfa.data.tables.decimals import DecimalMarks
 from fastvfa.data.tables.outputs import write_table
 from fastvfa.data.tables.source import File, rows_at_once
 from fastvfa.data.tables.sources import open_files
@@ -83,9 +84,9 @@ def _predict_all(
         "category" if isinstance(part, CategoryColumn) else "vector" if part.elements else "number"
         for part in model.encoding._parts
     ]
-    converted = RawCells(database, source, columns).converted(marks, kinds)
+    converted = RawCells(database, source, columns, marks, kinds).converted(kinds)
     selected = ", ".join(f"{sql} AS {role}" for role, sql in converted.items())
-    (count,) = database.execute("SELECT count(*) FROM raw").fetchone()
+    (count,) = one_row(database, "SELECT count(*) FROM raw")
     if not count:
         raise ValueError(f"{source.label} has no rows")
     step = rows_at_once(len(model.encoding.names))

@@ -8,7 +8,8 @@ from typing import Any
 from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, literal
+from fastvfa.data.tables.database import FEW_COLUMNS, Database, literal
+from fastvfa.data.tables.parsing import Parser
 
 LINES_BEFORE_HEADER = 100
 NUMBERS = re.compile(r"([-+−]?[\d.,]+([eE][-+]?\d+)?(\s+|$))+")
@@ -52,14 +53,17 @@ class Source(ABC):
             hint += ". Cells must be separated by commas, semicolons, tabs or bars"
         return hint
 
-    def load(self, database: Database, columns: Columns) -> None:
+    def load(self, database: Database, columns: Columns, parser: Parser) -> None:
         """Fill the table `raw` with `columns` and `row`, which counts from 1 below the header.
 
         The rows are in order. Those with every cell empty, even in other columns, are left out.
+        A file that has only text uses `parser`.
         """
         wanted = {self.position(name) for name in columns.all().values()}
         check_distinct({name: self.position(name) for name in columns.obs}, self.label)
-        self._load(database, sorted(at for at in wanted if at <= len(self._header)), columns)
+        self._load(
+            database, sorted(at for at in wanted if at <= len(self._header)), columns, parser
+        )
         for at, value in enumerate(self._partitions.values(), len(self._header) + 1):
             if at in wanted:
                 kind = "DOUBLE" if isinstance(value, float) else "VARCHAR"
@@ -67,7 +71,9 @@ class Source(ABC):
                 database.execute(f"ALTER TABLE raw ADD COLUMN c{at} {kind} DEFAULT {cell}")
 
     @abstractmethod
-    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+    def _load(
+        self, database: Database, positions: list[int], columns: Columns, parser: Parser
+    ) -> None:
         """Fill `raw` with the stored columns at these positions; `load` adds the partitions."""
 
 
@@ -75,15 +81,23 @@ class File(Source):
     """A source that can also give all its columns unchanged, to be copied into an output."""
 
     def _copy_into_raw(
-        self, database: Database, rows: str, positions: list[int], facts: list[str]
+        self, database: Database, rows: str, positions: list[int], facts: list[str], parser: Parser
     ) -> None:
         """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`."""
         cells = [f"c{at}" for at in positions]
         numbered = f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {rows})"
-        database.execute(
-            "CREATE OR REPLACE TABLE raw AS SELECT * EXCLUDE empty FROM "
-            f"{trimmed(numbered, cells)} WHERE NOT empty"
-        )
+
+        def copy_rows(parsed: dict[str, str], most: int | None) -> None:
+            values = ", ".join(f"{value} AS {cell}" for cell, value in parsed.items())
+            replaced = f"REPLACE ({values})" if parsed else ""
+            texts = [cell for cell in cells if cell not in parsed]
+            database.execute(
+                "DROP TABLE IF EXISTS raw; CREATE TABLE raw AS SELECT * EXCLUDE empty "
+                f"{replaced} FROM {trimmed(numbered, texts)} WHERE NOT empty "
+                f"LIMIT {most or 'ALL'}"
+            )
+
+        parser.fill_raw(database, cells, copy_rows)
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""
@@ -134,16 +148,22 @@ def trimmed(table: str, texts: list[str]) -> str:
     """SQL for a table whose `texts` have no outer spaces, and are NULL if nothing else is left."""
     if not texts:
         return table
-    # DuckDB's trim is slow, so most cells skip it. One lambda is far quicker to plan than a CASE
-    # for each column.
-    padded = " OR ".join(f"suffix(cell, '{space}')" for space in SPACES)
-    trim = (
-        f"lambda cell: CASE WHEN cell BETWEEN '!' AND '~' AND NOT ({padded}) THEN cell "
-        f"ELSE nullif(trim(cell, '{SPACES}'), '') END"
-    )
+    if len(texts) <= FEW_COLUMNS:
+        replaced = ", ".join(f"{_trim(cell)} AS {cell}" for cell in texts)
+        return f"(SELECT * REPLACE ({replaced}) FROM {table})"
+    trim = f"lambda cell: {_trim('cell')}"
     listed = f"SELECT *, list_transform([{', '.join(texts)}], {trim}) AS texts FROM {table}"
     replaced = ", ".join(f"texts[{at}] AS {cell}" for at, cell in enumerate(texts, 1))
     return f"(SELECT * EXCLUDE texts REPLACE ({replaced}) FROM ({listed}))"
+
+
+def _trim(cell: str) -> str:
+    """DuckDB's trim is slow, so most cells skip it."""
+    padded = " OR ".join(f"suffix({cell}, '{space}')" for space in SPACES)
+    return (
+        f"CASE WHEN {cell} BETWEEN '!' AND '~' AND NOT ({padded}) THEN {cell} "
+        f"ELSE nullif(trim({cell}, '{SPACES}'), '') END"
+    )
 
 
 def all_empty(cells: Iterable[str]) -> str:

@@ -27,6 +27,10 @@ def open_sources(
     return iter([open_frame(source, columns)])
 
 
+def count_sources(source: Any) -> int:
+    return len(matching_files(os.fspath(source))) if isinstance(source, str | os.PathLike) else 1
+
+
 def open_files(database: Database, pattern: str, columns: Columns, encoding: str) -> Iterator[File]:
     """Each file of a path or glob. It is a CSV file, unless its ending says otherwise."""
     paths, wanted = matching_files(pattern), {*map(plain, columns.all().values())}

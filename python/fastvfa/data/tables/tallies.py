@@ -18,13 +18,15 @@ MEDIAN_ROWS = 100_000  # a larger log's medians come from a sample of about this
 
 
 class CategoryTally:
-    """Counts the spellings in a column of categories."""
+    """Counts the spellings in a column of categories, which it takes as an Arrow dictionary."""
 
     def __init__(self) -> None:
         self._counts: Counter[str | None] = Counter()
 
     def add(self, cells: Any) -> None:
-        self._counts.update(cells.tolist())
+        counts = np.bincount(np.asarray(cells.indices), minlength=len(cells.dictionary))
+        found = zip(cells.dictionary.to_pylist(), counts.tolist(), strict=True)
+        self._counts.update({cell: count for cell, count in found if count})
 
     def layout(self) -> dict[str, Any]:
         """Name each category by its usual spelling, and sort them with the empty one last."""

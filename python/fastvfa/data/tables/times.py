@@ -1,9 +1,9 @@
 """The order that a time column puts rows in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from fastvfa.data.tables.cells import number_in
-from fastvfa.data.tables.database import Database, literal
+from fastvfa.data.tables.database import Database, literal, one_row
+from fastvfa.data.tables.decimals import number_in
 
 DATES = [
     *(f"%d{mark}%m{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")),
@@ -25,20 +25,15 @@ def time_key(
     decimal: str | None,
     describe: Callable[[int], str],
 ) -> str:
-    """Return SQL for a key that sorts the table `cells` by its column `time`.
+    """Return SQL for a key that sorts the view `texts` by its column `time`.
 
     If the texts can be parsed in several ways, such as day first and month first, all those ways
     must put the rows in the same order.
     """
     failures = []
-    (finer,) = database.execute(
-        f"SELECT bool_or(regexp_matches(time, '{PAST_MICROSECONDS}')) FROM cells"
-    ).fetchone()
-    for readings in _readings(time_format, decimal, finer):
+    for readings in _readings(database, time_format, decimal):
         unread = {
-            key: database.execute(
-                f"SELECT rowid, time FROM cells WHERE {key} IS NULL LIMIT 1"
-            ).fetchone()
+            key: one_row(database, f"SELECT rowid, time FROM texts WHERE {key} IS NULL LIMIT 1")
             for key in readings
         }
         failures += [failure for failure in unread.values() if failure]
@@ -54,9 +49,10 @@ def time_key(
         first, second = (
             f"rank() OVER (PARTITION BY episode ORDER BY {key})" for key in (fitting[0], other)
         )
-        clash = database.execute(
-            f"SELECT rowid, time FROM cells QUALIFY {first} != {second} ORDER BY 1 LIMIT 1"
-        ).fetchone()
+        clash = one_row(
+            database,
+            f"SELECT rowid, time FROM texts QUALIFY {first} != {second} ORDER BY 1 LIMIT 1",
+        )
         if clash:
             raise ValueError(
                 f"{describe(clash[0])}, column {name!r}: times such as {clash[1]!r} can be read "
@@ -66,23 +62,28 @@ def time_key(
     return fitting[0]
 
 
-def _readings(time_format: str | None, decimal: str | None, finer: bool) -> list[list[str]]:
-    """Return SQL for each way to parse a time, in groups to be tried in turn.
+def _readings(
+    database: Database, time_format: str | None, decimal: str | None
+) -> Iterator[list[str]]:
+    """Yield SQL for each way to parse a time, in groups to be tried in turn.
 
-    The ways in a group are equally likely. `finer` says that some time has more than microseconds.
+    The ways in a group are equally likely.
     """
     # These keep nanoseconds by themselves, and are the quickest to read.
     integer = r"TRY_CAST(regexp_extract(time, '^-?\d+$') AS HUGEINT)"
     no_offset = rf"^({YEAR_FIRST}[ T:.0-9]*)(Z|\+00|\+00:?00)?$"
     utc = f"TRY_CAST(regexp_extract(time, '{no_offset}', 1) AS TIMESTAMP_NS)"
-    exact = [[integer], [utc]] if time_format is None else []
-    if not finer:
-        return exact + _to_microseconds("time", time_format, decimal)
+    if time_format is None:
+        yield from ([integer], [utc])
+    finer = f"FROM texts WHERE regexp_matches(time, '{PAST_MICROSECONDS}') LIMIT 1"
+    if not one_row(database, finer):
+        yield from _to_microseconds("time", time_format, decimal)
+        return
     # DuckDB's other kinds of time end at microseconds, so the digits past those break their ties.
     shortened = rf"regexp_replace(time, '{PAST_MICROSECONDS}', '\1')"
     sign = r"CASE WHEN regexp_matches(time, '(^| )-\d+:') THEN '-' ELSE '' END"
     rest = f"({sign} || '0.0' || regexp_extract(time, '{PAST_MICROSECONDS}', 2))::DOUBLE"
-    return exact + [
+    yield from [
         [f"CASE WHEN {key} IS NOT NULL THEN {{'most': {key}, 'rest': {rest}}} END" for key in group]
         for group in _to_microseconds(shortened, time_format, decimal)
     ]

@@ -9,6 +9,7 @@ from fastvfa._arguments import Integers
 from fastvfa.data.tables.arrow import Array, import_arrow, register
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database
+from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import Source, all_empty, trimmed
 
 
@@ -19,7 +20,9 @@ class TypedSource(Source):
     def _read(self, positions: list[int], rows: Integers | None = None) -> Iterator[list[Array]]:
         """The columns at `positions`, in one or more parts. `rows` count from 0, and ascend."""
 
-    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+    def _load(
+        self, database: Database, positions: list[int], columns: Columns, parser: Parser
+    ) -> None:
         # With only partitions wanted, some column is still needed to count the rows.
         positions, count = positions or [1], 0
         for part, arrays in enumerate(self._read(positions)):

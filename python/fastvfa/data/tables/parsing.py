@@ -1,0 +1,122 @@
+"""Parsing the plain numbers of a text file while it is read, so that their text is never stored.
+
+Storing and trimming text costs several times as much as reading it. So the first rows show which
+columns hold only plain numbers, and those reach `raw` as the typed columns of Parquet do. Nothing
+is refused here. If a later cell is not plain, the file is read again as text, for `cells`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from fastvfa.data.cell_values import FALSE, MISSING, TRUE
+from fastvfa.data.tables.database import Database, one_row
+from fastvfa.data.tables.decimals import DecimalMarks, is_shown
+
+FIRST_ROWS = 2048
+EXACT = "9e15"  # a double holds every whole number below this
+LARGEST_INTEGER = 2**63 - 1
+
+
+class Parse(NamedTuple):
+    """SQL for a cell's value, which is `limit` if the cell is not plain."""
+
+    value: str
+    limit: str
+
+
+#: Fills `raw`, given SQL for the cells to parse and the most rows to take, or None for all.
+type CopyRows = Callable[[dict[str, str], int | None], None]
+
+
+class Parser:
+    """Decides which of a file's cells to parse. They are named c1, c2, and so on.
+
+    `numbers` holds groups, such as a column of obs and that of next_obs, which must all stay text
+    if one does. `flags` may only be true or false. The text of `others` matters.
+    """
+
+    def __init__(
+        self,
+        marks: DecimalMarks,
+        numbers: Sequence[set[str]],
+        flags: set[str],
+        others: set[str],
+    ) -> None:
+        self._marks, self._numbers, self._flags, self._others = marks, numbers, flags, others
+        self.mark: str | None = None  # the decimal mark, if the parsed cells settle it
+
+    def fill_raw(self, database: Database, cells: list[str], copy_rows: CopyRows) -> None:
+        """Fill `raw` with every row. `cells` are those that the file itself holds."""
+        copy_rows({}, FIRST_ROWS)
+        if one_row(database, "SELECT count(*) FROM raw")[0] < FIRST_ROWS:
+            return
+        mark, parses = self._plain_numbers(database, {*cells} - self._flags - self._others)
+        parses |= _fitting(
+            database,
+            {
+                cell: _integer(cell) if cell in self._others else _flag(cell)
+                for cell in cells
+                if cell in self._others | self._flags
+            },
+        )
+        copy_rows({cell: parse.value for cell, parse in parses.items()}, None)
+        stored = {cell: Parse(cell, parse.limit) for cell, parse in parses.items()}
+        if len(_fitting(database, stored)) == len(stored):
+            self.mark = mark
+        else:
+            copy_rows({}, None)
+
+    def _plain_numbers(
+        self, database: Database, cells: set[str]
+    ) -> tuple[str | None, dict[str, Parse]]:
+        """Return the decimal mark, if the first rows show it, and the cells that are plain."""
+        given = self._marks.given
+        for mark in [given] if given else [".", ",", None]:
+            parses = _fitting(database, {cell: _number(cell, mark) for cell in sorted(cells)})
+            while broken := [g for g in self._numbers if g - {*parses} and g & {*parses}]:
+                parses = {cell: parse for cell, parse in parses.items() if cell not in broken[0]}
+            if given or not mark or (parses and is_shown(database, mark, [*parses])):
+                break
+        return mark, parses
+
+
+def _fitting(database: Database, parses: dict[str, Parse]) -> dict[str, Parse]:
+    """Return those that find every cell of their column of `raw` to be plain."""
+    if not parses:
+        return {}
+    tests = ", ".join(
+        f"min({value}) <= -{limit} OR max({value}) >= {limit}" for value, limit in parses.values()
+    )
+    failed = one_row(database, f"SELECT {tests} FROM raw")
+    return {cell: parses[cell] for cell, fails in zip(parses, failed, strict=True) if not fails}
+
+
+def _number(cell: str, mark: str | None) -> Parse:
+    """Unless it is known to be the decimal mark, a point may group thousands."""
+    text = f"replace({cell}, ',', '.')" if mark == "," else cell
+    number = f"TRY_CAST({text} AS DOUBLE)"
+    if mark != ".":
+        number = f"CASE WHEN NOT contains({cell}, '.') THEN {number} END"
+    return Parse(f"coalesce({number}, {_word(cell)})", EXACT)
+
+
+def _flag(cell: str) -> Parse:
+    digits = f"WHEN {cell} = '0' THEN 0 WHEN {cell} = '1' THEN 1"
+    return Parse(f"CASE {digits} ELSE {_word(cell)} END", EXACT)
+
+
+def _word(cell: str) -> str:
+    return (
+        f"CASE WHEN lower({cell}) IN {FALSE} THEN 0 WHEN lower({cell}) IN {TRUE} THEN 1 "
+        f"WHEN lower({cell}) NOT IN {MISSING} THEN {EXACT} END"
+    )
+
+
+def _integer(cell: str) -> Parse:
+    """Only an integer that is printed as it was written, so that no spelling is lost."""
+    integer = f"TRY_CAST({cell} AS BIGINT)"
+    return Parse(
+        f"CASE WHEN {integer}::VARCHAR = {cell} THEN {integer} WHEN {cell} != '' THEN "
+        f"{LARGEST_INTEGER} END",
+        str(LARGEST_INTEGER),
+    )

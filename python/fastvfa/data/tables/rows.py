@@ -1,0 +1,75 @@
+"""Reading the rows of a table in the database by their places, which are its rowids."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastvfa._arguments import Integers
+from fastvfa.data.encoded_columns import Flags
+from fastvfa.data.tables.arrow import Array, import_arrow
+from fastvfa.data.tables.cells import Kind
+from fastvfa.data.tables.database import Database, one_row
+
+
+def fetch(database: Database, query: str) -> list[Array]:
+    """The columns of a result. DuckDB gives them to Arrow several times faster than to NumPy."""
+    import_arrow()
+    return list(database.sql(query).to_arrow_table().columns)
+
+
+class Rows:
+    """A table with a column for each role, whose `file` and `row` say where each row came from."""
+
+    def __init__(self, database: Database, table: str, labels: list[str]) -> None:
+        self.database, self.table, self.labels = database, table, labels
+        (self.count,) = one_row(self.database, f"SELECT count(*) FROM {table}")
+
+    def between(self, selected: str, first: int, end: int) -> list[Array]:
+        within = f"rowid >= {first} AND rowid < {end}"
+        return fetch(self.database, f"SELECT {selected} FROM {self.table} WHERE {within}")
+
+    def places(self, condition: str) -> Integers:
+        """The places of the rows that meet a condition."""
+        (found,) = fetch(self.database, f"SELECT rowid FROM {self.table} WHERE {condition}")
+        return np.asarray(found)
+
+    def flags(self, condition: str) -> Flags:
+        """For each row, whether it meets a condition."""
+        flags = np.zeros(self.count, bool)
+        flags[self.places(condition)] = True
+        return flags
+
+    def with_gaps(self, roles: Iterable[str]) -> list[str]:
+        """Those of the columns that have an empty cell."""
+        roles = list(roles)
+        counts = ", ".join(["count(*)", *(f"count({role})" for role in roles)])
+        _, *filled = one_row(self.database, f"SELECT {counts} FROM {self.table}")
+        return [role for role, count in zip(roles, filled, strict=True) if count < self.count]
+
+    def require_filled(self, needed: Mapping[str, Flags | None], names: dict[str, str]) -> None:
+        """Refuse the first empty cell of the source in the rows that each column flags, or any."""
+        faults = []
+        for order, role in enumerate(self.with_gaps(needed)):
+            query = f"SELECT rowid, file, row FROM {self.table} WHERE {role} IS NULL"
+            empty = np.column_stack(fetch(self.database, query))
+            if (rows := needed[role]) is not None:
+                empty = empty[rows[empty[:, 0]]]
+            for place, file, row in empty[np.lexsort((empty[:, 2], empty[:, 1]))[:1]].tolist():
+                faults.append((file, row, order, place, role))
+        if faults:
+            *_, place, role = min(faults)
+            raise ValueError(f"{self.describe(place)}, column {names[role]!r}: the cell is empty")
+
+    def describe(self, place: int) -> str:
+        file, row = one_row(
+            self.database, f"SELECT file, row FROM {self.table} WHERE rowid = {place}"
+        )
+        return f"{self.labels[file]}, row {row}"
+
+
+def as_cells(column: Array, kind: Kind) -> Any:
+    """A column of the observation, in the form that is quickest to encode."""
+    if kind == "category":
+        return column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return np.asarray(column)
