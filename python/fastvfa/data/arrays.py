@@ -32,7 +32,8 @@ def own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
         return both, both, _bound(both)
     is_unshared = type(obs) is type(next_obs) is Unshared
     obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
-    if (stream := _as_stream(obs, next_obs)) is not None:
+    are_views = is_unshared and np.may_share_memory(obs, next_obs)  # views of one stream already
+    if not are_views and (stream := _as_stream(obs, next_obs)) is not None:
         return stream[:-1], stream[1:], _bound(stream)
     obs, next_obs = map(np.asarray if is_unshared else _copied, (obs, next_obs))
     return obs, next_obs, _bound(obs) + _bound(next_obs)

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Iterable
+from itertools import compress
 from typing import Literal, NoReturn
 
 from fastvfa.data.cell_values import FALSE, MISSING, MISSING_LABEL, TRUE
@@ -16,6 +17,8 @@ from fastvfa.data.tables.source import Source
 type Kind = Literal["number", "category", "vector"]
 
 IF_NAMES = ", or if its values are names, add it to categorical="
+# Most columns of text show it in their first rows, and need not be read further.
+FIRST_FEW = "(FROM raw LIMIT 200)"
 # These only tell the kinds apart. A cell that has the shape may still be refused when it is read.
 NUMBER_SHAPE = r"(?i)[-+−]?([\d.,'’ _\x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?|inf|infinity)"
 VECTOR_SHAPE = r"(?s)([\w.]+\()?\[.*\]([^\]]*\))?|\(.*\d.*,.*\)|\{.*:.*\}"
@@ -46,10 +49,14 @@ class RawCells:
         types = types_of(database, "raw")
         self._types = {role: types[cell] for role, cell in self._cells.items()}
         # Most columns hold only plain numbers. They are quick to read, and need no other check.
-        roles = [*columns.numbers(), *columns.flags()]
-        odd = ", ".join(map(self._is_irregular, roles))
-        found = one_row(database, f"SELECT {odd} FROM raw")
-        self._irregular = {role for role, is_odd in zip(roles, found, strict=True) if is_odd}
+        roles, self._irregular = [*columns.numbers(), *columns.flags()], set[str]()
+        texts = [role for role in roles if self._types[role] == "VARCHAR"]
+        for rows, some in ((FIRST_FEW, texts), ("raw", roles)):
+            if some := [role for role in some if role not in self._irregular]:
+                tests = ", ".join(map(self._is_irregular, some))
+                self._irregular.update(
+                    compress(some, one_row(database, f"SELECT {tests} FROM {rows}"))
+                )
 
     def _parser(self, kinds: list[Kind]) -> Parser:
         columns = self._columns
@@ -66,7 +73,7 @@ class RawCells:
     def _is_irregular(self, role: str) -> str:
         cell, kind = self._cells[role], self._types[role]
         if kind == "DOUBLE" or is_integer(kind):  # DuckDB counts NaN as the greatest number.
-            return f"min({cell}) <= -{EXACT} OR max({cell}) >= {EXACT}"
+            return f"max(abs({cell}::DOUBLE)) >= {EXACT}"
         return f"count({cell}) > coalesce(count_if(abs(TRY_CAST({cell} AS DOUBLE)) < {EXACT}), 0)"
 
     def has_numbers_as_text(self, kinds: list[Kind]) -> bool:
@@ -93,8 +100,7 @@ class RawCells:
             f"NOT regexp_full_match(cell, {literal(NUMBER_SHAPE)}) AND "
             f"lower(cell) NOT IN {TRUE + FALSE}"
         )
-        # Most columns of text show it in their first rows, and need not be read further.
-        for rows in ("(FROM raw LIMIT 200)", "raw"):
+        for rows in (FIRST_FEW, "raw"):
             if not (texts := {r: sql for r, sql in texts.items() if irregular[r] not in kinds}):
                 break
             for role, share in self._database.execute(

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastvfa import _core
@@ -12,6 +13,7 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal, one_row
 from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import (
+    FIRST_ROWS,
     LINES_BEFORE_HEADER,
     File,
     all_empty,
@@ -22,7 +24,7 @@ from fastvfa.data.tables.source import (
 
 SEPARATORS = ",;\t|"
 MOST_ROW_BYTES = 128_000_000
-BLOCK_BYTES = 256_000
+HEAD_BYTES, HEAD_LINES = 2_000_000, 4 * FIRST_ROWS
 
 
 class CsvFile(File):
@@ -44,18 +46,14 @@ class CsvFile(File):
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
         row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
-        self._has_short_rows = _has_short_rows(path)
-        if self._has_short_rows:
-            row_bytes = min(row_bytes, 8 * BLOCK_BYTES)
-        self._file = (
-            f"{file_arguments(path)}, auto_detect = false, header = false, parallel = false, "
-            f"encoding = {literal(encoding)}, max_line_size = {row_bytes}, "
-            f"buffer_size = {row_bytes}"
-        )
+        self._path, self._encoding, self._row_bytes = path, encoding, row_bytes
+        # DuckDB fills a whole buffer to read one row, so the first rows get a smaller one.
+        self._has_quote, self._has_long_head = _look_over(path)
         # No separator and no quote, so that each row is one line, even an empty one.
         lines = database.execute(
-            f"FROM read_csv({self._file}, columns = {{'line': 'VARCHAR'}}, delim = chr(1), "
-            f"quote = '', escape = '', strict_mode = false) LIMIT {LINES_BEFORE_HEADER}"
+            f"FROM read_csv({self._file(self._has_long_head)}, columns = {{'line': 'VARCHAR'}}, "
+            "delim = chr(1), quote = '', escape = '', strict_mode = false) "
+            f"LIMIT {LINES_BEFORE_HEADER}"
         ).fetchall()
         self._skip, self.separator, header = _find_header([line or "" for (line,) in lines], wanted)
         if not header:
@@ -63,12 +61,20 @@ class CsvFile(File):
         super().__init__(path, [name.strip() for name in header], partitions)
         self._cells = [f"c{at}" for at in range(1, len(header) + 1)]
 
-    def _query(self, options: str = "strict_mode = false") -> str:
+    def _file(self, only_head: bool) -> str:
+        """Arguments for DuckDB's reader. Its parallel one can lose a row between two buffers."""
+        size = min(self._row_bytes, 2 * HEAD_BYTES) if only_head else self._row_bytes
+        return (
+            f"{file_arguments(self._path)}, auto_detect = false, header = false, parallel = false, "
+            f"encoding = {literal(self._encoding)}, max_line_size = {size}, buffer_size = {size}"
+        )
+
+    def _query(self, options: str = "strict_mode = false", only_head: bool = False) -> str:
         """SQL for the rows below the header."""
         columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in [*self._cells, "spare"])
         return (
-            f"read_csv({self._file}, columns = {{{columns}}}, skip = {self._skip}, "
-            f"delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
+            f"read_csv({self._file(only_head)}, columns = {{{columns}}}, "
+            f"skip = {self._skip}, delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
             f"null_padding = true, nullstr = chr(1), {options})"
         )
 
@@ -90,12 +96,13 @@ class CsvFile(File):
         # A row is suspect if one of its cells holds a line with enough separators to be a row.
         separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
-        if may_run_on := not self._has_short_rows:
+        if self._has_quote:
             facts.append(
                 f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect"
             )
-        self._copy_into_raw(database, self._query(), positions, facts, parser)
-        if may_run_on and first_row(database, "suspect IS NOT NULL") is not None:
+        head = self._query(only_head=True) if self._has_long_head else None
+        self._copy_into_raw(database, self._query(), positions, facts, parser, head)
+        if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, joined, columns)
         self._check_widths(database)
 
@@ -155,18 +162,15 @@ class CsvFile(File):
         return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
 
 
-def _has_short_rows(path: str) -> bool:
-    """Whether the file has no quote to join its lines, and no line as long as two blocks.
-
-    That takes a small share of the time that it saves, in buffers and in looking for stray quotes.
-    """
+def _look_over(path: str) -> tuple[bool, bool]:
+    """Return whether the file may have a quote, and whether its first bytes hold many rows."""
     if path.lower().endswith((".gz", ".zst")):
-        return False
+        return True, False
     with open(path, "rb") as file:
-        while block := file.read(BLOCK_BYTES):
-            if b'"' in block or (len(block) == BLOCK_BYTES and b"\n" not in block):
-                return False
-    return True
+        head = file.read(HEAD_BYTES)
+        blocks = iter(partial(file.read, 256_000), b"")
+        has_quote = b'"' in head or any(b'"' in block for block in blocks)
+    return has_quote, not has_quote and head.count(b"\n") > HEAD_LINES
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:

@@ -8,7 +8,7 @@ from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, is_integer, one_row, types_of
 from fastvfa.data.tables.rows import Rows, fetch
-from fastvfa.data.tables.times import time_key
+from fastvfa.data.tables.times import parse_times
 
 
 def put_in_order(
@@ -23,11 +23,10 @@ def put_in_order(
     def first(query: str) -> Any:
         return one_row(database, f"{query} LIMIT 1")
 
-    _make_keys(cells, columns, time_format, decimal)
-    if columns.episode or columns.time or len(cells.labels) > 1:
-        last, goes_back, scattered = _survey(database, "keys", cells.count, "<")
-    else:
+    if not (columns.episode or columns.time or len(cells.labels) > 1):
         return cells, _last_before([], cells.count)
+    _make_keys(cells, columns, time_format, decimal)
+    last, goes_back, scattered = _survey(database, "keys", cells.count, "<")
     back = "time < lag(time) OVER (PARTITION BY episode ORDER BY rowid)"
     shuffled = goes_back or bool(columns.time and scattered and first(f"FROM keys QUALIFY {back}"))
     shared = "SELECT episode::VARCHAR FROM cells GROUP BY episode HAVING min(file) < max(file)"
@@ -58,7 +57,7 @@ def put_in_order(
             f"{cells.describe(tie[0])} and {cells.describe(tie[1])} have the same episode and "
             "time, so their order is unknown"
         )
-    database.execute("DROP TABLE IF EXISTS times; DROP TABLE stored")
+    database.execute("DROP TABLE IF EXISTS times0; DROP TABLE stored")
     return Rows(database, "ordered", cells.labels), last
 
 
@@ -69,10 +68,7 @@ def _make_keys(cells: Rows, columns: Columns, time_format: str | None, decimal: 
         database.execute(
             "CREATE VIEW texts AS SELECT rowid, episode, time::VARCHAR AS time FROM cells"
         )
-        key = time_key(database, columns.time, time_format, decimal, cells.describe)
-        # Parsing times is slow, so store the result once.
-        database.execute(f"CREATE TABLE times AS SELECT episode, {key} AS time FROM texts")
-        table = "times"
+        table = parse_times(database, columns.time, time_format, decimal, cells.describe)
     database.execute(f"CREATE VIEW keys AS SELECT rowid, episode, {time} AS time FROM {table}")
 
 

@@ -12,7 +12,6 @@ from fastvfa.data.cell_values import FALSE, MISSING, TRUE
 from fastvfa.data.tables.database import Database, one_row
 from fastvfa.data.tables.decimals import DecimalMarks, is_shown
 
-FIRST_ROWS = 2048
 EXACT = "9e15"  # a double holds every whole number below this
 LARGEST_INTEGER = 2**63 - 1
 
@@ -24,8 +23,8 @@ class Parse(NamedTuple):
     limit: str
 
 
-#: Fills `raw`, given SQL for the cells to parse and the most rows to take, or None for all.
-type CopyRows = Callable[[dict[str, str], int | None], None]
+#: Fills `raw` with every row, given SQL for the cells to parse.
+type CopyRows = Callable[[dict[str, str]], None]
 
 
 class Parser:
@@ -46,10 +45,7 @@ class Parser:
         self.mark: str | None = None  # the decimal mark, if the parsed cells settle it
 
     def fill_raw(self, database: Database, cells: list[str], copy_rows: CopyRows) -> None:
-        """Fill `raw` with every row. `cells` are those that the file itself holds."""
-        copy_rows({}, FIRST_ROWS)
-        if one_row(database, "SELECT count(*) FROM raw")[0] < FIRST_ROWS:
-            return
+        """Replace the first rows, which `raw` holds as text, with every row of these `cells`."""
         mark, parses = self._plain_numbers(database, {*cells} - self._flags - self._others)
         parses |= _fitting(
             database,
@@ -59,12 +55,12 @@ class Parser:
                 if cell in self._others | self._flags
             },
         )
-        copy_rows({cell: parse.value for cell, parse in parses.items()}, None)
+        copy_rows({cell: parse.value for cell, parse in parses.items()})
         stored = {cell: Parse(cell, parse.limit) for cell, parse in parses.items()}
         if len(_fitting(database, stored)) == len(stored):
             self.mark = mark
         else:
-            copy_rows({}, None)
+            copy_rows({})
 
     def _plain_numbers(
         self, database: Database, cells: set[str]
@@ -84,9 +80,7 @@ def _fitting(database: Database, parses: dict[str, Parse]) -> dict[str, Parse]:
     """Return those that find every cell of their column of `raw` to be plain."""
     if not parses:
         return {}
-    tests = ", ".join(
-        f"min({value}) <= -{limit} OR max({value}) >= {limit}" for value, limit in parses.values()
-    )
+    tests = ", ".join(f"max(abs(({value})::DOUBLE)) >= {limit}" for value, limit in parses.values())
     failed = one_row(database, f"SELECT {tests} FROM raw")
     return {cell: parses[cell] for cell, fails in zip(parses, failed, strict=True) if not fails}
 
@@ -97,19 +91,21 @@ def _number(cell: str, mark: str | None) -> Parse:
     number = f"TRY_CAST({text} AS DOUBLE)"
     if mark != ".":
         number = f"CASE WHEN NOT contains({cell}, '.') THEN {number} END"
-    return Parse(f"coalesce({number}, {_word(cell)})", EXACT)
+    return Parse(f"coalesce({number}, {_word(cell, EXACT)})", EXACT)
 
 
 def _flag(cell: str) -> Parse:
     digits = f"WHEN {cell} = '0' THEN 0 WHEN {cell} = '1' THEN 1"
-    return Parse(f"CASE {digits} ELSE {_word(cell)} END", EXACT)
+    return Parse(f"(CASE {digits} ELSE {_word(cell, '2')} END)::TINYINT", "2")
 
 
-def _word(cell: str) -> str:
-    return (
-        f"CASE WHEN lower({cell}) IN {FALSE} THEN 0 WHEN lower({cell}) IN {TRUE} THEN 1 "
-        f"WHEN lower({cell}) NOT IN {MISSING} THEN {EXACT} END"
-    )
+def _word(cell: str, limit: str) -> str:
+    """SQL for the number that a word such as true or NA stands for."""
+    words = [*FALSE, *TRUE, *MISSING]
+    values = ["0"] * len(FALSE) + ["1"] * len(TRUE) + ["NULL"] * len(MISSING) + [limit]
+    # If `lower` appeared twice, DuckDB would work it out beforehand, for every cell.
+    position = f"coalesce(list_position({words}, lower({cell})), {len(values)})"
+    return f"[{', '.join(values)}][{position}]"
 
 
 def _integer(cell: str) -> Parse:

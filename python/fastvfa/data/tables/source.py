@@ -3,15 +3,17 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import FEW_COLUMNS, Database, literal
+from fastvfa.data.tables.database import FEW_COLUMNS, Database, literal, one_row
 from fastvfa.data.tables.parsing import Parser
 
 LINES_BEFORE_HEADER = 100
+FIRST_ROWS = 2048  # which show what a text file's columns hold
 NUMBERS = re.compile(r"([-+−]?[\d.,]+([eE][-+]?\d+)?(\s+|$))+")
 SPACES = " \t\xa0"
 
@@ -81,23 +83,35 @@ class File(Source):
     """A source that can also give all its columns unchanged, to be copied into an output."""
 
     def _copy_into_raw(
-        self, database: Database, rows: str, positions: list[int], facts: list[str], parser: Parser
+        self,
+        database: Database,
+        rows: str,
+        positions: list[int],
+        facts: list[str],
+        parser: Parser,
+        head: str | None = None,
     ) -> None:
-        """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`."""
-        cells = [f"c{at}" for at in positions]
-        numbered = f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {rows})"
+        """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`.
 
-        def copy_rows(parsed: dict[str, str], most: int | None) -> None:
+        `head` is a quicker reader of the first rows, for a file that is known to have more.
+        """
+        cells = [f"c{at}" for at in positions]
+
+        def copy(reader: str, parsed: dict[str, str], most: int | None = None) -> None:
+            numbered = (
+                f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {reader})"
+            )
             values = ", ".join(f"{value} AS {cell}" for cell, value in parsed.items())
-            replaced = f"REPLACE ({values})" if parsed else ""
             texts = [cell for cell in cells if cell not in parsed]
             database.execute(
                 "DROP TABLE IF EXISTS raw; CREATE TABLE raw AS SELECT * EXCLUDE empty "
-                f"{replaced} FROM {trimmed(numbered, texts)} WHERE NOT empty "
-                f"LIMIT {most or 'ALL'}"
+                f"{f'REPLACE ({values})' * bool(parsed)} FROM {trimmed(numbered, texts)} "
+                f"WHERE NOT empty LIMIT {most or 'ALL'}"
             )
 
-        parser.fill_raw(database, cells, copy_rows)
+        copy(f"(FROM {head} LIMIT {FIRST_ROWS})" if head else rows, {}, FIRST_ROWS)
+        if head or one_row(database, "SELECT count(*) FROM raw")[0] == FIRST_ROWS:
+            parser.fill_raw(database, cells, partial(copy, rows))
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""

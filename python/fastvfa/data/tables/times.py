@@ -12,20 +12,21 @@ DATES = [
     *("%b %d, %Y", "%B %d, %Y", "%Y-%m-%d"),
 ]
 YEAR_FIRST = r"\d{4}-\d+-\d+"
+LOCAL = f"{YEAR_FIRST}[ T:.0-9]*"
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 MONTHS = ["%Y-%m", "%Y/%m", "%Y.%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y"]
 # A clock, or a count of seconds since 1970, up to its microseconds, and the digits that follow.
 PAST_MICROSECONDS = r"((?::\d\d|^\d{7,})[.,]\d{6})(\d+)"
 
 
-def time_key(
+def parse_times(
     database: Database,
     name: str,
     time_format: str | None,
     decimal: str | None,
     describe: Callable[[int], str],
 ) -> str:
-    """Return SQL for a key that sorts the view `texts` by its column `time`.
+    """Parse the column `time` of the view `texts`. Return a table of each row's episode and time.
 
     If the texts can be parsed in several ways, such as day first and month first, all those ways
     must put the rows in the same order.
@@ -33,33 +34,49 @@ def time_key(
     failures = []
     for readings in _readings(database, time_format, decimal):
         unread = {
-            key: one_row(database, f"SELECT rowid, time FROM texts WHERE {key} IS NULL LIMIT 1")
-            for key in readings
+            f"times{at}": _parse(database, key, f"times{at}") for at, key in enumerate(readings)
         }
-        failures += [failure for failure in unread.values() if failure]
-        if fitting := [key for key, failure in unread.items() if not failure]:
+        failures += [place for place in unread.values() if place is not None]
+        if fitting := [table for table, place in unread.items() if place is None]:
             break
     else:
-        at, cell = max(failures)
+        at, cell = max(failures), _text(database, max(failures))
         raise ValueError(
             f"{describe(at)}, column {name!r}: cannot read {cell[:80]!r} as a time; set "
             "time_format, such as '%d/%m/%Y %H:%M'"
         )
     for other in fitting[1:]:
         first, second = (
-            f"rank() OVER (PARTITION BY episode ORDER BY {key})" for key in (fitting[0], other)
+            f"rank() OVER (PARTITION BY a.episode ORDER BY {table}.time)" for table in "ab"
         )
-        clash = one_row(
-            database,
-            f"SELECT rowid, time FROM texts QUALIFY {first} != {second} ORDER BY 1 LIMIT 1",
-        )
+        both = f"{fitting[0]} AS a POSITIONAL JOIN {other} AS b"
+        query = f"SELECT a.rowid FROM {both} QUALIFY {first} != {second} ORDER BY 1 LIMIT 1"
+        clash = one_row(database, query)
         if clash:
+            text = _text(database, clash[0])
             raise ValueError(
-                f"{describe(clash[0])}, column {name!r}: times such as {clash[1]!r} can be read "
+                f"{describe(clash[0])}, column {name!r}: times such as {text!r} can be read "
                 "in two ways that order the rows differently; set time_format, such as "
                 "'%d/%m/%Y', or for numbers set decimal"
             )
     return fitting[0]
+
+
+def _parse(database: Database, key: str, table: str) -> int | None:
+    """Fill `table`, or return the rowid of the first time that this SQL cannot read."""
+    # Parsing is slow, and a wrong reading usually fails at once.
+    query = f"SELECT min(rowid) FROM texts WHERE rowid < 200 AND {key} IS NULL"
+    place: int | None = one_row(database, query)[0]
+    if place is None:
+        database.execute(
+            f"CREATE OR REPLACE TABLE {table} AS SELECT episode, {key} AS time FROM texts"
+        )
+        (place,) = one_row(database, f"SELECT min(rowid) FROM {table} WHERE time IS NULL")
+    return place
+
+
+def _text(database: Database, place: int) -> str:
+    return str(one_row(database, f"SELECT time FROM texts WHERE rowid = {place}")[0])
 
 
 def _readings(
@@ -71,8 +88,11 @@ def _readings(
     """
     # These keep nanoseconds by themselves, and are the quickest to read.
     integer = r"TRY_CAST(regexp_extract(time, '^-?\d+$') AS HUGEINT)"
-    no_offset = rf"^({YEAR_FIRST}[ T:.0-9]*)(Z|\+00|\+00:?00)?$"
-    utc = f"TRY_CAST(regexp_extract(time, '{no_offset}', 1) AS TIMESTAMP_NS)"
+    no_offset = rf"^({LOCAL})(Z|\+00|\+00:?00)?$"
+    utc = (  # Matching is several times as fast as extracting.
+        f"TRY_CAST(CASE WHEN regexp_full_match(time, '{LOCAL}') THEN time ELSE "
+        f"regexp_extract(time, '{no_offset}', 1) END AS TIMESTAMP_NS)"
+    )
     if time_format is None:
         yield from ([integer], [utc])
     finer = f"FROM texts WHERE regexp_matches(time, '{PAST_MICROSECONDS}') LIMIT 1"
