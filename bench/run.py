@@ -16,6 +16,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 from case import CASES, Case
+from memory import Peak
 from timing import best_rates
 
 ROUNDS = 15
@@ -29,10 +30,21 @@ def rate_text(rate: float) -> str:
     return f"{rate:.3g}"
 
 
+def memory_row(case: Case, peak: Peak) -> tuple[list[str], float]:
+    """Its target is the most that the ratio may be."""
+    ratio = peak.used / peak.needed
+    verdict = f"at most {case.target:.3g}× {'met' if ratio <= case.target else 'MISSED'}"
+    sizes = [f"{peak.used:.0f} MB", f"{case.baseline} {peak.needed:.0f} MB"]
+    return [case.name, *sizes, f"{ratio:.3g}×", verdict, ""], case.target / ratio
+
+
 def measured(case: Case, seconds: float) -> tuple[list[str], float]:
     """The row, and the share of its target that it reached."""
     try:
-        ours, theirs, *limit = best_rates(list(case.prepare()), ROUNDS, seconds)
+        contenders = list(case.prepare())
+        if isinstance(contenders[0], Peak):
+            return memory_row(case, contenders[0])
+        ours, theirs, *limit = best_rates(contenders, ROUNDS, seconds)
     except ModuleNotFoundError as error:
         return [case.name, "", f"{case.baseline}: not run, needs {error.name}", "", "", ""], 1
     ratio = ours / theirs

@@ -7,14 +7,13 @@ Memory is the growth of a new process's peak during the job, on Linux.
 
 import contextlib
 import multiprocessing
-import re
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import fastvfa as fv
+from memory import forget_peak, megabytes
 from streams import wandering_states
 
 TILES = fv.TileCoder(np.zeros(2), 1, tiles=7, tilings=8)
@@ -77,15 +76,10 @@ JOBS = {
 }
 
 
-def megabytes(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
-
-
 def measure(name, size):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         job = JOBS[name][1](size)
-        Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-        before, start = megabytes("VmRSS"), time.perf_counter()
+        before, start = forget_peak(), time.perf_counter()
         job()
         return time.perf_counter() - start, megabytes("VmHWM") - before
 

@@ -364,3 +364,21 @@ def test_plain_numbers_and_lists_are_stored_as_arrays_are(dtype, form):
     with pytest.raises(ValueError, match="finite"):
         buffer.add(form(np.inf), 0, 0, form(0.0))
     np.testing.assert_array_equal(buffer.sample(1).next_obs[0], form(-2.0))
+
+
+@each_kind
+@pytest.mark.parametrize(("width", "n_step"), [(1, 1), (4, 3), (8, 1), (40, 1)])
+def test_a_long_extend_leaves_what_its_adds_would(rng, kind, width, n_step):
+    obs, ends = rng.random((701, 2, width), np.float32), rng.random((700, 2)) < 0.05
+    steps = obs[:-1], rng.integers(9, size=(700, 2)), rng.random((700, 2)), obs[1:], ends
+    singly, at_once = (kind(333, (width,), n_step=n_step, n_envs=2, seed=0) for _ in range(2))
+    for step in zip(*steps, strict=True):
+        singly.add(*step)
+    at_once.extend(*steps)
+    np.testing.assert_equal(at_once._state(), singly._state())
+    assert_same_batches(at_once.sample(100), singly.sample(100))
+
+    obs[-1, -1, -1] = np.inf
+    with pytest.raises(ValueError, match=r"next_obs\[699\] holds NaN"):
+        at_once.extend(*steps)
+    np.testing.assert_equal(at_once._state(), singly._state())

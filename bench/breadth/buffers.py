@@ -6,7 +6,7 @@ import fastvfa as fv
 import limits
 from breadth.features import LAYOUTS
 from case import case
-from targets.replay import filled, numpy_ring, replay_add, replay_sample, states
+from targets.replay import filled, numpy_ring, replay_add, replay_extend, replay_sample, states
 from timing import Work
 
 PLAIN, PRIORITIZED = fv.ReplayBuffer, fv.PrioritizedReplayBuffer
@@ -28,27 +28,15 @@ def sampling(shape, n):
     return *replay_sample(lambda: stream(shape), n), limit
 
 
-def extending(shape, layout="", kind=PLAIN, **settings):
+def extending(shape, layout="", **settings):
     obs = LAYOUTS[layout](stream(shape))
-    buffer, ring = filled(kind, obs, **settings), numpy_ring(np.ascontiguousarray(obs))
-    obs, next_obs, rows = obs[:-1], obs[1:], len(obs) - 1
-    actions, rewards, ends = np.ones(rows, int), np.ones(rows), np.arange(rows) % 500 == 499
-
-    def ours():
-        buffer.end_episode()
-        buffer.extend(obs, actions, rewards, next_obs, ends)
-
-    def theirs():
-        for column, given in zip(ring, (obs, next_obs, actions, rewards, ends), strict=True):
-            column[:] = given
-
-    return Work(rows, ours), Work(rows, theirs), limits.streaming(rows, 2 * obs.nbytes)
+    return *replay_extend(obs, **settings), limits.streaming(len(obs) - 1, 2 * obs.nbytes)
 
 
 for name, shape in SHAPES.items():
     case(f"Replay `add`, {name}", "NumPy ring", 1, shape=shape)(adding)
-    case(f"Replay `extend`, {name}", "NumPy ring", 1, shape=shape)(extending)
     case(f"Replay `sample(100)`, {name}", "NumPy ring", 1, shape=shape, n=100)(sampling)
+case("Replay `extend`, 64×64×3 bytes", "NumPy ring", 1, shape=(64, 64, 3))(extending)
 case("Replay `sample(10_000)`, 27 numbers", "NumPy ring", 1, shape=(27,), n=10_000)(sampling)
 case("Replay `extend`, 27 numbers, strided", "NumPy ring", 1, shape=(27,), layout=", strided")(
     extending

@@ -86,7 +86,6 @@ def file_work(make, size, loading):
 
 for call in ("save", "load"):
     for name, make, size in [
-        ("12,000 weights", learner_and_arrays, 4_000),
         ("6 M weights", learner_and_arrays, 2_000_000),
         ("a buffer of 300,000 rows", buffer_and_arrays, 300_000),
     ]:

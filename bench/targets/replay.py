@@ -68,6 +68,33 @@ def replay_add(make, **settings):
     )
 
 
+@case("Replay `extend`, 1 number", "NumPy ring", 0.8, shape=())
+@case("Replay `extend`, 4 numbers", "NumPy ring", 0.8, shape=(4,))
+@case("Replay `extend`, 27 numbers", "NumPy ring", 0.8, shape=(27,))
+@case("Replay `extend`, 60 numbers", "NumPy ring", 0.8, shape=(60,))
+@case(
+    "Replay `extend`, 27 numbers, separate `next_obs`", "NumPy ring", 0.8, shape=(27,), apart=True
+)
+def extend_numbers(shape, apart=False):
+    return replay_extend(states(200_000, shape, np.float32), apart=apart)
+
+
+def replay_extend(obs, kind=fv.ReplayBuffer, apart=False, **settings):
+    buffer, ring = filled(kind, obs, **settings), numpy_ring(np.ascontiguousarray(obs))
+    obs, next_obs, rows = obs[:-1], obs[1:].copy() if apart else obs[1:], len(obs) - 1
+    actions, rewards, ends = np.ones(rows, int), np.ones(rows), np.arange(rows) % 500 == 499
+
+    def ours():
+        buffer.end_episode()
+        buffer.extend(obs, actions, rewards, next_obs, ends)
+
+    def theirs():
+        for column, given in zip(ring, (obs, next_obs, actions, rewards, ends), strict=True):
+            column[:] = given
+
+    return Work(rows, ours), Work(rows, theirs)
+
+
 @case(
     "Replay `sample(256)` of 1 M rows",
     "NumPy ring",

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "fastvfa/base/memory.hpp"
+
 namespace fastvfa::bindings {
 namespace {
 
@@ -12,12 +14,17 @@ namespace {
 template <class Bits>
 bool all_finite(const std::byte* numbers, size_t bytes, Bits exponent) {
   Bits found = 0;
+#pragma GCC unroll 4
   for (size_t at = 0; at < bytes; at += sizeof(Bits)) {
     Bits bits;
     std::memcpy(&bits, numbers + at, sizeof bits);
     found |= (bits & exponent) + (exponent & (0 - exponent));
   }
   return found >> (8 * sizeof(Bits) - 1) == 0;
+}
+
+size_t count_of(Leading leading) {
+  return (leading.empty() ? 1 : leading[0]) * (leading.size() > 1 ? leading[1] : 1);
 }
 
 }  // namespace
@@ -48,24 +55,38 @@ py::array Column::empty(py::ssize_t rows) {
   return empty_array(dtype_, shape_);
 }
 
-const std::byte* Column::read(py::handle value, Leading leading, Mask valid, const char* name,
+const std::byte* Column::read(py::handle value, Leading leading, const char* name,
                               py::object& owner) {
-  const std::byte* data = read_quickly(value, leading);
-  if (!data) {
-    const py::array array = convert(value, leading, name);
-    data = static_cast<const std::byte*>(array.data());
-    owner = array;
+  if (const std::byte* data = read_quickly(value, leading)) return data;
+  const py::array array = convert(value, leading, name);
+  owner = array;
+  return static_cast<const std::byte*>(array.data());
+}
+
+bool Column::are_finite(const std::byte* entries, const std::byte* others, Leading leading) const {
+  constexpr size_t kBlock = 512, kAhead = 2048;
+  const size_t bytes = count_of(leading) * bytes_;
+  bool finite = true;
+  for (size_t at = 0; kind_ == 'f' && at < bytes; at += kBlock) {
+    for (size_t line = 0; at + kAhead < bytes && line < kBlock; line += 64) {
+      prefetch(entries, at + kAhead + line);
+      prefetch(others, at + kAhead + line);
+    }
+    const size_t size = std::min(kBlock, bytes - at);
+    finite = finite && is_finite(entries + at, size) && is_finite(others + at, size);
   }
-  const size_t width = leading.size() > 1 ? leading[1] : 1;
-  const size_t count = (leading.empty() ? 1 : leading[0]) * width;
-  if (kind_ != 'f' || is_finite(data, count)) return data;
+  return finite;
+}
+
+void Column::check(const std::byte* entries, Leading leading, Mask valid, const char* name) const {
+  const size_t count = count_of(leading), width = leading.size() > 1 ? leading[1] : 1;
+  if (kind_ != 'f' || is_finite(entries, count * bytes_)) return;
   for (size_t at = 0; at < count; ++at) {
-    if (is_finite(data + at * bytes_, 1) || (valid && !valid[at])) continue;
+    if (is_finite(entries + at * bytes_, bytes_) || (valid && !valid[at])) continue;
     refuse(name, leading.empty() ? "" : message("[", at / width, "]"),
            " holds NaN or a number too large for ", std::string(py::str(dtype_)),
            "; expected finite numbers");
   }
-  return data;
 }
 
 // The fast path for common forms. Returns null if the value needs `convert`.
@@ -144,11 +165,10 @@ py::array Column::convert(py::handle value, Leading leading, const char* name) c
   return converted;
 }
 
-bool Column::is_finite(const std::byte* entries, size_t count) const {
-  const size_t bytes = count * bytes_;
-  if (item_bytes_ == 4) return all_finite<uint32_t>(entries, bytes, 0x7F800000);
-  if (item_bytes_ == 8) return all_finite<uint64_t>(entries, bytes, uint64_t{0x7FF} << 52);
-  return all_finite<uint16_t>(entries, bytes, 0x7C00);
+bool Column::is_finite(const std::byte* numbers, size_t bytes) const {
+  if (item_bytes_ == 4) return all_finite<uint32_t>(numbers, bytes, 0x7F800000);
+  if (item_bytes_ == 8) return all_finite<uint64_t>(numbers, bytes, uint64_t{0x7FF} << 52);
+  return all_finite<uint16_t>(numbers, bytes, 0x7C00);
 }
 
 }  // namespace fastvfa::bindings

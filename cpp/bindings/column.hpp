@@ -18,9 +18,15 @@ class Column {
   size_t bytes() const { return bytes_; }
 
   // Returns the entries' bytes, which are valid while `value` and `owner` live, until the next
-  // read. Entries that are not `valid` may hold NaN.
-  const std::byte* read(py::handle value, Leading leading, Mask valid, const char* name,
-                        py::object& owner);
+  // read.
+  const std::byte* read(py::handle value, Leading leading, const char* name, py::object& owner);
+
+  // Throws if an entry that was read holds NaN or infinity, unless it is not `valid`.
+  void check(const std::byte* entries, Leading leading, Mask valid, const char* name) const;
+
+  // Whether `check` would pass every entry of both. They are read in step, which overlaps their
+  // cache misses, and reads only once the memory that two views of one trajectory share.
+  bool are_finite(const std::byte* entries, const std::byte* others, Leading leading) const;
 
   py::array empty(py::ssize_t rows);
 
@@ -29,7 +35,7 @@ class Column {
   const std::byte* read_reals(py::handle value);
   const std::byte* read_whole(py::handle value);
   py::array convert(py::handle value, Leading leading, const char* name) const;
-  bool is_finite(const std::byte* entries, size_t count) const;
+  bool is_finite(const std::byte* numbers, size_t bytes) const;
 
   std::vector<py::ssize_t> shape_;  // an entry's shape, after a first axis that `empty` fills in
   py::dtype dtype_;

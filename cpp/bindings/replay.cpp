@@ -1,4 +1,4 @@
-// The replay buffers. Every call keeps the GIL, so threads may take turns at one buffer.
+// The replay buffers. Every call keeps the GIL or waits for a save, so threads may share a buffer.
 #include <pybind11/stl.h>
 
 #include "fast_method.hpp"
@@ -39,11 +39,16 @@ py::object add(ReplayObject& self, const Arguments& arguments) {
     if (is_given(valid)) rows.valid = read_row_flags(valid, leading, "valid", owners[3]);
   }
 
-  rows.obs = self.obs.read(obs, leading, rows.valid, "obs", owners[4]);
-  rows.action = self.action.read(action, leading, rows.valid, "action", owners[5]);
+  rows.obs = self.obs.read(obs, leading, "obs", owners[4]);
+  rows.action = self.action.read(action, leading, "action", owners[5]);
   rows.next_obs = leading.empty() && *rows.terminated && next_obs.is_none()
                       ? rows.obs
-                      : self.next_obs.read(next_obs, leading, rows.valid, "next_obs", owners[6]);
+                      : self.next_obs.read(next_obs, leading, "next_obs", owners[6]);
+  self.action.check(rows.action, leading, rows.valid, "action");
+  if (!self.obs.are_finite(rows.obs, rows.next_obs, leading)) {
+    self.obs.check(rows.obs, leading, rows.valid, "obs");
+    self.next_obs.check(rows.next_obs, leading, rows.valid, "next_obs");
+  }
   if (is_given(next_mask)) {
     const Array<bool> masks = read_flags(next_mask, "next_mask");
     rows.mask_width = leading.emplace_back(masks.ndim() ? masks.shape(masks.ndim() - 1) : 1);
@@ -120,6 +125,10 @@ py::object update_priorities(ReplayObject& self, const Arguments& arguments) {
 }  // namespace
 
 void bind_replay(py::module_& module) {
+  py::class_<Loans>(module, "Loans")
+      .def(py::init())
+      .def("during", &Loans::during)
+      .def("close", &Loans::close);
   py::class_<Column>(module, "Column").def(py::init<std::vector<py::ssize_t>, py::dtype>());
   py::class_<PriorityOptions>(module, "PriorityOptions").def(py::init<double, double>());
 

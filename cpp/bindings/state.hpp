@@ -9,6 +9,50 @@
 
 namespace fastvfa::bindings {
 
+// The objects whose large blocks a save reads in place. They stay busy until `close`, so that what
+// is written is their state at one moment. Other threads wait for that, and do not fail.
+class Loans {
+ public:
+  static constexpr size_t kLeastBytes = 1 << 20;  // A smaller block is copied, so nobody waits.
+
+  // The loans that this thread's `_get_state` adds to, if any.
+  static inline thread_local Loans* current = nullptr;
+
+  Loans() = default;
+  Loans(const Loans&) = delete;
+  ~Loans() { close(); }
+
+  py::object during(const py::function& work) {
+    const auto restore = [earlier = std::exchange(current, this)](Loans*) { current = earlier; };
+    const std::unique_ptr<Loans, decltype(restore)> scope(this, restore);
+    return work();
+  }
+
+  void add(py::object lender, bool& busy) {
+    lenders_.emplace_back(std::move(lender), &busy);
+    being_saved[&busy] = std::this_thread::get_id();
+    busy = true;
+  }
+
+  void close() {
+    for (const auto& [lender, busy] : lenders_) {
+      being_saved.erase(busy);
+      *busy = false;
+    }
+    std::exchange(lenders_, {}).clear();
+  }
+
+ private:
+  std::vector<std::pair<py::object, bool*>> lenders_;
+};
+
+// An array over the block's own memory, which it keeps alive.
+inline py::array view_of(const SharedBlock& block, size_t size) {
+  const py::capsule owner(new SharedBlock(block),
+                          [](void* kept) { delete static_cast<SharedBlock*>(kept); });
+  return py::array_t<uint8_t>(size, reinterpret_cast<uint8_t*>(block.get()), owner);
+}
+
 inline py::dict to_dict(Archive& archive) {
   py::dict state;
   for (auto& [name, array] : archive.arrays()) {
@@ -44,20 +88,40 @@ void def_state(Bound& bound) {
   using Self = typename Bound::type;
   bound.def(
       "_get_state",
-      [](Self& self, std::optional<bool> data) {
-        const BusyGuard guard(self.busy);
-        Archive archive(!data   ? Keep::experience
-                        : *data ? Keep::everything
-                                : Keep::nothing,
-                        InterruptCheck(check_signals));
-        self.serialize(archive);
-        return to_dict(archive);
+      [](const py::object& object, std::optional<bool> data) {
+        Self& self = object.cast<Self&>();
+        py::dict lent, state;
+        {
+          const BusyGuard guard(self.busy);
+          Archive archive(!data   ? Keep::experience
+                          : *data ? Keep::everything
+                                  : Keep::nothing,
+                          InterruptCheck(check_signals));
+          archive.set_transfer([&](const std::string& name, const SharedBlock& block, size_t size) {
+            if (!Loans::current || size < Loans::kLeastBytes) return false;
+            lent[name.c_str()] = view_of(block, size);
+            return true;
+          });
+          self.serialize(archive);
+          state = to_dict(archive);
+          state.attr("update")(lent);
+        }
+        if (!lent.empty()) Loans::current->add(object, self.busy);
+        return state;
       },
       "data"_a = true);
   bound.def("_set_state", [](Self& self, const py::dict& state) {
     const BusyGuard guard(self.busy);
     std::vector<py::object> owners;
     Archive archive = to_archive(state, owners);
+    // In place of a block's array, `state` may have an object that can read it from a file.
+    archive.set_transfer([&](const std::string& name, const SharedBlock& block, size_t size) {
+      const py::object saved = state.attr("get")(name);
+      if (!py::hasattr(saved, "read_into")) return false;
+      Archive::check(saved.attr("size").cast<size_t>() == size, name);
+      saved.attr("read_into")(view_of(block, size));
+      return true;
+    });
     self.serialize(archive);
   });
 }

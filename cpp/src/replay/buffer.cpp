@@ -13,6 +13,12 @@ constexpr size_t kLargestInline = 128;
 // Sampling prefetches this many transitions ahead.
 constexpr size_t kLookAhead = 24;
 
+// Transitions are stored a field at a time, in runs of about this many bytes, which stay cached.
+constexpr size_t kRunBytes = 4096;
+
+// For rows up to this size it pays to prefetch the next run. The hardware does better with longer.
+constexpr size_t kShortRow = 96;
+
 size_t round_up_to_words(size_t bytes) { return (bytes + 3) / 4 * 4; }
 
 // For a few bytes, a call to memcpy would cost more than the copy. The last piece may overlap.
@@ -34,6 +40,21 @@ template <size_t kPiece = 32>
 [[gnu::always_inline]] inline void prefetch_bytes(const std::byte* first, size_t count) {
   for (size_t at = 0; at < count; at += 64) prefetch(first, at);
   prefetch(first, count - 1);
+}
+
+// Copies `count` adjacent entries to places `stride` apart. Each size that is one store gets a loop
+// of its own.
+[[gnu::always_inline]] inline void scatter(std::byte* to, size_t stride, const std::byte* from,
+                                           size_t bytes, size_t count) {
+  const auto each = [&](auto size) {
+#pragma GCC unroll 4
+    for (size_t at = 0; at < count; ++at) copy_bytes(to + at * stride, from + at * size, size);
+  };
+  if (bytes == 4) return each(std::integral_constant<size_t, 4>());
+  if (bytes == 8) return each(std::integral_constant<size_t, 8>());
+  if (bytes == 16) return each(std::integral_constant<size_t, 16>());
+  if (bytes == 32) return each(std::integral_constant<size_t, 32>());
+  each(bytes);
 }
 
 std::span<FramePool::Id> ids_at(const std::byte* stored, size_t count) {
@@ -71,11 +92,20 @@ ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
   check(rows);
   if (frames_) frames_->reserve(rows.steps > 1 ? 1 : 2 * options_.frame_stack * streams_.size());
   if (rows.next_mask && !masks_) make_masks(rows.mask_width);
-  for (size_t step = 0, at = 0; step < rows.steps; ++step) {
-    for (Stream& stream : streams_) {
-      if (!rows.valid || rows.valid[at]) store(rows, at, stream);
-      ++at;
-    }
+  const size_t total = rows.steps * streams_.size();
+  if (total == 1) {  // compiled apart, without the loops
+    if (!rows.valid || *rows.valid) store(rows, 0, 1);
+    return;
+  }
+  const size_t longest =
+      std::max<size_t>(kRunBytes / (frames_ ? options_.obs_bytes : row_bytes_), 1);
+  for (size_t first = 0; first < total;) {
+    size_t count =
+        std::min({longest, total - first, static_cast<size_t>(options_.capacity - slot_)});
+    if (rows.valid)
+      count = std::find(rows.valid + first, rows.valid + first + count, 0) - (rows.valid + first);
+    if (count > 0) store(rows, first, count);
+    first += std::max<size_t>(count, 1);
   }
 }
 
@@ -83,9 +113,13 @@ void ReplayBuffer::check(const ReplayRows& rows) const {
   require_between(rows.discount, 0, 1, "gamma");
   require(!rows.next_mask || !masks_ || rows.mask_width == mask_width_, "next_mask has ",
           rows.mask_width, " actions, but earlier ones had ", mask_width_);
-  for (size_t at = 0; at < rows.steps * streams_.size(); ++at) {
+  const size_t total = rows.steps * streams_.size();
+  const auto is_bad = [](double reward) { return !(std::abs(reward) <= kLargestReplayReward); };
+  // Counting vectorises, so it comes before the search for the row.
+  const bool suspect = rows.next_mask || std::count_if(rows.reward, rows.reward + total, is_bad);
+  for (size_t at = 0; suspect && at < total; ++at) {
     if (rows.valid && !rows.valid[at]) continue;
-    require(std::abs(rows.reward[at]) <= kLargestReplayReward, "row ", at / streams_.size(),
+    require(!is_bad(rows.reward[at]), "row ", at / streams_.size(),
             ": reward must be a finite number within ±1e30, got ", rows.reward[at]);
     if (!rows.next_mask || rows.terminated[at]) continue;
     const std::span mask(rows.next_mask + at * rows.mask_width, rows.mask_width);
@@ -104,8 +138,9 @@ void ReplayBuffer::check_continues(const ReplayRows& rows) const {
     for (size_t at = column; at < rows.steps * width; at += width) {
       if (rows.valid && !rows.valid[at]) continue;
       const std::byte* obs = rows.obs + at * bytes;
-      const bool continues = !open || (before ? std::memcmp(obs, before, bytes) == 0
-                                              : holds(next_obs_of(stream.latest.slot), obs));
+      const bool continues =
+          !open || (before ? obs == before || std::memcmp(obs, before, bytes) == 0
+                           : holds(next_obs_of(stream.latest.slot), obs));
       if (!continues) {
         refuse("row ", at / width, width > 1 ? message(" of environment ", column) : "",
                ": obs is not the next_obs of the row before, which did not end its episode; "
@@ -135,35 +170,66 @@ void ReplayBuffer::make_masks(size_t width) {
   std::memset(masks_.get(), 1, width * size());
 }
 
-[[gnu::always_inline]] inline void ReplayBuffer::store(const ReplayRows& rows, size_t at,
-                                                       Stream& stream) {
-  const size_t bytes = options_.obs_bytes, action_bytes = options_.action_bytes;
-  if (frames_) {
-    store_frames(rows.obs + at * bytes, rows.next_obs + at * bytes, stream);
-  } else {
-    std::memset(row(slot_) + row_bytes_ - 4, 0, 4);  // padding reaches saved files
-    copy_bytes(obs_of(slot_), rows.obs + at * bytes, bytes);
-    copy_bytes(next_obs_of(slot_), rows.next_obs + at * bytes, bytes);
-  }
-  std::memset(obs_of(slot_) - 4, 0, 4);
-  copy_bytes(row(slot_) + sizeof(Return), rows.action + at * action_bytes, action_bytes);
-  if (rows.next_mask) {
-    std::memcpy(&masks_[slot_ * mask_width_], rows.next_mask + at * mask_width_, mask_width_);
-  } else if (masks_) {
-    std::memset(&masks_[slot_ * mask_width_], 1, mask_width_);
-  }
-  if (priorities_) priorities_->add(slot_);
+// Stores `count` valid transitions from the one at `first`. They must fit before the ring's end.
+[[gnu::always_inline]] inline void ReplayBuffer::store(const ReplayRows& rows, size_t first,
+                                                       size_t count) {
+  // Local copies, which the stores of bytes cannot alias.
+  const size_t bytes = options_.obs_bytes, action_bytes = options_.action_bytes,
+               stride = row_bytes_, obs_at = obs_at_;
+  const int64_t slot = slot_, number = added_;
+  std::byte* const to = row(slot);
+  const std::byte *obs = rows.obs + first * bytes, *next_obs = rows.next_obs + first * bytes;
+  const double* const rewards = rows.reward + first;
+  const uint8_t* const terminated = rows.terminated + first;
+  const float discounts[] = {static_cast<float>(rows.discount), 0};
 
-  // n-step returns are extended as transitions arrive, so sampling never has to sum rewards. A
-  // return ends in a newer transition than its own, which is therefore overwritten later.
-  const bool terminated = rows.terminated[at];
-  const Return own{static_cast<float>(rows.reward[at]),
-                   terminated ? 0 : static_cast<float>(rows.discount),
-                   static_cast<uint32_t>(2 * slot_ + terminated)};
-  return_of(slot_) = own;
-  stream.latest = {added_++, slot_};
-  if (++slot_ == options_.capacity) slot_ = 0;
-  if (options_.n_step == 1) return;
+  if (frames_) frames_->reserve(2 * options_.frame_stack * count);  // the only step that can fail
+  const auto zero_word = [&](size_t offset) {                       // Padding reaches saved files.
+    for (size_t at = 0; at < count; ++at) std::memset(to + at * stride + offset, 0, 4);
+  };
+  if (action_bytes % 4) zero_word(obs_at - 4);
+  if (!frames_) {
+    if (bytes % 2) zero_word(stride - 4);
+    scatter(to + obs_at, stride, obs, bytes, count);
+    scatter(to + obs_at + bytes, stride, next_obs, bytes, count);
+  }
+  scatter(to + sizeof(Return), stride, rows.action + first * action_bytes, action_bytes, count);
+#pragma GCC unroll 4
+  for (size_t at = 0; at < count; ++at) {
+    const bool ends = terminated[at];
+    if (stride <= kShortRow) prefetch(to, (count + at) * stride);
+    *reinterpret_cast<Return*>(to + at * stride) = {static_cast<float>(rewards[at]),
+                                                    discounts[ends],
+                                                    static_cast<uint32_t>(2 * (slot + at) + ends)};
+  }
+  if (rows.next_mask) {
+    std::memcpy(&masks_[slot * mask_width_], rows.next_mask + first * mask_width_,
+                count * mask_width_);
+  } else if (masks_) {
+    std::memset(&masks_[slot * mask_width_], 1, count * mask_width_);
+  }
+  if (priorities_) priorities_->add(slot, count);
+
+  // Unless a transition depends on the one before, only each stream's latest needs noting.
+  const size_t width = streams_.size(),
+               skipped = frames_ || options_.n_step > 1 || count <= width ? 0 : count - width;
+  for (size_t at = skipped, column = width == 1 ? 0 : (first + at) % width; at < count; ++at) {
+    Stream& stream = streams_[column];
+    if (++column == width) column = 0;
+    slot_ = slot + at;
+    added_ = number + at;
+    if (frames_) store_frames(obs + at * bytes, next_obs + at * bytes, stream);
+    stream.latest = {added_, slot_};
+    added_ = number + count;  // The whole run has replaced its slots' returns.
+    if (options_.n_step > 1) extend_returns(stream, terminated[at] || rows.truncated[first + at]);
+  }
+  slot_ = slot + static_cast<int64_t>(count) == options_.capacity ? 0 : slot + count;
+}
+
+// n-step returns are extended as transitions arrive, so sampling never has to sum rewards. A return
+// ends in a newer transition than its own, which is therefore overwritten later.
+[[gnu::always_inline]] inline void ReplayBuffer::extend_returns(Stream& stream, bool ends) {
+  const Return own = return_of(stream.latest.slot);
   for (const Place& earlier : stream.window) {
     if (!is_kept(earlier)) continue;
     Return& sum = return_of(earlier.slot);
@@ -172,7 +238,7 @@ void ReplayBuffer::make_masks(size_t width) {
   }
   stream.window.push_back(stream.latest);
   if (std::ssize(stream.window) == options_.n_step) stream.window.erase(stream.window.begin());
-  if (terminated || rows.truncated[at]) stream.window.clear();
+  if (ends) stream.window.clear();
 }
 
 // Frames are shared only after their bytes are compared, so observations that are not true frame

@@ -62,11 +62,11 @@ ReplayBuffer ReplayBuffer::copied(int64_t capacity,
 void ReplayBuffer::serialize(Archive& archive) {
   archive.generator("replay.generator", random_);
   archive.count("replay.added", added_);
-  archive.fixed("replay.rows", std::span(rows_.get(), size() * row_bytes_));
+  archive.block("replay.rows", rows_, size() * row_bytes_);
   size_t width = mask_width_;
   archive.count("replay.mask_width", width);
   if (archive.loading() && width > 0) make_masks(width);
-  archive.fixed("replay.masks", std::span(masks_.get(), size() * mask_width_));
+  archive.block("replay.masks", masks_, size() * mask_width_);
   if (frames_) frames_->serialize(archive);
   if (priorities_) priorities_->serialize(archive, size());
 

@@ -58,8 +58,8 @@ void FramePool::serialize(Archive& archive) {
   for (size_t first = 0; first < count; first += per_chunk()) {
     const size_t frames = std::min(per_chunk(), count - first);
     if (archive.loading()) reserve(frames);
-    archive.fixed(message("replay.frames.", first),
-                  std::span(chunks_[first >> chunk_bits_].get(), frames * frame_bytes_));
+    archive.block(message("replay.frames.", first), chunks_[first >> chunk_bits_],
+                  frames * frame_bytes_);
     if (archive.loading()) ref_counts_.resize(first + frames);
   }
 }

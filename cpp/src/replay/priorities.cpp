@@ -67,7 +67,16 @@ void Priorities::set_mass(int64_t index, double mass) {
   for (size_t level = 1; level < sums_.size(); ++level) refresh(level, index >>= kChildBits);
 }
 
-void Priorities::add(int64_t index) { set_mass(index, greatest_); }
+void Priorities::add(int64_t first, int64_t count) {
+  if (count == 1) return set_mass(first, greatest_);
+  std::fill_n(&sums_[0][first], count, greatest_);
+  int64_t last = first + count - 1;
+  for (size_t level = 1; level < sums_.size(); ++level) {
+    first >>= kChildBits;
+    last >>= kChildBits;
+    for (int64_t node = first; node <= last; ++node) refresh(level, node);
+  }
+}
 
 void Priorities::copy(const Priorities& other, int64_t other_index, int64_t index) {
   greatest_ = other.greatest_;

@@ -367,11 +367,9 @@ class Agent(Exploring):
         return self._training.run(self, session, steps, bool(self._overrides()), callback, progress)
 
     def _state(self, data: bool | None = True) -> State:
-        return {
-            **super()._state(data),
-            "training": self._training.state(self),
-            "env_id": self.env_id,
-        }
+        # The core's state comes last, as a save may keep the core busy from then on.
+        training = self._training.state(self)
+        return {**super()._state(data), "training": training, "env_id": self.env_id}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

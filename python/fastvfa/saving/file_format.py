@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-import math
 import os
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvfa.saving.atomic import replacing
+from fastvfa.saving.stored_arrays import Inline, Member, Stored
 
 VERSION = 2
 MANIFEST = "manifest.json"
@@ -29,8 +31,16 @@ MOST_INLINE = 32
 _UNREADABLE = (ValueError, TypeError, LookupError, RuntimeError, EOFError, OverflowError)
 
 
-def write(path: str | os.PathLike[str], tree: Any, arrays: list[NDArray[Any]]) -> None:
-    """Write an object's tree, in the format that its "version" names or else the current one."""
+def write(
+    path: str | os.PathLike[str],
+    tree: Any,
+    arrays: list[NDArray[Any]],
+    when_written: Callable[[], None] = lambda: None,
+) -> None:
+    """Write an object's tree, in the format that its "version" names or else the current one.
+
+    `when_written` is called once the arrays are no longer needed, before the wait for the disk.
+    """
     version, tree = tree.get("version", VERSION), {k: tree[k] for k in tree if k != "version"}
     entries = [_inline(array) or f"{position}.npy" for position, array in enumerate(arrays)]
     manifest = json.dumps({"version": version, "object": tree, "arrays": entries})
@@ -42,11 +52,19 @@ def write(path: str | os.PathLike[str], tree: Any, arrays: list[NDArray[Any]]) -
                 if isinstance(entry, str):
                     with archive.open(entry, "w", force_zip64=True) as member:
                         _write_array(member, np.asarray(array, order="C"))
+        when_written()
         file.write(digest(file, archive))
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
     """Return the object's tree, with the file's "version" added to it, and its arrays."""
+    with opened(path) as (tree, arrays):
+        return tree, [array.whole() for array in arrays]
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[tuple[Any, list[Stored]]]:
+    """Like `read`, but the block reads the arrays. An error there is given the file's name."""
     name = os.fspath(path)
     with open(name, "rb") as file:
         size = file.seek(0, os.SEEK_END)
@@ -54,10 +72,13 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, list[NDArray[Any]]]:
         if file.read(len(SEAL)) != SEAL:
             raise ValueError(f"{name} is not a fastvfa file, or it is damaged or cut short")
         try:
-            return _read_members(_open_checked(file, size))
+            tree, arrays = _read_manifest(_open_checked(file, size))
+            yield tree, arrays
+            for array in arrays:
+                array.check()
         except zipfile.BadZipFile as error:
             raise ValueError(f"{name} is damaged: {error}") from error
-        except _UNREADABLE as error:
+        except (*_UNREADABLE, AttributeError) as error:
             raise ValueError(f"{name} cannot be loaded: {error}") from error
 
 
@@ -94,16 +115,14 @@ def _open_checked(file: IO[bytes], size: int) -> zipfile.ZipFile:
     return archive
 
 
-def _read_members(archive: zipfile.ZipFile) -> tuple[Any, list[NDArray[Any]]]:
+def _read_manifest(archive: zipfile.ZipFile) -> tuple[Any, list[Stored]]:
     manifest = json.loads(archive.read(MANIFEST))
     check_version(manifest["version"])
     entries = manifest["arrays"]
     # Each member is read once, so a manifest that names it many times cannot exhaust the memory.
-    members = {
-        name: _read_array(archive, name) for name in {e for e in entries if isinstance(e, str)}
-    }
+    members = {name: Member(archive, name) for name in {e for e in entries if isinstance(e, str)}}
     return manifest["object"] | {"version": manifest["version"]}, [
-        members[e] if isinstance(e, str) else _from_inline(**e) for e in entries
+        members[e] if isinstance(e, str) else Inline(**e) for e in entries
     ]
 
 
@@ -113,24 +132,7 @@ def _inline(array: NDArray[Any]) -> dict[str, Any] | None:
     return {"dtype": array.dtype.str, "shape": array.shape, "values": array.ravel().tolist()}
 
 
-def _from_inline(dtype: str, shape: list[int], values: list[float]) -> NDArray[Any]:
-    if np.dtype(dtype).kind not in "biuf":
-        raise ValueError(f"it has an array of {dtype!r}; expected numbers")
-    return np.array(values, dtype).reshape(shape)
-
-
 def _write_array(member: IO[bytes], array: NDArray[Any]) -> None:
     """Write an array in the format of `numpy.save`, without the copies that it makes."""
     np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
     member.write(array.reshape(-1).view(np.uint8).data)
-
-
-def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    with archive.open(name) as member:
-        # Check the size first, since NumPy allocates whatever the header claims before it reads.
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
-            raise ValueError(f"its array {name} is not of the size that it claims")
-        member.seek(0)
-        return np.lib.format.read_array(member, allow_pickle=False)

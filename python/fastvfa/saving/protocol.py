@@ -3,8 +3,11 @@
 import copy
 import inspect
 import os
+import re
 from annotationlib import Format, get_annotations
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from typing import Any, ClassVar, Never, Self, cast
 
 import numpy as np
@@ -16,8 +19,11 @@ from fastvfa._arguments import read_only
 from fastvfa.saving import file_format
 from fastvfa.saving.migrations import migrate_settings, migrate_state
 from fastvfa.saving.spaces import build_space, describe_space
+from fastvfa.saving.stored_arrays import Member, Stored
 
 type State = dict[str, Any]
+
+_BLOCK = re.compile(r"replay\.(rows|masks|frames\.\d+)")  # what the core saves by `Archive::block`
 
 
 class Saveable:
@@ -38,7 +44,8 @@ class Saveable:
     def save(self, path: str | os.PathLike[str], *, data: bool | None = None) -> None:
         """Write the object to a file that `fastvfa.load` opens.
 
-        A failure leaves any earlier file at `path` whole.
+        A failure leaves any earlier file at `path` whole. A large replay buffer is written without
+        a copy, so another thread that uses it, or its agent, waits until that is done.
 
         Parameters
         ----------
@@ -51,7 +58,10 @@ class Saveable:
         """
         arrays: list[NDArray[Any]] = []
         data = None if data is None else _core.read_flag(data, "data")
-        file_format.write(path, _encode(self, arrays, data), arrays)
+        # A replay buffer lends its own memory, and other threads wait until that is written.
+        with closing(_core.Loans()) as loans:
+            tree = loans.during(partial(_encode, self, arrays, data))
+            file_format.write(path, tree, arrays, when_written=loans.close)
 
     def _state(self, data: bool | None = True) -> State:
         """Return everything that the settings alone do not determine. `data` is as for `save`."""
@@ -139,19 +149,9 @@ def load(path: str | os.PathLike[str], *, network: Any = None, device: Any = Non
     ...     fv.load(path)
     OneHot(n=5, start=0)
     """
-    tree, arrays = file_format.read(path)
     given = {name: x for name, x in (("network", network), ("device", device)) if x is not None}
-    try:
+    with file_format.opened(path) as (tree, arrays):
         loaded = _decode(tree, arrays, tree["version"], given)
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
     if not isinstance(loaded, Saveable):
         raise ValueError(f"{os.fspath(path)} holds no fastvfa object")
     return loaded
@@ -188,9 +188,7 @@ def _encode(value: Any, arrays: list[NDArray[Any]], data: bool | None) -> Any:
     return {"function": None} if callable(value) else value
 
 
-def _decode(
-    value: Any, arrays: list[NDArray[Any]], version: int, given: State | None = None
-) -> Any:
+def _decode(value: Any, arrays: list[Stored], version: int, given: State | None = None) -> Any:
     match value:
         case {"class": name, "settings": settings, "state": state}:
             if name not in Saveable._classes:
@@ -206,16 +204,26 @@ def _decode(
             built._restore(migrate_state(version, settings, _decode(state, arrays, version)))
             return built
         case {"array": position}:
-            return arrays[position]
+            return arrays[position].whole()
         case {"space": fields}:
             return build_space(fields)
         case {"function": _}:
             return unsaved_function
         case {"fields": fields}:
-            return {name: _decode(item, arrays, version) for name, item in fields.items()}
+            return {
+                name: _unread(name, item, arrays) or _decode(item, arrays, version)
+                for name, item in fields.items()
+            }
         case list():
             return [_decode(item, arrays, version) for item in value]
     return value
+
+
+def _unread(name: str, value: Any, arrays: list[Stored]) -> Member | None:
+    """Return a block of a replay buffer as it lies in the file, for the core to read into place."""
+    is_block = _BLOCK.fullmatch(name) and isinstance(value, dict) and "array" in value
+    array = arrays[value["array"]] if is_block else None
+    return array if isinstance(array, Member) and array.is_bytes else None
 
 
 def _brief(value: object) -> str:

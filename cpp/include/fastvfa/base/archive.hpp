@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -139,6 +140,17 @@ class Archive {
     prefix_.resize(prefix_.size() - prefix.size());
   }
 
+  // Like `fixed`, for the first `size` bytes of a block that may be too large to copy.
+  void block(const std::string& name, const SharedBlock& bytes, size_t size) {
+    if (!transfer_ || !transfer_(prefix_ + name, bytes, size)) {
+      fixed(name, std::span(bytes.get(), size));
+    }
+  }
+
+  // `transfer` is offered each `block`. It returns true if it has saved or loaded that itself.
+  using Transfer = std::function<bool(const std::string&, const SharedBlock&, size_t)>;
+  void set_transfer(Transfer transfer) { transfer_ = std::move(transfer); }
+
   // Throws, naming the array, if a loaded value is not `consistent` with the rest.
   static void check(bool consistent, const std::string& name) {
     require(consistent, "the saved '", name.c_str(), "' does not fit the object's settings");
@@ -173,6 +185,7 @@ class Archive {
   Keep keep_ = Keep::everything;
   Lost lost_ = Lost::nothing;
   InterruptCheck interrupts_;
+  Transfer transfer_;
 };
 
 }  // namespace fastvfa

@@ -58,6 +58,9 @@ struct FreeTable {
 // Uninitialised memory, whose pages the system supplies only as they are first written.
 using Block = std::unique_ptr<std::byte[], FreeTable>;
 
+// A block that a file can be written from, or read into, even if its owner lets go of it meanwhile.
+using SharedBlock = std::shared_ptr<std::byte[]>;
+
 inline Block allocate_block(size_t bytes) {
   return {static_cast<std::byte*>(allocate_table(bytes)), {bytes}};
 }

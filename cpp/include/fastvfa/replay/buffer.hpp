@@ -61,6 +61,8 @@ class ReplayBuffer {
   };
 
   ReplayBuffer(const ReplayOptions& options, const Random& random);
+  ReplayBuffer(ReplayBuffer&&) = default;  // A copy would share its blocks.
+  ReplayBuffer& operator=(ReplayBuffer&&) = default;
 
   const ReplayOptions& options() const { return options_; }
   int64_t size() const { return std::min(added_, options_.capacity); }
@@ -113,7 +115,8 @@ class ReplayBuffer {
   void check_continues(const ReplayRows& rows) const;
   bool holds(const std::byte* stored, const std::byte* obs) const;
   void make_masks(size_t width);
-  void store(const ReplayRows& rows, size_t at, Stream& stream);
+  void store(const ReplayRows& rows, size_t first, size_t count);
+  void extend_returns(Stream& stream, bool ends);
   void store_frames(const std::byte* obs, const std::byte* next_obs, const Stream& stream);
   void read(const std::byte* stored, std::byte* obs) const;
   void prefetch_rest(int64_t slot) const;
@@ -124,11 +127,11 @@ class ReplayBuffer {
   std::optional<FramePool> frames_;
   std::optional<Priorities> priorities_;
   size_t stored_bytes_, obs_at_, row_bytes_;
-  Block rows_;
+  SharedBlock rows_;
   int64_t added_ = 0, slot_ = 0;
   std::vector<Stream> streams_;
   size_t mask_width_ = 0;
-  Block masks_;
+  SharedBlock masks_;
   std::vector<FramePool::Id> new_frames_;
 };
 

@@ -46,7 +46,7 @@ class FramePool {
 
   size_t frame_bytes_;
   int chunk_bits_;
-  std::vector<Block> chunks_;
+  std::vector<SharedBlock> chunks_;
   std::vector<uint32_t> ref_counts_;
   std::vector<Id> free_;
 };

@@ -22,8 +22,8 @@ class Priorities {
 
   Priorities(int64_t capacity, const PriorityOptions& options);
 
-  // Gives a new transition the greatest mass so far, so that it is likely to be sampled soon.
-  void add(int64_t index);
+  // Gives new transitions the greatest mass so far, so that they are likely to be sampled soon.
+  void add(int64_t first, int64_t count);
 
   // Gives `index` the mass at `other_index` of another tree.
   void copy(const Priorities& other, int64_t other_index, int64_t index);

@@ -1,0 +1,78 @@
+"""Below its first rows a file's plain numbers are parsed as they are read, with the same result."""
+
+import numpy as np
+import pytest
+
+import fastvfa as fv
+from fastvfa.data.tables import source
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    """Reads files whose rows are separated by spaces, and in which the first rows are two."""
+    monkeypatch.setattr(source, "FIRST_ROWS", 2)
+
+    def read(*files, **changes):
+        for number, rows in enumerate(files):
+            (tmp_path / f"{number}.csv").write_text(rows.replace(" ", "\n"))
+        names = {"obs": "x", "ends": "terminated"} | changes
+        return fv.Transitions.from_table(tmp_path / "*.csv", **names)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("rows", "obs"),
+    [
+        ("x,reward 0.5,0 1,0 , 1.200,0 True,0", [0.5, 1, 1.2, 1]),
+        ("x,reward 1,0 3,0 NA,0 nan,0", [[1, 0], [3, 0], [2, 1], [2, 1]]),
+        ('x,reward 1,0.5 2,0 "1,234",0', [1, 2, 1234]),
+        ("x;reward 1;0,5 2;0 1.234;0 1,234;0", [1, 2, 1234, 1.234]),
+        ("x;reward 1;0 2;0 1.234;0 3;0,5", [1, 2, 1234, 3]),
+        ("x,reward 07,0 1.5,0 a,0 b,0 c,0", [1, 0, 2, 3, 4]),
+    ],
+)
+def test_a_later_cell_may_change_how_its_column_is_read(read, rows, obs):
+    assert read(rows).obs.tolist() == obs
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "cause"),
+    [
+        ("x,reward 0.5,0 1,0 , 2,-inf", {}, "row 4, column 'reward': cannot read '-inf'"),
+        ("x;reward 1;0 2;0 1.234;0", {}, "row 3, column 'x'.*set decimal"),
+        ('x,reward 0.5,"0,5" 1,0 2,0', {}, "row 1, column 'reward': cannot read '0,5'"),
+        ("x,reward,d 0,0,no 1,0,1 2,0,2", {"terminated": "d"}, "row 3, column 'd'.*read '2'"),
+        ("x,reward,e 0,0,1 1,0,1 2,0,", {"episode": "e"}, "row 3, column 'e': the cell is empty"),
+        ("x,reward 0,0 1,0 2,0,7", {}, "row 3: it has more or fewer cells"),
+        ("x,reward 0,0 1,0 9007199254740992,0 9007199254740993,0", {}, "the same as float64"),
+    ],
+)
+def test_a_later_fault_is_named_with_its_place(read, rows, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(rows, **changes)
+
+
+def test_labels_keep_their_spelling(read):
+    data = read("x,reward,e 0,0,7 1,0,7 2,0,07", episode="e", action="e")
+    assert (data.terminated.tolist(), data.action.tolist()) == ([0, 1, 1], [7, 7, 7])
+
+
+def test_a_column_of_next_obs_is_read_as_that_of_obs(read):
+    data = read("x,y,reward a,1,0 b,2,0 c,a,0 c,b,0", next_obs="y", ends="truncated")
+    assert data.obs_encoding.categories == [["1", "2", "a", "b", "c"]]
+    assert data.next_obs.tolist() == [0, 1, 2, 3]
+
+
+def test_the_files_of_a_glob_may_be_parsed_differently(read):
+    files = "x;reward;e;t 1;0,5;7;10 0;0;7;9", "x;reward;e;t 1.200;0;a;1 2;0;7;10,5"
+    data = read(*files, episode="e", time="t", decimal=",")
+    assert (data.obs.tolist(), data.terminated.tolist()) == ([0, 1, 2, 1200], [0, 0, 1, 1])
+
+
+def test_rows_below_many_empty_ones_are_kept(tmp_path):
+    (tmp_path / "log.csv").write_text("x,reward\n1.5,0\n" + ",\n" * 10_000 + "2,1\n")
+    data = fv.Transitions.from_table(tmp_path / "log.csv", obs="x", ends="terminated")
+    assert np.c_[data.obs, data.reward].tolist() == [[1.5, 0], [2, 1]]
