@@ -14,7 +14,6 @@ namespace {
 template <class Bits>
 bool all_finite(const std::byte* numbers, size_t bytes, Bits exponent) {
   Bits found = 0;
-#pragma GCC unroll 4
   for (size_t at = 0; at < bytes; at += sizeof(Bits)) {
     Bits bits;
     std::memcpy(&bits, numbers + at, sizeof bits);
@@ -66,16 +65,17 @@ const std::byte* Column::read(py::handle value, Leading leading, const char* nam
 bool Column::are_finite(const std::byte* entries, const std::byte* others, Leading leading) const {
   constexpr size_t kBlock = 512, kAhead = 2048;
   const size_t bytes = count_of(leading) * bytes_;
-  bool finite = true;
-  for (size_t at = 0; kind_ == 'f' && at < bytes; at += kBlock) {
+  if (kind_ != 'f') return true;
+  if (bytes <= kBlock) return is_finite(entries, bytes) && is_finite(others, bytes);
+  for (size_t at = 0; at < bytes; at += kBlock) {
     for (size_t line = 0; at + kAhead < bytes && line < kBlock; line += 64) {
       prefetch(entries, at + kAhead + line);
       prefetch(others, at + kAhead + line);
     }
     const size_t size = std::min(kBlock, bytes - at);
-    finite = finite && is_finite(entries + at, size) && is_finite(others + at, size);
+    if (!is_finite(entries + at, size) || !is_finite(others + at, size)) return false;
   }
-  return finite;
+  return true;
 }
 
 void Column::check(const std::byte* entries, Leading leading, Mask valid, const char* name) const {

@@ -92,11 +92,12 @@ ReplayBuffer::ReplayBuffer(const ReplayOptions& options, const Random& random)
   check(rows);
   if (frames_) frames_->reserve(rows.steps > 1 ? 1 : 2 * options_.frame_stack * streams_.size());
   if (rows.next_mask && !masks_) make_masks(rows.mask_width);
+  if (rows.steps * streams_.size() != 1) return store_all(rows);
+  if (!rows.valid || *rows.valid) store(rows, 0, 1);  // compiled apart, without the loops
+}
+
+[[gnu::noinline]] void ReplayBuffer::store_all(const ReplayRows& rows) {
   const size_t total = rows.steps * streams_.size();
-  if (total == 1) {  // compiled apart, without the loops
-    if (!rows.valid || *rows.valid) store(rows, 0, 1);
-    return;
-  }
   const size_t longest =
       std::max<size_t>(kRunBytes / (frames_ ? options_.obs_bytes : row_bytes_), 1);
   for (size_t first = 0; first < total;) {
@@ -116,7 +117,8 @@ void ReplayBuffer::check(const ReplayRows& rows) const {
   const size_t total = rows.steps * streams_.size();
   const auto is_bad = [](double reward) { return !(std::abs(reward) <= kLargestReplayReward); };
   // Counting vectorises, so it comes before the search for the row.
-  const bool suspect = rows.next_mask || std::count_if(rows.reward, rows.reward + total, is_bad);
+  const bool suspect =
+      total == 1 || rows.next_mask || std::count_if(rows.reward, rows.reward + total, is_bad);
   for (size_t at = 0; suspect && at < total; ++at) {
     if (rows.valid && !rows.valid[at]) continue;
     require(!is_bad(rows.reward[at]), "row ", at / streams_.size(),
@@ -197,7 +199,7 @@ void ReplayBuffer::make_masks(size_t width) {
 #pragma GCC unroll 4
   for (size_t at = 0; at < count; ++at) {
     const bool ends = terminated[at];
-    if (stride <= kShortRow) prefetch(to, (count + at) * stride);
+    if (count > 1 && stride <= kShortRow) prefetch(to, (count + at) * stride);
     *reinterpret_cast<Return*>(to + at * stride) = {static_cast<float>(rewards[at]),
                                                     discounts[ends],
                                                     static_cast<uint32_t>(2 * (slot + at) + ends)};

@@ -115,6 +115,7 @@ class ReplayBuffer {
   void check_continues(const ReplayRows& rows) const;
   bool holds(const std::byte* stored, const std::byte* obs) const;
   void make_masks(size_t width);
+  void store_all(const ReplayRows& rows);
   void store(const ReplayRows& rows, size_t first, size_t count);
   void extend_returns(Stream& stream, bool ends);
   void store_frames(const std::byte* obs, const std::byte* next_obs, const Stream& stream);
