@@ -3,11 +3,12 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastvfa._arguments import Floats
+from fastvfa._arguments import Floats, Integers
 from fastvfa.offline.improvement.scaling import Scale
 
 # Each dimension alone is tiled at these resolutions.
@@ -52,23 +53,34 @@ class Tiles:
                     size += cells
         return cls(grids)
 
-    @property
+    @cached_property
     def group_sizes(self) -> list[int]:
         return [1, *(math.prod(tiles for _, tiles in grid) for grid in self.grids)]
 
     def features(self, scales: list[Scale], obs: Floats) -> Any:
         # With a row for each feature, the products below run along contiguous memory.
-        ones = np.ones((1, len(obs)), np.float32)
-        places = [scale.place(column) for scale, column in zip(scales, obs.T, strict=True)]
-        sides = {(d, n) for grid in self.grids for d, n in grid}
-        tiles = {(d, n): _triangles(places[d], n) for d, n in sides}
-        groups = [ones]
-        for grid in self.grids:
-            cells = ones
-            for dimension, across in grid:
-                cells = (cells[:, None] * tiles[dimension, across]).reshape(-1, len(obs))
+        dimensions, counts, peaks, spans = self._sides
+        places = np.array([scale.place(x) for scale, x in zip(scales, obs.T, strict=True)])
+        # The peaks of a side's tiles are spread evenly over the places from 0 to 1.
+        positions = (places[dimensions] * (counts[:, None] - 1)).astype(np.float32)
+        tiles = np.maximum(1 - np.abs(positions.repeat(counts, axis=0) - peaks), 0)
+        groups = [np.ones((1, len(obs)), np.float32)]
+        for first, *others in spans:
+            cells = tiles[first]
+            for span in others:
+                cells = (cells[:, None] * tiles[span]).reshape(-1, len(obs))
             groups.append(cells)
         return np.concatenate(groups).T
+
+    @cached_property
+    def _sides(self) -> tuple[Integers, Integers, Any, list[list[slice]]]:
+        """The dimension and count of each side, its tiles' numbers, and where each grid's lie."""
+        sides = sorted({(d, n) for grid in self.grids for d, n in grid})
+        dimensions, counts = np.array(sides).T
+        ends = dict(zip(sides, counts.cumsum().tolist(), strict=True))
+        spans = [[slice(ends[d, n] - n, ends[d, n]) for d, n in grid] for grid in self.grids]
+        peaks = np.concatenate([np.arange(n, dtype=np.float32) for n in counts])
+        return dimensions, counts, peaks[:, None], spans
 
 
 @dataclass(frozen=True)
@@ -115,9 +127,3 @@ def features_of(basis: Basis, scales: list[Scale], obs: Floats) -> Any:
 def network_inputs(scales: list[Scale], obs: Floats) -> Any:
     columns = [scale.inputs(column) for scale, column in zip(scales, obs.T, strict=True)]
     return np.concatenate(columns, axis=1, dtype=np.float32)
-
-
-def _triangles(places: Floats, count: int) -> Any:
-    """Return a row for each of `count` tiles, whose peaks are spread evenly from 0 to 1."""
-    peaks = np.arange(count, dtype=np.float32)[:, None]
-    return np.maximum(1 - np.abs((places * (count - 1)).astype(np.float32) - peaks), 0)

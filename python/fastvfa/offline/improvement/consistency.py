@@ -49,6 +49,7 @@ def _check_reader(reader: Reader) -> None:
 def _check_basis(model: Model) -> None:
     basis, scales = model.basis, model.scales
     if isinstance(basis, Tiles):
+        _require(bool(basis.grids) and all(basis.grids), "tiles")
         for dimension, across in (side for grid in basis.grids for side in grid):
             _indices([dimension], len(scales), "tiles")
             _indices([across - 1], len(scales[dimension].knots), "tiles")

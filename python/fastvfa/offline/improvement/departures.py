@@ -36,13 +36,7 @@ class Departure:
 
     def without_exploration(self, practice: Floats) -> Floats:
         """Return the practice with its `floors` given to the usual action."""
-        if self.floors is None:
-            return practice
-        # Where no action clearly leads, there is no usual one to fall back on.
-        usual = practice.argmax(axis=-1, keepdims=True)
-        leads = np.take_along_axis(practice, usual, axis=-1) / np.maximum(practice, 1e-300)
-        moved = np.minimum(practice, self.floors) * np.clip((leads - 1.25) / 0.5, 0, 1)
-        return _move(practice, moved, usual)
+        return _actions_last(self._steadied(_actions_first(practice)))
 
     def chances(self, practice: Floats, means: Floats, variances: Floats) -> Floats:
         """Return a policy for each fit of the advantages.
@@ -50,23 +44,31 @@ class Departure:
         As in Soft-SPIBB (Nadjahi, Laroche and Tachet des Combes 2019), the less sure an advantage
         is, the less probability it moves.
         """
-        start = np.broadcast_to(self.without_exploration(practice), means.shape)
         if self.lead is None:
-            return start
+            return np.broadcast_to(self.without_exploration(practice), means.shape)
+        practice, means, variances = map(_actions_first, (practice[None], means, variances))
+        start = self._steadied(practice)
         bounds = np.where(self.supported(practice), means - PESSIMISM * np.sqrt(variances), -np.inf)
-        best = bounds.argmax(axis=-1, keepdims=True)
+        is_best = _is_greatest(bounds)
 
-        is_best = np.arange(means.shape[-1]) == best
-
-        def of_best(per_action: Any) -> Floats:
-            return _totals(per_action * is_best)
+        def of_best(per_action: Floats) -> Any:
+            return (per_action * is_best).sum(axis=0)
 
         leads = (of_best(means) - means) / np.sqrt(of_best(variances) + variances + 1e-300)
         first, last = self.lead
-        moved = start * np.clip((leads - first) / (last - first), 0, 1)
+        moved = start * ((leads - first) / (last - first)).clip(0, 1)
         room = np.maximum(self.most_ratio * of_best(practice) - of_best(start), 0)
-        total = _totals(moved)
-        return _move(start, self.step * moved * np.minimum(room / (total + 1e-300), 1), best)
+        share = np.minimum(room / (moved.sum(axis=0) + 1e-300), 1)
+        return _actions_last(_move(start, self.step * moved * share, is_best))
+
+    def _steadied(self, practice: Floats) -> Floats:
+        """Do as `without_exploration`, with the actions along the first axis."""
+        if self.floors is None:
+            return practice
+        # Where no action clearly leads, there is no usual one to fall back on.
+        leads = practice.max(axis=0) / np.maximum(practice, 1e-300)
+        moved = np.minimum(practice.T, self.floors).T * ((leads - 1.25) / 0.5).clip(0, 1)
+        return _move(practice, moved, _is_greatest(practice))
 
 
 def exploration_floors(practice: Floats) -> Floats:
@@ -76,12 +78,25 @@ def exploration_floors(practice: Floats) -> Floats:
     return np.array([np.quantile(p[rows], 0.75) if rows.any() else 0 for p, rows in columns])
 
 
-def _totals(per_action: Floats) -> Floats:
-    """Sum over the actions. For so short an axis, a product is several times faster than `sum`."""
-    return per_action @ np.ones((per_action.shape[-1], 1))
+def _actions_first(per_action: Floats) -> Floats:
+    """NumPy is several times faster when the short axis of the actions is not the innermost."""
+    return np.ascontiguousarray(per_action.transpose(-1, *range(per_action.ndim - 1)))
 
 
-def _move(chances: Floats, moved: Floats, to: Any) -> Floats:
-    """Take `moved` from each action, and give it all to the action `to`."""
-    is_receiver = np.arange(chances.shape[-1]) == to
-    return np.asarray(chances - moved + is_receiver * _totals(moved))
+def _actions_last(per_action: Floats) -> Floats:
+    return np.ascontiguousarray(per_action.transpose(*range(1, per_action.ndim), 0))
+
+
+def _is_greatest(per_action: Floats) -> NDArray[np.bool_]:
+    """Flag the first of the greatest along the first axis."""
+    flags: NDArray[np.bool_] = per_action == per_action.max(axis=0)
+    is_found = flags[0].copy()
+    for later in flags[1:]:
+        later &= ~is_found
+        is_found |= later
+    return flags
+
+
+def _move(chances: Floats, moved: Floats, is_receiver: NDArray[np.bool_]) -> Floats:
+    """Take `moved` from each action along the first axis, and give it all to the one flagged."""
+    return np.asarray(chances - moved + is_receiver * moved.sum(axis=0))

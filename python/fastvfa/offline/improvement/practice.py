@@ -196,5 +196,6 @@ def _new_network(n_inputs: int, n_actions: int, seed: int) -> _core.Perceptron:
 
 
 def _softmax(logits: Any) -> Any:
-    weights = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    # NumPy is slow to reduce along a short inner axis.
+    weights = np.exp(np.maximum(logits - np.asfortranarray(logits).max(axis=1)[:, None], -30))
     return weights / weights.sum(axis=1, keepdims=True)

@@ -1,6 +1,7 @@
 """Putting each dimension of the observations on a common scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ class Scale:
         knots = self.knots
         if self.is_category:
             return values[:, None] == knots
-        low, middle, high = knots[[len(knots) // 6, len(knots) // 2, 5 * len(knots) // 6]]
-        spread = high / 2 - low / 2 or 1
-        return np.clip((np.clip(values, knots[0], knots[-1]) - middle) / spread, -6, 6)[:, None]
+        middle, spread = self._middle_and_spread
+        return ((values.clip(knots[0], knots[-1]) - middle) / spread).clip(-6, 6)[:, None]
+
+    @cached_property
+    def _middle_and_spread(self) -> tuple[float, float]:
+        count = len(self.knots)
+        low, middle, high = self.knots[[count // 6, count // 2, 5 * count // 6]]
+        return middle, high / 2 - low / 2 or 1
