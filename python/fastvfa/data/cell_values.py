@@ -54,6 +54,11 @@ def as_list(column: Any) -> list[Any]:
     return list(column)
 
 
+def dictionary_indices(column: Any) -> NDArray[Any]:
+    """Those of an Arrow dictionary, which must have no nulls. `to_numpy` would import pandas."""
+    return np.from_dlpack(column.indices)
+
+
 def category_key(cell: Any) -> str:
     """Return a text that is the same for all spellings of a category, such as 7, 7.0 and "07"."""
     if not isinstance(cell, str) and is_empty(cell):

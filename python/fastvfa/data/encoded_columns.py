@@ -89,7 +89,7 @@ class CategoryColumn:
     def encode(self, cells: Any, out: Floats) -> Flags:
         """Write the cells' codes into `out`, and return which cells the log had no like of."""
         if hasattr(cells, "dictionary") and not cells.indices.null_count:  # of Arrow
-            codes = self._codes_of(cells.dictionary).take(np.asarray(cells.indices))
+            codes = self._codes_of(cells.dictionary).take(cell_values.dictionary_indices(cells))
         else:
             codes = self._codes_of(cells)
         out[:, 0] = np.where(codes < 0, self.fill, codes)

@@ -9,7 +9,8 @@ import numpy as np
 
 from fastvfa._arguments import Integers
 from fastvfa.data.by_name import plain
-from fastvfa.data.tables.arrow import Array, import_arrow
+from fastvfa.data.cell_values import dictionary_indices
+from fastvfa.data.tables.arrow import Array
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database
 from fastvfa.data.tables.decimals import number_in
@@ -26,10 +27,9 @@ class Actions(NamedTuple):
     numbers: dict[str | int, int]  # of the cells that the log holds
 
     def of(self, cells: Array) -> Integers:
-        """Return the number of each cell. An empty one gets that of the first action."""
-        pa, compute = import_arrow(), import_arrow("compute")
-        found = compute.index_in(cells, pa.array([*self.numbers], cells.type)).fill_null(0)
-        return np.array([*self.numbers.values()], np.int64).take(np.asarray(found))
+        """Return the number of each cell of an Arrow dictionary. An empty one gets 0."""
+        numbers = [self.numbers.get(cell, 0) for cell in cells.dictionary.to_pylist()]
+        return np.array(numbers, np.int64).take(dictionary_indices(cells))
 
 
 def number_actions(

@@ -44,12 +44,13 @@ class RawCells:
         self._cells = {role: f"c{source.position(name)}" for role, name in columns.all().items()}
         parser = self._parser(kinds)
         source.load(database, columns, parser)
-        self._mark = parser.mark
+        self._mark, self._plain = parser.mark, parser.plain
         marks.proven = parser.mark or marks.proven
         types = types_of(database, "raw")
         self._types = {role: types[cell] for role, cell in self._cells.items()}
         # Most columns hold only plain numbers. They are quick to read, and need no other check.
         roles, self._irregular = [*columns.numbers(), *columns.flags()], set[str]()
+        roles = [role for role in roles if self._cells[role] not in self._plain]
         texts = [role for role in roles if self._types[role] == "VARCHAR"]
         for rows, some in ((FIRST_FEW, texts), ("raw", roles)):
             if some := [role for role in some if role not in self._irregular]:
@@ -158,7 +159,7 @@ class RawCells:
                     number = _number_or_flag(cell, mark) if role in texts else number
                     number = f"nullif({number}, 'nan'::DOUBLE)"
                 sql[role] = number
-                if role in flags or not is_plain:
+                if cell not in self._plain and (role in flags or not is_plain):
                     fits = f"{number} IN (0, 1)" if role in flags else f"isfinite({number})"
                     unreadable[role] = (
                         f"CASE WHEN {fits} THEN false ELSE lower({text}) NOT IN {MISSING} END"

@@ -165,20 +165,20 @@ class Log:
 
     def _other_columns(self, places: Integers) -> dict[str, Any]:
         """Every column but the observations, for the transitions at these places."""
-        roles = [role for role in self._outcomes() if not role.startswith("mask")]
+        roles = [role for role in self._outcomes() if role in OUTCOMES]
         # Nothing follows a termination, so its time does not matter.
-        selected = ", ".join("coalesce(elapsed, 1)" if x == "elapsed" else x for x in roles)
-        cells, own = self._table.between(selected, places[0], places[-1] + 1), places - places[0]
-        got = {
-            role: (self._actions.of(column) if role == "action" else np.asarray(column))[own]
-            for role, column in zip(roles, cells, strict=True)
-        }
+        selected = ["coalesce(elapsed, 1)" if role == "elapsed" else role for role in roles]
+        span, own = (places[0], places[-1] + 1), places - places[0]
+        cells = zip(roles, self._table.between(selected, *span), strict=True)
+        got = {role: np.asarray(column)[own] for role, column in cells}
+        if self._columns.action:
+            got["action"] = self._actions.of(*self._table.coded(["action"], *span))[own]
         got |= {"terminated": self._final[places], "truncated": self._cut[places]}
         return got | self._masks(places) if self._mask_order else got
 
     def _masks(self, places: Integers) -> dict[str, Flags]:
         """Every action counts as allowed in a next observation whose mask the log does not give."""
-        flags = ", ".join(f"coalesce(mask{at}, 1) = 1 AS allowed{at}" for at in self._mask_order)
+        flags = [f"coalesce(mask{at}, 1) = 1 AS allowed{at}" for at in self._mask_order]
         masks = np.column_stack(self._table.between(flags, places[0], places[-1] + 2))
         own, is_last = places - places[0], self._last[places]
         following = masks[own + ~is_last]
@@ -272,7 +272,8 @@ class Log:
         for first in range(0, len(stops), step):
             if not len(rows := np.flatnonzero(stops[first : first + step])):
                 continue
-            rewards = np.asarray(self._table.between("reward", first, first + step)[0])[rows]
+            (rewards,) = self._table.between(["reward"], first, first + step)
+            rewards = np.ma.filled(rewards[rows], np.nan)
             for at in () if self._columns.ends() else np.flatnonzero(~np.isnan(rewards))[:1]:
                 raise ValueError(
                     f"{self._table.describe(first + rows[at])} is the last of its episode and has "

@@ -11,7 +11,7 @@ from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.tables.cells import Kind
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.rows import Rows, as_cells
+from fastvfa.data.tables.rows import Rows
 from fastvfa.data.tables.source import rows_at_once
 from fastvfa.data.tables.tallies import CategoryTally, NumberTally, usual_elements
 
@@ -106,5 +106,9 @@ class Observed:
             yield first, first + self.rows_at_once
 
     def _cells(self, role: str, first: int, end: int) -> list[Any]:
-        columns = self._rows.between(f"COLUMNS('^{role}')", first, end)
-        return [as_cells(*pair) for pair in zip(columns, self._kinds, strict=True)]
+        roles = [f"{role}{at}" for at in range(len(self._kinds))]
+        names = [x for x, kind in zip(roles, self._kinds, strict=True) if kind == "category"]
+        cells = dict(zip(names, self._rows.coded(names, first, end), strict=True))
+        others = [x for x in roles if x not in cells]
+        cells.update(zip(others, self._rows.between(others, first, end), strict=True))
+        return [cells[x] for x in roles]

@@ -43,6 +43,7 @@ class Parser:
     ) -> None:
         self._marks, self._numbers, self._flags, self._others = marks, numbers, flags, others
         self.mark: str | None = None  # the decimal mark, if the parsed cells settle it
+        self.plain: set[str] = set()  # the parsed numbers and flags, which need no further check
 
     def fill_raw(self, database: Database, cells: list[str], copy_rows: CopyRows) -> None:
         """Replace the first rows, which `raw` holds as text, with every row of these `cells`."""
@@ -58,7 +59,7 @@ class Parser:
         copy_rows({cell: parse.value for cell, parse in parses.items()})
         stored = {cell: Parse(cell, parse.limit) for cell, parse in parses.items()}
         if len(_fitting(database, stored)) == len(stored):
-            self.mark = mark
+            self.mark, self.plain = mark, parses.keys() - self._others
         else:
             copy_rows({})
 

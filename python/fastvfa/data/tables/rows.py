@@ -8,14 +8,12 @@ import numpy as np
 from fastvfa._arguments import Integers
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.tables.arrow import Array, import_arrow
-from fastvfa.data.tables.cells import Kind
 from fastvfa.data.tables.database import Database, one_row
 
 
-def fetch(database: Database, query: str) -> list[Array]:
-    """The columns of a result. DuckDB gives them to Arrow several times faster than to NumPy."""
-    import_arrow()
-    return list(database.sql(query).to_arrow_table().columns)
+def fetch(database: Database, query: str) -> list[Any]:
+    """The columns of a result as NumPy arrays, which are masked where a cell is empty."""
+    return list(database.sql(query).fetchnumpy().values())
 
 
 class Rows:
@@ -25,9 +23,20 @@ class Rows:
         self.database, self.table, self.labels = database, table, labels
         (self.count,) = one_row(self.database, f"SELECT count(*) FROM {table}")
 
-    def between(self, selected: str, first: int, end: int) -> list[Array]:
+    def between(self, selected: list[str], first: int, end: int) -> list[Any]:
+        return fetch(self.database, self._select(selected, first, end)) if selected else []
+
+    def coded(self, selected: list[str], first: int, end: int) -> list[Array]:
+        """Like `between`, but as Arrow dictionaries, so that no cell becomes a Python object."""
+        if not selected:
+            return []
+        import_arrow("compute")
+        table = self.database.sql(self._select(selected, first, end)).to_arrow_table()
+        return [x.combine_chunks().dictionary_encode(null_encoding="encode") for x in table.columns]
+
+    def _select(self, selected: list[str], first: int, end: int) -> str:
         within = f"rowid >= {first} AND rowid < {end}"
-        return fetch(self.database, f"SELECT {selected} FROM {self.table} WHERE {within}")
+        return f"SELECT {', '.join(selected)} FROM {self.table} WHERE {within}"
 
     def places(self, condition: str) -> Integers:
         """The places of the rows that meet a condition."""
@@ -66,10 +75,3 @@ class Rows:
             self.database, f"SELECT file, row FROM {self.table} WHERE rowid = {place}"
         )
         return f"{self.labels[file]}, row {row}"
-
-
-def as_cells(column: Array, kind: Kind) -> Any:
-    """A column of the observation, in the form that is quickest to encode."""
-    if kind == "category":
-        return column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return np.asarray(column)

@@ -24,7 +24,7 @@ class CategoryTally:
         self._counts: Counter[str | None] = Counter()
 
     def add(self, cells: Any) -> None:
-        counts = np.bincount(np.asarray(cells.indices), minlength=len(cells.dictionary))
+        counts = np.bincount(cell_values.dictionary_indices(cells), minlength=len(cells.dictionary))
         found = zip(cells.dictionary.to_pylist(), counts.tolist(), strict=True)
         self._counts.update({cell: count for cell, count in found if count})
 
