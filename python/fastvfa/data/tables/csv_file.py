@@ -28,7 +28,7 @@ HEAD_BYTES, HEAD_LINES = 2_000_000, 4 * FIRST_ROWS
 
 
 class CsvFile(File):
-    """Every cell is read as text, with one spare column to show a row that is too long.
+    """Every cell is first read as text, with one spare column to show a row that is too long.
 
     DuckDB's sniffer is off. It takes a title for the header, drops the rows above one that is too
     long, and reads 1.200 as a fraction beside 1,5, all without a word.
