@@ -119,11 +119,9 @@ class Interacting(Learner):
 
     def _state(self, data: bool | None = True) -> State:
         data = self._training.is_checkpoint or data  # A run needs all its rows to carry on exactly.
-        return {
-            **super()._state(data),
-            "training": self._training.state(self, with_rows=data is True),
-            "env_id": self.env_id,
-        }
+        # The core's state comes last, as a save may keep the core busy from then on.
+        training = self._training.state(self, with_rows=data is True)
+        return {**super()._state(data), "training": training, "env_id": self.env_id}
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

@@ -3,14 +3,17 @@
 import csv
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from fastvfa import _core
 from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.cells import could_be_number, first_row
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, file_arguments, literal
+from fastvfa.data.tables.database import Database, file_arguments, literal, one_row
+from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import (
+    FIRST_ROWS,
     LINES_BEFORE_HEADER,
     File,
     all_empty,
@@ -21,10 +24,11 @@ from fastvfa.data.tables.source import (
 
 SEPARATORS = ",;\t|"
 MOST_ROW_BYTES = 128_000_000
+HEAD_BYTES, HEAD_LINES = 2_000_000, 4 * FIRST_ROWS
 
 
 class CsvFile(File):
-    """Every cell is read as text, with one spare column to show a row that is too long.
+    """Every cell is first read as text, with one spare column to show a row that is too long.
 
     DuckDB's sniffer is off. It takes a title for the header, drops the rows above one that is too
     long, and reads 1.200 as a fraction beside 1,5, all without a word.
@@ -42,15 +46,14 @@ class CsvFile(File):
     ) -> None:
         # DuckDB holds a few buffers at once, each of which must fit the longest row.
         row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
-        self._file = (
-            f"{file_arguments(path)}, auto_detect = false, header = false, parallel = false, "
-            f"encoding = {literal(encoding)}, max_line_size = {row_bytes}, "
-            f"buffer_size = {row_bytes}"
-        )
+        self._path, self._encoding, self._row_bytes = path, encoding, row_bytes
+        # DuckDB fills a whole buffer to read one row, so the first rows get a smaller one.
+        self._has_quote, self._has_long_head = _look_over(path)
         # No separator and no quote, so that each row is one line, even an empty one.
         lines = database.execute(
-            f"FROM read_csv({self._file}, columns = {{'line': 'VARCHAR'}}, delim = chr(1), "
-            f"quote = '', escape = '', strict_mode = false) LIMIT {LINES_BEFORE_HEADER}"
+            f"FROM read_csv({self._file(self._has_long_head)}, columns = {{'line': 'VARCHAR'}}, "
+            "delim = chr(1), quote = '', escape = '', strict_mode = false) "
+            f"LIMIT {LINES_BEFORE_HEADER}"
         ).fetchall()
         self._skip, self.separator, header = _find_header([line or "" for (line,) in lines], wanted)
         if not header:
@@ -58,34 +61,48 @@ class CsvFile(File):
         super().__init__(path, [name.strip() for name in header], partitions)
         self._cells = [f"c{at}" for at in range(1, len(header) + 1)]
 
-    def _query(self, options: str = "strict_mode = false") -> str:
+    def _file(self, only_head: bool) -> str:
+        """Arguments for DuckDB's reader. Its parallel one can lose a row between two buffers."""
+        size = min(self._row_bytes, 2 * HEAD_BYTES) if only_head else self._row_bytes
+        return (
+            f"{file_arguments(self._path)}, auto_detect = false, header = false, parallel = false, "
+            f"encoding = {literal(self._encoding)}, max_line_size = {size}, buffer_size = {size}"
+        )
+
+    def _query(self, options: str = "strict_mode = false", only_head: bool = False) -> str:
         """SQL for the rows below the header."""
         columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in [*self._cells, "spare"])
         return (
-            f"read_csv({self._file}, columns = {{{columns}}}, skip = {self._skip}, "
-            f"delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
+            f"read_csv({self._file(only_head)}, columns = {{{columns}}}, "
+            f"skip = {self._skip}, delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
             f"null_padding = true, nullstr = chr(1), {options})"
         )
 
-    def _load(self, database: Database, positions: list[int], columns: Columns) -> None:
+    def _load(
+        self, database: Database, positions: list[int], columns: Columns, parser: Parser
+    ) -> None:
         count = len(self._cells)
         # DuckDB pads a short row with NULL, and gives an empty cell as ''. Any row that is two or
         # more cells short is wrong, so its exact width does not matter.
-        last = [*enumerate([*self._cells, "spare"], 1)][:-4:-1]
-        widths = " ".join(f"WHEN {cell} IS NOT NULL THEN {width}" for width, cell in last)
+        last = [*enumerate([*self._cells, "spare"], 1 - count)][:-4:-1]
+        extras = " ".join(f"WHEN {cell} IS NOT NULL THEN {extra}" for extra, cell in last)
+        overfull = f"spare IS NOT NULL AND NOT {all_empty(['spare'])}"
+        facts = [
+            f"(CASE WHEN {overfull} THEN 2 {extras} ELSE -3 END)::TINYINT AS extra_cells",
+            # Most rows show at once that they are not empty, so their cells need not be joined.
+            f"CASE WHEN c{max(positions, default=1)} BETWEEN '!' AND '~' THEN false ELSE "
+            f"{all_empty([*self._cells, 'spare'])} END AS empty",
+        ]
         # A row is suspect if one of its cells holds a line with enough separators to be a row.
         separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
-        facts = [
-            f"CASE {widths} ELSE 0 END AS width",
-            f"spare IS NOT NULL AND NOT {all_empty(['spare'])} AS overfull",
-            f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect",
-            # Most rows show at once that they are not empty, so their cells need not be joined.
-            f"CASE WHEN regexp_matches(c{max(positions, default=1)}, '[!-~]') THEN false ELSE "
-            f"{all_empty([*self._cells, 'spare'])} END AS empty",
-        ]
-        self._copy_into_raw(database, self._query(), positions, facts)
-        if first_row(database, "suspect IS NOT NULL") is not None:
+        if self._has_quote:
+            facts.append(
+                f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect"
+            )
+        head = self._query(only_head=True) if self._has_long_head else None
+        self._copy_into_raw(database, self._query(), positions, facts, parser, head)
+        if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, joined, columns)
         self._check_widths(database)
 
@@ -102,18 +119,21 @@ class CsvFile(File):
             at
             for at in map(self.position, columns.numbers().values())
             if at <= count
-            and not first_row(database, f"suspect IS NULL AND NOT {could_be_number(f'c{at}')}")
+            and not first_row(
+                database, f"suspect IS NULL AND NOT {could_be_number(f'c{at}::VARCHAR')}"
+            )
         ]
         is_row = " AND ".join(
             [f"len(cells) = {count}"] + [could_be_number(f"trim(cells[{at}])") for at in numbers]
         )
-        (row,) = database.execute(
+        (row,) = one_row(
+            database,
             "WITH lines AS (SELECT row, string_split(replace(unnest(regexp_extract_all(suspect, "
             rf"'[^\r\n]+')), chr(1), '{self.separator}'), '{self.separator}') AS cells FROM raw) "
             f"SELECT min(row) FROM (SELECT row FROM lines GROUP BY row HAVING bool_and({is_row}) "
             f"UNION ALL SELECT row FROM raw ANTI JOIN (SELECT {joined} AS suspect FROM "
-            f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)"
-        ).fetchone()
+            f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)",
+        )
         if row is not None:
             raise ValueError(
                 f"{self.label}, row {row}: a quote opens there and runs on into the rows below"
@@ -121,12 +141,14 @@ class CsvFile(File):
 
     def _check_widths(self, database: Database) -> None:
         """Refuse a row of the wrong length, whose cells would land in the wrong columns."""
-        count = len(self._cells)
         # A separator may end every row, or only the header.
-        (usual,) = database.execute("SELECT mode(width) FROM raw").fetchone()
-        named = count - (not self._header[-1])
-        expected = usual if usual in (named, named + 1) else count
-        if (row := first_row(database, f"width != {expected} OR overfull")) is not None:
+        query = "SELECT mode(extra_cells) FROM raw WHERE extra_cells < 2"
+        expected = 0
+        if first_row(database, "extra_cells != 0") is not None:
+            (usual,) = one_row(database, query)
+            named = -(not self._header[-1])
+            expected = usual if usual in (named, named + 1) else 0
+        if (row := first_row(database, f"extra_cells != {expected}")) is not None:
             raise ValueError(
                 f"{self.label}, row {row}: it has more or fewer cells than the header; quote any "
                 "that hold the separator, and keep the empty ones"
@@ -138,6 +160,17 @@ class CsvFile(File):
     def _own_tables(self, database: Database) -> Iterator[Table]:
         cells = ", ".join(f"nullif({cell}, '') AS {cell}" for cell in self._cells)
         return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
+
+
+def _look_over(path: str) -> tuple[bool, bool]:
+    """Return whether the file may have a quote, and whether its first bytes hold many rows."""
+    if path.lower().endswith((".gz", ".zst")):
+        return True, False
+    with open(path, "rb") as file:
+        head = file.read(HEAD_BYTES)
+        blocks = iter(partial(file.read, 256_000), b"")
+        has_quote = b'"' in head or any(b'"' in block for block in blocks)
+    return has_quote, not has_quote and head.count(b"\n") > HEAD_LINES
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:
