@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "agent/runs.hpp"
 #include "agent/targets.hpp"
 #include "fastvfa/agent/learner.hpp"
 #include "fastvfa/features/encoder.hpp"
@@ -68,10 +69,15 @@ struct Steps {
     RowEncoder encoder(self.features_, data.obs);
     const size_t size = data.rows(), stride = encoder.block_rows(16);
     const bool is_usual = kIsInlined && !data.discount && !data.next_mask && !data.reward_width;
+    const RunFinder runs(*self.rule_, data, continues, self.gamma_);
     for (size_t first = 0; first < size; first += stride) {
       // The block has one observation more, which is usually the next state of its last.
       const FeatureRows block = encoder.encode({first, std::min(stride + 1, size - first)});
       for (size_t i = 0, at = first; i < stride && at < size; ++i, ++at) {
+        const size_t in_run = kIsInlined ? 0 : runs.learn(block, i, at);
+        i += in_run;
+        at += in_run;
+        self.steps_ += static_cast<int64_t>(in_run);
         const FeatureVector x = block.row(i), after = block.row(std::min(i + 1, block.count - 1));
         if (i + 2 < block.count) rule_of(self).prefetch(block.row(i + 2));
         self.follow(continues[at]);

@@ -101,9 +101,6 @@ void EncodedRows::serialize(Archive& archive) {
 }
 
 void EncodedRows::check_loaded() const {
-  const auto within = [](const auto& values, int64_t low, int64_t end) {
-    return std::ranges::all_of(values, [&](int64_t value) { return value >= low && value < end; });
-  };
   const size_t rows = reward_.size();
   Archive::check(
       state_.size() == rows && action_.size() == rows && next_action_.size() == rows &&
@@ -112,8 +109,9 @@ void EncodedRows::check_loaded() const {
           offsets_[0] == 0 && std::ranges::is_sorted(offsets_) &&
           std::ssize(indices_) == (full_.dense ? 0 : offsets_.back()) &&
           (std::ssize(values_) == offsets_.back() || (values_.empty() && !full_.dense)) &&
-          within(original_, 0, std::ssize(number_)) && within(indices_, 0, std::ssize(original_)) &&
-          within(action_, 0, full_.actions) && within(next_action_, kNoAction, full_.actions),
+          all_within(original_, 0, std::ssize(number_)) &&
+          all_within(indices_, 0, std::ssize(original_)) && all_within(action_, 0, full_.actions) &&
+          all_within(next_action_, kNoAction, full_.actions),
       "rows");
   for (size_t row = 0; row < rows; ++row) {
     Archive::check(

@@ -93,12 +93,20 @@ void Equations::add(const Sample& s) {
   }
   if (s.discount != 0) next_.assign(s.next);
   discount_ = s.discount;
-  if (++recent_rows_ >= 1024 + shape_.size() * shape_.size() / 8) flush_recent_sums();
+  ++recent_rows_;
+  if (rows_until_flush() <= 0) flush_recent_sums();
+}
+
+bool Equations::trace_needs_folding(double decay) const {
+  const double scale = scale_ * decay;
+  return !(scale > kTraceRange && scale <= 1) || unfolded_rows_ >= 256;
 }
 
 void Equations::add_to_trace(const Sample& s, double decay) {
+  const bool folds = trace_needs_folding(decay);
   scale_ *= decay;
-  if (!(scale_ > kTraceRange && scale_ <= 1) || ++unfolded_rows_ > 256) fold_trace();
+  ++unfolded_rows_;
+  if (folds) fold_trace();
   const double amount = s.rho / scale_, correction = amount * sum_;
   double* __restrict trace = trace_.data(), * __restrict b = b_.data();
   s.x.for_each([=](int64_t at, double value) {
@@ -117,7 +125,13 @@ void Equations::fold_trace() {
   unfolded_rows_ = 0;
 }
 
+void Equations::flush_groups() {
+  if (!grouped_.empty()) grouped_.add_to(stored(), sparse_);
+  grouped_.clear();
+}
+
 void Equations::flush_recent_sums() {
+  flush_groups();
   sparse_.add_to(stored());
   if (earlier_a_.size() == 0) earlier_a_.setZero(shape_.size(), shape_.size());
   earlier_a_ += stored();
@@ -130,7 +144,11 @@ void Equations::flush_recent_sums() {
 [[gnu::always_inline]] inline void Equations::add_outer(const OuterProduct& product) {
   const Terms &left = product.first, &right = product.right;
   if (!shape_.dense) {
-    if (sparse_.push(product, shape_.features)) sparse_.add_to(stored());
+    if (grouped_.takes(product)) {
+      if (grouped_.push(product)) flush_groups();
+    } else if (sparse_.push(product, shape_.features)) {
+      sparse_.add_to(stored());
+    }
     return;
   }
   if (left.count == 0 || right.count == 0) return;
@@ -164,6 +182,7 @@ Vector Equations::b() const {
 Matrix Equations::a() const {
   sparse_.add_to(stored());
   Matrix a = stored();
+  if (!grouped_.empty()) grouped_.add_to(a, sparse_);
   if (earlier_a_.size() > 0) a += earlier_a_;
   for (size_t block = 0; block < dense_.size(); ++block) add_waiting(a, block);
   if (symmetric_) mirror_lower_triangle(a);
@@ -235,6 +254,7 @@ Equations Equations::without_rows(bool in_episode) const {
   copy.symmetric_ = false;
   copy.sum_ = 0;
   for (DenseProducts& waiting : copy.dense_) waiting.clear();
+  copy.grouped_.clear();
   copy.last_ = copy.next_ = {};
   // With no trace to continue, the next transition can be added as if it began an episode.
   if (lam_ == 0 || !in_episode) copy.discount_ = 0;
@@ -263,15 +283,18 @@ void Equations::serialize(Archive& archive) {
   scales_.serialize(archive);
 
   // With many actions, most pairs of them have no queued products, so only the others are saved.
-  std::vector<int64_t> blocks;
+  // Sparse features have one queue for all the actions.
+  std::vector<int64_t> blocks(grouped_.empty() ? 0 : 1);
   for (size_t block = 0; block < dense_.size(); ++block) {
     if (!dense_[block].empty()) blocks.push_back(block);
   }
   archive.growing("equations.waiting", blocks);
+  if (archive.loading()) grouped_.clear();
   for (const int64_t block : blocks) {
-    Archive::check(block >= 0 && block < std::ssize(dense_), "equations.waiting");
-    archive.within(message("equations.waiting.", block, "."),
-                   [&] { dense_[block].serialize(archive); });
+    Archive::check(block == 0 || (block > 0 && block < std::ssize(dense_)), "equations.waiting");
+    archive.within(message("equations.waiting.", block, "."), [&] {
+      shape_.dense ? dense_[block].serialize(archive) : grouped_.serialize(archive, shape_.size());
+    });
   }
 }
 

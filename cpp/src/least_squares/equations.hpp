@@ -9,6 +9,8 @@
 #include <memory>
 #include <vector>
 
+#include "agent/runs.hpp"
+#include "least_squares/grouped_products.hpp"
 #include "least_squares/outer_products.hpp"
 #include "least_squares/scales.hpp"
 #include "least_squares/system.hpp"
@@ -24,6 +26,8 @@ class Equations {
   static void require_room(const Shape& shape, int copies = 3);
 
   void add(const Sample& sample);
+  // The shape has one action.
+  void add(const Run& run);
   void merge(const Equations& other);
 
   // Reading the sums, with any of the functions below, changes no later result.
@@ -53,11 +57,17 @@ class Equations {
   using Storage = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
 
   Storage stored() const;
+  size_t add_dense_rows(const Run& run, size_t first);
   void add_outer(const OuterProduct& product);
   void add_waiting(MatrixRef a, size_t block) const;
   void add_to_trace(const Sample& s, double decay);
+  bool trace_needs_folding(double decay) const;
   void fold_trace();
   void end_symmetry();
+  int64_t rows_until_flush() const {
+    return 1024 + shape_.size() * shape_.size() / 8 - recent_rows_;
+  }
+  void flush_groups();
   void flush_recent_sums();
   std::unique_ptr<System> system(Matrix full) const;
 
@@ -75,6 +85,7 @@ class Equations {
   int64_t recent_rows_ = 0;
 
   mutable SparseProducts sparse_;
+  GroupedProducts grouped_;
   std::vector<DenseProducts> dense_;  // for each pair of columns
 
   // While every dense product has been a multiple of x·xᵀ, only the lower triangle is summed.

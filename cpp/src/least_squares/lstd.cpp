@@ -7,7 +7,7 @@
 namespace fastvfa {
 namespace {
 
-class BatchLstd final : public SolvedOnDemand, public SolvedRates {
+class BatchLstd final : public SolvedOnDemand, public SolvedRates, public RunLearning {
  public:
   BatchLstd(FeaturesPtr features, int64_t n_actions, const LstdOptions& options)
       : SolvedOnDemand(std::move(features), n_actions, options.n_outputs), options_(options) {
@@ -19,6 +19,15 @@ class BatchLstd final : public SolvedOnDemand, public SolvedRates {
   }
 
   bool awaits_next_action() const override { return holding_; }
+
+  bool takes_runs() const override {
+    return equations_ && shape_.actions == 1 && n_outputs() == 0 && !rate_sums_;
+  }
+
+  void learn_run(const Run& run) override {
+    equations_->add(run);
+    count_added(static_cast<int64_t>(run.count));
+  }
 
   std::vector<double> solved_rates() const override {
     std::vector<double> rates;

@@ -151,6 +151,16 @@ bool DenseProducts::push(const OuterProduct& product) {
   return std::cmp_equal(++count_, most_waiting(size_));
 }
 
+void DenseProducts::push(size_t count, const std::function<void(const Strip&)>& fill) {
+  make_room(count_ + count);
+  for (size_t strip = 0; strip * kStrip < size_; ++strip) {
+    const size_t width = strip_width(strip), stride = padded<double>(width);
+    const size_t to = strip_start(strip) + count_ * stride;
+    fill({strip * kStrip, width, &left_[to], &right_[to], stride});
+  }
+  count_ += count;
+}
+
 void DenseProducts::add_to(MatrixRef a, bool lower) const {
   if (count_ == 0) return;
   const size_t strips = (size_ + kStrip - 1) / kStrip;

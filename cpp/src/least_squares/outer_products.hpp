@@ -4,6 +4,7 @@
 // the result is the same, bit for bit, for any number of threads.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "least_squares/terms.hpp"
@@ -57,6 +58,18 @@ class DenseProducts {
   // Returns whether the queue is full.
   bool push(const OuterProduct& product);
   void clear() { count_ = 0; }
+
+  // Where to write entries `first` to `first + width` of some products' two sides.
+  struct Strip {
+    size_t first, width;
+    double *left, *right;
+    size_t stride;  // from one product to the next
+  };
+
+  // Pushes `count` products, at most `room()`, by calling `fill` on each strip of them.
+  void push(size_t count, const std::function<void(const Strip&)>& fill);
+  // How many more it can take without becoming full.
+  size_t room() const { return most_waiting(size_) - count_ - 1; }
 
   // With `lower`, entries above the diagonal may be left out.
   void add_to(MatrixRef a, bool lower) const;

@@ -34,7 +34,7 @@ std::unique_ptr<System> RowProblem::system(Solver solver, InterruptCheck& interr
 std::unique_ptr<System> RowProblem::general_system(Solver solver,
                                                    InterruptCheck& interrupts) const {
   const Shape shape = rows.shape();
-  if (iterates(shape, solver)) return iterative_system(*this);
+  if (iterates(shape, solver)) return iterative_system(*this, interrupts);
   Equations equations(shape, lam, ridge, unit);
   for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
     equations.add(rows.sample(row, next_actions[row], shape));

@@ -56,7 +56,7 @@ struct RowProblem {
 // Throws if the solver cannot work for this shape, so that the error comes before any learning.
 void check_solver(const Shape& shape, Solver solver);
 
-std::unique_ptr<System> iterative_system(const RowProblem& problem);
+std::unique_ptr<System> iterative_system(const RowProblem& problem, InterruptCheck& interrupts);
 
 // Whether each state has a single binary feature, and a sparse matrix would beat a dense one.
 bool is_large_table(const RowProblem& problem);

@@ -32,6 +32,10 @@ class Scales {
     endings_ += s.rho * (1 - s.discount);
   }
 
+  // Each weight's largest absolute feature, for a caller that observes dense rows in bulk.
+  double* largest() { return largest_.data(); }
+  int64_t n_weights() const { return largest_.size(); }
+
   // With tile coding, the default ridge pulls every weight towards this level instead of zero. It
   // gives all states the best constant value, Σρr / Σρ(1 − γ). A pull towards zero would shrink
   // every value, and more so as γ nears 1.

@@ -192,6 +192,12 @@ class SolvedOnDemand : public Rule,
   // Computes the solution from the data alone, so that reading the weights changes no later result.
   virtual Solution solve(InterruptCheck& interrupts) const = 0;
 
+  // Accounts for transitions that were added without `learn`.
+  void count_added(int64_t transitions) {
+    settled_ = false;
+    count_ += transitions;
+  }
+
   int outputs() const { return std::max(n_outputs(), 1); }
   const Vector& solved_weights() const { return solution_.weights; }
   double solved_rate() const { return solution_.rate; }

@@ -1,11 +1,12 @@
 // Solves the equations of a large table, whose matrix has one entry for each distinct transition.
 //
-// BiCGSTAB is quick when the states mix quickly. When they do not, as along a long chain, each
+// Iteration is quick when the states mix quickly. When they do not, as along a long chain, each
 // state has few neighbours, so an incomplete LU factorization (Saad's ILUT) is nearly exact.
 #include <Eigen/IterativeLinearSolvers>
 #include <Eigen/SparseCore>
 #include <optional>
 
+#include "least_squares/idr.hpp"
 #include "least_squares/row_system.hpp"
 
 namespace fastvfa {
@@ -31,11 +32,15 @@ class TableSystem final : public System {
     }
     visits = (visits.array() > 0).select(visits, 1.0);
     for (int at = 0; at < visits.size(); ++at) entries.emplace_back(at, at, visits[at]);
-    matrix_.resize(shape.size(), shape.size());
-    matrix_.setFromTriplets(entries.begin(), entries.end());
     // Dividing each equation by its visits makes the residual a mean TD error.
     per_visit_ = visits.cwiseInverse();
-    matrix_ = SparseRows(per_visit_.asDiagonal() * matrix_);
+    matrix_.resize(shape.size(), shape.size());
+    matrix_.setFromTriplets(entries.begin(), entries.end());
+    for (int at = 0; at < visits.size(); ++at) {
+      for (SparseRows::InnerIterator entry(matrix_, at); entry; ++entry) {
+        entry.valueRef() *= per_visit_[at];
+      }
+    }
     if (problem.correction) prepare_correction(interrupts);
   }
 
@@ -90,33 +95,37 @@ class TableSystem final : public System {
     return residual.norm() <= 10 * problem_.tolerance * b.norm();
   }
 
-  bool solves_sparse(const Vector& b, Vector& found, InterruptCheck& interrupts) const {
-    // With no discount, values can be so much larger than rewards that rounding leaves more error.
-    const double tolerance = problem_.correction ? problem_.tolerance : 1e-9;
-    return solves<Eigen::IdentityPreconditioner>(matrix_, b, tolerance, found, interrupts) ||
-           solves<Eigen::IncompleteLUT<double>>(matrix_, b, tolerance, found, interrupts);
-  }
-
   // Returns whether it found a solution that is about as exact as a direct solver's. It starts from
   // zero, so that states which never reach a reward stay at zero even when γ is 1.
-  template <class Preconditioner>
-  static bool solves(const SparseRows& a, const Vector& b, double tolerance, Vector& found,
-                     InterruptCheck& interrupts) {
-    const double length = b.norm();
-    found = Vector::Zero(b.size());
-    if (length == 0) return true;
-    interrupts.tick();
-    Eigen::BiCGSTAB<SparseRows, Preconditioner> solver(a);
-    if (solver.info() != Eigen::Success) return false;
-    // Eigen 5.0 takes its tolerance as absolute, so the right-hand side is scaled to a norm of 1.
-    solver.setTolerance(1e-13).setMaxIterations(300);
-    found = length * solver.solve(b / length);
-    return (a * found - b).norm() <= tolerance * length;
+  bool solves_sparse(const Vector& b, Vector& found, InterruptCheck& interrupts) {
+    // With no discount, values can be so much larger than rewards that rounding leaves more error.
+    const double tolerance = problem_.correction ? problem_.tolerance : 1e-9;
+    // A product is so cheap here that a larger s would not repay its work on the vectors.
+    const IdrOptions options{.s = 1, .aim = 1e-13, .tolerance = tolerance, .most_products = 600};
+    const auto multiply = [&](const Vector& x, Vector& product) {
+      interrupts.tick();
+      product.noalias() = matrix_ * x;
+    };
+    found.setZero(b.size());
+    if (!factors_) {
+      if (solve_by_idr(multiply, b, found, options) <= tolerance) return true;
+      factors_.emplace(matrix_);
+      found.setZero();
+    }
+    if (factors_->info() != Eigen::Success) return false;
+    const auto inverse = [&](const Vector& x) -> Vector { return factors_->solve(x); };
+    const auto preconditioned = [&](const Vector& x, Vector& product) {
+      multiply(inverse(x), product);
+    };
+    const double residual = solve_by_idr(preconditioned, b, found, options);
+    found = inverse(found);
+    return residual <= tolerance;
   }
 
   const RowProblem& problem_;
   SparseRows matrix_;
   Vector per_visit_;
+  std::optional<Eigen::IncompleteLUT<double>> factors_;  // once plain iteration has failed
 
   // The problem's correction, with its equations scaled like the matrix's. With M for the matrix,
   // the other two are M⁻¹·left and I + rightᵀ·M⁻¹·left.

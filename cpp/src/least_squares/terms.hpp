@@ -77,7 +77,32 @@ struct Terms {
   }
 
   Eigen::Map<const Vector> dense() const { return {values, count}; }
+
+  // These two are for sparse vectors, and ignore the values. Neither has a branch in its loop, so
+  // both vectorise.
+  bool same_positions(const Terms& other) const {
+    if (count != other.count) return false;
+    const auto shift = static_cast<uint32_t>(first - other.first);
+    uint32_t differences = 0;
+    for (int i = 0; i < count; ++i) differences |= indices[i] + shift - other.indices[i];
+    return differences == 0;
+  }
+
+  uint32_t hash() const {
+    uint32_t sum = 0;
+    for (int i = 0; i < count; ++i) {
+      const uint32_t mixed = (static_cast<uint32_t>(first) + indices[i]) * 0x9E3779B1u;
+      sum += (mixed ^ mixed >> 15) * 0x85EBCA6Bu;
+    }
+    return sum ^ sum >> 16;
+  }
 };
+
+// Whether every one of the numbers is at least `low`, and less than `end`.
+inline bool all_within(std::span<const int32_t> numbers, int64_t low, int64_t end) {
+  return std::ranges::all_of(numbers,
+                             [&](int64_t number) { return number >= low && number < end; });
+}
 
 // An owning copy of `Terms`.
 class KeptTerms {

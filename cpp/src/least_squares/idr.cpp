@@ -1,0 +1,182 @@
+#include "least_squares/idr.hpp"
+
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "fastvfa/base/random.hpp"
+
+namespace fastvfa {
+namespace {
+
+// A step combines many long vectors. Taking them a piece at a time reads each from memory once.
+struct Piece {
+  static constexpr int64_t kLength = 512;
+
+  int64_t first, count;
+
+  [[gnu::noinline]] double dot(const Vector& x, const Vector& y) const {
+    return x.segment(first, count).dot(y.segment(first, count));
+  }
+
+  // y = kept·y + scale·x
+  [[gnu::noinline]] void add(Vector& y, double scale, const Vector& x, double kept = 1) const {
+    double* __restrict out = y.data() + first;
+    const double* in = x.data() + first;
+    for (int64_t i = 0; i < count; ++i) out[i] = kept * out[i] + scale * in[i];
+  }
+};
+
+// The names are the paper's. Each g is A times its u, and is orthogonal to the earlier shadow
+// vectors p. The matrix m = pᵀg is thus lower triangular, and f = pᵀr.
+class Idr {
+ public:
+  Idr(const LinearMap& a, Vector& x, const IdrOptions& options)
+      : a_(a), options_(options), s_(options.s), x_(x), r_(x.size()), t_(x.size()) {}
+
+  double solve(const Vector& b) {
+    const double length = std::sqrt(Piece{0, b.size()}.dot(b, b));
+    if (length == 0) {
+      x_.setZero();
+      return 0;
+    }
+    aim_ = options_.aim * length;
+    for (double enough = options_.aim;; enough = options_.tolerance) {
+      x_.isZero(0) ? void(r_.setZero()) : multiply(x_, r_);
+      update([&](Piece piece) { piece.add(r_, 1, b, -1); });
+      if (!(norm_ > enough * length) || products_ >= options_.most_products) return norm_ / length;
+      start();
+      while (cycle()) continue;
+    }
+  }
+
+ private:
+  using Numbers = std::array<double, IdrOptions::kLargestS>;
+
+  template <class Visit>
+  void each_piece(Visit visit) const {
+    for (int64_t first = 0; first < x_.size(); first += Piece::kLength) {
+      visit(Piece{first, std::min(Piece::kLength, x_.size() - first)});
+    }
+  }
+
+  // Calls `change` on each piece, and measures the residual that it leaves.
+  template <class Change>
+  void update(Change change) {
+    double squares = 0;
+    each_piece([&](Piece piece) {
+      change(piece);
+      squares += piece.dot(r_, r_);
+    });
+    norm_ = std::sqrt(squares);
+  }
+
+  void multiply(const Vector& x, Vector& product) {
+    ++products_;
+    a_(x, product);
+  }
+
+  bool goes_on() const { return norm_ > aim_ && products_ < options_.most_products; }
+
+  Numbers shadow_of(const Vector& x) const {
+    Numbers sums{};
+    each_piece([&](Piece piece) {
+      for (int i = 0; i < s_; ++i) sums[i] += piece.dot(p_[i], x);
+    });
+    return sums;
+  }
+
+  // Forward substitution with columns `first` to `end` of m. It leaves the coefficients in those
+  // entries of `f`, and what remains of the right-hand side in the later ones.
+  void substitute(Numbers& f, int first, int end) const {
+    for (int j = first; j < end; ++j) {
+      f[j] /= m_[j][j];
+      for (int i = j + 1; i < s_; ++i) f[i] -= f[j] * m_[j][i];
+    }
+  }
+
+  // New shadow vectors at each start make it unlikely that a breakdown repeats.
+  void start() {
+    for (int i = 0; i < s_; ++i) {
+      p_[i].resize(x_.size());
+      for (double& entry : p_[i]) entry = static_cast<int32_t>(shadows_.bits() >> 32) * 0x1p-31;
+      g_[i].setZero(x_.size());
+      u_[i].setZero(x_.size());
+      m_[i] = {};
+      m_[i][i] = 1;
+    }
+    omega_ = 1;
+  }
+
+  // Takes s + 1 products. Returns false once it has finished or broken down.
+  bool cycle() {
+    Numbers f = shadow_of(r_);
+    for (int k = 0; k < s_; ++k) {
+      if (!biorthogonal_step(k, f)) return false;
+    }
+    return minimal_residual_step();
+  }
+
+  // Makes the residual orthogonal to one more shadow vector.
+  bool biorthogonal_step(int k, Numbers& f) {
+    Numbers c = f;
+    substitute(c, k, s_);
+    each_piece([&](Piece piece) {
+      piece.add(u_[k], omega_, r_, c[k]);
+      for (int i = k + 1; i < s_; ++i) piece.add(u_[k], c[i], u_[i]);
+      for (int i = k; i < s_; ++i) piece.add(u_[k], -omega_ * c[i], g_[i]);
+    });
+    multiply(u_[k], g_[k]);
+    m_[k] = shadow_of(g_[k]);
+    substitute(m_[k], 0, k);
+    substitute(f, k, k + 1);
+    if (!std::isfinite(f[k])) return false;
+    update([&](Piece piece) {
+      for (int i = 0; i < k; ++i) {
+        piece.add(g_[k], -m_[k][i], g_[i]);
+        piece.add(u_[k], -m_[k][i], u_[i]);
+      }
+      piece.add(r_, -f[k], g_[k]);
+      piece.add(x_, f[k], u_[k]);
+    });
+    return goes_on();
+  }
+
+  // The best step along the residual can be so short that it spoils the later coefficients. So the
+  // cosine that sets its length is kept from zero (Sleijpen and van der Vorst 1995).
+  bool minimal_residual_step() {
+    constexpr double kLeastCosine = 0.7;
+    multiply(r_, t_);
+    double along = 0, squares = 0;
+    each_piece([&](Piece piece) {
+      along += piece.dot(t_, r_);
+      squares += piece.dot(t_, t_);
+    });
+    const double length = std::sqrt(squares), cosine = along / length / norm_;
+    omega_ = std::copysign(std::max(std::abs(cosine), kLeastCosine), cosine) * norm_ / length;
+    if (!std::isfinite(omega_)) return false;
+    update([&](Piece piece) {
+      piece.add(x_, omega_, r_);
+      piece.add(r_, -omega_, t_);
+    });
+    return goes_on();
+  }
+
+  const LinearMap& a_;
+  IdrOptions options_;
+  int s_, products_ = 0;
+  Vector& x_;
+  Vector r_, t_;
+  std::array<Vector, IdrOptions::kLargestS> p_, g_, u_;
+  std::array<Numbers, IdrOptions::kLargestS> m_{};  // by column
+  double omega_ = 1, norm_ = 0, aim_ = 0;
+  Random shadows_;
+};
+
+}  // namespace
+
+double solve_by_idr(const LinearMap& a, const Vector& b, Vector& x, const IdrOptions& options) {
+  return Idr(a, x, options).solve(b);
+}
+
+}  // namespace fastvfa
