@@ -32,7 +32,7 @@ struct Piece {
 class Idr {
  public:
   Idr(const LinearMap& a, Vector& x, const IdrOptions& options)
-      : a_(a), options_(options), s_(options.s), x_(x), r_(x.size()), t_(x.size()) {}
+      : a_(a), options_(options), s_(options.s), x_(x), r_(x.size()) {}
 
   double solve(const Vector& b) {
     const double length = std::sqrt(Piece{0, b.size()}.dot(b, b));
@@ -76,6 +76,13 @@ class Idr {
     a_(x, product);
   }
 
+  const Vector& preconditioned(const Vector& x) {
+    if (!options_.preconditioner) return x;
+    z_.resize(x.size());
+    options_.preconditioner(x, z_);
+    return z_;
+  }
+
   bool goes_on() const { return norm_ > aim_ && products_ < options_.most_products; }
 
   Numbers shadow_of(const Vector& x) const {
@@ -105,6 +112,7 @@ class Idr {
       m_[i] = {};
       m_[i][i] = 1;
     }
+    t_.setZero(x_.size());
     omega_ = 1;
   }
 
@@ -122,9 +130,13 @@ class Idr {
     Numbers c = f;
     substitute(c, k, s_);
     each_piece([&](Piece piece) {
-      piece.add(u_[k], omega_, r_, c[k]);
+      piece.add(t_, 1, r_, 0);
+      for (int i = k; i < s_; ++i) piece.add(t_, -c[i], g_[i]);
+    });
+    const Vector& direction = preconditioned(t_);
+    each_piece([&](Piece piece) {
+      piece.add(u_[k], omega_, direction, c[k]);
       for (int i = k + 1; i < s_; ++i) piece.add(u_[k], c[i], u_[i]);
-      for (int i = k; i < s_; ++i) piece.add(u_[k], -omega_ * c[i], g_[i]);
     });
     multiply(u_[k], g_[k]);
     m_[k] = shadow_of(g_[k]);
@@ -146,7 +158,8 @@ class Idr {
   // cosine that sets its length is kept from zero (Sleijpen and van der Vorst 1995).
   bool minimal_residual_step() {
     constexpr double kLeastCosine = 0.7;
-    multiply(r_, t_);
+    const Vector& direction = preconditioned(r_);
+    multiply(direction, t_);
     double along = 0, squares = 0;
     each_piece([&](Piece piece) {
       along += piece.dot(t_, r_);
@@ -156,17 +169,17 @@ class Idr {
     omega_ = std::copysign(std::max(std::abs(cosine), kLeastCosine), cosine) * norm_ / length;
     if (!std::isfinite(omega_)) return false;
     update([&](Piece piece) {
-      piece.add(x_, omega_, r_);
+      piece.add(x_, omega_, direction);
       piece.add(r_, -omega_, t_);
     });
     return goes_on();
   }
 
   const LinearMap& a_;
-  IdrOptions options_;
+  const IdrOptions& options_;
   int s_, products_ = 0;
   Vector& x_;
-  Vector r_, t_;
+  Vector r_, t_, z_;
   std::array<Vector, IdrOptions::kLargestS> p_, g_, u_;
   std::array<Numbers, IdrOptions::kLargestS> m_{};  // by column
   double omega_ = 1, norm_ = 0, aim_ = 0;

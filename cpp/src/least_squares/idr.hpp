@@ -20,6 +20,7 @@ struct IdrOptions {
   // so it starts again from there unless the true residual is within `tolerance`.
   double aim, tolerance;
   int most_products;
+  LinearMap preconditioner{};  // an approximate inverse of A, if there is one
 };
 
 // Improves `x` as a solution of Ax = b, and returns the norm of the true residual. That and the

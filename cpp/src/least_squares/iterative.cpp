@@ -3,6 +3,7 @@
 // With the distinct feature vectors as the rows of X, A = XᵀTX. X gives the vectors' values, T
 // turns those into traced TD errors by a pass over the transitions, and Xᵀ shares them among the
 // weights.
+#include "least_squares/block_jacobi.hpp"
 #include "least_squares/feature_blocks.hpp"
 #include "least_squares/idr.hpp"
 #include "least_squares/row_system.hpp"
@@ -23,43 +24,38 @@ class IterativeSystem final : public System {
   IterativeSystem(const RowProblem& problem, InterruptCheck& interrupts)
       : tolerance_(problem.tolerance), scales_(problem.scales()) {
     link_rows(problem, interrupts);
-    if (problem.lam == 0) merge_links();
+    const std::vector<SortKey> order = links_in_order_of_rows();
+    if (problem.lam == 0) merge_links(order);
     values_.resize(x_->n_rows());
     errors_.resize(x_->n_rows());
 
-    const Shape shape = problem.rows.shape();
-    Vector squares = Vector::Zero(shape.size());
-    for (int64_t row = 0; row < problem.rows.size(); ++row, interrupts.tick()) {
-      const Sample s = problem.rows.sample(row, kNoAction, shape);
-      s.x.for_each([&](int64_t at, double value) { squares[at] += s.rho * value * value; });
-    }
-    // Precondition with the diagonal of Σ x·xᵀ, because A's own diagonal can be zero or negative.
-    ridge_ = preconditioner_ = weights_ = Vector::Zero(std::ssize(x_->columns()));
-    for (int64_t column = 0; const int64_t at : x_->columns()) {
-      const double diagonal = squares[at] + (ridge_[column] = scales_.ridge(at));
-      preconditioner_[column++] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 0;
-    }
+    precondition(problem, order, interrupts);
     for (int64_t k = 0; problem.correction && k < problem.correction->left.cols(); ++k) {
-      correction_.emplace_back(preconditioned(problem.correction->left.col(k).data()),
-                               preconditioned(problem.correction->right.col(k).data()));
+      correction_.emplace_back(scaled(problem.correction->left.col(k).data()),
+                               scaled(problem.correction->right.col(k).data()));
     }
   }
 
   void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) override {
-    Vector found(preconditioner_.size());
+    Vector found(scale_.size());
     for (int64_t column = 0; const int64_t at : x_->columns()) {
-      const double scale = preconditioner_[column];
+      const double scale = scale_[column];
       found[column++] = scale > 0 ? solution[at] / scale : 0;
     }
     // The caller's check is paced for single transitions, and would wait for hundreds of products.
     InterruptCheck between_products([&] { interrupts.pause(); });
     const auto multiply = [&](const Vector& x, Vector& product) {
       between_products.tick();
-      multiply_preconditioned(x, product);
+      multiply_scaled(x, product);
     };
-    const IdrOptions options{
-        .s = 4, .aim = tolerance_, .tolerance = 10 * tolerance_, .most_products = kMostProducts};
-    const double residual = solve_by_idr(multiply, preconditioned(b.data()), found, options);
+    const IdrOptions options{.s = 4,
+                             .aim = tolerance_,
+                             .tolerance = 10 * tolerance_,
+                             .most_products = kMostProducts,
+                             .preconditioner = [&](const Vector& x, Vector& result) {
+                               preconditioner_.apply(x, result);
+                             }};
+    const double residual = solve_by_idr(multiply, scaled(b.data()), found, options);
     if (!(residual <= options.tolerance)) {
       throw DivergenceError(message(
           "the iterative solver did not converge: its relative residual is ", residual,
@@ -67,7 +63,7 @@ class IterativeSystem final : public System {
     }
     solution.setZero();
     for (int64_t column = 0; column < found.size(); ++column) {
-      solution[x_->columns()[column]] = preconditioner_[column] * found[column];
+      solution[x_->columns()[column]] = scale_[column] * found[column];
     }
   }
 
@@ -105,13 +101,17 @@ class IterativeSystem final : public System {
     }
   }
 
-  // With no trace the order is free. So repeats become one link, and the rest follow X's order.
-  void merge_links() {
+  std::vector<SortKey> links_in_order_of_rows() const {
     std::vector<SortKey> keys(links_.size());
     for (uint32_t at = 0; at < keys.size(); ++at) {
       keys[at] = {static_cast<uint64_t>(links_[at].from) << 32 | links_[at].to, 0, at};
     }
     sort_keys(keys);
+    return keys;
+  }
+
+  // With no trace the order is free. So repeats become one link, and the rest follow X's order.
+  void merge_links(const std::vector<SortKey>& keys) {
     std::vector<Link> merged;
     merged.reserve(keys.size());
     for (size_t at = 0; at < keys.size(); ++at) {
@@ -123,15 +123,42 @@ class IterativeSystem final : public System {
     links_ = std::move(merged);
   }
 
-  // Takes a number for each weight, and returns one for each column of X.
-  Vector preconditioned(const double* numbers) const {
-    Vector scaled = preconditioner_;
-    for (int64_t column = 0; const int64_t at : x_->columns()) scaled[column++] *= numbers[at];
-    return scaled;
+  // X numbers its columns as its sorted rows first use them, so neighbours overlap, as block Jacobi
+  // needs. The blocks keep only the first step of a trace, which is exact at λ = 0 and λ = 1.
+  void precondition(const RowProblem& problem, const std::vector<SortKey>& order,
+                    InterruptCheck& interrupts) {
+    const Shape shape = problem.rows.shape();
+    const std::vector<int64_t>& columns = x_->columns();
+    std::vector<int32_t> numbers(shape.size(), -1);
+    for (int32_t column = 0; const int64_t at : columns) numbers[at] = column++;
+    DiagonalBlocks blocks(std::move(numbers), std::ssize(columns));
+    std::vector<double> squares(shape.size());
+    for (const SortKey& key : order) {
+      interrupts.tick();
+      Sample s = problem.rows.sample(key.item, problem.next_actions[key.item], shape);
+      s.x.for_each([&](int64_t at, double value) { squares[at] += s.rho * value * value; });
+      s.discount *= 1 - problem.lam;
+      blocks.add(s);
+    }
+    // The scales come from the diagonal of Σ x·xᵀ, because A's own can be zero or negative.
+    for (Vector* each : {&ridge_, &scale_, &weights_}) each->resize(blocks.size());
+    for (int64_t column = 0; const int64_t at : columns) {
+      blocks.diagonal(column) += ridge_[column] = scales_.ridge(at);
+      const double diagonal = squares[at] + ridge_[column];
+      scale_[column++] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 0;
+    }
+    preconditioner_ = BlockJacobi(blocks, scale_, interrupts);
   }
 
-  void multiply_preconditioned(const Vector& x, Vector& product) {
-    weights_ = preconditioner_.cwiseProduct(x);
+  // Takes a number for each weight, and returns one for each column of X.
+  Vector scaled(const double* numbers) const {
+    Vector result = scale_;
+    for (int64_t column = 0; const int64_t at : x_->columns()) result[column++] *= numbers[at];
+    return result;
+  }
+
+  void multiply_scaled(const Vector& x, Vector& product) {
+    weights_ = scale_.cwiseProduct(x);
     product = ridge_.cwiseProduct(weights_);
     x_->multiply(weights_.data(), values_.data());
     errors_.setZero();
@@ -148,7 +175,7 @@ class IterativeSystem final : public System {
       }
     }
     x_->add_transposed(errors_.data(), product.data());
-    product = preconditioner_.cwiseProduct(product);
+    product = scale_.cwiseProduct(product);
     for (const auto& [left, right] : correction_) product += right.dot(x) * left;
   }
 
@@ -158,8 +185,11 @@ class IterativeSystem final : public System {
   std::vector<Link> links_;
   std::vector<double> carried_;  // ργλ, the share of the next traced error that each takes on
 
-  // These have an entry for each column of X.
-  Vector ridge_, preconditioner_, weights_;
+  BlockJacobi preconditioner_;
+
+  // These have an entry for each column of X. The solver sees S·A·S, where S has `scale_` on its
+  // diagonal, so that every weight counts alike in the residual.
+  Vector ridge_, scale_, weights_;
   std::vector<std::pair<Vector, Vector>> correction_;
   // These have one for each row.
   Vector values_, errors_;

@@ -4,12 +4,16 @@
 
 namespace fastvfa {
 
+Vector times(MatrixView matrix, const Vector& x) { return matrix * x; }
+Vector transposed_times(MatrixView matrix, const Vector& x) { return matrix.transpose() * x; }
+
 void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixView right) {
   sum.noalias() += scale * left * right;
 }
 
 void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView right) {
-  sum.noalias() += left * right.transpose();
+  // `right` is thin, so a copy costs little, and saves compiling a second product.
+  add_product(sum, 1, left, Matrix(right.transpose()));
 }
 
 struct Factorization::Parts {

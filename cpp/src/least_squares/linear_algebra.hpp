@@ -10,6 +10,10 @@ using Vector = Eigen::VectorXd;
 using Matrix = Eigen::MatrixXd;
 using MatrixView = Eigen::Ref<const Matrix>;
 
+// matrix·x and matrixᵀ·x
+Vector times(MatrixView matrix, const Vector& x);
+Vector transposed_times(MatrixView matrix, const Vector& x);
+
 // sum += scale·left·right
 void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixView right);
 

@@ -5,6 +5,39 @@
 #include "fastvfa/base/memory.hpp"
 
 namespace fastvfa {
+namespace {
+
+struct Spectrum {
+  Vector values;  // in ascending order
+  Matrix vectors;
+};
+
+// These are the steps of SelfAdjointEigenSolver. It would apply the Householder reflections in
+// blocks, by several kinds of matrix product that are slow to compile.
+Spectrum spectrum_of(Matrix symmetric) {
+  const int64_t size = symmetric.rows();
+  const double scale = std::max(symmetric.cwiseAbs().maxCoeff(), 1e-300);
+  symmetric /= scale;
+  const Eigen::Tridiagonalization<Matrix> reduced(symmetric);
+  Eigen::SelfAdjointEigenSolver<Matrix> solver;
+  solver.computeFromTridiagonal(reduced.diagonal(), reduced.subDiagonal());
+  Spectrum spectrum{scale * solver.eigenvalues(), solver.eigenvectors()};
+  const Vector coefficients = reduced.householderCoefficients();
+  Vector normal = Vector::Zero(size);
+  for (int64_t k = size - 1; k-- > 0;) {
+    for (int64_t i = k + 1; i < size; ++i)
+      normal[i] = i == k + 1 ? 1 : reduced.packedMatrix()(i, k);
+    const Vector along = transposed_times(spectrum.vectors, normal);
+    for (int64_t j = 0; j < size; ++j) {
+      double* column = &spectrum.vectors(0, j);
+      const double amount = coefficients[k] * along[j];
+      for (int64_t i = k + 1; i < size; ++i) column[i] -= amount * normal[i];
+    }
+  }
+  return spectrum;
+}
+
+}  // namespace
 
 LowRankMean::LowRankMean(int64_t size, int64_t rank) : rank_(std::min(rank, size)) {
   require_between(rank, 0, 2000, "rank");
@@ -20,8 +53,8 @@ void LowRankMean::add(const Vector& left, const Vector& right) {
   const auto basis = right_.leftCols(used_);
   Vector coordinates = Vector::Zero(used_ + 1), rest = right;
   for (int pass = 0; pass < 2; ++pass) {
-    const Vector along = basis.transpose() * rest;
-    rest -= basis * along;
+    const Vector along = transposed_times(basis, rest);
+    rest -= times(basis, along);
     coordinates.head(used_) += along;
   }
   const bool grows = rest.norm() > 1e-10 * right.norm();
@@ -33,10 +66,13 @@ void LowRankMean::add(const Vector& left, const Vector& right) {
   // The new L is kept·L + left·addedᵀ. The eigenvectors of LᵀL rotate it back to orthogonal
   // columns.
   Vector overlaps = Vector::Zero(size);
-  overlaps.head(used_) = kept * (left_.leftCols(used_).transpose() * left);
+  overlaps.head(used_) = kept * transposed_times(left_.leftCols(used_), left);
   overlaps += left.squaredNorm() / 2 * added;
-  Matrix gram = overlaps * added.transpose() + added * overlaps.transpose();
-  gram.diagonal().head(used_) += kept * kept * squares_.head(used_);
+  Matrix gram(size, size);
+  for (int64_t j = 0; j < size; ++j) {
+    for (int64_t i = 0; i < size; ++i) gram(i, j) = overlaps[i] * added[j] + added[i] * overlaps[j];
+    if (j < used_) gram(j, j) += kept * kept * squares_[j];
+  }
   if (!gram.allFinite()) {
     throw DivergenceError(
         "the low-rank matrix overflowed; the likely cause is features or importance ratios that "
@@ -50,13 +86,13 @@ void LowRankMean::add(const Vector& left, const Vector& right) {
   }
   for (int64_t j = 0; j < size; ++j) left_.col(j) = kept * left_.col(j) + added[j] * left;
 
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(gram);
+  const Spectrum spectrum = spectrum_of(std::move(gram));
   used_ = std::min(size, rank_);
-  squares_.head(used_) = solver.eigenvalues().tail(used_);
+  squares_.head(used_) = spectrum.values.tail(used_);
   for (Matrix* side : {&left_, &right_}) {
     rotated_.setZero();
     add_product(rotated_.leftCols(used_), 1, side->leftCols(size),
-                solver.eigenvectors().rightCols(used_));
+                spectrum.vectors.rightCols(used_));
     side->swap(rotated_);
   }
 }
@@ -64,9 +100,9 @@ void LowRankMean::add(const Vector& left, const Vector& right) {
 Vector LowRankMean::solve(const Vector& b) const {
   const auto squares = squares_.head(used_).array();
   const double least = used_ > 0 ? std::max(1e-4 * squares[used_ - 1], 1e-300) : 0;
-  const Vector along = left_.leftCols(used_).transpose() * b;
+  const Vector along = transposed_times(left_.leftCols(used_), b);
   const Vector scaled = (squares > least).select(along.array() / squares, 0.0);
-  return right_.leftCols(used_) * scaled;
+  return times(right_.leftCols(used_), scaled);
 }
 
 void LowRankMean::serialize(Archive& archive) {

@@ -32,6 +32,9 @@ class TableSystem final : public System {
     }
     visits = (visits.array() > 0).select(visits, 1.0);
     for (int at = 0; at < visits.size(); ++at) entries.emplace_back(at, at, visits[at]);
+    const int pinned =
+        static_cast<int>(std::max_element(visits.begin(), visits.end()) - visits.begin());
+    if (problem.correction) entries.emplace_back(pinned, pinned, visits[pinned]);
     // Dividing each equation by its visits makes the residual a mean TD error.
     per_visit_ = visits.cwiseInverse();
     matrix_.resize(shape.size(), shape.size());
@@ -41,7 +44,7 @@ class TableSystem final : public System {
         entry.valueRef() *= per_visit_[at];
       }
     }
-    if (problem.correction) prepare_correction(interrupts);
+    if (problem.correction) prepare_correction(pinned, interrupts);
   }
 
   void solve(const Vector& b, Vector& solution, InterruptCheck& interrupts) override {
@@ -61,15 +64,18 @@ class TableSystem final : public System {
   // A correction would fill the matrix, so the Woodbury identity applies it to each solution.
   // Without it the matrix is singular if nothing terminates. So the sparse part gains a diagonal
   // entry for the most visited state, which one more outer product takes away again.
-  void prepare_correction(InterruptCheck& interrupts) {
+  void prepare_correction(int pinned, InterruptCheck& interrupts) {
     const Correction& given = *problem_.correction;
     const int64_t size = matrix_.rows(), rank = given.left.cols() + 1;
-    int64_t pinned = 0;
-    per_visit_.minCoeff(&pinned);
-    matrix_.coeffRef(pinned, pinned) += 1;
-    correction_ = {Matrix(size, rank), Matrix(size, rank)};
-    correction_.left << per_visit_.asDiagonal() * given.left, -Vector::Unit(size, pinned);
-    correction_.right << given.right, Vector::Unit(size, pinned);
+    correction_ = {Matrix::Zero(size, rank), Matrix::Zero(size, rank)};
+    for (int64_t k = 0; k + 1 < rank; ++k) {
+      for (int64_t at = 0; at < size; ++at) {
+        correction_.left(at, k) = per_visit_[at] * given.left(at, k);
+        correction_.right(at, k) = given.right(at, k);
+      }
+    }
+    correction_.left(pinned, rank - 1) = -1;
+    correction_.right(pinned, rank - 1) = 1;
 
     solved_left_.resize(size, rank);
     Vector found;
@@ -81,7 +87,7 @@ class TableSystem final : public System {
       solved_left_.col(k) = found;
     }
     Matrix capacitance = Matrix::Identity(rank, rank);
-    add_product(capacitance, 1, correction_.right.transpose(), solved_left_);
+    add_product(capacitance, 1, Matrix(correction_.right.transpose()), solved_left_);
     capacitance_.emplace(std::move(capacitance), Vector::Ones(rank));
   }
 
@@ -90,8 +96,9 @@ class TableSystem final : public System {
   bool corrects(const Vector& b, Vector& found) const {
     if (!problem_.correction) return true;
     const auto& [left, right] = correction_;
-    found -= solved_left_ * capacitance_->solve(right.transpose() * found);
-    const Vector residual = matrix_ * found + left * (right.transpose() * found) - b;
+    found -= times(solved_left_, capacitance_->solve(transposed_times(right, found)));
+    Vector residual = times(left, transposed_times(right, found)) - b;
+    residual.noalias() += matrix_ * found;
     return residual.norm() <= 10 * problem_.tolerance * b.norm();
   }
 
@@ -101,7 +108,7 @@ class TableSystem final : public System {
     // With no discount, values can be so much larger than rewards that rounding leaves more error.
     const double tolerance = problem_.correction ? problem_.tolerance : 1e-9;
     // A product is so cheap here that a larger s would not repay its work on the vectors.
-    const IdrOptions options{.s = 1, .aim = 1e-13, .tolerance = tolerance, .most_products = 600};
+    IdrOptions options{.s = 1, .aim = 1e-13, .tolerance = tolerance, .most_products = 600};
     const auto multiply = [&](const Vector& x, Vector& product) {
       interrupts.tick();
       product.noalias() = matrix_ * x;
@@ -113,13 +120,8 @@ class TableSystem final : public System {
       found.setZero();
     }
     if (factors_->info() != Eigen::Success) return false;
-    const auto inverse = [&](const Vector& x) -> Vector { return factors_->solve(x); };
-    const auto preconditioned = [&](const Vector& x, Vector& product) {
-      multiply(inverse(x), product);
-    };
-    const double residual = solve_by_idr(preconditioned, b, found, options);
-    found = inverse(found);
-    return residual <= tolerance;
+    options.preconditioner = [&](const Vector& x, Vector& result) { result = factors_->solve(x); };
+    return solve_by_idr(multiply, b, found, options) <= tolerance;
   }
 
   const RowProblem& problem_;
