@@ -1,4 +1,4 @@
-"""Recursive and batch LSTD, and LSPI."""
+"""Recursive, batch and iterative LSTD, and LSPI."""
 
 import os
 import subprocess
@@ -11,8 +11,9 @@ import scipy.sparse
 from scipy.linalg.blas import dger
 
 import fastvfa as fv
+from baselines import numba_td
 from case import case
-from streams import mountain_car_rows, tile_rows, wandering_states
+from streams import mountain_car_rows, sparse_stream, tile_rows, wandering_states
 from timing import Work
 
 
@@ -65,7 +66,7 @@ def recursive(tilings=16, tiles=7, singly=False):
 @case(
     "Batch LSTD, 1 M rows, 1,024 features",
     "numba and SciPy",
-    7,
+    10,
     n=1_000_000,
     dims=2,
     tilings=16,
@@ -94,7 +95,40 @@ def batch(n, dims, tilings, tiles):
     return Work(n, ours), Work(n, theirs)
 
 
-@case("Dense LSTD, 500,000 rows, 10 features", "NumPy", n=500_000, size=10)
+def td_pass():
+    """One pass of TD(0.9), written in numba, with 32 of 209,952 features active."""
+    rows, rewards, size = sparse_stream(100_000)
+    numba_td.td_lambda(rows[:3], rewards, size, 1e-4, 0.99, 0.9)
+    return Work(len(rows), lambda: numba_td.td_lambda(rows, rewards, size, 1e-4, 0.99, 0.9))
+
+
+@case("Iterative LSTD(0), 100,000 rows, 209,952 features", "a numba TD(0.9) pass", 1, n=100_000)
+@case("Iterative LSTD(0), 1 M rows, 209,952 features", "a numba TD(0.9) pass", 1, n=1_000_000)
+def iterative(n):
+    rows, rewards, size = sparse_stream(n)
+    data = chained(rows, rewards)
+    return Work(n, lambda: fv.LSTD(fv.SparseInput(size), gamma=0.99).fit(data).weights), td_pass()
+
+
+@case("Iterative LSPI, 50,000 rows, 200,000 features, each iteration", "a numba TD(0.9) pass")
+def iterative_lspi(steps=50_000, iterations=4):
+    log = fv.collect("Acrobot-v1", steps=steps, seed=0)
+    # A random policy seldom reaches the goal, so the reward is the height of the elbow.
+    fields = {
+        name: getattr(log, name)
+        for name in ("obs", "action", "next_obs", "terminated", "truncated")
+    }
+    data = fv.Transitions(**fields, reward=-log.next_obs[:, 0])
+    coder = fv.TileCoder(
+        data.obs.min(axis=0), data.obs.max(axis=0), tiles=6, tilings=16, size=200_000
+    )
+    agent = fv.LSPI(coder, 3, gamma=0.99, max_iterations=iterations)
+    return Work(steps * iterations, lambda: agent.fit(data)), td_pass()
+
+
+@case("Dense LSTD, 300 rows, 20 features", "NumPy", 1, n=300, size=20)
+@case("Dense LSTD, 200,000 rows, 20 features", "NumPy", 1, n=200_000, size=20)
+@case("Dense LSTD, 500,000 rows, 10 features", "NumPy", 1, n=500_000, size=10)
 @case("Dense LSTD, 10,000 rows, 1,500 features", "NumPy", 1, n=10_000, size=1_500)
 @case("Dense LSTD, 50,000 rows, 256 features", "NumPy", 1, n=50_000, size=256)
 @case("Dense LSTD, 200,000 rows, 50 features", "NumPy", 1, n=200_000, size=50)

@@ -43,7 +43,6 @@ class DiagonalBlocks {
 
 class BlockJacobi {
  public:
-  BlockJacobi() = default;
   // For the matrix S·A·S, where S is the diagonal matrix of `scales`.
   BlockJacobi(const DiagonalBlocks& a, const Vector& scales, InterruptCheck& interrupts);
 

@@ -7,6 +7,9 @@ namespace {
 // rounding error to b.
 constexpr double kTraceRange = 1e-2;
 
+// A short log repeats too few feature vectors to repay grouping them.
+constexpr int64_t kUngroupedRows = 2048;
+
 // A stride that is an odd number of cache lines keeps a row's entries in different cache sets.
 int64_t staggered(int64_t size) { return ((size + 7) / 8 | 1) * 8; }
 
@@ -144,7 +147,7 @@ void Equations::flush_recent_sums() {
 [[gnu::always_inline]] inline void Equations::add_outer(const OuterProduct& product) {
   const Terms &left = product.first, &right = product.right;
   if (!shape_.dense) {
-    if (grouped_.takes(product)) {
+    if (recent_rows_ >= kUngroupedRows && grouped_.takes(product)) {
       if (grouped_.push(product)) flush_groups();
     } else if (sparse_.push(product, shape_.features)) {
       sparse_.add_to(stored());

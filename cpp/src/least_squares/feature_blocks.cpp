@@ -94,6 +94,7 @@ FeatureBlocks::FeatureBlocks(int64_t count, const std::function<Terms(int64_t)>&
 void FeatureBlocks::add_row(const Terms& x, int lane, const Scales& scales,
                             std::vector<Places>& places) {
   if (lane == 0) starts_.push_back(std::ssize(column_));
+  nonzeros_ += x.count;
   const int64_t start = starts_.back();
   const auto bit = static_cast<uint8_t>(1 << lane);
   for (int i = 0; i < x.count; ++i) {
@@ -163,9 +164,13 @@ void FeatureBlocks::add_transposed(const double* amounts, double* __restrict sum
   for (size_t block = 0; block + 1 < starts_.size(); ++block, amounts += kLanes) {
     // The total of every subset of the eight amounts, as in the method of the Four Russians.
     alignas(64) double totals[1 << kLanes];
-    totals[0] = 0;
+    // The first few are written as vectors, since reading a vector of fresh scalar stores stalls.
+    using Eight = Eigen::Array<double, 8, 1>;
+    Eight::Map(totals) = amounts[0] * Eight::Map(kLaneMasks[0b10101010].data()) +
+                         amounts[1] * Eight::Map(kLaneMasks[0b11001100].data()) +
+                         amounts[2] * Eight::Map(kLaneMasks[0b11110000].data());
 #pragma GCC unroll 8
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 3; lane < kLanes; ++lane) {
       const double amount = amounts[lane];
       for (int set = 0; set < 1 << lane; ++set) totals[(1 << lane) + set] = totals[set] + amount;
     }

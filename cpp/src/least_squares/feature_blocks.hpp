@@ -35,6 +35,9 @@ class FeatureBlocks {
   // The weight that each column stands for.
   const std::vector<int64_t>& columns() const { return columns_; }
 
+  // Whether the rows of a block have much in common, as with tile coding.
+  bool overlapping() const { return 5 * std::ssize(column_) < 4 * nonzeros_; }
+
   // values = X·weights
   void multiply(const double* weights, double* values) const;
   // sum += Xᵀ·amounts
@@ -53,6 +56,7 @@ class FeatureBlocks {
   std::vector<uint32_t> column_;
   std::vector<uint8_t> lanes_;
   std::vector<double> value_;  // empty while all are 1
+  int64_t nonzeros_ = 0;
 };
 
 }  // namespace fastvfa

@@ -18,7 +18,7 @@ class GroupedProducts {
   // Whether grouping suits the product. It gives up on a log whose vectors hardly ever repeat,
   // until it is next cleared.
   bool takes(const OuterProduct& product) const {
-    return product.right.count > 1 && !product.right.values && !product.first.values &&
+    return product.right.count >= kFewestActive && !product.right.values && !product.first.values &&
            (product.second_scale == 0 || !product.second.values) &&
            (n_vectors() < kTrialVectors || n_vectors() < products_ - products_ / 50);
   }
@@ -34,7 +34,7 @@ class GroupedProducts {
   void serialize(Archive& archive, int64_t size);
 
  private:
-  static constexpr int64_t kTrialVectors = 2048;
+  static constexpr int kFewestActive = 5, kTrialVectors = 2048;
 
   int32_t n_vectors() const { return static_cast<int32_t>(squares_.size()); }
   Terms vector(int32_t number) const {

@@ -13,7 +13,7 @@ namespace fastvfa {
 using LinearMap = std::function<void(const Vector&, Vector&)>;
 
 struct IdrOptions {
-  static constexpr int kLargestS = 8;
+  static constexpr int kLargestS = 4;
 
   int s;
   // It iterates until its running estimate of the residual is within `aim`. The estimate can drift,

@@ -11,8 +11,6 @@
 namespace fastvfa {
 namespace {
 
-constexpr int kMostProducts = 6000;
-
 // A transition between two rows of X. Its error is own·v(from) − next·v(to).
 struct Link {
   int32_t from, to;
@@ -22,14 +20,19 @@ struct Link {
 class IterativeSystem final : public System {
  public:
   IterativeSystem(const RowProblem& problem, InterruptCheck& interrupts)
-      : tolerance_(problem.tolerance), scales_(problem.scales()) {
+      : options_{.s = 4,
+                 .aim = problem.tolerance,
+                 .tolerance = 10 * problem.tolerance,
+                 .most_products = 6000},
+        scales_(problem.scales()) {
     link_rows(problem, interrupts);
     const std::vector<SortKey> order = links_in_order_of_rows();
     if (problem.lam == 0) merge_links(order);
     values_.resize(x_->n_rows());
     errors_.resize(x_->n_rows());
 
-    precondition(problem, order, interrupts);
+    find_scales(problem.rows, interrupts);
+    if (x_->overlapping()) precondition(problem, order, interrupts);
     for (int64_t k = 0; problem.correction && k < problem.correction->left.cols(); ++k) {
       correction_.emplace_back(scaled(problem.correction->left.col(k).data()),
                                scaled(problem.correction->right.col(k).data()));
@@ -48,15 +51,8 @@ class IterativeSystem final : public System {
       between_products.tick();
       multiply_scaled(x, product);
     };
-    const IdrOptions options{.s = 4,
-                             .aim = tolerance_,
-                             .tolerance = 10 * tolerance_,
-                             .most_products = kMostProducts,
-                             .preconditioner = [&](const Vector& x, Vector& result) {
-                               preconditioner_.apply(x, result);
-                             }};
-    const double residual = solve_by_idr(multiply, scaled(b.data()), found, options);
-    if (!(residual <= options.tolerance)) {
+    const double residual = solve_by_idr(multiply, scaled(b.data()), found, options_);
+    if (!(residual <= options_.tolerance)) {
       throw DivergenceError(message(
           "the iterative solver did not converge: its relative residual is ", residual,
           ". The likely cause is features too fine for the data; raise ridge or lower gamma"));
@@ -123,31 +119,40 @@ class IterativeSystem final : public System {
     links_ = std::move(merged);
   }
 
+  // The scales come from the diagonal of Σ x·xᵀ, because A's own can be zero or negative.
+  void find_scales(const EncodedRows& rows, InterruptCheck& interrupts) {
+    const Shape shape = rows.shape();
+    std::vector<double> squares(shape.size());
+    for (int64_t row = 0; row < rows.size(); ++row, interrupts.tick()) {
+      const Sample s = rows.sample(row, kNoAction, shape);
+      s.x.for_each([&](int64_t at, double value) { squares[at] += s.rho * value * value; });
+    }
+    for (Vector* each : {&ridge_, &scale_, &weights_}) each->resize(std::ssize(x_->columns()));
+    for (int64_t column = 0; const int64_t at : x_->columns()) {
+      ridge_[column] = scales_.ridge(at);
+      const double diagonal = squares[at] + ridge_[column];
+      scale_[column++] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 0;
+    }
+  }
+
   // X numbers its columns as its sorted rows first use them, so neighbours overlap, as block Jacobi
   // needs. The blocks keep only the first step of a trace, which is exact at λ = 0 and λ = 1.
   void precondition(const RowProblem& problem, const std::vector<SortKey>& order,
                     InterruptCheck& interrupts) {
     const Shape shape = problem.rows.shape();
-    const std::vector<int64_t>& columns = x_->columns();
     std::vector<int32_t> numbers(shape.size(), -1);
-    for (int32_t column = 0; const int64_t at : columns) numbers[at] = column++;
-    DiagonalBlocks blocks(std::move(numbers), std::ssize(columns));
-    std::vector<double> squares(shape.size());
+    for (int32_t column = 0; const int64_t at : x_->columns()) numbers[at] = column++;
+    DiagonalBlocks blocks(std::move(numbers), ridge_.size());
     for (const SortKey& key : order) {
       interrupts.tick();
       Sample s = problem.rows.sample(key.item, problem.next_actions[key.item], shape);
-      s.x.for_each([&](int64_t at, double value) { squares[at] += s.rho * value * value; });
       s.discount *= 1 - problem.lam;
       blocks.add(s);
     }
-    // The scales come from the diagonal of Σ x·xᵀ, because A's own can be zero or negative.
-    for (Vector* each : {&ridge_, &scale_, &weights_}) each->resize(blocks.size());
-    for (int64_t column = 0; const int64_t at : columns) {
-      blocks.diagonal(column) += ridge_[column] = scales_.ridge(at);
-      const double diagonal = squares[at] + ridge_[column];
-      scale_[column++] = diagonal > 0 ? 1 / std::sqrt(diagonal) : 0;
-    }
-    preconditioner_ = BlockJacobi(blocks, scale_, interrupts);
+    for (int64_t column = 0; column < ridge_.size(); ++column)
+      blocks.diagonal(column) += ridge_[column];
+    options_.preconditioner = [inverse = BlockJacobi(blocks, scale_, interrupts)](
+                                  const Vector& x, Vector& result) { inverse.apply(x, result); };
   }
 
   // Takes a number for each weight, and returns one for each column of X.
@@ -179,13 +184,11 @@ class IterativeSystem final : public System {
     for (const auto& [left, right] : correction_) product += right.dot(x) * left;
   }
 
-  double tolerance_;
+  IdrOptions options_;
   Scales scales_;
   std::optional<FeatureBlocks> x_;
   std::vector<Link> links_;
   std::vector<double> carried_;  // ργλ, the share of the next traced error that each takes on
-
-  BlockJacobi preconditioner_;
 
   // These have an entry for each column of X. The solver sees S·A·S, where S has `scale_` on its
   // diagonal, so that every weight counts alike in the residual.

@@ -19,21 +19,25 @@ Spectrum spectrum_of(Matrix symmetric) {
   const double scale = std::max(symmetric.cwiseAbs().maxCoeff(), 1e-300);
   symmetric /= scale;
   const Eigen::Tridiagonalization<Matrix> reduced(symmetric);
-  Eigen::SelfAdjointEigenSolver<Matrix> solver;
-  solver.computeFromTridiagonal(reduced.diagonal(), reduced.subDiagonal());
-  Spectrum spectrum{scale * solver.eigenvalues(), solver.eigenvectors()};
+  Spectrum spectrum{reduced.diagonal(), Matrix::Identity(size, size)};
   const Vector coefficients = reduced.householderCoefficients();
-  Vector normal = Vector::Zero(size);
   for (int64_t k = size - 1; k-- > 0;) {
-    for (int64_t i = k + 1; i < size; ++i)
-      normal[i] = i == k + 1 ? 1 : reduced.packedMatrix()(i, k);
-    const Vector along = transposed_times(spectrum.vectors, normal);
-    for (int64_t j = 0; j < size; ++j) {
-      double* column = &spectrum.vectors(0, j);
-      const double amount = coefficients[k] * along[j];
-      for (int64_t i = k + 1; i < size; ++i) column[i] -= amount * normal[i];
+    // This reflects entry k + 1 and those below it. Its normal starts with a 1, which is not
+    // stored.
+    const auto normal = reduced.packedMatrix().col(k).tail(size - k - 2);
+    for (int64_t j = k + 1; j < size; ++j) {
+      double& top = spectrum.vectors(k + 1, j);
+      auto rest = spectrum.vectors.col(j).tail(normal.size());
+      const double amount = coefficients[k] * (top + normal.dot(rest));
+      top -= amount;
+      rest -= amount * normal;
     }
   }
+  Vector below = reduced.subDiagonal();
+  Eigen::internal::computeFromTridiagonal_impl(
+      spectrum.values, below, Eigen::SelfAdjointEigenSolver<Matrix>::m_maxIterations, true,
+      spectrum.vectors);
+  spectrum.values *= scale;
   return spectrum;
 }
 

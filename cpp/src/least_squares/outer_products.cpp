@@ -151,14 +151,13 @@ bool DenseProducts::push(const OuterProduct& product) {
   return std::cmp_equal(++count_, most_waiting(size_));
 }
 
-void DenseProducts::push(size_t count, const std::function<void(const Strip&)>& fill) {
+bool DenseProducts::narrow() const { return size_ <= kStrip; }
+
+DenseProducts::Rows DenseProducts::push_rows(size_t count) {
   make_room(count_ + count);
-  for (size_t strip = 0; strip * kStrip < size_; ++strip) {
-    const size_t width = strip_width(strip), stride = padded<double>(width);
-    const size_t to = strip_start(strip) + count_ * stride;
-    fill({strip * kStrip, width, &left_[to], &right_[to], stride});
-  }
+  const size_t stride = padded<double>(size_), first = count_ * stride;
   count_ += count;
+  return {&left_[first], &right_[first], stride};
 }
 
 void DenseProducts::add_to(MatrixRef a, bool lower) const {

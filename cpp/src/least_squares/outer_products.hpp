@@ -4,7 +4,6 @@
 // the result is the same, bit for bit, for any number of threads.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "least_squares/terms.hpp"
@@ -59,15 +58,15 @@ class DenseProducts {
   bool push(const OuterProduct& product);
   void clear() { count_ = 0; }
 
-  // Where to write entries `first` to `first + width` of some products' two sides.
-  struct Strip {
-    size_t first, width;
+  // Where to write the two sides of some products.
+  struct Rows {
     double *left, *right;
     size_t stride;  // from one product to the next
   };
 
-  // Pushes `count` products, at most `room()`, by calling `fill` on each strip of them.
-  void push(size_t count, const std::function<void(const Strip&)>& fill);
+  // Pushes `count` products, at most `room()`, for the caller to fill in. It must be `narrow`.
+  Rows push_rows(size_t count);
+  bool narrow() const;
   // How many more it can take without becoming full.
   size_t room() const { return most_waiting(size_) - count_ - 1; }
 

@@ -1,5 +1,6 @@
-// Adds a run of transitions to the equations. Dense rows go in a few features at a time, with those
-// features' sums held in registers. The arithmetic is that of `Equations::add`, in the same order.
+// Adds a run of transitions to the equations. Short dense rows go in a few features at a time, with
+// those features' sums held in registers. The arithmetic is that of one transition at a time, and
+// in the same order.
 #include <array>
 
 #include "least_squares/equations.hpp"
@@ -18,20 +19,20 @@ struct DenseRows {
   size_t width;
   std::span<const RowScales> scales;
   double *b, *largest, *trace;  // `trace` is null at λ = 0
+  DenseProducts::Rows queued;
 };
 
-// Takes as many whole packets of the strip as there are from entry `at`, and returns where they
+// Takes as many whole packets as there are from this feature on, and returns where they
 // end.
 template <class Packet>
-size_t add_packets(const DenseRows& rows, const DenseProducts::Strip& strip, size_t at) {
+size_t add_packets(const DenseRows& rows, size_t feature) {
   using namespace Eigen::internal;
   constexpr size_t kWidth = unpacket_traits<Packet>::size;
-  const size_t width = rows.width, stride = strip.stride;
+  const size_t width = rows.width, stride = rows.queued.stride;
   const bool traced = rows.trace;
-  for (; at + kWidth <= strip.width; at += kWidth) {
-    const size_t feature = strip.first + at;
+  for (; feature + kWidth <= width; feature += kWidth) {
     const double* from = rows.x + feature;
-    double *left = strip.left + at, *right = strip.right + at;
+    double *left = rows.queued.left + feature, *right = rows.queued.right + feature;
     Packet b = ploadu<Packet>(rows.b + feature), largest = ploadu<Packet>(rows.largest + feature);
     Packet trace = ploadu<Packet>(traced ? rows.trace + feature : from - width);
     for (const auto [trace_share, to_b, to_trace] : rows.scales) {
@@ -49,7 +50,7 @@ size_t add_packets(const DenseRows& rows, const DenseProducts::Strip& strip, siz
     pstoreu(rows.largest + feature, largest);
     if (traced) pstoreu(rows.trace + feature, trace);
   }
-  return at;
+  return feature;
 }
 
 Terms terms_at(const Run& run, size_t at) { return Terms::of(run.block.row(run.first + at)); }
@@ -57,10 +58,11 @@ Terms terms_at(const Run& run, size_t at) { return Terms::of(run.block.row(run.f
 }  // namespace
 
 void Equations::add(const Run& run) {
+  const bool in_bulk = shape_.dense && dense_[0].narrow();
   for (size_t at = 0; at < run.count; ++at) {
     add({terms_at(run, at), terms_at(run, at + 1), run.rewards[at], run.discount, 1,
          run.continues});
-    if (shape_.dense) at += add_dense_rows(run, at + 1);
+    if (in_bulk) at += add_dense_rows(run, at + 1);
   }
 }
 
@@ -84,14 +86,16 @@ size_t Equations::add_dense_rows(const Run& run, size_t first) {
   }
   if (count == 0) return 0;
 
-  const DenseRows rows{terms_at(run, first).values, static_cast<size_t>(shape_.features),
-                       {scales.data(), count},      b_.data(),
-                       scales_.largest(),           lam_ > 0 ? trace_.data() : nullptr};
-  dense_[0].push(count, [&](const DenseProducts::Strip& strip) {
-    using Packets = Eigen::internal::packet_traits<double>;
-    const size_t whole = add_packets<Packets::type>(rows, strip, 0);
-    add_packets<double>(rows, strip, add_packets<Packets::half>(rows, strip, whole));
-  });
+  const DenseRows rows{.x = terms_at(run, first).values,
+                       .width = static_cast<size_t>(shape_.features),
+                       .scales = {scales.data(), count},
+                       .b = b_.data(),
+                       .largest = scales_.largest(),
+                       .trace = lam_ > 0 ? trace_.data() : nullptr,
+                       .queued = dense_[0].push_rows(count)};
+  using Packets = Eigen::internal::packet_traits<double>;
+  const size_t whole = add_packets<Packets::type>(rows, 0);
+  add_packets<double>(rows, add_packets<Packets::half>(rows, whole));
   if (run.discount != 0) {
     if (lam_ == 0) last_.assign(terms_at(run, first + count - 1));
     next_.assign(terms_at(run, first + count));

@@ -186,7 +186,7 @@ SHARED_TEXT = {
     "solver": """
         solver : {"auto", "direct", "iterative"}, default "auto"
             How the equations are solved. "direct" factors the matrix, which takes 24·n² bytes for n
-            weights. "iterative" keeps the transitions and runs BiCGSTAB, and needs sparse features.
+            weights. "iterative" keeps the transitions and runs IDR(4), and needs sparse features.
             "auto" is direct for dense features or up to 5,000 weights.
     """,
     "batch_epsilon": """

@@ -17,7 +17,7 @@ using Ridge = std::optional<double>;
 enum class Solver {
   automatic,
   direct,     // forms A and factors it
-  iterative,  // BiCGSTAB over the stored transitions, which never forms A
+  iterative,  // IDR(4) over the stored transitions, which never forms A
 };
 
 // How the last solve of an iterating method ended.
