@@ -42,7 +42,7 @@ Matrix DiagonalBlocks::block(int64_t first) const {
 BlockJacobi::BlockJacobi(const DiagonalBlocks& a, const Vector& scales, InterruptCheck& interrupts)
     : inverses_(a.size() * kSide) {
   // A block is singular if its features repeat each other and there is no ridge.
-  constexpr double kShift = 1e-4;
+  constexpr double kShift = 1e-6;
   for (int64_t first = 0; first < a.size(); first += kSide, interrupts.tick()) {
     Matrix block = a.block(first);
     const int64_t side = block.rows();
