@@ -151,6 +151,15 @@ bool DenseProducts::push(const OuterProduct& product) {
   return std::cmp_equal(++count_, most_waiting(size_));
 }
 
+bool DenseProducts::narrow() const { return size_ <= kStrip; }
+
+DenseProducts::Rows DenseProducts::push_rows(size_t count) {
+  make_room(count_ + count);
+  const size_t stride = padded<double>(size_), first = count_ * stride;
+  count_ += count;
+  return {&left_[first], &right_[first], stride};
+}
+
 void DenseProducts::add_to(MatrixRef a, bool lower) const {
   if (count_ == 0) return;
   const size_t strips = (size_ + kStrip - 1) / kStrip;

@@ -58,6 +58,18 @@ class DenseProducts {
   bool push(const OuterProduct& product);
   void clear() { count_ = 0; }
 
+  // Where to write the two sides of some products.
+  struct Rows {
+    double *left, *right;
+    size_t stride;  // from one product to the next
+  };
+
+  // Pushes `count` products, at most `room()`, for the caller to fill in. It must be `narrow`.
+  Rows push_rows(size_t count);
+  bool narrow() const;
+  // How many more it can take without becoming full.
+  size_t room() const { return most_waiting(size_) - count_ - 1; }
+
   // With `lower`, entries above the diagonal may be left out.
   void add_to(MatrixRef a, bool lower) const;
 
