@@ -318,3 +318,34 @@ def test_pandas_types_that_duckdb_lacks():
     pd.testing.assert_frame_equal(log, before)
     with pytest.raises(ValueError, match="column 't': cannot read"):
         fv.Transitions.from_table(log, obs="t", ends="terminated")
+
+
+@pytest.mark.parametrize("layout", ["by month", "by customer", "shuffled", "joining", "no time"])
+def test_a_log_that_stops_does_not_overstate_its_terminations(rng, layout):
+    """A fifth of the customers leave each month, and the log stops after three."""
+    months, ids = [], np.arange(3_000)
+    for month in range(3):
+        if layout == "joining":
+            ids = np.append(ids, 10_000 * (month + 1) + np.arange(3_000))
+        left = rng.random(len(ids)) < 0.2
+        day = pd.Timestamp("2026-01-01") + pd.to_timedelta(30 * month + ids % 28, "D")
+        months.append(pd.DataFrame({"id": ids, "day": day, "month": month, "left": left}))
+        ids = ids[~left]
+    log = pd.concat(months).assign(reward=1.0)
+    if layout != "by month":
+        log = (
+            log.sample(frac=1, random_state=0)
+            if layout == "shuffled"
+            else log.sort_values(["id", "day"])
+        )
+    columns = {"obs": "month", "episode": "id", "time": None if layout == "no time" else "day"}
+    data = fv.Transitions.from_table(log, **columns, terminated="left", ends="truncated")
+    assert len(data) == np.count_nonzero(log.month < 2)
+    assert data.terminated.mean() == pytest.approx(0.2, abs=0.025)
+
+
+def test_outcomes_that_come_only_at_the_last_step_are_kept():
+    log = pd.DataFrame({"id": np.arange(300) // 3, "x": np.arange(300) % 3, "reward": 0.0})
+    log["won"] = (log.x == 2) & (log.id % 2 == 0)
+    data = fv.Transitions.from_table(log, obs="x", episode="id", terminated="won")
+    assert np.count_nonzero(data.terminated) == 50

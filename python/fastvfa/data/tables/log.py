@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,13 +15,14 @@ from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.encoding import ObsEncoding
 from fastvfa.data.tables.actions import Actions, number_actions
 from fastvfa.data.tables.cells import Kind
+from fastvfa.data.tables.censoring import censored_terminations
 from fastvfa.data.tables.columns import OUTCOMES, Columns, read_names
 from fastvfa.data.tables.database import open_database
 from fastvfa.data.tables.decimals import DecimalMarks
 from fastvfa.data.tables.loading import Loaded
 from fastvfa.data.tables.masks import mask_order
 from fastvfa.data.tables.observed import Observed
-from fastvfa.data.tables.ordering import put_in_order
+from fastvfa.data.tables.ordering import put_in_order, ranks_in_time
 from fastvfa.data.tables.rows import Rows
 
 CACHED_ROWS = 122_880  # one of DuckDB's row groups; the copies of more would leave the cache
@@ -226,10 +228,13 @@ class Log:
         if columns.next_obs:
             self._kept, self._cut = np.ones_like(stops), stops
         else:
-            # The last row of an episode that was cut off only shows where the row before led.
-            self._kept, self._cut = ~stops, ~self._last & np.roll(stops, -1)
             if ends is None:
                 self._check_last_rewards(stops)
+            ranks = partial(ranks_in_time, self._table) if columns.time else None
+            censored = censored_terminations(self._last, self._final, ranks)
+            self._final[censored], stops[censored] = False, True
+            # The last row of an episode that was cut off only shows where the row before led.
+            self._kept, self._cut = ~stops, ~self._last & np.roll(stops, -1)
         needed = dict.fromkeys(self._outcomes(), self._kept)
         if columns.elapsed:
             needed["elapsed"] = self._kept & ~self._final
@@ -282,8 +287,8 @@ class Log:
             count += int(np.count_nonzero(abs(rewards) > 0))
         if count:
             warnings.warn(
-                f"{count} episodes stop on a row that is not terminated. It only shows where the "
-                "row before led, so its reward is unused; name next_obs columns to use it, or set "
-                'ends="truncated" to agree',
+                f"{count} episodes stop on a row that is not terminated. Such a row has no next "
+                "observation, so its reward is unused. Name next_obs columns to use it, or set "
+                'ends="truncated" if the log was only cut off there',
                 stacklevel=6,
             )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastvfa._arguments import Integers
 from fastvfa.data.encoded_columns import Flags
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, is_integer, one_row, types_of
@@ -59,6 +60,18 @@ def put_in_order(
         )
     database.execute("DROP TABLE IF EXISTS times0; DROP TABLE stored")
     return Rows(database, "ordered", cells.labels), last
+
+
+def ranks_in_time(rows: Rows, places: Integers) -> Integers:
+    """Rank the times at these ascending places, among the rows that `put_in_order` returned."""
+    table = "ordered" if rows.table == "ordered" else "keys"
+    rows.database.register("wanted", {"place": places})
+    (ranks,) = fetch(
+        rows.database,
+        f"SELECT dense_rank() OVER (ORDER BY time) FROM (SELECT rowid AS place, time FROM {table}) "
+        "SEMI JOIN wanted USING (place) ORDER BY place",
+    )
+    return np.asarray(ranks)
 
 
 def _make_keys(cells: Rows, columns: Columns, time_format: str | None, decimal: str | None) -> None:
