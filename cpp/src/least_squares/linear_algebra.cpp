@@ -12,8 +12,7 @@ void add_product(Eigen::Ref<Matrix> sum, double scale, MatrixView left, MatrixVi
 }
 
 void add_outer_products(Eigen::Ref<Matrix> sum, MatrixView left, MatrixView right) {
-  // `right` is thin, so a copy costs little, and saves compiling a second product.
-  add_product(sum, 1, left, Matrix(right.transpose()));
+  sum.noalias() += left * right.transpose();
 }
 
 struct Factorization::Parts {
