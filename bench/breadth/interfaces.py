@@ -37,7 +37,11 @@ def python_environment(kind, steps=5_000):
 
 for name in fv.__all__:
     kind = getattr(fv, name)
-    if isinstance(kind, type) and issubclass(kind, fv.Agent) and kind is not fv.Agent:
+    if (
+        isinstance(kind, type)
+        and issubclass(kind, fv.Agent)
+        and kind not in (fv.Agent, fv.RuleAgent)
+    ):
         row = f"`learn` in Gymnasium's Acrobot, {name}"
         case(row, "the environment alone", kind=kind)(python_environment)
 

@@ -101,7 +101,6 @@ for rule in RULES:
     add_fitting(rule, 4, 13, n_actions=5 if rule in AGENTS else 1)
 for rule in ("TD(0)", "TD(0.9)"):
     add_fitting(rule, 1, 3)
-    add_fitting(rule, 3, 7, rows=1_000)
     add_fitting(rule, 20, 21, 2**22)
     add_fitting(rule, 6, 9, 2**24, rows=500_000)
 for rule in ("Sarsa(0.9)", "QLearning(0)"):

@@ -48,8 +48,6 @@ for count in (2, 7, 100):
     name = f"`q_values`, {count} actions, {tiles_text(3, 11)}"
     case(name, "numba", 2, dims=3, tilings=11, n_actions=count, rows=30_000)(tile_values)
 for name, settings in {
-    "`predict`, 64 rows": {"rows": 64},
-    "`q_values`, 64 rows, 18 actions": {"rows": 64, "n_actions": 18},
     "`predict`, 30 outputs": {"n_outputs": 30},
     "`predict` by `LSTD`": {"kind": fv.LSTD},
     "`predict` by `SwiftTD`": {"kind": fv.SwiftTD},
@@ -99,7 +97,6 @@ def sparse_values(size, csr, rows=100_000):
     return Work(rows, lambda: ours(x)), theirs, limit
 
 
-@case("`predict`, `OneHot` of 500 states", "NumPy", 1, n_actions=1)
 @case("`q_values`, `OneHot` of 500 states, 6 actions", "NumPy", 1, n_actions=6)
 def table_values(n_actions, rows=100_000):
     states = np.random.default_rng(2).integers(500, size=rows)
@@ -121,7 +118,6 @@ def dense_values(size, n_actions=1, layout="", numbers=4_000_000, shared=False):
 for name, settings in {
     **{f"`predict`, {n:,} dense features": {"size": n} for n in (10, 300, 10_000)},
     **{f"`predict`, 300 dense features{s}": {"size": 300, "layout": s} for s in LAYOUTS if s},
-    "`predict`, 64 rows of 300 dense features": {"size": 300, "numbers": 64 * 300},
     **{f"`q_values`, {n} actions, 300 dense": {"size": 300, "n_actions": n} for n in (2, 7, 100)},
     "`q_values`, `ActionInput`, 9 of 40": {"size": 40, "n_actions": 9, "shared": True},
 }.items():

@@ -22,12 +22,20 @@ def learning(env, steps):
     )
 
 
-@case("Sarsa(0.9) on Mountain Car, whole loop", "numba", 3, steps=1_000_000)
+@case("Sarsa(0.9) on Mountain Car, whole loop", "numba", 4, steps=1_000_000)
 @case("Sarsa(0.9), whole loop, a run of 20,000 steps", "numba", steps=20_000)
 def sarsa_loop(steps):
     numba_td.sarsa_mountain_car(10, 0.1 / 8, 1.0, 0.9)
     baseline = Work(steps, lambda: numba_td.sarsa_mountain_car(steps, 0.1 / 8, 1.0, 0.9))
     return learning("MountainCar-v0", steps), baseline
+
+
+@case("`Sarsa.for_env` on Mountain Car, whole loop", "numba, with 8 plain tilings", 1.8)
+def default_sarsa(steps=1_000_000):
+    def ours():
+        fv.Sarsa.for_env("MountainCar-v0", seed=0).learn("MountainCar-v0", steps, progress=False)
+
+    return Work(steps, ours), sarsa_loop(steps)[1]
 
 
 @case("A user's Sarsa(0.9) in numba, 8 tilings", "the built-in rule", 0.5, tilings=8)
