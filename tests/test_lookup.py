@@ -215,3 +215,26 @@ def test_a_value_estimate_on_a_large_table_finds_the_mean_reward(rng):
     )
     assert found.value == pytest.approx(10, abs=0.15)
     assert 0.02 < found.high - found.low < 0.3
+
+
+@pytest.mark.parametrize(
+    ("values", "is_table"),
+    [
+        (np.linspace(1, 2, 300), False),
+        (np.linspace(1, 2, 100).repeat(3), True),
+        (np.linspace(1, 2, 10), True),
+        (np.arange(300) * 7919 % 100_003, True),
+    ],
+    ids=["a quantity", "shared by episodes", "in long episodes", "an id"],
+)
+def test_a_table_needs_quantities_that_recur_beyond_one_episode(values, is_table):
+    obs = values.repeat(40)
+    ends = np.arange(len(obs)) % 40 == 39
+    data = fv.Transitions(obs=obs, next_obs=obs, reward=np.ones(len(obs)), truncated=ends)
+    assert isinstance(fv.features_for(data), fv.Lookup) == is_table
+
+
+def test_transitions_that_were_sampled_a_state_at_a_time_still_get_a_table():
+    obs = np.linspace(1, 2, 300).repeat(40)
+    data = fv.Transitions(obs=obs, next_obs=obs[::-1], reward=np.ones(len(obs)))
+    assert isinstance(fv.features_for(data), fv.Lookup)

@@ -18,6 +18,11 @@ FIRST_BLOCK, LARGEST_BLOCK = 2**13, 2**18
 # With fewer levels than this, a log can hardly show whether their order matters.
 LEAST_LEVELS_TO_TEST = 20
 
+# An episode that takes up more than this share of a log is long enough to count as several.
+LONG_EPISODE = 1 / 40
+
+NEVER = np.iinfo(np.int64).max
+
 
 @dataclass(frozen=True)
 class Census:
@@ -27,6 +32,19 @@ class Census:
     visits: Integers  # the number of transitions that start there
     rewards: Floats  # the sum of their rewards
     onward: Floats  # the sum of their next states, with the state itself after a termination
+    first: Integers  # the numbers of the episode and the transition of the first visit, or NEVER
+    last: Integers  # the same of the last visit, or −1
+
+    def share_in_one_episode(self, dimensions: list[int]) -> float:
+        """Return the share of transitions whose values in these dimensions no other episode has."""
+        _, group = distinct_rows(self.states.reshape(len(self.states), -1)[:, dimensions])
+        first, last = np.full_like(self.first, NEVER), np.full_like(self.last, -1)
+        np.minimum.at(first, group, self.first)
+        np.maximum.at(last, group, self.last)
+        (episodes, transitions), total = (last - first)[group].T, self.visits.sum()
+        return float(
+            self.visits[(episodes == 0) & (transitions < LONG_EPISODE * total)].sum() / total
+        )
 
     def are_whole(self) -> bool:
         return bool((self.states == np.floor(self.states)).all())
@@ -83,7 +101,7 @@ def take_census(chunks: Iterable[Transitions], most_states: int) -> Census | Non
     A state counts if a transition starts there, or leads there without terminating.
     """
     census, table = None, None
-    for obs, next_obs, reward in _blocks(chunks):
+    for obs, next_obs, reward, when in _blocks(chunks):
         both = np.concatenate([obs, next_obs])
         index = np.zeros(len(both), int) if table is None else table.indices(both)[:, 0]
         if len(new := both[index == (0 if census is None else len(census.states))]):
@@ -98,12 +116,18 @@ def take_census(chunks: Iterable[Transitions], most_states: int) -> Census | Non
         census.rewards[:] += np.bincount(starts, reward, size)
         for dimension, column in enumerate(next_obs.reshape(len(obs), -1).T):
             census.onward[:, dimension] += np.bincount(starts, column, size)
+        for at, numbers in enumerate(when):
+            np.minimum.at(census.first[:, at], starts, numbers)
+            np.maximum.at(census.last[:, at], starts, numbers)
     return census
 
 
-def _blocks(chunks: Iterable[Transitions]) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Yield observations, next observations and rewards. A termination stays in its state."""
-    size = FIRST_BLOCK
+def _blocks(chunks: Iterable[Transitions]) -> Iterator[tuple[Floats, Floats, Floats, Integers]]:
+    """Yield observations, next observations, rewards, and the episodes' and transitions' numbers.
+
+    A termination stays in its state.
+    """
+    size, n_ended, n_read = FIRST_BLOCK, 0, 0
     for data in chunks:
         first = 0
         while first < len(data):
@@ -112,7 +136,12 @@ def _blocks(chunks: Iterable[Transitions]) -> Iterator[tuple[Floats, Floats, Flo
             next_obs = np.array(obs, np.float64)
             next_obs[going] = data.next_obs[rows][going]
             reward = data.reward[rows].reshape(len(obs), -1).sum(axis=1)
-            yield obs.astype(np.float64, copy=False), next_obs, reward
+            ends = ~going | data.truncated[rows]
+            # A transition that does not follow on from the one before starts an episode too.
+            ends[:-1] |= (next_obs[:-1] != obs[1:]).any(axis=tuple(range(1, obs.ndim)))
+            when = np.array([n_ended + ends.cumsum() - ends, n_read + np.arange(len(obs))])
+            yield obs.astype(np.float64, copy=False), next_obs, reward, when
+            n_ended, n_read = n_ended + int(ends.sum()), n_read + len(obs)
             first, size = first + size, min(2 * size, LARGEST_BLOCK)
 
 
@@ -121,8 +150,15 @@ def _with_states(census: Census | None, new: Floats) -> Census:
     known = new[:0] if census is None else census.states
     states, places = distinct_rows(np.concatenate([known, new]))
     size = len(states)
-    grown = Census(states, np.zeros(size, np.int64), np.zeros(size), np.zeros((size, new[0].size)))
-    for name in () if census is None else ("visits", "rewards", "onward"):
+    grown = Census(
+        states,
+        visits=np.zeros(size, np.int64),
+        rewards=np.zeros(size),
+        onward=np.zeros((size, new[0].size)),
+        first=np.full((size, 2), NEVER),
+        last=np.full((size, 2), -1),
+    )
+    for name in () if census is None else ("visits", "rewards", "onward", "first", "last"):
         getattr(grown, name)[places[: len(known)]] = getattr(census, name)
     return grown
 

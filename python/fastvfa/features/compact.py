@@ -40,8 +40,9 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     """Choose a feature map of a size that suits least squares on these transitions.
 
     It gives a table if the distinct states are few and well covered, whatever their numbering: a
-    `OneHot` for a small range of integers, and otherwise a `Lookup` of the states that occur. Any
-    other observations get tiles over their range, less far outliers, with about one weight for
+    `OneHot` for a small range of integers, and otherwise a `Lookup` of the states that occur. A
+    quantity whose values recur only within an episode does not count as well covered. Any other
+    observations get tiles over their range, less far outliers, with about one weight for
     every 8 transitions and at most 3,000, shared among the actions. The tiles cover all dimensions
     together if that leaves at least 3 across, or else pairs of dimensions, or else each alone. A
     column of categories has a cell for each category.
@@ -146,6 +147,10 @@ def _if_well_covered(census: Census, n_actions: int, is_code: NDArray[np.bool_])
     if _chance_of_new_state(census) > MOST_NEW_STATES:
         return None
     ordered, weights = census.ordered_dimensions(is_code), len(census.states) * n_actions
+    # A quantity that is fixed through an episode, such as a customer's income, recurs there. But a
+    # table would take it for the episode's id, and the next episode would bring a new value.
+    if ordered and census.share_in_one_episode(ordered) > MOST_NEW_STATES:
+        return None
     is_thin = weights > max(census.visits.sum() / ROWS_PER_WEIGHT, FEW_WEIGHTS)
     if is_thin and any(map(census.is_smooth_along, ordered)):
         return None
