@@ -277,3 +277,57 @@ class Ids(Problem):
 
     def emit(self, state, rng):
         return pd.DataFrame({"id": self.ids[state]})
+
+
+class Debts(Problem):
+    """Each month a debtor gets a call, a letter or nothing, until the whole debt is paid at once.
+
+    The debts are skewed, and each stays the same through its episode, so no two episodes share a
+    state. Calls work on firms and letters on households, though both pay about as often overall.
+    `others` is the number of further columns, which are also fixed and do not matter.
+    """
+
+    episodes, horizon, gamma, costs = 3000, 30, 0.9, np.array([25.0, 2.0, 0.0])
+
+    def __init__(self, practice=(1 / 3, 1 / 3, 1 / 3), others=0):
+        self.practice, self.others = np.array(practice), others
+        self.debtors = self.draw(4000, np.random.default_rng(12345))
+        self.obs = list(self.debtors)
+
+    def draw(self, n, rng):
+        columns = {"kind": rng.choice(["firm", "household", "shop"], n)}
+        columns["debt"] = rng.lognormal(5.5, 0.8, n).round(2)
+        return pd.DataFrame(columns | {f"score{i}": rng.normal(size=n) for i in range(self.others)})
+
+    def chances_to_pay(self, debtors):
+        is_household = (debtors["kind"] == "household").to_numpy()[:, None]
+        return np.where(is_household, [0.16, 0.24, 0.12], [0.35, 0.12, 0.12])
+
+    def log(self, seed, episodes=None):
+        rng = np.random.default_rng(seed)
+        debtors, shape = self.draw(n := episodes or self.episodes, rng), (n, self.horizon + 1)
+        action = rng.choice(3, shape, p=self.practice)
+        pays = rng.random(shape) < np.take_along_axis(self.chances_to_pay(debtors), action, 1)
+        pays[:, -1] = False
+        episode, t = np.nonzero(pays.cumsum(axis=1) == pays)
+        rows = debtors.iloc[episode].assign(episode=episode, t=t, cut=t == self.horizon)
+        rows = rows.assign(action=action[episode, t], done=pays[episode, t])
+        rewards = rows["done"] * rows["debt"] - self.costs[rows["action"]]
+        return rows.assign(reward=rewards.mask(rows["cut"], 0))
+
+    def values(self, chances):
+        pays = (chances * self.chances_to_pay(self.debtors)).sum(axis=1)
+        rewards = pays * self.debtors["debt"].to_numpy() - chances @ self.costs
+        return rewards / (1 - self.gamma * (1 - pays))
+
+    def value(self, policy):
+        """Return the value on new debtors. `policy` gives each action's probability."""
+        return float(self.values(policy(self.debtors)).mean())
+
+    @cached_property
+    def logged(self):
+        return float(self.values(self.practice).mean())
+
+    @cached_property
+    def best(self):
+        return float(np.max([self.values(only) for only in np.eye(3)], axis=0).mean())

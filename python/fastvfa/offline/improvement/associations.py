@@ -18,6 +18,12 @@ ROWS_PER_DIMENSION, MOST_JOINT = 5, 500
 # Values recur if there are this many transitions for each. They are then compared as names.
 ROWS_PER_LEVEL, FEWEST_LEVELS = 3, 20
 
+# A column with up to this many values has a term for each. So do this many of any categories.
+MOST_TERMS = 12
+
+# The fitted size of an error is kept above this share of the mean size.
+LEAST_SIZE = 0.3
+
 
 def linear_effects(log: Decisions, columns: Floats, targets: Floats) -> NDArray[np.bool_]:
     """Return which columns surely have a slope in a regression of any target on them all.
@@ -44,6 +50,28 @@ def linear_effects(log: Decisions, columns: Floats, targets: Floats) -> NDArray[
     return is_sure
 
 
+def interactions(
+    log: Decisions, columns: Floats, is_category: list[bool], surprises: Floats, errors: Floats
+) -> NDArray[np.bool_]:
+    """Return which columns surely change what an action does to the TD error, or to the ending.
+
+    An outcome times the unpredictable part of an action has a mean in proportion to that action's
+    effect (Robinson 1988), so these products are regressed on the columns. Each error is divided by
+    its usual size, since the few states with the largest stakes would otherwise drown the rest.
+    """
+    parts = [_terms(x, kind) for x, kind in zip(columns.T, is_category, strict=True)]
+    owners = np.repeat(range(len(parts)), [len(part) for part in parts])
+    terms = _standardised(np.concatenate(parts).T)
+    ends, sizes = log.discount == 0, np.abs(errors)
+    usual_ends, usual_sizes = _fitted(terms, np.column_stack([ends, sizes])).T
+    outcomes = (
+        errors / np.maximum(usual_sizes, LEAST_SIZE * sizes.mean() + 1e-300),
+        ends - usual_ends,
+    )
+    targets = np.hstack([surprises * outcome[:, None] for outcome in outcomes])
+    return np.isin(range(len(parts)), owners[linear_effects(log, terms, targets)])
+
+
 def driven_by(surprises: Floats, changes: Floats) -> NDArray[np.bool_]:
     """Return which columns surely change with the action, given its unpredictable part."""
     changes, surprises = _standardised(changes), _standardised(surprises)
@@ -65,6 +93,29 @@ def differ_by_level(column: Floats, surprises: Floats) -> bool:
         if (sums**2 - squares).sum() > 2 * SURE * np.sqrt(max(variance, 0)) + 1e-6 * len(column):
             return True
     return False
+
+
+def _terms(column: Floats, is_category: bool) -> NDArray[Any]:
+    """Return a row for each term of a column: flags of its values, or its rank and that squared."""
+    levels, counts = np.unique(column, return_counts=True)
+    if is_category or len(levels) <= MOST_TERMS:
+        commonest = levels[np.argsort(-counts, kind="stable")[:MOST_TERMS]]
+        return np.asarray(column == commonest[:, None], np.float32)
+    ranks = np.empty(len(column), np.float32)
+    ranks[np.argsort(column)] = np.repeat(
+        (counts.cumsum() - counts / 2) / len(column) - 0.5, counts
+    )
+    return np.array([ranks, ranks**2])
+
+
+def _fitted(terms: Floats, targets: Floats) -> Floats:
+    """Return a regression's fit of the targets, or their means if there are too many terms."""
+    (rows, width), means = terms.shape, targets.mean(axis=0)
+    if width > min(rows / ROWS_PER_DIMENSION, MOST_JOINT):
+        return np.broadcast_to(means, targets.shape)
+    gram = (terms.T @ terms).astype(float) + 1e-3 * rows * np.eye(width)
+    slopes = np.linalg.solve(gram, terms.T @ (targets - means).astype(np.float32))
+    return np.asarray(means + terms @ slopes.astype(np.float32))
 
 
 def _standardised(columns: Floats) -> NDArray[Any]:

@@ -14,7 +14,12 @@ import numpy as np
 from fastvfa._arguments import Floats, Integers, import_extra
 from fastvfa.offline.evaluation.decisions import Decisions
 from fastvfa.offline.evaluation.equations import Trace
-from fastvfa.offline.improvement.associations import differ_by_level, driven_by, linear_effects
+from fastvfa.offline.improvement.associations import (
+    differ_by_level,
+    driven_by,
+    interactions,
+    linear_effects,
+)
 from fastvfa.threads import get_num_threads
 
 FEWEST_ROWS, MOST_ROWS, MOST_ENTRIES = 50, 200_000, 10_000_000
@@ -81,6 +86,10 @@ def useful_dimensions(
     if surprises:
         unexpected = np.column_stack(surprises)
         is_kept |= driven_by(unexpected, obs[log.next_state] - columns)
+        # The other actions, taken together, have an effect too.
+        with_rest = np.column_stack([unexpected, -unexpected.sum(axis=1)])
+        kinds = [is_category[d] for d in screen.varying]
+        is_kept |= interactions(log, columns, kinds, with_rest, errors)
         is_kept |= [
             kept or differ_by_level(x, unexpected)
             for kept, x in zip(is_kept, columns.T, strict=True)
