@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastvfa as fv
-from logged_problems import Bus, Churn, Ids, Inventory, Machine, Placebo, Problem
+from logged_problems import Bus, Churn, Debts, Ids, Inventory, Machine, Placebo, Problem
 
 pytestmark = pytest.mark.once
 
@@ -77,6 +77,27 @@ def test_more_data_gives_more_gain():
     problem = Churn()
     few, many = (trials(problem, range(3), episodes)[1].mean() for episodes in (300, 2500))
     assert many > few + 10
+
+
+def test_a_quantity_that_is_fixed_through_an_episode_is_not_taken_for_its_id():
+    problem = Debts()
+    results, gains = trials(problem, range(2), episodes=1500)
+    assert "counts" not in {result.representation for result in results}
+    assert gains.min() > 0.6 * (problem.best - problem.logged)
+    assert_allclose([result.gain.value for result in results], gains, rtol=0.3)
+
+
+def test_nor_is_one_that_a_few_episodes_share():
+    data = Debts().transitions(0, episodes=1500)
+    rounded = {name: getattr(data, name) // [1, 10] for name in ("obs", "next_obs")}
+    assert fv.improve(dataclasses.replace(data, **rounded), gamma=0.9).representation != "counts"
+
+
+def test_a_column_that_only_decides_which_action_works_is_kept():
+    problem = Debts(practice=[0.15, 0.3, 0.55], others=3)
+    results, gains = trials(problem, range(2), episodes=1500)
+    assert all("kind" in result.columns for result in results)
+    assert gains.min() > 0.6 * (problem.best - problem.logged)
 
 
 def pole_log(epsilon, seed):
@@ -163,7 +184,8 @@ def test_a_copy_that_is_surely_worse_than_the_log_is_not_recommended():
     problem.rewards = np.array([[2.0, 0.0], [0.0, 2.0]])
     (result,), _ = trials(problem, [0], propensity="propensity")
     assert result.gain.high < 0
-    assert "Do not use it" in str(result)
+    assert "Verdict: not better. Do not use it" in str(result)
+    assert "no sure gain" not in str(result)
 
 
 def test_elapsed_times_discount_each_row():

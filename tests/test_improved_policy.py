@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from fastvfa.offline.improvement.changes import Ranges, describe_changes
 
 pytestmark = pytest.mark.once
 
@@ -45,10 +46,17 @@ def test_it_changes_only_where_the_log_shows_a_gain(result):
 
 def test_the_report_says_what_changes_and_where(result):
     assert (result.verdict, sorted(result.columns)) == ("better", ["logins", "plan"])
-    assert "not needed: 1 other column" in str(result)
+    assert "; no effect was found for city\n" in str(result)
     (line,) = (line for line in str(result).splitlines() if line.startswith("  call: from 3"))
     assert "where plan is pro" in line or "where logins is above 0" in line
     assert len(fv.plot.policy_changes(result).lines) == 4
+
+
+def test_a_change_that_is_the_same_everywhere_is_given_no_condition():
+    months = [Ranges.of("month", np.arange(2.0), None)]
+    logged, improved = np.array([[0.46, 0.54], [0.54, 0.46]]), np.eye(2)[[0, 0]]
+    first, _ = describe_changes(months, ["call", "wait"], logged, improved)
+    assert first == "  call: from 50% of the decisions to 100%"
 
 
 def test_every_form_of_observation_gives_the_same_probabilities(result):

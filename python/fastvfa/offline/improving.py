@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 MOST_DIMENSIONS, MOST_ACTIONS = 10_000, 500
 MOST_ROWS_TO_DESCRIBE = 100_000
 MEANS = {"counts": "counts for each state", "tiles": "tiles", "network": "a network"}
+MOST_COLUMNS_TO_NAME = 4
+
+COPY = "It copies the logged practice, since the log shows no sure gain from any change"
+COPY_FALLS_SHORT = (
+    "It only imitates the logged policy, and falls short because that policy seems to have acted "
+    "on something that these columns lack"
+)
 
 
 @dataclass(frozen=True)
@@ -223,25 +230,22 @@ def _summarise(
         )
     ]
     changed, first = float(np.abs(after - before).sum(axis=1).mean() / 2), ranges[0]
+    is_copy = changed < 0.0005
 
     def lines() -> Iterator[str]:
         size = f"{counted(len(data), 'transition')} from {counted(logged.episodes, 'episode')}"
         yield f"Improved on {size}, with {MEANS[found.representation]}"
         yield gain_sentence(gain)
         yield value_sentence("logged", logged)
-        unused = len(reader.logged_columns or reader.encoded) - len(reader.columns)
-        reason = "left out" if found.n_useful > len(found.dimensions) else "not needed"
-        others = f"; {reason}: {counted(unused, 'other column')}" if unused else ""
-        used = f"It depends on {', '.join(reader.columns)}{others}"
-        yield used if found.n_useful else "No column was found to matter"
-        if changed < 0.0005:
-            yield "It copies the logged practice, since the log shows no sure gain from any change"
+        yield _columns_sentence(reader, found)
+        if is_copy:
+            yield COPY_FALLS_SHORT if gain.high < 0 else COPY
         else:
             share = f"{changed:.0%}" if changed > 0.0095 else f"{changed:.1%}"
             yield f"It changes {share} of the decisions, with coverage {learned.coverage:.0%}"
             yield from describe_changes(ranges, actions, before, after)
         yield from doubts_about(learned)
-        if gain.high < 0:
+        if gain.high < 0 and not is_copy:
             yield "The logged policy seems to have acted on something that these columns lack"
         if jumps:
             rows = counted(jumps, "row")
@@ -266,3 +270,20 @@ def _summarise(
             first.means(after),
         ),
     )
+
+
+def _columns_sentence(reader: Reader, found: Learned) -> str:
+    """Say which columns the policy uses, and name a few of the others."""
+    if not found.n_useful:
+        return "No column was found to matter"
+    used, every = reader.columns, reader.logged_columns or [f"obs[{d}]" for d in reader.encoded]
+    sentence = f"It depends on {', '.join(used)}"
+    unused = [name for name in every if name not in used]
+    if not unused:
+        return sentence
+    if found.n_useful > len(found.dimensions):
+        return f"{sentence}; left out: {counted(len(unused), 'other column')}"
+    if len(unused) > MOST_COLUMNS_TO_NAME:
+        named = MOST_COLUMNS_TO_NAME - 1
+        unused[named:] = [f"and {counted(len(unused) - named, 'other column')}"]
+    return f"{sentence}; no effect was found for {', '.join(unused)}"

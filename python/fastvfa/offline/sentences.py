@@ -20,8 +20,8 @@ def gain_sentence(gain: Gain) -> str:
         return f"Verdict: better. Its gain over the logged policy is {_with_interval(gain)}"
     if gain.high < 0:
         finding = "Do not use it, since the log shows that it is worse than the logged policy"
-    else:
-        finding = "This log does not show that the learned policy beats the logged one"
+        return f"Verdict: not better. {finding}: its gain is {_with_interval(gain)}"
+    finding = "This log does not show that the learned policy beats the logged one"
     return f"Verdict: unproven. {finding}: its gain is {_with_interval(gain)}"
 
 

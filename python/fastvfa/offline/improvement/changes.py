@@ -14,6 +14,9 @@ N_RANGES = 12
 # The report names this many actions, if their shares change by at least this much somewhere.
 MOST_ACTIONS, LEAST_CHANGE = 4, 0.02
 
+# A condition is not worth naming if the share ends as it does elsewhere, and began this near.
+LIKE_PRACTICE = 0.1
+
 
 @dataclass(frozen=True)
 class Ranges:
@@ -93,7 +96,9 @@ def describe_changes(
                 # This is the part of the change's sum of squares that the condition explains.
                 share = counts[meets].sum() / counts.sum()
                 explained = (new - old - (after - before)) ** 2 * share / (1 - share)
-                if explained > best and abs(new - old) > abs(after - before) + LEAST_CHANGE:
+                is_larger = abs(new - old) > abs(after - before) + LEAST_CHANGE
+                is_alike = abs(new - after) <= LEAST_CHANGE and abs(old - before) <= LIKE_PRACTICE
+                if explained > best and is_larger and not is_alike:
                     best, where = explained, f"; where {condition}, from {old:.0%} to {new:.0%}"
         if where or abs(after - before) >= LEAST_CHANGE:
             yield f"  {actions[action]}: from {before:.0%} of the decisions to {after:.0%}{where}"
