@@ -317,15 +317,16 @@ double LevelTracker::adjust(const Transition& last) {
 std::vector<double> LevelTracker::weights_without_level() const {
   std::vector<double> weights(rule_.n_weights());
   rule_.get_weights(weights);
-  if (!constant_ || constant_->weights().empty()) return weights;
+  const Boosts& boosts = rule_.boosts();
+  if (!boosts.centers() && (!constant_ || constant_->weights().empty())) return weights;
   // Each weight is measured by how much it moves the values, and the constant is projected out.
-  auto table = Eigen::MatrixXd::Map(weights.data(), sums_.size(), constant_->weights().size());
+  auto table = Eigen::MatrixXd::Map(weights.data(), sums_.size(), rule_.features()->n_features());
+  for (int64_t at = 0; !boosts.empty() && at < table.cols(); ++at)
+    table.col(at) *= boosts.spread(at);
+  if (boosts.centers()) return weights;  // A constant has no spread, so it is out already.
   Eigen::RowVectorXd constant = Eigen::RowVectorXd::Map(constant_->weights().data(), table.cols());
-  if (!rule_.boosts().empty()) {
-    const auto sizes = Eigen::RowVectorXd::Map(rule_.boosts().data(), table.cols()).array().rsqrt();
-    table.array().rowwise() *= sizes;
-    constant.array() *= sizes;
-  }
+  for (int64_t at = 0; !boosts.empty() && at < table.cols(); ++at)
+    constant[at] *= boosts.spread(at);
   constant.normalize();
   const Eigen::VectorXd along = table * constant.transpose();
   table.noalias() -= along * constant;
@@ -375,9 +376,7 @@ void LevelTracker::serialize(Archive& archive) {
     scales_.serialize(archive);
     if (constant_) constant_->serialize(archive);
     Boosts boosts = rule_.boosts();
-    archive.growing("boosts", boosts);
-    Archive::check(boosts.empty() || std::ssize(boosts) == rule_.features()->n_features(),
-                   "boosts");
+    boosts.serialize(archive, rule_.features()->n_features());
     if (archive.loading()) rule_.set_boosts(std::move(boosts));
   });
 }

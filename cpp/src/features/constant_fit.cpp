@@ -37,12 +37,16 @@ void ConstantFit::observe(const FeatureVector& x, const Boosts& boosts) {
   if (std::abs(error) < 1e-12) return;
 
   const bool boosted = !boosts.empty() && x.layout != Layout::binary;
-  const double norm = boosted ? boosted_norm(x, boosts) : x.squared_norm(false);
+  const double norm = boosted ? boosts.norm(x) : x.squared_norm(false);
   if (!(norm > 1e-80)) return;
   all_equal_ = false;
   const double step = kFitStep * std::clamp(error, -1e6, 1e6) / norm;
+  if (boosted) {
+    direction_.resize(x.count);
+    boosts.direction(x, direction_.data());
+  }
   for (int i = 0; i < x.count; ++i) {
-    weights_[x.index(i)] += step * (boosted ? boosts[x.index(i)] : 1) * x.value(i);
+    weights_[x.index(i)] += step * (boosted ? direction_[i] : x.value(i));
   }
 }
 

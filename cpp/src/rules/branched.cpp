@@ -90,7 +90,7 @@ class Branched final : public Rule {
   }
 
   void set_boosts(Boosts boosts) override {
-    inner_->set_boosts(for_each_entry(boosts));
+    inner_->set_boosts(Boosts(for_each_entry(boosts.factors())));
     Rule::set_boosts(std::move(boosts));
   }
 

@@ -86,7 +86,7 @@ class ManyTd final : public SteppedRule, public OutputErrors {
     const double discount = e.discount_given || !e.next_x ? e.discount : -1;
     const auto norm = [&] {
       const bool plain = e.x.layout == Layout::binary || boosts().empty();
-      return plain ? e.x.squared_norm(features()->traits().distinct) : boosted_norm(e.x, boosts());
+      return plain ? e.x.squared_norm(features()->traits().distinct) : boosts().norm(e.x);
     };
     const TdStep step{.trace = trace_,
                       .traced = lam_ > 0,

@@ -94,9 +94,12 @@ class DenseStore {
   double put_trace(const Trace& trace) {
     trace_ = trace;
     scale_ = 1;
-    Eigen::VectorXd products = weights_.cwiseProduct(trace).rowwise().sum();
-    if (!boosts_.empty()) products.array() /= Eigen::ArrayXd::Map(boosts_.data(), products.size());
-    return products.sum();
+    if (boosts_.empty()) return weights_.cwiseProduct(trace).sum();
+    double product = 0;
+    for (int64_t at = 0; at < trace.cols(); ++at) {
+      product += boosts_.product_with_plain(weights_.col(at).data(), trace.col(at).data());
+    }
+    return product;
   }
 
   void serialize_trace(Archive& archive, Trace& trace) const {
@@ -126,7 +129,10 @@ class DenseStore {
   // The direction of a step. It is valid until the next call.
   Eigen::Map<const Eigen::VectorXd> boosted(const FeatureVector& x, int action) const {
     if (boosts_.empty()) return of(x, action);
-    boosted_ = of(x, action).cwiseProduct(Eigen::VectorXd::Map(boosts_.data(), weights_.rows()));
+    boosted_.resize(weights_.rows());
+    boosts_.direction(
+        {Layout::dense, static_cast<int>(weights_.rows()), nullptr, of(x, action).data()},
+        boosted_.data());
     return {boosted_.data(), boosted_.size()};
   }
 

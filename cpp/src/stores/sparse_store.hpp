@@ -47,7 +47,7 @@ class SparseStore {
   void column_values(const FeatureVector& x, int width, double* out) const;
 
   double squared_norm(const FeatureVector& x, int) const {
-    return is_boosted(x) ? boosted_norm(x, boosts_) : x.squared_norm(distinct_);
+    return is_boosted(x) ? boosts_.norm(x) : x.squared_norm(distinct_);
   }
 
   [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "fastvfa/features/boosts.hpp"
 #include "fastvfa/features/features.hpp"
-#include "fastvfa/features/scales.hpp"
 #include "stores/store.hpp"
 
 namespace fastvfa {
@@ -73,10 +73,11 @@ class WideStore {
   Outputs add_trace(const FeatureVector& x, int, const Amount& amount) {
     const TraceNumber unit = amount / scale_;
     const Outputs offset = unit * sum_;
+    const FeatureVector direction = boosted(x);
     Products sums{Outputs::Zero(width_), filled(0)};
     for (int i = 0, width = width_; i < x.count; ++i) {
       const Row row = row_of(x.index(i));
-      const double value = x.value(i), step = boosted(x, i);
+      const double value = x.value(i), step = direction.value(i);
       const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
         fastvfa::prefetch(&bases_[soon + at]);
@@ -108,8 +109,9 @@ class WideStore {
   }
 
   void add_weights(const FeatureVector& x, int, const Outputs& amount) {
+    const FeatureVector direction = boosted(x);
     for (int i = 0, width = width_; i < x.count; ++i) {
-      double *bases = &bases_[size_t(x.index(i)) * width], value = boosted(x, i);
+      double *bases = &bases_[size_t(x.index(i)) * width], value = direction.value(i);
       const size_t soon = upcoming_row(x, i);
       for (int at = 0; at < width; at += kOutputsInLine) {
         fastvfa::prefetch(&bases_[soon + at]);
@@ -217,9 +219,12 @@ class WideStore {
     }
   };
 
-  double boosted(const FeatureVector& x, int i) const {
-    const bool plain = x.layout == Layout::binary || boosts_->empty();
-    return plain ? x.value(i) : x.value(i) * (*boosts_)[x.index(i)];
+  // The direction of a step. It is valid until the next call.
+  FeatureVector boosted(const FeatureVector& x) {
+    if (x.layout == Layout::binary || boosts_->empty()) return x;
+    boosted_.resize(x.count);
+    boosts_->direction(x, boosted_.data());
+    return {x.layout, x.count, x.indices, boosted_.data()};
   }
 
   Row row_of(size_t feature) const {
@@ -314,6 +319,7 @@ class WideStore {
   }
 
   const Boosts* boosts_;
+  std::vector<double> boosted_;
   int width_, n_traces_;
   Table<double> bases_, traces_;
   Table<int32_t> span_of_;

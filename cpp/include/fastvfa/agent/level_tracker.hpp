@@ -12,6 +12,7 @@
 #include "fastvfa/agent/ratio_limit.hpp"
 #include "fastvfa/agent/stall_detector.hpp"
 #include "fastvfa/features/constant_fit.hpp"
+#include "fastvfa/features/scales.hpp"
 #include "fastvfa/policies/optimism.hpp"
 #include "fastvfa/rules/capabilities.hpp"
 #include "fastvfa/rules/rule.hpp"

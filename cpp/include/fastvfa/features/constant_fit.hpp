@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "fastvfa/features/scales.hpp"
+#include "fastvfa/features/boosts.hpp"
 
 namespace fastvfa {
 
@@ -32,6 +32,7 @@ class ConstantFit {
   std::vector<double> weights_;  // empty until the first observation
   bool all_equal_ = true;        // as they stay if every state has equally many binary features
   double squared_error_ = 0, count_ = 0;
+  std::vector<double> direction_;  // room for a boosted step
 };
 
 }  // namespace fastvfa

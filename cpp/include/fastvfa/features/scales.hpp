@@ -1,22 +1,11 @@
-// The size of each feature, for features whose units the user chose.
-//
-// One step size cannot suit a feature near 1,000 and another near 0.001. So the step of a small
-// feature's weight is multiplied by a boost, which makes it learn as if it were as large as the
-// largest. This is a diagonal preconditioner, and leaves the weights that TD converges to the same.
+// Statistics of the features whose units the user chose, from which their boosts are found.
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "fastvfa/features/feature_vector.hpp"
+#include "fastvfa/features/boosts.hpp"
 
 namespace fastvfa {
-
-// Each feature's boost. It is empty while they are all 1.
-using Boosts = std::vector<double>;
-
-// Σ boost·x², which is how far a step of size 1 moves the value, per unit of TD error.
-double boosted_norm(const FeatureVector& x, const Boosts& boosts);
 
 class FeatureScales {
  public:
@@ -27,9 +16,18 @@ class FeatureScales {
   void serialize(Archive& archive);
 
  private:
+  std::vector<double> factors(double largest) const;
+  size_t likeliest_bias() const;
+  double spread_if_offset(size_t feature, size_t bias) const;
+
   size_t n_features_;
   // Of each feature's nonzero values. They are empty until a feature vector has values.
   std::vector<double> counts_, sizes_, squares_;
+  // Of dense vectors only: their number, the first, and the sums of the differences from it and of
+  // their squares. A variance taken from `squares_` would be lost to rounding beside a large mean.
+  double n_dense_ = 0;
+  std::vector<double> first_, differences_, squared_differences_;
+  std::vector<double> balances_;  // how often it was above its running mean, less how often below
 };
 
 }  // namespace fastvfa

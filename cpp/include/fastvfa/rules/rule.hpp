@@ -9,8 +9,8 @@
 #include <span>
 
 #include "fastvfa/base/archive.hpp"
+#include "fastvfa/features/boosts.hpp"
 #include "fastvfa/features/features.hpp"
-#include "fastvfa/features/scales.hpp"
 #include "fastvfa/policies/branches.hpp"
 #include "fastvfa/rules/level.hpp"
 #include "fastvfa/rules/transition.hpp"
