@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastvfa as fv
+from own_rules import Expected
 from seeds import assert_most_seeds_reach
 from test_contract import exported, through_file
 
@@ -24,6 +25,7 @@ def fitted(kind, call="fit", **settings):
         settings |= {"learning_starts": 0, "hidden": ()}
     brief = {"updates": 0} if (kind, call) == (fv.DQN, "fit") else {}
     settings |= {"learning_rate": 0.05} if kind is fv.DQN else {}
+    settings |= {"rule": Expected()} if kind is fv.RuleAgent else {}
     return getattr(kind(fv.OneHot(1), 2, seed=0, **settings), call)(one_pays(), **brief)
 
 

@@ -10,6 +10,7 @@ from gymnasium.vector import SyncVectorEnv
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
+from own_rules import Expected
 from streams import KINDS, as_transitions, random_mdp, random_rows
 from test_contract import LEARNERS, build, exported, skip_unless_it_takes, stream, through_file
 
@@ -36,6 +37,7 @@ def passing_on(kind, *names):
 
 def made(kind):
     settings = {"learning_starts": 20, "hidden": [8]} if issubclass(kind, fv.DQN) else {}
+    settings |= {"rule": Expected()} if issubclass(kind, fv.RuleAgent) else {}
     return kind(TILES, 2, seed=0, **settings)
 
 
