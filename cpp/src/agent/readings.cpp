@@ -1,5 +1,5 @@
 // What a learner tells its `Monitor` about each transition. None of it changes what is learned.
-// A rule with a short step adds to the sums directly, in step.hpp.
+// A rule with `kLearnsAtOnce` adds to the sums directly, in step.hpp.
 #include <numeric>
 
 #include "fastvfa/agent/learner.hpp"
@@ -36,7 +36,7 @@ Stream::Worth Learner::worth_of(const FeatureVector& x, Mask mask, const int* ac
 void Learner::read_start(Mask mask, const double* preferences) {
   if (!monitor_) return;
   stream_.worth = worth_of(*stream_.features, mask, action(), preferences);
-  // A short step reads the value from here. No rule does, in an episode's first transition.
+  // The inlined step reads the value from here. No rule does, in an episode's first transition.
   if (rule_->traits().target != Target::none) stream_.greatest = stream_.worth->greatest;
 }
 

@@ -56,9 +56,9 @@ struct Steps {
             "step() needs an open episode; call begin(obs) first");
     check_outcome(outcome, *self.rule_);
     if (!outcome.terminated) self.features_.encode(outcome.obs, *self.next_);
-    // A short step always adds to the monitor's sums, which costs little more than asking for one.
+    // Adding to the monitor's sums here costs little more than asking whether there is one.
     Readings& sums = self.readings_;
-    if constexpr (kIsShort) {
+    if constexpr (kLearnsAtOnce) {
       sums.value += stream.greatest + self.level_value_;
     } else if (self.monitor_) {
       self.read_state(self.action());
@@ -66,7 +66,7 @@ struct Steps {
     std::swap(stream.features, self.next_);
     const double error =
         advance(self, *self.next_, *stream.features, {.action = stream.action}, outcome, true);
-    if constexpr (kIsShort) {
+    if constexpr (kLearnsAtOnce) {
       sums.error += std::abs(error);
       sums.step_size += rule_of(self).last_alpha();
     } else if (self.monitor_) {
@@ -119,7 +119,8 @@ struct Steps {
   static constexpr StepFunctions functions() {
     StepFunctions own{};
     if constexpr (kIsInlined) own = kStepsOfAnyRule;
-    own.learn_log = learn_log;
+    // The inlined loop over a log does not look up the next action.
+    if constexpr (!requires { R::kLooksAhead; }) own.learn_log = learn_log;
     if constexpr (!kIsInlined || kIsShort || kIsSparse) own.step = step;
     if constexpr (!kIsInlined || kIsShort) own.learn = learn;
     if constexpr (!kIsInlined) own.advance = advance_generally;
@@ -129,6 +130,8 @@ struct Steps {
  private:
   static constexpr bool kIsInlined = !std::is_same_v<R, Rule>;
   static constexpr bool kIsShort = requires { R::kHasShortStep; };
+  // Such a rule returns each transition's own TD error, and `last_alpha` is the step that it took.
+  static constexpr bool kLearnsAtOnce = requires { R::kLearnsAtOnce; };
   static constexpr bool kIsSparse = requires(R& rule) { rule.store().kIsSparse; };
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }

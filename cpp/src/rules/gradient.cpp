@@ -14,6 +14,8 @@ namespace {
 template <class Store>
 class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
  public:
+  static constexpr bool kLearnsAtOnce = true;
+
   GradientTd(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
              const GradientOptions& gradient)
       : LinearRule<Store>(std::move(features), n_actions, options), options_(gradient), h_(*this) {
@@ -74,6 +76,7 @@ class GradientTd final : public LinearRule<Store>, public SecondaryWeights {
     return error;
   }
 
+  double last_alpha() const { return share_ * LinearRule<Store>::last_alpha(); }
   double step_size_at(int64_t step) const override {
     return share_ * LinearRule<Store>::step_size_at(step);
   }

@@ -8,7 +8,7 @@ namespace {
 template <class Store>
 class Td final : public LinearRule<Store> {
  public:
-  static constexpr bool kHasShortStep = true;
+  static constexpr bool kHasShortStep = true, kLearnsAtOnce = true;
 
   Td(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}

@@ -136,11 +136,13 @@ class StoreCalls final : public TransitionCalls {
 template <class Store>
 class UserRule final : public LinearRule<Store>, public UserLearning, public SecondaryWeights {
  public:
+  static constexpr bool kLearnsAtOnce = true, kLooksAhead = true;
+
   UserRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
            UserFunctions functions)
       : LinearRule<Store>(std::move(features), n_actions, options),
         functions_(std::move(functions)) {
-    this->traits_.looks_ahead = true;
+    this->traits_.looks_ahead = kLooksAhead;
   }
 
   double learn(const Transition& e) override {
@@ -275,14 +277,13 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
 
 }  // namespace
 
-// The step is not compiled for this rule's type, since the calls into the user's code would hide
-// most of the gain.
 RulePtr user_rule(FeaturesPtr features, int64_t n_actions, const TdOptions& options,
                   UserFunctions functions) {
+  // With dense features, the arithmetic hides what an inlined step would gain.
   if (features->traits().layout == Layout::dense) {
     return std::make_shared<UserRule<DenseStore>>(features, n_actions, options, functions);
   }
-  return std::make_shared<UserRule<SparseStore>>(features, n_actions, options, functions);
+  return with_inlined_step<UserRule<SparseStore>>(features, n_actions, options, functions);
 }
 
 }  // namespace fastvfa
