@@ -22,3 +22,24 @@ class Expected(Traced):
 
 def waves(obs):
     return np.sin(obs.sum() * np.arange(1, 5))
+
+
+def doing(work):
+    """A rule that calls `work(t, weights)`, and otherwise learns nothing."""
+
+    class Doing(fv.Rule):
+        def update(self, t, weights):
+            work(t, weights)
+            return 0.0
+
+    return Doing()
+
+
+def doing_in_c(work):
+    class Doing(fv.Rule):
+        @fv.Rule.UpdateFunction
+        def update(t, weights, state, error):
+            work(t[0], weights)
+            error[0] = 0
+
+    return Doing()

@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 
 import fastvfa as fv
+from call_specimens import specimens
 from children import EFFORT, assert_all_pass, is_finite, needs_linux
 from fastvfa.saving import Saveable, file_format
-from test_any_input import HUGE, PUBLIC, specimens, use
+from test_any_input import HUGE, PUBLIC, use
 from test_contract import build
 from test_saving import TILES
 
