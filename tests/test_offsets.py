@@ -67,6 +67,27 @@ def test_a_column_with_no_steady_centre_does_little_harm(rng, column):
     assert relative_error(fv.TD, x, reward, values) < 0.5
 
 
+@pytest.mark.parametrize("row", [0, 100, 3_000])
+@pytest.mark.parametrize("reading", [0, -9999])
+def test_one_faulty_reading_is_forgotten(rng, row, reading):
+    signals, reward, values = readings(rng, 200_000)
+    faulty = in_units(signals)
+    faulty[row, 0] = reading
+    learner = fv.TD(fv.DenseInput(4), gamma=GAMMA).fit(stream(faulty, reward))
+    assert np.sqrt(np.mean((learner.predict(in_units(signals)) - values) ** 2)) < 0.2 * values.std()
+
+
+@pytest.mark.parametrize("lam", [0, 0.9])
+@pytest.mark.parametrize("chance", [0.05, 0.005])
+def test_a_steady_column_with_rare_spikes_upsets_nothing(rng, lam, chance):
+    signals, reward, values = readings(rng)
+    size = len(signals)
+    spiky = np.where(rng.random(size) < chance, 100, rng.normal(1, 0.01, size))
+    x = np.c_[signals, spiky, np.ones(size)]
+    learner = fv.TD(fv.DenseInput(5), gamma=GAMMA, lam=lam).fit(stream(x, reward))
+    assert np.median(abs(learner.predict(x) - values)) < 0.2 * values.std()
+
+
 def test_a_copy_carries_on_bit_for_bit(rng):
     signals, reward, _ = readings(rng, 9_000)
     data, make = stream(in_units(signals), reward), partial(fv.TD, fv.DenseInput(4), lam=0.8)

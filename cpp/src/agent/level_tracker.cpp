@@ -148,6 +148,26 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
   }
 }
 
+// A weight that was fitted to small variations says nothing about a far outlier. Bootstrapping from
+// that value would upset every other weight, so the weight shrinks first.
+[[gnu::noinline]] void LevelTracker::prepare_for(const FeatureVector& state) {
+  const int n_vectors = rule_.features()->traits().per_action ? rule_.n_actions() : 1;
+  for (int action = 0; action < n_vectors; ++action) {
+    const FeatureVector x = features_of(state, action);
+    const Boosts::Distance distance = rule_.boosts().distance(x);
+    if (distance == Boosts::Distance::usual) continue;
+    if (distance == Boosts::Distance::far) {
+      rule_.end_episode();
+      std::vector<double> weights(rule_.n_weights());
+      rule_.get_weights(weights);
+      rule_.boosts().shrink_for(x, weights);
+      rule_.set_weights(weights);
+    }
+    scales_.observe(x);
+    rule_.set_boosts(scales_.boosts());
+  }
+}
+
 // The share of a memory that is left after this window, if it spans 1/`forgetting` of all the time.
 // It has to span a few horizons too, or the level would follow the course of each long episode.
 double LevelTracker::kept_share(const Memory& memory, double forgetting) const {

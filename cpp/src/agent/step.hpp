@@ -240,6 +240,11 @@ struct Steps {
       if (self.level_.active()) self.level_.revise(correction);
     }
 
+    if (!kIsSparse && rule.boosts().centers()) [[unlikely]] {
+      if (!t.continues) self.level_.prepare_for(x);
+      if (!outcome.terminated) self.level_.prepare_for(next);
+    }
+
     const Target target = rule.traits().target;
     if (!outcome.terminated && target != Target::none && branched) {
       rule.online_values(next, stream.values.data());

@@ -8,6 +8,9 @@ namespace {
 // The spreads say little about a state whose features are on average ten of them from their means.
 constexpr double kOutlyingSquare = 100;
 
+// A feature this many spreads from its mean would outweigh all the others in a value.
+constexpr double kFarSpreads = 300;
+
 auto array_of(const double* numbers, size_t count) { return Eigen::ArrayXd::Map(numbers, count); }
 auto array_of(const std::vector<double>& numbers) {
   return array_of(numbers.data(), numbers.size());
@@ -26,6 +29,36 @@ bool Boosts::find_products(const FeatureVector& x, Products& found) const {
     found = {found.uu + u * u, found.gu + g * u, found.gg + g * g};
   }
   return found.uu <= kOutlyingSquare * x.count;
+}
+
+Boosts::Distance Boosts::distance(const FeatureVector& x) const {
+  Products p{};
+  if (!centers() || find_products(x, p)) return Distance::usual;
+  return p.uu > kFarSpreads * kFarSpreads ? Distance::far : Distance::outlying;
+}
+
+void Boosts::shrink_for(const FeatureVector& x, std::span<double> weights) const {
+  // The direction of a step from the means moves all values alike.
+  const FeatureVector at_means{Layout::dense, x.count, nullptr, centering_.means.data()};
+  std::vector<double> constant(x.count);
+  direction(at_means, constant.data());
+  const double unit = 1 / norm(at_means);
+
+  const size_t columns = weights.size() / x.count;
+  std::vector<double> lost(columns);
+  for (int i = 0; i < x.count; ++i) {
+    const double mean = centering_.means[i], inverse = centering_.inverse_spreads[i];
+    const double spreads = std::abs(x.values[i] - mean) * inverse;
+    if (!(spreads > kFarSpreads)) continue;
+    const double kept = std::sqrt(kOutlyingSquare) / spreads;
+    for (size_t column = 0; column < columns; ++column) {
+      lost[column] += (1 - kept) * weights[i * columns + column] * mean;
+      weights[i * columns + column] *= kept;
+    }
+  }
+  for (size_t at = 0; at < weights.size(); ++at) {
+    weights[at] += lost[at % columns] * unit * constant[at / columns];
+  }
 }
 
 void Boosts::direction(const FeatureVector& x, double* out) const {

@@ -42,6 +42,9 @@ class Accelerated final : public LinearRule<DenseStore> {
     return error;
   }
 
+  // Â averages over earlier traces, which a centring that keeps changing would make incomparable.
+  void set_boosts(Boosts boosts) override { Rule::set_boosts(Boosts(boosts.factors())); }
+
   void reset() override {
     LinearRule::reset();
     mean_.clear();

@@ -57,6 +57,17 @@ class StepSizer {
                             kLargestOvershoot / (s.most_visits * s.recent_norm));
   }
 
+  // Lowers the α that `size` has just given, if the next state's x·x would call for that. A cap on
+  // the steps out of a large state, but not on those into it, would weight the states as another
+  // policy does, and TD can then diverge. Only features in the user's units vary that much.
+  template <class Norm>
+  [[gnu::always_inline]] double allow_for_next(const Transition& e, Norm squared_norm) {
+    if (!is_relative() || least_norm_ == 1 || !e.next_x || e.next_x->layout == Layout::binary) {
+      return last_;
+    }
+    return last_ = std::min(last_, kLargestOvershoot / (state_.most_visits * squared_norm()));
+  }
+
   // What `size` last returned. A rule that learns later may not have called it for this step.
   double last() const { return last_; }
   double in_use(int64_t step) const { return is_relative() ? last_ : alpha_.schedule.at(step); }

@@ -48,6 +48,9 @@ class LevelTracker {
     return options_.adapts ? limited : rho;
   }
 
+  // While features are centred, it must see each state before the rule reads its value.
+  void prepare_for(const FeatureVector& state);
+
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
   [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found) {
     if (plain_) [[likely]] {

@@ -6,6 +6,7 @@
 // hard to tell from a bias. Both are preconditioners, so TD converges to the same weights.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "fastvfa/base/archive.hpp"
@@ -35,6 +36,14 @@ class Boosts {
   double operator[](size_t feature) const { return factors_[feature]; }
   const std::vector<double>& factors() const { return factors_; }
   bool centers() const { return !centering_.means.empty(); }
+
+  // How far x is from the means. Only a usual x is centred.
+  enum class Distance { usual, outlying, far };
+  Distance distance(const FeatureVector& x) const;
+
+  // Shrinks the weights of each feature in which x is far out, until it counts for no more than a
+  // mild outlier. The values at the means stay the same. `weights` has a row for each feature.
+  void shrink_for(const FeatureVector& x, std::span<double> weights) const;
 
   // The functions below need boosts that are not empty, and an x that has values.
 
