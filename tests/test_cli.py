@@ -156,6 +156,17 @@ def test_an_environment_of_ones_own_is_found_in_the_working_folder(tmp_path, mon
     assert main(["train", "own_pole:OwnPole-v0", "--steps", "50", "--episodes", "1"]) == 0
 
 
+def test_a_sweep_finds_it_there_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
+    (tmp_path / "swept_pole.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('SweptPole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', "
+        "max_episode_steps=9)"
+    )
+    assert main(["sweep", "swept_pole:SweptPole-v0", "--steps=50", "--seeds=2", "--jobs=1"]) == 0
+
+
 def test_a_plot_does_not_replace_the_agent(tmp_path, capsys):
     both = str(tmp_path / "agent.png")
     assert main(["train", "CartPole-v1", "--steps", "9", "--out", both, "--plot", both]) == 2

@@ -154,7 +154,9 @@ def test_a_model_holds_the_log_only_on_request_and_is_as_private_as_it(tmp_path,
     log.chmod(0o600)
     command = ["fit", "log.csv", "--obs", "x", "--action", "a", "--ends", "terminated", "--out"]
     assert main([*command, "plain.vfa", "--method=lspi"]) == main([*command, "policy.vfa"]) == 0
-    assert main([*command, "whole.vfa", "--save-data"]) == 0
+    assert main([*command, "whole.vfa", "--save-data"]) == 2
+    assert not (tmp_path / "whole.vfa").exists()
+    assert main([*command, "whole.vfa", "--save-data", "--method=lspi"]) == 0
     for name in ("plain.vfa", "policy.vfa"):
         assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
     fv.load("whole.vfa").update([0], 0, 1, [1])

@@ -34,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parser.parse_args(arguments)
             set_num_threads(getattr(options, "threads", 1))
-            if ":" in (getattr(options, "env", None) or ""):
+            ids = getattr(options, "envs", [getattr(options, "env", None) or ""])
+            if any(":" in id for id in ids):
                 sys.path.append(os.getcwd())  # for `module:Env-v0`, as `python -m` would find it
             options.run(options)
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants

@@ -170,8 +170,8 @@ def fit_table(
         power.
     method : type or function, optional
         ``improve``, or the class of a predictor or an agent. Without ``action`` the default is
-        ``LSTD``. With it the default is ``improve``, or ``LSPI`` if anything is given that
-        ``improve`` has no use for: ``features``, ``save_data``, or a setting other than ``seed``.
+        ``LSTD``. With it the default is ``improve``, or ``LSPI`` if ``features`` or a setting
+        other than ``seed`` is given, since ``improve`` has no use for those.
         An incremental method, such as ``TD``, makes one pass.
     features : Features, callable or {"table", "linear"}, optional
         A callable, such as ``TileCoder`` or ``partial(Fourier, order=3)``, is called with ``low``
@@ -187,7 +187,8 @@ def fit_table(
         Where to save the model. A new file is no more widely readable than the table's files are.
         By default nothing is saved.
     save_data : bool, default False
-        Whether the saved model keeps the log's transitions, so that it can learn further.
+        Whether the saved model keeps the log's transitions, so that it can learn further. It is
+        refused with ``improve``.
     decimal : {".", ","}, optional
         The decimal mark. By default it is found from the numbers.
     encoding : {"utf-8", "utf-16", "latin-1"}, default "utf-8"
@@ -217,8 +218,13 @@ def fit_table(
     ['coupon', 'none']
     """
     settings = {"gamma": gamma, "seed": 0, **({} if settings is None else settings)}
-    is_for_learner = features is not None or save_data or {*settings} != {"gamma", "seed"}
+    is_for_learner = features is not None or {*settings} != {"gamma", "seed"}
     method = _read_method(method, bool(action), is_for_learner)
+    if method is improve and save_data:
+        raise ValueError(
+            "the policy of improve cannot learn further, so it has no use for save_data; leave "
+            "that out, or give a method that can, such as LSPI"
+        )
     if cost is not None and reward != "reward":
         raise ValueError("reward and cost are both given; expected one of them")
     if method is not improve:

@@ -11,6 +11,8 @@ def counted(count: int, noun: str) -> str:
 
 def value_sentence(name: str, found: ValueEstimate) -> str:
     returned = f"mean logged return {_shown(found.logged_return)}"
+    if abs(found.logged_return - found.value) > found.high - found.low + 0.01 * abs(found.value):
+        returned += ", counting each episode only as far as the log goes"
     beside = returned if name == "logged" else f"coverage {found.coverage:.0%}"
     return f"Value of the {name} policy: {_with_interval(found)} ({beside})"
 

@@ -40,9 +40,9 @@ class Rule:
         under the policy, or the best value. Where the next action is unknown, "sampled" gives the
         mean.
     uses_level : bool, default False
-        Whether ``alpha=None`` also brings the shared level and the optimism that the built-in
-        learners have. The level drives the mean TD error to zero, so set this only if your rule
-        does too.
+        Whether ``alpha=None`` also brings what the built-in learners have: the shared level,
+        optimism, and steps that allow for each feature's scale and offset. The level drives the
+        mean TD error to zero, so set this only if your rule does too.
     state : array-like of float, default ()
         Numbers that are saved with the learner, such as counts that the rule keeps between calls.
         A learner turns them into an array of a fixed shape. A C function gets that array as its

@@ -106,8 +106,8 @@ def _learner(source: Any, name: str) -> LearnerSource:
 def _env(source: Any, name: str) -> EnvSource:
     if not (isinstance(source, str) or callable(source)):
         raise TypeError(
-            f"{name} must be an id, a function that makes one, or a dict of them by label; got "
-            f"{type(source).__name__}"
+            f"{name} must be an id, a class or function that makes one for each run, or "
+            f"a dict of them by label; got an instance of {type(source).__name__}"
         )
     return source  # type: ignore[no-any-return]
 

@@ -288,7 +288,7 @@ class Log:
         if count:
             warnings.warn(
                 f"{count} episodes stop on a row that is not terminated. Such a row has no next "
-                "observation, so its reward is unused. Name next_obs columns to use it, or set "
+                "observation, so its reward is unused. Name next_obs columns to use it, or add "
                 'ends="truncated" if the log was only cut off there',
                 stacklevel=6,
             )
