@@ -70,6 +70,7 @@ def test_only_a_stepping_linear_agent_can_be_optimistic():
         fv.DQN(2, 2, exploration=fv.Optimistic())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "env", "steps", "least"),
     [

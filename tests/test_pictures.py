@@ -107,6 +107,7 @@ def test_hidden_layers_for_a_large_picture_mean_the_native_network():
     assert agent.updates > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "axis", "steps", "settings"),
     [

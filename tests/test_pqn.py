@@ -130,6 +130,7 @@ def test_a_pytorch_module_learns_as_the_native_network_does(device):
     assert_allclose(values, native.q_values(obs), atol=5e-3)
 
 
+@pytest.mark.long
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("env", "least"), [("CartPole-v1", 475), ("Acrobot-v1", -100), ("Pendulum-v1", -180)]
@@ -143,6 +144,7 @@ def test_the_defaults_solve_classic_control(env, least):
     assert_most_seeds_reach(least, score, seeds=3)
 
 
+@pytest.mark.long
 @pytest.mark.once
 @pytest.mark.parametrize("kind", [fv.PQN, fv.StreamQ])
 @pytest.mark.parametrize("limit", [None, 20])

@@ -43,6 +43,7 @@ def test_the_rewards_units_do_not_matter():
         assert_allclose(values(scale), [[3, 4], [3, 4]], atol=0.15)
 
 
+@pytest.mark.long
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("env", "copies", "steps", "least"),
