@@ -92,9 +92,9 @@ void FeatureOffsets::serialize(Archive& archive) {
   archive.growing("offsets.variances", variances_);
   archive.growing("offsets.balances", balances_);
   const size_t size = count_ > 0 ? n_features_ : 0;
-  Archive::check(count_ >= 0 && means_.size() == size && variances_.size() == size &&
-                     balances_.size() == size,
-                 "offsets.count");
+  Archive::check(
+      count_ >= 0 && means_.size() == size && variances_.size() == size && balances_.size() == size,
+      "offsets.count");
 }
 
 }  // namespace fastvfa
