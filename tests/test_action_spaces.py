@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastvfa as fv
 
+pytestmark = pytest.mark.once
+
 FEW = spaces.MultiDiscrete([2, 3], start=[1, -1])
 MANY = spaces.MultiDiscrete([3] * 5)
 SPACES = {
@@ -56,7 +58,6 @@ def score(kind, env, steps, judge=None, **settings):
     return fv.evaluate(agent, judge or env, episodes=1, seed=0).mean
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_every_kind_of_space_is_learned(space):
     assert score(fv.Sarsa, Dials(space), 12_000) > 1.8  # random actions score 1 at most
@@ -68,7 +69,6 @@ def test_every_stepping_agent_learns_dimensions_apart(kind):
     assert score(kind, Dials(MANY), 6_000, **settings) > 1.5  # random actions score 0.67
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("kind", [fv.PGQ, fv.LSPI, fv.FittedQ])
 def test_the_other_agents_list_the_combinations(kind):
     assert score(kind, Dials(FEW), 3_000) == 2

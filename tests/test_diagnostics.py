@@ -16,6 +16,8 @@ from test_contract import LEARNERS, NETWORKS, build, exported
 from test_predictor_loop import mdp, table_for
 from toy_envs import Corridor
 
+pytestmark = pytest.mark.once
+
 SERIES = "td_errors", "mean_values", "step_sizes", "explorations", "optimism"
 SOLVERS = fv.LSTD, fv.LSMC, fv.RecursiveLSTD, fv.LSTDQ, fv.LSPI, fv.FittedQ
 
@@ -70,7 +72,6 @@ def test_a_default_step_size_is_the_one_that_moved_the_weights(kind):
         assert predictor.predict(0) - before == pytest.approx(history.step_sizes[0] * (2 - before))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("kind", [*LEARNERS, Overriding])
 def test_every_learner_reports_the_known_value_of_a_steady_task(kind, copies):
@@ -117,7 +118,6 @@ def test_exploration_is_the_epsilon_or_temperature_and_optimism_is_apart():
     assert history.optimism[:10].max() > 0 == history.optimism[-1]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("kind", [*exported(fv.Agent), Overriding, fv.TD, fv.LSTD])
 def test_watching_changes_no_bit(kind, copies, tmp_path, monkeypatch):
@@ -136,7 +136,6 @@ def test_watching_changes_no_bit(kind, copies, tmp_path, monkeypatch):
         assert_array_equal(plain, watched)
 
 
-@pytest.mark.once
 class TestScores:
     @pytest.mark.parametrize("source", ["CartPole-v1", fv.envs.CartPole, Corridor()])
     def test_they_are_what_evaluate_gives_at_multiples_of_the_agents_count(self, source):
@@ -168,7 +167,6 @@ def read_curves(folder):
     }
 
 
-@pytest.mark.once
 class TestTensorBoard:
     def test_it_holds_the_history(self, tmp_path):
         agent = fv.Sarsa.for_env(mdp(), seed=0)
@@ -207,7 +205,6 @@ class TestTensorBoard:
         assert agent.steps == 0
 
 
-@pytest.mark.once
 def test_the_progress_bar_shows_the_recent_return(capsys, monkeypatch):
     monkeypatch.setattr("tqdm.tqdm.update", lambda bar, count: True)
     env = fv.envs.MountainCar(max_episode_steps=10)
@@ -215,7 +212,6 @@ def test_the_progress_bar_shows_the_recent_return(capsys, monkeypatch):
     assert "return -10, greedy -10" in capsys.readouterr().err
 
 
-@pytest.mark.once
 def test_a_history_from_before_the_diagnostics_opens():
     history = fv.History.__new__(fv.History)
     history.__setstate__({"total_steps": 25, "_reward": 50.0, "_window": 10, "_totals": [10, 30]})

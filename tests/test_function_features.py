@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastvfa as fv
 from own_rules import waves
 
+pytestmark = pytest.mark.once
+
 CAR = "MountainCar-v0"
 TILES = fv.TileCoder([-1.2, -0.07], [0.6, 0.07], tiles=4, tilings=4)
 FOURIER = fv.Fourier([-1.2, -0.07], [0.6, 0.07], order=2)

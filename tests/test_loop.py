@@ -13,6 +13,8 @@ import fastvfa as fv
 from streams import random_mdp
 from toy_envs import Corridor
 
+pytestmark = pytest.mark.once
+
 CAR = "MountainCar-v0"
 
 

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 import fastvfa as fv
 
+pytestmark = pytest.mark.once
+
 
 class InInfo(gymnasium.Env):
     """Counts to 5. Only the action that matches the count is legal, and at the end none is."""

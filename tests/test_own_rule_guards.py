@@ -13,6 +13,8 @@ import fastvfa as fv
 from fastvfa import rules
 from own_rules import Traced, doing, doing_in_c
 
+pytestmark = pytest.mark.once
+
 BAD_CALLS = {
     "an action as x": (lambda t: ("value", t.action), ValueError),
     "x past the actions": (lambda t: ("add", t.x + 2 * t.n_actions, 1), ValueError),

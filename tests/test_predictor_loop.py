@@ -15,6 +15,8 @@ from streams import random_mdp
 from test_contract import build, exported
 from toy_envs import Corridor
 
+pytestmark = pytest.mark.once
+
 PREDICTORS = exported(fv.Predictor)
 TABLE = fv.OneHot(5)
 
@@ -64,7 +66,6 @@ def test_several_environments_equal_a_fit_to_their_episodes_as_they_end(kind, wr
     assert_allclose(learned.weights, fitted.partial_fit(data[order]).weights, rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("kind", [fv.TD, Counting])
 @pytest.mark.parametrize("form", ["agent", "override", "function", "random"])
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", Corridor])
@@ -91,7 +92,6 @@ def test_the_random_policy_takes_only_legal_actions():
     assert predictor.predict(0) == pytest.approx(4, abs=0.1)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("kind", PREDICTORS)
 def test_for_env_needs_no_listed_actions(kind):
     rule = {"rule": Traced()} if kind is fv.RulePredictor else {}
@@ -117,7 +117,6 @@ def test_the_first_limit_to_be_reached_ends_the_run(kind, copies):
         learn()
 
 
-@pytest.mark.once
 def test_collecting_episodes_that_never_end_is_refused(monkeypatch):
     monkeypatch.setattr(collecting, "MOST_BYTES", 10_000)
     with pytest.raises(ValueError, match="only 0 of 2 episodes had ended"):
