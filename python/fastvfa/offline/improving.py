@@ -149,6 +149,8 @@ def improve(
     [0, 1]
     """
     # SciPy is slow to import, and most programs never need it.
+    from threadpoolctl import threadpool_limits
+
     from fastvfa.offline.improvement.learning import learn
 
     data = instance_of(data, Transitions, "data", "a Transitions")
@@ -157,7 +159,9 @@ def improve(
     seed, gamma = read_seed(seed), _core.read_number(gamma, "gamma")
     if len(jumps := breaks(data)):
         data = data._with(truncated=data.truncated | np.isin(np.arange(len(data)), jumps - 1))
-    found = learn(data, gamma, tried, actions.start, np.random.default_rng(seed))
+    # NumPy and SciPy each have a pool of threads, which would compete over these short products.
+    with threadpool_limits(1, "blas"):
+        found = learn(data, gamma, tried, actions.start, np.random.default_rng(seed))
     reader = Reader.of(data, found.dimensions)
     policy = ImprovedPolicy(
         {
