@@ -156,7 +156,7 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
     const FeatureVector x = features_of(state, action);
     const Boosts::Distance distance = rule_.boosts().distance(x);
     if (distance == Boosts::Distance::usual) continue;
-    if (distance == Boosts::Distance::far) {
+    if (distance == Boosts::Distance::extreme) {
       rule_.end_episode();
       std::vector<double> weights(rule_.n_weights());
       rule_.get_weights(weights);

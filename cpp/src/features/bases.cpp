@@ -213,8 +213,8 @@ class RadialBasis final : public FiniteInputFeatures {
         }
       }
       for (int row = 0; row < kRows; ++row) {
-        const Lanes near = (-distances[row].min(kFar)).exp();
-        Lanes::Map(values + row * count + first) = (distances[row] < kFar).select(near, 0.0);
+        const Lanes closeness = (-distances[row].min(kFar)).exp();
+        Lanes::Map(values + row * count + first) = (distances[row] < kFar).select(closeness, 0.0);
       }
     }
   }

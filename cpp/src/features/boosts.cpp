@@ -34,7 +34,7 @@ bool Boosts::find_products(const FeatureVector& x, Products& found) const {
 Boosts::Distance Boosts::distance(const FeatureVector& x) const {
   Products p{};
   if (!centers() || find_products(x, p)) return Distance::usual;
-  return p.uu > kFarSpreads * kFarSpreads ? Distance::far : Distance::outlying;
+  return p.uu > kFarSpreads * kFarSpreads ? Distance::extreme : Distance::outlying;
 }
 
 void Boosts::shrink_for(const FeatureVector& x, std::span<double> weights) const {

@@ -190,7 +190,7 @@ class FittedQ final : public BatchControl {
     };
 
     // As with a discount, the bootstrap values are clamped to the range of the returns so far.
-    const auto [least, greatest] = std::ranges::minmax(rows_->rewards());
+    const auto rewards = std::ranges::minmax(rows_->rewards());
     double low = 0, high = 0;
     Vector targets = Vector::Zero(rows_->size());
     solution.stop = iterate([&](int64_t) {
@@ -203,8 +203,8 @@ class FittedQ final : public BatchControl {
             std::clamp(discount * policy.values[row] + (1 - discount) * restart, low, high);
       }
       solution.rate = (targets.sum() - visits.dot(weights)) / count;
-      low += std::min(least - solution.rate, 0.0);
-      high += std::max(greatest - solution.rate, 0.0);
+      low += std::min(rewards.min - solution.rate, 0.0);
+      high += std::max(rewards.max - solution.rate, 0.0);
       Vector b = Vector::Zero(shape.size());
       regression.add_traced(
           b, [&](int64_t row, const Sample&) { return targets[row] - solution.rate; });

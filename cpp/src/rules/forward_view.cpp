@@ -278,7 +278,7 @@ class ForwardView final : public LinearRule<Store> {
         this->guard_.checked(target.value - this->store_.products(x, action_).weights, e);
     last_step_ = this->step_size(e, 0, false, row[kSharedVisits]);
     if (least_fraction > 0 && e.rho == 1) {
-      const auto norm = [&] { return this->store_.squared_norm(x, action_); };
+      const auto norm = [&] { return this->store_.squared_norm(e.x, action_); };
       const double fraction = std::min(least_fraction / row[kSharedVisits], 1.0);
       last_step_ = std::max(last_step_, fraction * this->step_sizer_.capped(kLargestNumber, norm));
     }

@@ -38,7 +38,7 @@ class Boosts {
   bool centers() const { return !centering_.means.empty(); }
 
   // How far x is from the means. Only a usual x is centred.
-  enum class Distance { usual, outlying, far };
+  enum class Distance { usual, outlying, extreme };
   Distance distance(const FeatureVector& x) const;
 
   // Shrinks the weights of each feature in which x is far out, until it counts for no more than a

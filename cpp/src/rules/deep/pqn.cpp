@@ -81,7 +81,7 @@ void Pqn::train(int64_t step) {
 // Moves the rate towards the one at which the returns match the values on average, so that those do
 // not drift. A terminal value of zero would fit any rate, so here the task is taken to start again.
 void Pqn::learn_reward_rate() {
-  constexpr double kMemory = 1e5, kForgotten = 0.25, kStartMemory = 10;
+  constexpr double kMemory = 1e5, kForgotten = 0.25, kRecentStarts = 10;
   constexpr size_t kBatch = 256;
   const size_t size = steps_.size(), width = n_actions();
   values_.resize(size * width);
@@ -94,7 +94,7 @@ void Pqn::learn_reward_rate() {
   };
   for (size_t at = 0; at < size; ++at) {
     if (steps_[at].restarts == 0) continue;
-    start_value_ += (level().value + value_at(at) - start_value_) / kStartMemory;
+    start_value_ += (level().value + value_at(at) - start_value_) / kRecentStarts;
   }
   compute_returns(start_value_);
 
