@@ -36,17 +36,19 @@ SPARE_BYTES, CASE_SECONDS = 1 << 30, 100 if SANITIZED else 10
 
 def cap_memory():
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + SPARE_BYTES,) * 2)
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + SPARE_BYTES, hard_limit))
 
 
 def run_cases(cases, arguments, folder, position, label, report):
     os.chdir(folder)
     warnings.simplefilter("ignore")  # NumPy's, about the absurd numbers
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if not SANITIZED:
-        cap_memory()
     for at, (name, case) in itertools.islice(enumerate(cases(*arguments)), position.value, None):
         position.value, label.value = at + 1, name.encode()[: len(label) - 1]
+        # Libraries and threads that earlier cases loaded must not use up this one's share.
+        if not SANITIZED:
+            cap_memory()
         # Processor time, so that a busy machine fails nothing; the alarm is for a deadlock.
         signal.setitimer(signal.ITIMER_PROF, CASE_SECONDS)
         signal.alarm(12 * CASE_SECONDS)

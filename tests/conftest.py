@@ -1,4 +1,3 @@
-import gc
 import os
 import re
 import runpy
@@ -23,11 +22,6 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def pytest_collection_modifyitems(items):
     # The run at another instruction level is by far the longest test, so it must not start last.
     items.sort(key=lambda item: item.path.name != "test_levels.py")
-
-
-def pytest_collection_finish():
-    # The libraries and the tests stay until the end, so the garbage collector need not walk them.
-    gc.freeze()
 
 
 @pytest.fixture
