@@ -145,26 +145,21 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves(tmp_path):
     assert fv.load(tmp_path / "a.vfa").steps > 0
 
 
-def test_an_environment_of_ones_own_is_found_in_the_working_folder(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "options"), [("train", ["--episodes=1"]), ("sweep", ["--seeds=2", "--jobs=1"])]
+)
+def test_an_environment_of_ones_own_is_found_in_the_working_folder(
+    tmp_path, monkeypatch, command, options
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
-    (tmp_path / "own_pole.py").write_text(
+    # Each case has a module of its own, since one that is already imported need not be found.
+    (tmp_path / f"{command}_pole.py").write_text(
         "import gymnasium\n"
-        "gymnasium.register('OwnPole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', "
+        f"gymnasium.register('{command}Pole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', "
         "max_episode_steps=9)"
     )
-    assert main(["train", "own_pole:OwnPole-v0", "--steps", "50", "--episodes", "1"]) == 0
-
-
-def test_a_sweep_finds_it_there_too(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.path", [folder for folder in sys.path if folder])
-    (tmp_path / "swept_pole.py").write_text(
-        "import gymnasium\n"
-        "gymnasium.register('SweptPole-v0', 'gymnasium.envs.classic_control:CartPoleEnv', "
-        "max_episode_steps=9)"
-    )
-    assert main(["sweep", "swept_pole:SweptPole-v0", "--steps=50", "--seeds=2", "--jobs=1"]) == 0
+    assert main([command, f"{command}_pole:{command}Pole-v0", "--steps=50", *options]) == 0
 
 
 def test_a_plot_does_not_replace_the_agent(tmp_path, capsys):

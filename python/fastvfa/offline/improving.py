@@ -148,7 +148,7 @@ def improve(
     >>> result.policy.act(pd.DataFrame({"basket": [0, 1]})).tolist()
     [0, 1]
     """
-    # SciPy is slow to import, and most programs never need it.
+    # These are imported late, because `learn` loads SciPy, which is slow and often not needed.
     from threadpoolctl import threadpool_limits
 
     from fastvfa.offline.improvement.learning import learn
