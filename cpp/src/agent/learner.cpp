@@ -62,6 +62,8 @@ void Learner::respond_to_all(std::span<const Event> events, int* actions) {
   }
 }
 
+void Learner::play(Stretch& stretch) { step_functions_.play(*this, stretch); }
+
 void Learner::step_encoded(FeatureBufferPtr& next_features, const Outcome& outcome,
                            const int* next_action, const double* next_values) {
   std::swap(next_, next_features);

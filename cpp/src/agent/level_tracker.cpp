@@ -36,7 +36,7 @@ LevelTracker::LevelTracker(Rule& rule)
     : rule_(rule),
       outputs_(dynamic_cast<OutputErrors*>(&rule)),
       cuts_trace_(rule.traits().target == Target::greatest),
-      scales_(rule.features()->n_features()) {
+      boosts_(rule) {
   reset();
 }
 
@@ -75,8 +75,7 @@ void LevelTracker::reset() {
   stalls_ = {};
   rule_.schedule_pace = 1;
   const Features& map = *rule_.features();
-  scales_ = FeatureScales(map.n_features());
-  rule_.set_boosts({});
+  boosts_.reset();
   if (rule_.traits().linear && map.traits().constant.count == 0)
     constant_.emplace(map.n_features());
   window_ = until_adjustment_ = kShortestWindow;
@@ -104,19 +103,13 @@ std::vector<double> LevelTracker::reward_rates() const {
   return rates;
 }
 
-FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) const {
-  if (!rule_.features()->traits().per_action) return x;
-  const int width = rule_.features()->n_features();
-  return {Layout::dense, width, nullptr, x.values + size_t(action) * width};
-}
-
 [[gnu::noinline]] void LevelTracker::observe_generally(const Transition& t,
                                                        const WeightedError& found) {
-  const FeatureVector x = features_of(t.x, t.action);
+  const FeatureVector x = rule_.features()->of_action(t.x, t.action);
   const bool fits_constant = constant_ && !options_.average_reward;
   if (age_ < kFullySampled || t.step % kSampleInterval == 0) {
     if (options_.adapts && rule_.traits().linear && !rule_.features()->traits().unit) {
-      scales_.observe(x);
+      boosts_.observe(x);
     }
     if (fits_constant) constant_->observe(x, rule_.boosts());
   }
@@ -125,7 +118,7 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
     const bool is_known = t.continues && t.n_streams == 1 && !rule_.features()->traits().per_action;
     here = is_known && next_constant_ != 0 ? next_constant_ : constant_->of(x);
     const int action = t.next_action == kNoAction ? t.next_greedy_action : t.next_action;
-    if (t.next_x) next = constant_->of(features_of(*t.next_x, action));
+    if (t.next_x) next = constant_->of(rule_.features()->of_action(*t.next_x, action));
     next_constant_ = next;
   }
   errors_.resize(sums_.size());
@@ -145,26 +138,6 @@ FeatureVector LevelTracker::features_of(const FeatureVector& x, int action) cons
     const double step_to_start = weight_of(t, {}) * (rule_.levels()[at].value + value_taken(t, at));
     sums_[at].error += step_to_start;
     sums_[at].telescoped += step_to_start;
-  }
-}
-
-// A weight that was fitted to small variations says nothing about a far outlier. Bootstrapping from
-// that value would upset every other weight, so the weight shrinks first.
-[[gnu::noinline]] void LevelTracker::prepare_for(const FeatureVector& state) {
-  const int n_vectors = rule_.features()->traits().per_action ? rule_.n_actions() : 1;
-  for (int action = 0; action < n_vectors; ++action) {
-    const FeatureVector x = features_of(state, action);
-    const Boosts::Distance distance = rule_.boosts().distance(x);
-    if (distance == Boosts::Distance::usual) continue;
-    if (distance == Boosts::Distance::extreme) {
-      rule_.end_episode();
-      std::vector<double> weights(rule_.n_weights());
-      rule_.get_weights(weights);
-      rule_.boosts().shrink_for(x, weights);
-      rule_.set_weights(weights);
-    }
-    scales_.observe(x);
-    rule_.set_boosts(scales_.boosts());
   }
 }
 
@@ -312,7 +285,8 @@ double LevelTracker::follow(size_t output, double margin, const Transition& last
 
 double LevelTracker::adjust(const Transition& last) {
   age_ += window_;
-  most_active_ = std::max<double>(most_active_, features_of(last.x, last.action).count);
+  most_active_ =
+      std::max<double>(most_active_, rule_.features()->of_action(last.x, last.action).count);
   const double margin = margin_ = search(last);
 
   const std::span levels = rule_.levels();
@@ -329,7 +303,7 @@ double LevelTracker::adjust(const Transition& last) {
       stalls_.has_stalled(age_, weights_without_level())) {
     rule_.schedule_pace = std::max(rule_.schedule_pace / kSlowdown, 1e-6);
   }
-  if (!plain_ && options_.adapts) rule_.set_boosts(scales_.boosts());
+  if (!plain_ && options_.adapts) boosts_.apply();
   start_window();
   return moves ? shifts_[0] : 0;
 }
@@ -393,11 +367,8 @@ void LevelTracker::serialize(Archive& archive) {
     archive.flag("restarting", restarting_);
     archive.scalar("most_active", most_active_);
     Archive::check(most_active_ >= 1, "most_active");
-    scales_.serialize(archive);
     if (constant_) constant_->serialize(archive);
-    Boosts boosts = rule_.boosts();
-    boosts.serialize(archive, rule_.features()->n_features());
-    if (archive.loading()) rule_.set_boosts(std::move(boosts));
+    boosts_.serialize(archive);
   });
 }
 

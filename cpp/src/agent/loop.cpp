@@ -62,22 +62,20 @@ void Loop::restart(int size, int width, int64_t episodes) {
   Event event = EnvList::advance(env, 0, actions_[0]);
 
   // Nothing ends at any of these steps but the last, so the others are counted all at once.
-  const int64_t most = event.starts ? 0 : room - 1;
-  int64_t left = most;
-  bool due = false;
-  for (; left > 0 && !event.outcome->ends_episode() && !(due = interrupts.due()); --left) {
-    tally.total += event.outcome->reward;
-    progress.reward += event.outcome->reward;
-    event.outcome = &env.step(actor.respond(event));
-  }
-  tally.length += most - left;
-  progress.steps += most - left;
+  const int64_t most = event.starts ? 0 : std::max<int64_t>(room - 1, 0);
+  Stretch stretch{env, interrupts, event.outcome, most, tally.total, progress.reward};
+  if (most > 0) actor.play(stretch);
+  event.outcome = stretch.outcome;
+  tally.total = stretch.episode_return;
+  progress.reward = stretch.total_reward;
+  tally.length += most - stretch.room;
+  progress.steps += most - stretch.room;
 
   count(event, budget, progress);
   const bool ends = event.outcome->ends_episode();
   const int action = actor.respond(event);
   actions_[0] = ends ? kNoAction : action;
-  return due || interrupts.due();
+  return stretch.is_interrupted || interrupts.due();
 }
 
 // Steps the environments, unless their last events are not all answered yet, and answers as many of

@@ -14,6 +14,7 @@ namespace fastvfa {
 
 struct StepFunctions {
   int (*step)(Learner&, const Outcome&);
+  void (*play)(Learner&, Stretch&);
   double (*learn)(Learner&, const RawTransition&);
   void (*learn_log)(Learner&, const Transitions&, const std::vector<uint8_t>&, InterruptCheck&);
   double (*advance)(Learner&, const FeatureVector&, const FeatureVector&, const RawTransition&,
@@ -48,31 +49,30 @@ inline void Learner::follow(bool continues) {
   stream_.phase = Stream::Phase::following;
 }
 
+// What a copy of the step may take for granted. The compiler drops the branches that test it.
+enum Known { kNothing = 0, kWithoutLevel = 1, kPlain = 2, kPlainWithoutLevel = 3 };
+
 template <class R>
 struct Steps {
   FASTVFA_FLATTEN static int step(Learner& self, const Outcome& outcome) {
-    Stream& stream = self.stream_;
-    require(stream.phase == Stream::Phase::acting,
+    require(self.stream_.phase == Stream::Phase::acting,
             "step() needs an open episode; call begin(obs) first");
     check_outcome(outcome, *self.rule_);
     if (!outcome.terminated) self.features_.encode(outcome.obs, *self.next_);
-    // Adding to the monitor's sums here costs little more than asking whether there is one.
-    Readings& sums = self.readings_;
-    if constexpr (kLearnsAtOnce) {
-      sums.value += stream.greatest + self.level_value_;
-    } else if (self.monitor_) {
-      self.read_state(self.action());
+    reported(self, outcome, [&](const FeatureVector& x, const FeatureVector& next, int action) {
+      return advance(self, x, next, {.action = action}, outcome, true);
+    });
+    return outcome.ends_episode() ? kNoAction : self.stream_.action;
+  }
+
+  static void play(Learner& self, Stretch& stretch) {
+    if constexpr (kCanBePlain) {
+      if (is_plain(self)) {
+        return self.level_.active() ? play_plainly<kPlain>(self, stretch)
+                                    : play_plainly<kPlainWithoutLevel>(self, stretch);
+      }
     }
-    std::swap(stream.features, self.next_);
-    const double error =
-        advance(self, *self.next_, *stream.features, {.action = stream.action}, outcome, true);
-    if constexpr (kLearnsAtOnce) {
-      sums.error += std::abs(error);
-      sums.step_size += rule_of(self).last_alpha();
-    } else if (self.monitor_) {
-      self.read_outcome(outcome, self.gamma_, error, self.action(), self.last_preferences());
-    }
-    return outcome.ends_episode() ? kNoAction : stream.action;
+    while (stretch.goes_on()) stretch.take(self.step(*stretch.outcome));
   }
 
   // Learns from the stream's features to those in `next_`, which then take their place.
@@ -122,6 +122,7 @@ struct Steps {
     // The inlined loop over a log does not look up the next action.
     if constexpr (!requires { R::kLooksAhead; }) own.learn_log = learn_log;
     if constexpr (!kIsInlined || kIsShort || kIsSparse) own.step = step;
+    if constexpr (!kIsInlined || kCanBePlain) own.play = play;
     if constexpr (!kIsInlined || kIsShort) own.learn = learn;
     if constexpr (!kIsInlined) own.advance = advance_generally;
     return own;
@@ -133,8 +134,66 @@ struct Steps {
   // Such a rule returns each transition's own TD error, and `last_alpha` is the step that it took.
   static constexpr bool kLearnsAtOnce = requires { R::kLearnsAtOnce; };
   static constexpr bool kIsSparse = requires(R& rule) { rule.store().kIsSparse; };
+  static constexpr bool kCanBePlain = kIsSparse && kLearnsAtOnce;
+  // Such a rule has a `learn_plainly`, which serves for as long as `is_plain` is true.
+  static constexpr bool kHasPlainForm = requires(R& rule) { rule.is_plain(); };
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
+
+  // Moves the stream on to the features in `next_`, and tells the monitor of the transition that
+  // `learn(x, next, action)` learns.
+  template <class Learn>
+  static void reported(Learner& self, const Outcome& outcome, Learn learn) {
+    Stream& stream = self.stream_;
+    // Adding to the monitor's sums here costs little more than asking whether there is one.
+    Readings& sums = self.readings_;
+    if constexpr (kLearnsAtOnce) {
+      sums.value += stream.greatest + self.level_value_;
+    } else if (self.monitor_) {
+      self.read_state(self.action());
+    }
+    std::swap(stream.features, self.next_);
+    const double error = learn(*self.next_, *stream.features, stream.action);
+    if constexpr (kLearnsAtOnce) {
+      sums.error += std::abs(error);
+      sums.step_size += rule_of(self).last_alpha();
+    } else if (self.monitor_) {
+      self.read_outcome(outcome, self.gamma_, error, self.action(), self.last_preferences());
+    }
+  }
+
+  // Whether it is acting ε-greedily on binary features, with no update left to revise. Its own
+  // steps cannot change any of that, so a whole stretch of them needs only one check.
+  static bool is_plain(Learner& self) {
+    if constexpr (kHasPlainForm) {
+      if (!rule_of(self).is_plain()) return false;
+    }
+    const Features& map = self.features_;
+    return self.stream_.phase == Stream::Phase::acting && self.stream_.unsettled_discount == 0 &&
+           map.traits().layout == Layout::binary && !map.takes_indices() &&
+           self.behavior_.exploration.temperature.end == 0 && self.level_.is_plain() &&
+           self.rule_->traits().target != Target::none;
+  }
+
+  template <Known kKnown>
+  [[gnu::noinline]] FASTVFA_FLATTEN static void play_plainly(Learner& self, Stretch& stretch) {
+    while (stretch.goes_on()) [[likely]] {
+      const Outcome& outcome = *stretch.outcome;
+      if (outcome.mask || outcome.rewards) [[unlikely]] {
+        stretch.take(self.step(outcome));
+        continue;
+      }
+      const Outcome usual{.reward = outcome.reward};
+      check_outcome(usual, *self.rule_);
+      self.features_.encode(outcome.obs, *self.next_);
+      reported(self, usual, [&](const FeatureVector& x, const FeatureVector& next, int action) {
+        return advance_with<kKnown>(self, {Layout::binary, x.count, x.indices},
+                                    {Layout::binary, next.count, next.indices}, {.action = action},
+                                    {.reward = outcome.reward}, true);
+      });
+      stretch.take(self.stream_.action);
+    }
+  }
 
   // `after` is null unless the next row starts where this one ends.
   [[gnu::noinline]] static void learn_unusual_row(Learner& self, const Transitions& data, size_t at,
@@ -182,25 +241,26 @@ struct Steps {
                               .rho = given.rho};
     if constexpr (kIsShort && kIsSparse) {
       if (!self.level_.active()) {
-        return advance_with<false>(self, x, next, usual, usual.outcome, choose);
+        return advance_with<kWithoutLevel>(self, x, next, usual, usual.outcome, choose);
       }
     }
-    return advance_with<true>(self, x, next, usual, usual.outcome, choose);
+    return advance_with<kNothing>(self, x, next, usual, usual.outcome, choose);
   }
 
   [[gnu::noinline]] FASTVFA_FLATTEN static double advance_generally(
       Learner& self, const FeatureVector& x, const FeatureVector& next, const RawTransition& given,
       const Outcome& outcome, bool choose) {
     if constexpr (!kIsInlined || (kIsShort && kIsSparse)) {
-      return advance_with<true>(self, x, next, given, outcome, choose);
+      return advance_with<kNothing>(self, x, next, given, outcome, choose);
     } else {
       return kStepsOfAnyRule.advance(self, x, next, given, outcome, choose);
     }
   }
 
-  template <bool kMayTrackLevel>
+  template <Known kKnown>
   static double advance_with(Learner& self, const FeatureVector& x, const FeatureVector& next,
                              const RawTransition& given, const Outcome& outcome, bool choose) {
+    constexpr bool kMayTrackLevel = !(kKnown & kWithoutLevel), kIsPlain = kKnown & kPlain;
     R& rule = rule_of(self);
     Stream& stream = self.stream_;
     // A rule with several branches never has the step compiled for its own type.
@@ -233,7 +293,7 @@ struct Steps {
         .stream = self.stream_number_,
         .n_streams = self.n_streams_,
         .exploration = &self.behavior_.exploration};
-    if (stream.unsettled_discount != 0) {
+    if (!kIsPlain && stream.unsettled_discount != 0) {
       const double correction =
           std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap);
       rule.revise(correction);
@@ -241,12 +301,13 @@ struct Steps {
     }
 
     if (!kIsSparse && rule.boosts().centers()) [[unlikely]] {
-      if (!t.continues) self.level_.prepare_for(x);
-      if (!outcome.terminated) self.level_.prepare_for(next);
+      if (!t.continues) self.level_.boosts().prepare_for(x);
+      if (!outcome.terminated) self.level_.boosts().prepare_for(next);
     }
 
     const Target target = rule.traits().target;
-    if (!outcome.terminated && target != Target::none && branched) {
+    const bool has_target = kIsPlain || target != Target::none;
+    if (!outcome.terminated && has_target && branched) {
       rule.online_values(next, stream.values.data());
       const Policy policy = t.exploration->at(t.step);
       const int* next_entries = t.next_action == kNoAction ? nullptr : given.next_entries;
@@ -261,7 +322,7 @@ struct Steps {
                             next_entries, self.greedy_.data()),
                   t, stream);
       t.next_greedy_entries = self.greedy_.data();
-    } else if (!outcome.terminated && target != Target::none) {
+    } else if (!outcome.terminated && has_target) {
       // The values that the target needs are also the ones to choose by.
       with_values(rule, next, stream.values, [&](std::span<const double> values) {
         if (values.size() == 1) {
@@ -269,12 +330,16 @@ struct Steps {
           return;
         }
         const ActionValues<> q(values, outcome.mask);
-        const Policy policy = t.exploration->at(t.step);
+        const Policy policy =
+            kIsPlain ? Policy{t.exploration->epsilon.at(t.step)} : t.exploration->at(t.step);
         if (choose && !outcome.truncated) {
           t.next_action = stream.action = policy.choose(q, self.random_);
         }
         t.next_greedy_action = q.best;
-        note_target(bootstrap_from(q, target, policy, t.next_action), t, stream);
+        const bool is_sarsa = kIsPlain && target == Target::sampled;
+        note_target(is_sarsa ? Bootstrap{values[t.next_action], q.greatest}
+                             : bootstrap_from(q, target, policy, t.next_action),
+                    t, stream);
       });
     } else if (!outcome.terminated && choose) {
       t.next_action =
@@ -285,15 +350,29 @@ struct Steps {
 
     double error;
     try {
-      error = rule.learn(t);
+      if constexpr (kIsPlain && kHasPlainForm) {
+        error = rule.learn_plainly(t);
+      } else {
+        error = rule.learn(t);
+      }
     } catch (...) {
       self.end_episode();
       throw;
     }
-    if (kMayTrackLevel && self.level_.active()) {
-      const bool due = self.level_.observe(t, rule.level_error(t, error));
+    if (kMayTrackLevel && (kIsPlain || self.level_.active())) {
+      const bool due = self.level_.observe(t, rule.level_error(t, error), kIsPlain);
       error += choose ? self.withheld_ : self.level_.withheld(0);
-      if (due) self.adjust_level(Transition(t));  // a copy, so that `t` can stay in registers
+      if (due) [[unlikely]] {
+        // Copying only what it needs lets `t` stay in registers.
+        const FeatureVector here = x.copy(), there = next.copy();
+        self.adjust_level({.x = here,
+                           .action = t.action,
+                           .next_x = t.next_x ? &there : nullptr,
+                           .next_mask = t.next_mask,
+                           .action_entries = t.action_entries,
+                           .step = t.step,
+                           .source = t.source});
+      }
     }
     ++self.steps_;
     if (outcome.ends_episode()) self.end_episode();

@@ -23,13 +23,13 @@ template <class Packet>
   return simd::pandnot(x, simd::pcmp_lt(x, simd::pzero(x)));
 }
 
-struct Stretch {
+struct DepthRange {
   size_t first, end;
 };
 
 template <size_t kRows, size_t kPackets, class T>
 [[gnu::noinline]] void multiply_tile(const Product<T>& p, size_t row, size_t column,
-                                     Stretch depth) {
+                                     DepthRange depth) {
   using Packet = typename simd::packet_traits<T>::type;
   constexpr size_t kWidth = kWidthOf<T>;
   const Packet zero = simd::pset1<Packet>(0);
@@ -69,7 +69,7 @@ template <size_t kRows, size_t kPackets, class T>
 }
 
 template <size_t kRows, size_t kPackets, class T>
-void multiply_strip(const Product<T>& p, size_t column, Stretch depth) {
+void multiply_strip(const Product<T>& p, size_t column, DepthRange depth) {
   size_t row = 0;
   // Eight accumulators barely hide the latency of a multiply-add, so use twelve if possible.
   if constexpr (kPackets == 2) {
@@ -89,7 +89,7 @@ template <class T>
 void multiply(const Product<T>& p) {
   constexpr size_t kWidth = kWidthOf<T>, kDepthBlock = kDepthBytes / sizeof(T);
   for (size_t first = 0; first < p.depth; first += kDepthBlock) {
-    const Stretch depth{first, std::min(first + kDepthBlock, p.depth)};
+    const DepthRange depth{first, std::min(first + kDepthBlock, p.depth)};
     size_t column = 0;
     for (; column + kTilePackets * kWidth <= p.columns; column += kTilePackets * kWidth) {
       multiply_strip<kTileRows, kTilePackets>(p, column, depth);

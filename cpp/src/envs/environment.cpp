@@ -23,8 +23,9 @@ const Outcome& NativeEnvironment::step(int action) {
 }
 
 const Outcome& NativeEnvironment::finish_step() {
-  outcome_.truncated = ++elapsed_ == time_limit_;
-  in_episode_ = !outcome_.ends_episode();
+  const bool is_out_of_time = ++elapsed_ == time_limit_;
+  outcome_.truncated = is_out_of_time;
+  in_episode_ = !(is_out_of_time | outcome_.terminated);
   return outcome_;
 }
 

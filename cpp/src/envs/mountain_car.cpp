@@ -19,7 +19,9 @@ class MountainCar final : public NativeEnvironment {
   void start() override { place(random_.uniform(-0.6, -0.4), 0); }
 
   void move(int action) override {
-    if (state_[0] != slope_at_) place(state_[0], state_[1]);
+    if (state_[0] != slope_at_) [[unlikely]] {
+      return move_from_assigned_state(action);
+    }
     const double pull = kThrusts[action] - kGravity * slope_;
     double velocity = std::clamp(state_[1] + pull, -kTopSpeed, kTopSpeed);
     const double position = std::clamp(state_[0] + velocity, kLeftWall, kRightWall);
@@ -29,6 +31,12 @@ class MountainCar final : public NativeEnvironment {
     outcome_.terminated = position >= kGoal && velocity >= 0;
   }
 
+  [[gnu::noinline]] void move_from_assigned_state(int action) {
+    slope_ = rotation(3 * state_[0]).cosine;
+    slope_at_ = state_[0];
+    move(action);
+  }
+
   [[gnu::always_inline]] void place(double position, double velocity) {
     state_[0] = position;
     state_[1] = velocity;
@@ -36,7 +44,7 @@ class MountainCar final : public NativeEnvironment {
     obs_[1] = as_float32(velocity);
     // The next step's cosine does not depend on the action, so computing it here overlaps with the
     // agent's choice.
-    slope_ = rotation(3 * position).cosine;
+    slope_ = cosine_of_small(3 * position);
     slope_at_ = position;
   }
 

@@ -5,9 +5,29 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "features/checks.hpp"
 #include "features/tilings.hpp"
+
+namespace fastvfa {
+
+// Sets every bit where a < b. Eigen's own comparisons give 1, which cannot serve as a mask.
+struct LessMask {
+  int32_t operator()(int32_t a, int32_t b) const { return -int32_t{a < b}; }
+
+  template <class Packet>
+  Packet packetOp(const Packet& a, const Packet& b) const {
+    return Eigen::internal::pcmp_lt(a, b);
+  }
+};
+
+}  // namespace fastvfa
+
+template <>
+struct Eigen::internal::functor_traits<fastvfa::LessMask> {
+  enum { Cost = 1, PacketAccess = packet_traits<int32_t>::HasCmp };
+};
 
 namespace fastvfa {
 namespace {
@@ -19,24 +39,27 @@ struct Place {
   int32_t within;   // how far it is into its tile, in steps of 1 / tilings
 };
 
+// With `kMayWrap` false, the tile must not be the last of a periodic axis.
+template <bool kMayWrap = true>
 [[gnu::always_inline]] inline Place place_at(const Axis& axis, double position, int32_t tilings) {
   const auto tile = static_cast<int32_t>(position);
   const uint32_t key = tile * axis.stride;
-  return {key, static_cast<int32_t>(tile + 1 == axis.period ? 0 - key : axis.stride),
+  return {key, static_cast<int32_t>(kMayWrap && tile + 1 == axis.period ? 0 - key : axis.stride),
           static_cast<int32_t>(position * axis.tilings) - tile * tilings};
 }
 
 double unclipped(const Axis& axis, double value) { return (value - axis.low) * axis.scale; }
-bool is_inside(const Axis& axis, double at) { return (at >= 0) & (at < axis.tiles); }
 
-// The value's position along the axis, measured in tiles, after clipping or wrapping.
-[[gnu::always_inline]] inline double position_of(const Axis& axis, double value) {
-  const double position = unclipped(axis, value);
-  if (is_inside(axis, position)) [[likely]] {
-    return position;
-  }
-  check_finite(value, axis.dimension);
-  if (!axis.period) return position < 0 ? 0 : axis.tiles;
+// Whether 0 ≤ position < end. Positive numbers are in the order of their bits, and the bits of all
+// others are greater.
+bool is_before(double position, double end) {
+  return std::bit_cast<uint64_t>(position) < std::bit_cast<uint64_t>(end);
+}
+
+// Clips or wraps a finite value's position, which may be outside the axis.
+[[gnu::always_inline]] inline double brought_inside(const Axis& axis, double position) {
+  if (!axis.period) return std::clamp(position, 0.0, axis.tiles);
+  if (is_before(position, axis.tiles)) return position;
   const double wrapped = position - axis.tiles * std::floor(position / axis.tiles);
   return wrapped >= 0 && wrapped < axis.tiles ? wrapped : 0;
 }
@@ -46,12 +69,30 @@ class AnyTileCoder : public FiniteInputFeatures {
  public:
   AnyTileCoder(Tilings tilings, const Traits& traits) : tilings_(std::move(tilings)) {
     traits_ = traits;
+    for (const TilingBlock& block : tilings_.blocks) {
+      const Axis* first = &tilings_.axes[block.first_axis];
+      blocks_.push_back({block, first, first + block.n_axes, &tilings_.table[block.table]});
+    }
   }
+  AnyTileCoder(const AnyTileCoder&) = delete;
 
   const Tilings& tilings() const { return tilings_; }
 
  protected:
   static constexpr size_t kRowsTogether = 64, kMostAxesTogether = 32;
+
+  // Throws for an observation that is not finite. As a call of its own, which comes last, it spares
+  // the encoding any saving of registers.
+  [[gnu::noinline]] int refuse(const Observation& obs) const {
+    check(obs);
+    return 0;
+  }
+
+  // A block with the addresses of its parts, so that a step need not work them out.
+  struct Block : TilingBlock {
+    const Axis *axes, *axes_end;
+    const int32_t* rows;
+  };
 
   struct RowPlaces {
     uint32_t key[kRowsTogether];
@@ -68,10 +109,12 @@ class AnyTileCoder : public FiniteInputFeatures {
       size_t inside = 0;
       for (size_t at = 0; at < count; ++at) {
         positions[at] = unclipped(axis, values[at * width]);
-        inside += is_inside(axis, positions[at]);
+        inside += is_before(positions[at], axis.tiles);
       }
       for (size_t at = 0; inside < count && at < count; ++at) {
-        positions[at] = position_of(axis, values[at * width]);
+        if (is_before(positions[at], axis.tiles)) continue;
+        check_finite(values[at * width], axis.dimension);
+        positions[at] = brought_inside(axis, positions[at]);
       }
       for (size_t at = 0; at < count; ++at) {
         const auto [key, to_next, within] = place_at(axis, positions[at], tilings);
@@ -84,6 +127,7 @@ class AnyTileCoder : public FiniteInputFeatures {
   }
 
   Tilings tilings_;
+  std::vector<Block> blocks_;
 };
 
 template <int kLanes, bool kHashed>
@@ -92,9 +136,11 @@ class TileCoder final : public AnyTileCoder {
   using AnyTileCoder::AnyTileCoder;
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
-    if (!is_simple_) return write_blocks(obs, indices);
-    write_block(tilings_.blocks[0], obs.values.data(), indices);
-    return tilings_.n_active;
+    if (!is_simple_) {
+      return tilings_.uses_all_dimensions ? write_blocks(obs, indices) : write_some(obs, indices);
+    }
+    const bool is_finite = write_block(first_block_, obs.values.data(), indices);
+    return is_finite ? tilings_.n_active : refuse(obs);
   }
 
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
@@ -109,10 +155,10 @@ class TileCoder final : public AnyTileCoder {
       const size_t count = std::min(kRowsTogether, rows.count - first);
       locate_rows(rows.values + first * rows.width, count, rows.width, places);
       // The usual case of one block is compiled separately, so that its fields stay in registers.
-      if (tilings_.blocks.size() > 1) {
-        out = write_rows(tilings_.blocks, places, count, out);
+      if (blocks_.size() > 1) {
+        out = write_rows(blocks_, places, count, out);
       } else {
-        out = write_rows(std::array{tilings_.blocks[0]}, places, count, out);
+        out = write_rows(std::array{first_block_}, places, count, out);
       }
     }
     return encoded;
@@ -124,16 +170,16 @@ class TileCoder final : public AnyTileCoder {
   // The keys of one block's tilings, summed over its axes in turn.
   class Keys {
    public:
-    [[gnu::always_inline]] Keys(const TilingBlock& block, const Tilings& tilings)
+    [[gnu::always_inline]] explicit Keys(const Block& block)
         : block_(block),
-          rows_(tilings.table.data() + block.table),
+          rows_(block.rows),
           threshold_(row(Tilings::kThresholds)),
           carried_(Lanes::Map(row(Tilings::kFirstKey))) {}
 
     [[gnu::always_inline]] void add(const Place& place) {
       shared_ += place.key;
-      carried_ +=
-          (Lanes::Map(threshold_) - place.within).max(-1).min(0) & Lanes::Constant(place.to_next);
+      carried_ += Lanes::Map(threshold_).binaryExpr(Lanes::Constant(place.within), LessMask()) &
+                  Lanes::Constant(place.to_next);
       threshold_ += kLanes;
     }
 
@@ -166,36 +212,49 @@ class TileCoder final : public AnyTileCoder {
    private:
     const int32_t* row(Tilings::Row name) const { return rows_ + name * kLanes; }
 
-    const TilingBlock& block_;
+    const Block& block_;
     const int32_t *rows_, *threshold_;
     Lanes carried_;
     uint32_t shared_ = 0;
   };
 
-  [[gnu::always_inline]] int32_t* write_block(const TilingBlock& block, const double* obs,
-                                              int32_t* out) const {
-    Keys keys(block, tilings_);
-    const int32_t tilings = tilings_.per_group;
-    const Axis *axis = &tilings_.axes[block.first_axis], *end = axis + block.n_axes;
-    do keys.add(place_at(*axis, position_of(*axis, obs[axis->dimension]), tilings));
-    while (++axis != end);
-    return keys.write(out);
+  // Moves `out` past the block. Returns false if it meets a value that is not finite.
+  [[gnu::always_inline]] bool write_block(const Block& block, const double* obs,
+                                          int32_t*& out) const {
+    Keys keys(block);
+    const Axis* axis = block.axes;
+    do {
+      const double value = obs[axis->dimension], position = unclipped(*axis, value);
+      if (is_before(position, axis->unwrapped_tiles)) [[likely]] {
+        keys.add(place_at<false>(*axis, position, tilings_.per_group));
+      } else if (std::isfinite(value)) {
+        keys.add(place_at(*axis, brought_inside(*axis, position), tilings_.per_group));
+      } else {
+        return false;
+      }
+    } while (++axis != block.axes_end);
+    out = keys.write(out);
+    return true;
   }
 
   [[gnu::noinline]] int write_blocks(const Observation& obs, int32_t* indices) const {
-    if (!tilings_.uses_all_dimensions) check(obs);
-    for (const TilingBlock& block : tilings_.blocks) {
-      indices = write_block(block, obs.values.data(), indices);
+    for (const Block& block : blocks_) {
+      if (!write_block(block, obs.values.data(), indices)) return refuse(obs);
     }
     return tilings_.n_active;
+  }
+
+  [[gnu::noinline]] int write_some(const Observation& obs, int32_t* indices) const {
+    check(obs);  // The dimensions that no group uses have to be finite too.
+    return write_blocks(obs, indices);
   }
 
   template <class Blocks>
   [[gnu::always_inline]] int32_t* write_rows(const Blocks& blocks, const RowPlaces* places,
                                              size_t count, int32_t* out) const {
     for (size_t at = 0; at < count; ++at) {
-      for (const TilingBlock& block : blocks) {
-        Keys keys(block, tilings_);
+      for (const Block& block : blocks) {
+        Keys keys(block);
         for (const RowPlaces& own : std::span(places + block.first_axis, block.n_axes)) {
           keys.add({own.key[at], own.to_next[at], own.within[at]});
         }
@@ -205,7 +264,8 @@ class TileCoder final : public AnyTileCoder {
     return out;
   }
 
-  bool is_simple_ = tilings_.uses_all_dimensions && tilings_.blocks.size() == 1;
+  Block first_block_ = blocks_[0];
+  bool is_simple_ = tilings_.uses_all_dimensions && blocks_.size() == 1;
 };
 
 template <int kLanes = 4>

@@ -15,7 +15,8 @@ inline uint32_t scramble(uint32_t key) {
 // One dimension of one group.
 struct Axis {
   double low, scale, tiles;
-  double tilings;  // in its group
+  double unwrapped_tiles;  // leaves out a last tile whose next one is the first
+  double tilings;          // in its group
   int dimension;
   int32_t period;   // the number of tiles if it wraps, else zero
   uint32_t stride;  // what one tile adds to the key

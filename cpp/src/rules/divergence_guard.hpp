@@ -35,7 +35,7 @@ class DivergenceGuard {
   [[gnu::always_inline]] double checked(double error, const Transition& e) {
     observe_reward(e.reward);
     if (!(std::abs(error) <= kDivergence * largest_value_)) [[unlikely]] {
-      check_against_assigned(error, e.x, e.step);
+      check_against_assigned(error, e.x.copy(), e.step);
     }
     return error;
   }

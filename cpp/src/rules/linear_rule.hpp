@@ -144,11 +144,8 @@ class LinearRule : public SteppedRule {
   // The α for this transition. A step of size 1 moves the value by gain·x·x times the TD error.
   [[gnu::always_inline]] double step_size(const Transition& e, double decay,
                                           bool accumulates = true, double gain = 1) {
-    step_sizer_.size(e, decay, accumulates,
-                     [&] { return gain * store_.squared_norm(e.x, e.action); });
-    return step_sizer_.allow_for_next(e, [&] {
-      return gain * store_.squared_norm(*e.next_x, e.next_action == kNoAction ? e.next_greedy_action
-                                                                              : e.next_action);
+    return step_sizer_.size(e, decay, accumulates, [&](const FeatureVector& x, int action) {
+      return gain * store_.squared_norm(x, action);
     });
   }
 

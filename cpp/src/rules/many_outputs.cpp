@@ -84,15 +84,14 @@ class ManyTd final : public SteppedRule, public OutputErrors {
   double learn(const Transition& e) override {
     const double decay = decay_for(e);
     const double discount = e.discount_given || !e.next_x ? e.discount : -1;
-    const auto norm = [&](const FeatureVector& x) {
+    const auto norm = [&](const FeatureVector& x, int) {
       const bool plain = x.layout == Layout::binary || boosts().empty();
       return plain ? x.squared_norm(features()->traits().distinct) : boosts().norm(x);
     };
-    step_sizer_.size(e, decay, trace_ == Trace::accumulating, [&] { return norm(e.x); });
     const TdStep step{.trace = trace_,
                       .traced = lam_ > 0,
                       .fresh = decay == 0,
-                      .alpha = step_sizer_.allow_for_next(e, [&] { return norm(*e.next_x); })};
+                      .alpha = step_sizer_.size(e, decay, trace_ == Trace::accumulating, norm)};
     // Skipping the levels saves a pass over the outputs. One that is in use has a reach.
     const bool has_levels = level().reach > 0;
     for_each([&](auto& group) {

@@ -32,40 +32,21 @@ class StepSizer {
   bool per_visit() const { return alpha_.kind == StepSize::Kind::per_visit; }
 
   // Returns α for this transition. `decay` is the factor that the trace has just been scaled by,
-  // and `accumulates` says whether a state's visits add up in it. `squared_norm()` returns how far
-  // a step of size 1 moves this state's value, per unit of TD error.
+  // and `accumulates` says whether a state's visits add up in it. `squared_norm(x, action)` returns
+  // how far a step of size 1 moves that value, per unit of TD error.
   template <class Norm>
   [[gnu::always_inline]] double size(const Transition& e, double decay, bool accumulates,
                                      Norm squared_norm) {
-    const auto& [schedule, kind] = alpha_;
-    if (kind == StepSize::Kind::absolute) return last_ = schedule.at(e.step);
-    const double scheduled =
-        schedule.after(pace_ * static_cast<double>(per_visit() ? sign_changes(e) / 2 : e.step));
+    if (!is_relative()) return last_ = alpha_.schedule.at(e.step);
+    const double alpha = relative_size(e, decay, accumulates, squared_norm(e.x, e.action));
+    if (!e.next_x || e.next_x->layout == Layout::binary || least_norm_ == 1) return last_ = alpha;
 
-    // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning.
-    // The cap that prevents overshoot uses the largest x·x that is still in the trace.
-    const double given = squared_norm(), norm = std::max(given, least_norm_);
-    State& s = state_;
-    if (given == 0 && s.norms == 0) return last_ = 0;  // there is no scale or trace yet
-    s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
-    s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
-    // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
-    const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
-    s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
-    s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
-    return last_ = std::min(scheduled / s.mean_norm,
-                            kLargestOvershoot / (s.most_visits * s.recent_norm));
-  }
-
-  // Lowers the α that `size` has just given, if the next state's x·x would call for that. A cap on
-  // the steps out of a large state, but not on those into it, would weight the states as another
-  // policy does, and TD can then diverge. Only features in the user's units vary that much.
-  template <class Norm>
-  [[gnu::always_inline]] double allow_for_next(const Transition& e, Norm squared_norm) {
-    if (!is_relative() || least_norm_ == 1 || !e.next_x || e.next_x->layout == Layout::binary) {
-      return last_;
-    }
-    return last_ = std::min(last_, kLargestOvershoot / (state_.most_visits * squared_norm()));
+    // A cap on the steps out of a large state, but not on those into it, would weight the states as
+    // another policy does, and TD can then diverge. Only features in the user's units vary that
+    // much.
+    const int next_action = e.next_action == kNoAction ? e.next_greedy_action : e.next_action;
+    const double next_norm = squared_norm(*e.next_x, next_action);
+    return last_ = std::min(alpha, kLargestOvershoot / (state_.most_visits * next_norm));
   }
 
   // What `size` last returned. A rule that learns later may not have called it for this step.
@@ -127,6 +108,25 @@ class StepSizer {
     double visits = 0, most_visits = 1;
     double norms = 0, mean_norm = 0, recent_norm = 0;
   };
+
+  [[gnu::always_inline]] double relative_size(const Transition& e, double decay, bool accumulates,
+                                              double given_norm) {
+    const double scheduled = alpha_.schedule.after(
+        pace_ * static_cast<double>(per_visit() ? sign_changes(e) / 2 : e.step));
+
+    // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning.
+    // The cap that prevents overshoot uses the largest x·x that is still in the trace.
+    const double norm = std::max(given_norm, least_norm_);
+    State& s = state_;
+    if (given_norm == 0 && s.norms == 0) return 0;  // there is no scale or trace yet
+    s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
+    s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
+    // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
+    const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
+    s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
+    s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
+    return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
+  }
 
   // Twice the number of sign changes in this weight's TD error, plus 1 if the last was negative.
   int32_t& sign_changes(const Transition& e) {

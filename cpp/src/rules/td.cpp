@@ -14,19 +14,19 @@ class Td final : public LinearRule<Store> {
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
 
   double learn(const Transition& e) override {
-    const double decay = this->decay_for(e);
-    this->store_.decay(decay);
-    const TdStep step{.trace = trace_,
-                      .traced = this->lam_ > 0 || e.may_be_revised,
-                      .fresh = decay == 0,
-                      .alpha = this->step_size(e, decay, trace_ == Trace::accumulating),
-                      .alpha_in_trace = this->step_sizer_.per_visit()};
-    const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,
-                                   [&](double found) { this->guard_.checked(found, e); });
-    this->step_sizer_.track_error_sign(error, e);
-    this->decay_ = e.discount * this->lam_;
-    last_step_ = step.along_trace();
-    return error;
+    return learn_by({.trace = trace_,
+                     .traced = this->lam_ > 0 || e.may_be_revised,
+                     .alpha_in_trace = this->step_sizer_.per_visit()},
+                    e);
+  }
+
+  // The usual settings, which `learn_plainly` has as constants.
+  bool is_plain() const {
+    return this->lam_ > 0 && trace_ != Trace::dutch && !this->step_sizer_.per_visit();
+  }
+
+  double learn_plainly(const Transition& e) {
+    return learn_by({.trace = trace_ == Trace::replacing ? trace_ : Trace::accumulating}, e);
   }
 
   // The update is linear in its target, so a late correction gives the weights that the right
@@ -39,6 +39,19 @@ class Td final : public LinearRule<Store> {
   }
 
  private:
+  [[gnu::always_inline]] double learn_by(TdStep step, const Transition& e) {
+    const double decay = this->decay_for(e);
+    this->store_.decay(decay);
+    step.fresh = decay == 0;
+    step.alpha = this->step_size(e, decay, step.trace == Trace::accumulating);
+    const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,
+                                   [&](double found) { this->guard_.checked(found, e); });
+    if (step.alpha_in_trace) this->step_sizer_.track_error_sign(error, e);
+    this->decay_ = e.discount * this->lam_;
+    last_step_ = step.along_trace();
+    return error;
+  }
+
   Trace trace_;
   double last_step_ = 0;
 };

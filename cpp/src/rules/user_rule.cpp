@@ -63,10 +63,7 @@ class TransitionCalls : public UserWeights {
 
   FeatureVector features(int64_t name) final {
     const auto [x, action] = current_.find(name);
-    const Features& map = *current_.rule.features();
-    if (!x || !map.traits().per_action) return x ? *x : FeatureVector{};
-    return {Layout::dense, map.n_features(), nullptr,
-            x->values + size_t(action) * map.n_features()};
+    return x ? current_.rule.features()->of_action(*x, action) : FeatureVector{};
   }
 
  protected:

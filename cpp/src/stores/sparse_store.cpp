@@ -24,11 +24,11 @@ SparseStore::SparseStore(const Rule& owner)
   require_memory(static_cast<double>(owner.n_weights()) * sizeof(Cell), "the weights",
                  "use fewer features, or hash them with size=");
   cells_.assign(owner.n_weights(), Cell(0, -0.0));
-  live_ = std::make_unique_for_overwrite<uint32_t[]>(cells_.size() + 1);
+  live_ = std::make_unique_for_overwrite<Cell*[]>(cells_.size() + 1);
 }
 
 // Every action's sum is taken in the same order, so that equal weights give an exact tie.
-[[gnu::noinline]] void SparseStore::many_values(const FeatureVector& x, double* out) const {
+[[gnu::noinline]] void SparseStore::values(const FeatureVector& x, double* out) const {
   constexpr int kGroup = 16;
   if (columns_ < kGroup) {
     int first = 0;
@@ -41,11 +41,9 @@ SparseStore::SparseStore(const Rule& owner)
   using Cells = Eigen::Array<double, 2, kGroup>;
   for (int next = 0; next < columns_; next += kGroup) {
     const int first = std::min(next, columns_ - kGroup);  // the last group may overlap
-    const Cell* cells = cells_.data() + first;
     Cells sums = Cells::Zero();
-    for_each(x, 0, [&](uint64_t at, double value) {
-      sums += value * Cells::Map(cell_at(cells, at).data());
-    });
+    for_each(x, first,
+             [&](const Cell* row, double value) { sums += value * Cells::Map(row->data()); });
     for (int a = 0; a < kGroup; ++a) out[first + a] = sums(0, a) + sums(1, a) * sum_;
   }
 }
@@ -71,14 +69,15 @@ void SparseStore::add_to_every_column(std::span<const double> direction, double 
   // A negative trace must not underflow to −0, which would mark a listed cell as unlisted.
   if (scale_ < kNegligibleScale) scale_ = 0;
   const Cell base(1, 0), factors = sum_ * base + scale_ * Cell(0, 1);
-  Cell* cells = cells_.data();
-  uint32_t *first = live_.get(), *end = first + n_live_, *block = end, *kept = end;
+  Cell **first = live_.get(), **end = first + n_live_, **block = end, **kept = end;
   Lanes largest = Lanes::Zero();
 
   if (scale_ == 0) {
-    while (block > first) {
-      Cell& cell = cell_at(cells, *--block);
-      cell = Cell(cell[0] + cell[1] * factors[0], -0.0);
+    block = first;
+    may_be_negative_ = false;
+#pragma GCC unroll 4
+    for (Cell** cell = first; cell != end; ++cell) {
+      **cell = Cell((**cell)[0] + (**cell)[1] * factors[0], -0.0);
     }
   }
   // Start with the newest cells, which are still in the cache.
@@ -87,11 +86,11 @@ void SparseStore::add_to_every_column(std::span<const double> direction, double 
     block -= size;
     Eigen::Array<double, kBlock, 1> traces;
     if (size < kBlock) traces.setZero();
-    const uint32_t* older = block - std::min<int64_t>(kBlock, block - first);
+    Cell* const* older = block - std::min<int64_t>(kBlock, block - first);
 #pragma GCC unroll 8
     for (int64_t i = 0; i < size; ++i) {
-      fastvfa::prefetch(&cell_at(cells, older[i]));
-      Cell& cell = cell_at(cells, block[i]);
+      fastvfa::prefetch(older[i]);
+      Cell& cell = *block[i];
       const double trace = cell[1];
       cell = cell * base + trace * factors;
       traces[i] = trace;
@@ -113,9 +112,9 @@ void SparseStore::add_to_every_column(std::span<const double> direction, double 
     uint64_t large = 0;
     for (uint64_t i = 0; i < kBlock; ++i) large |= uint64_t{std::abs(traces[i]) > negligible} << i;
     for (uint64_t faded = ~large & (~uint64_t{0} >> (kBlock - size)); faded; faded &= faded - 1) {
-      cell_at(cells, block[std::countr_zero(faded)])[1] = -0.0;
+      (*block[std::countr_zero(faded)])[1] = -0.0;
     }
-    uint32_t survivors[kBlock];
+    Cell* survivors[kBlock];
     int64_t count = 0;
     for (; large; large &= large - 1) survivors[count++] = block[std::countr_zero(large)];
     std::copy_n(survivors, count, kept -= count);
@@ -136,8 +135,8 @@ SparseStore::Trace SparseStore::take_trace() {
   double largest = 0;
   // Newest first, as in `fold`.
   while (n_live_ > 0) {
-    const uint32_t at = live_[--n_live_];
-    Cell& cell = cell_at(cells_.data(), at);
+    Cell& cell = *live_[--n_live_];
+    const auto at = static_cast<uint32_t>(&cell - cells_.data());
     const double z = cell[1] * scale_;
     cell = Cell(cell[0] + cell[1] * sum_, -0.0);
     largest = std::max(largest, std::abs(z));
@@ -154,24 +153,25 @@ double SparseStore::put_trace(const Trace& trace) {
   double product = 0;
   for (size_t i = trace.size(); i-- > 0;) {
     const auto [at, z] = trace[i];
-    Cell& cell = cell_at(cells_.data(), at);
+    Cell& cell = cells_[at];
     cell[1] = z;
-    product += cell[0] * z / (boosts_.empty() ? 1 : boosts_[at / 2 / columns_]);
-    live_[n_live_++] = at;
+    may_be_negative_ |= std::signbit(z);
+    product += cell[0] * z / (boosts_.empty() ? 1 : boosts_[at / columns_]);
+    live_[n_live_++] = &cell;
   }
   return product;
 }
 
 void SparseStore::serialize_trace(Archive& archive, Trace& trace) const {
   std::vector<int32_t> indices;
-  for (const auto& entry : trace) indices.push_back(static_cast<int32_t>(entry.first / 2));
+  for (const auto& entry : trace) indices.push_back(static_cast<int32_t>(entry.first));
   archive.growing("trace.indices", indices);
   trace.resize(indices.size());
   archive.scattered("trace.values", trace.size(),
                     [&](size_t at) -> double& { return trace[at].second; });
   for (size_t at = 0; at < trace.size(); ++at) {
     Archive::check(static_cast<size_t>(indices[at]) < cells_.size(), "trace");
-    trace[at] = {2u * indices[at], trace[at].second + 0.0};  // −0 would mark it as unlisted
+    trace[at] = {indices[at], trace[at].second + 0.0};  // −0 would mark it as unlisted
   }
   std::ranges::sort(indices);
   Archive::check(std::ranges::adjacent_find(indices) == indices.end(), "trace");
@@ -200,7 +200,8 @@ void SparseStore::reset() {
 void SparseStore::serialize(Archive& archive) {
   std::vector<double> traces;
   std::vector<int32_t> live;
-  for (int64_t i = 0; i < n_live_; ++i) live.push_back(static_cast<int32_t>(live_[i] / 2));
+  for (int64_t i = 0; i < n_live_; ++i)
+    live.push_back(static_cast<int32_t>(live_[i] - cells_.data()));
   for (const int32_t at : live) traces.push_back(cells_[at][1]);
 
   if (archive.loading()) decay(0);
@@ -219,7 +220,8 @@ void SparseStore::serialize(Archive& archive) {
   for (const int32_t at : live) {
     Archive::check(static_cast<size_t>(at) < cells_.size() && unlisted(cells_[at]), "trace");
     cells_[at][1] = traces[n_live_] + 0.0;
-    live_[n_live_++] = 2u * at;
+    may_be_negative_ |= std::signbit(cells_[at][1]);
+    live_[n_live_++] = &cells_[at];
   }
 }
 

@@ -22,38 +22,36 @@ class SparseStore {
 
   explicit SparseStore(const Rule& owner);
 
-  // Writes the action values to `out`, and calls `use` on them. For up to three actions, the
-  // inlined `use` sees their number as a compile-time constant.
+  // Writes the action values to `out`, and calls `use` on them. For binary features and up to
+  // three actions, the inlined `use` sees their number as a compile-time constant.
   template <class Use>
   [[gnu::always_inline]] void with_values(const FeatureVector& x, double* out, Use use) const {
-    if (columns_ == 1) return use(few_values<1>(x, 0, out));
-    if (columns_ == 2) return use(few_values<2>(x, 0, out));
-    if (columns_ == 3) return use(few_values<3>(x, 0, out));
-    many_values(x, out);
+    if (x.layout == Layout::binary) [[likely]] {
+      if (columns_ == 3) return use(few_values<3>(x, 0, out));
+      if (columns_ == 2) return use(few_values<2>(x, 0, out));
+      if (columns_ == 1) return use(few_values<1>(x, 0, out));
+    }
+    values(x.copy(), out);
     use(std::span<const double>(out, columns_));
   }
 
-  void values(const FeatureVector& x, double* out) const {
-    with_values(x, out, [](std::span<const double>) {});
-  }
+  void values(const FeatureVector& x, double* out) const;
 
   void prefetch(const FeatureVector& x) const {
     if (cells_.size() < kCellsInCache) return;
-    const Cell* cells = cells_.data();
-    for_each(x, 0, [&](uint64_t at, double) { fastvfa::prefetch(&cell_at(cells, at)); });
+    for_each(x, 0, [&](const Cell* cell, double) { fastvfa::prefetch(cell); });
   }
 
   // Takes the weights of a store with one column as a matrix with `width` of them.
   void column_values(const FeatureVector& x, int width, double* out) const;
 
   double squared_norm(const FeatureVector& x, int) const {
-    return is_boosted(x) ? boosts_.norm(x) : x.squared_norm(distinct_);
+    return is_boosted(x) ? boosts_.norm(x.copy()) : x.squared_norm(distinct_);
   }
 
   [[gnu::always_inline]] Products products(const FeatureVector& x, int action) const {
     Sum sum;
-    for_each(x, action,
-             [&](uint64_t at, double value) { sum.add(value * cell_at(cells_.data(), at)); });
+    for_each(x, action, [&](const Cell* cell, double value) { sum.add(value * *cell); });
     return {weight(sum.total()), sum.total()[1] * scale_};
   }
 
@@ -61,25 +59,23 @@ class SparseStore {
 
   // z += amount·x. Returns w·x, which that leaves unchanged.
   [[gnu::always_inline]] double add_trace(const FeatureVector& x, int action, double amount) {
-    const double unit = amount / scale_;
-    return change_trace(x, action, [=](double, double value) { return unit * value + 0.0; });
+    return change_trace<false>(x, action, amount);
   }
 
   // z = amount·x wherever x is not zero. Returns w·x.
   [[gnu::always_inline]] double replace_trace(const FeatureVector& x, int action, double amount) {
-    const double unit = distinct_ ? amount / scale_ : 0;
-    const double product = change_trace(x, action, [=](double old, double value) {
-      return value == 0 ? 0.0 : (unit * value + 0.0) - old;
-    });
-    return distinct_ ? product : add_trace(x, action, amount);
+    if (distinct_) [[likely]] {
+      return change_trace<true>(x, action, amount);
+    }
+    change_trace<true>(x, action, 0);
+    return add_trace(x, action, amount);
   }
 
   // w += amount·x
   void add_weights(const FeatureVector& x, int action, double amount) {
-    Cell* cells = cells_.data();
     // Subtracting +0 preserves ẑ = −0, which marks an unlisted cell. Adding +0 would not.
-    for_each_boosted(x, action, [&](uint64_t at, double, double boosted) {
-      cell_at(cells, at) -= -amount * boosted * constant<1, 0>() + 0.0;
+    for_each_boosted(x, action, [&](Cell* cell, double, double boosted) {
+      *cell -= -amount * boosted * constant<1, 0>() + 0.0;
     });
   }
 
@@ -92,12 +88,17 @@ class SparseStore {
   [[gnu::always_inline]] void decay(double factor) {
     if (n_live_ == 0) return;
     scale_ *= factor;
-    if (factor > 1) least_scale_ = std::max(least_scale_, kScaleRange * scale_);
+    if (factor > 1) [[unlikely]] {
+      least_scale_ = std::max(least_scale_, kScaleRange * scale_);
+      if (!(scale_ < 1 / kScaleRange)) return fold();
+    }
     // Age counts too: without decay, c stays in range, but u and ẑ·S still grow and cancel.
-    if (!(scale_ > least_scale_ && scale_ < 1 / kScaleRange) || ++age_ > n_live_ + 1024) fold();
+    if (!(scale_ > least_scale_) || ++age_ > n_live_ + 1024) [[unlikely]] {
+      fold();
+    }
   }
 
-  // The offset and the z of each cell that has a trace.
+  // The index and the z of each cell that has a trace.
   using Trace = std::vector<std::pair<uint32_t, double>>;
 
   // Returns the trace, and clears it in the store.
@@ -121,6 +122,7 @@ class SparseStore {
   // (u, ẑ). It is always read and written as one SIMD vector, because a load that spans two earlier
   // scalar stores would stall.
   using Cell = Eigen::Array2d;
+  using Pair = Eigen::Array4d;  // the cells of two adjacent actions
 
   // A constant cell that is loaded at once. Eigen's constructors would write each half separately.
   template <int kBase, int kTrace>
@@ -130,16 +132,19 @@ class SparseStore {
   }
 
   // A sum in two alternating halves, so that each addition need not wait for the one before.
-  struct Sum {
-    Cell even = constant<0, 0>(), odd = even;
+  template <class Term>
+  struct SumOf {
+    alignas(32) static constexpr double kZeros[4] = {};
+    Term even = Term::Map(kZeros), odd = Term::Map(kZeros);
 
-    [[gnu::always_inline]] void add(const Cell& term) {
-      const Cell updated = even + term;
+    [[gnu::always_inline]] void add(const Term& term) {
+      const Term updated = even + term;
       even = odd;
       odd = updated;
     }
-    [[gnu::always_inline]] Cell total() const { return even + odd; }
+    [[gnu::always_inline]] Term total() const { return even + odd; }
   };
+  using Sum = SumOf<Cell>;
 
   // ẑ = −0 marks a cell that is not in `live_`. A trace that cancels gives +0, and stays listed.
   static bool unlisted(const Cell& cell) {
@@ -150,29 +155,28 @@ class SparseStore {
     return (cell * (constant<1, 0>() + sum_ * constant<0, 1>())).sum();
   }
 
-  // Cells are addressed by their offset in doubles, since an address mode can scale by 8 for free.
-  static Cell& cell_at(const Cell* cells, uint64_t offset) {
-    return *reinterpret_cast<Cell*>(const_cast<double*>(cells->data()) + offset);
-  }
-
-  // Calls `visit(offset of the cell, value of the feature)`.
+  // Calls `visit(the action's cell, value of the feature)` for each feature.
   template <class Visit>
   [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
     const auto* index = reinterpret_cast<const uint32_t*>(x.indices);
-    const uint64_t stride = stride_, first = 2 * action;
-    int left = x.count;
-    if (x.layout == Layout::binary) [[likely]] {
-      for (; left >= 8; left -= 8, index += 8) {
+    auto* const column = reinterpret_cast<std::byte*>(const_cast<Cell*>(cells_.data() + action));
+    const uint64_t row_bytes = row_bytes_;
+    const auto cell = [&](uint32_t row) {
+      return reinterpret_cast<Cell*>(column + row * row_bytes);
+    };
+    if (x.layout != Layout::binary) [[unlikely]] {
+      for (int i = 0; i < x.count; ++i) visit(cell(index[i]), x.values[i]);
+      return;
+    }
+    const uint32_t left = x.count & 7, *rest = index + (x.count - left);
+    for (; index != rest; index += 8) {
 #pragma GCC unroll 8
-        for (int i = 0; i < 8; ++i) visit(index[i] * stride + first, 1.0);
-      }
+      for (int i = 0; i < 8; ++i) visit(cell(index[i]), 1.0);
+    }
 #pragma GCC unroll 7
-      for (int i = 0; i < 7; ++i) {
-        if (i == left) break;
-        visit(index[i] * stride + first, 1.0);
-      }
-    } else {
-      for (int i = 0; i < left; ++i) visit(index[i] * stride + first, x.values[i]);
+    for (uint32_t i = 0; i < 7; ++i) {
+      if (i == left) break;
+      visit(cell(rest[i]), 1.0);
     }
   }
 
@@ -182,69 +186,91 @@ class SparseStore {
 
   // The same, with the value times its boost as a third argument.
   template <class Visit>
-  [[gnu::always_inline]] void for_each_boosted(const FeatureVector& x, int action,
-                                               Visit visit) const {
+  [[gnu::always_inline]] void for_each_boosted(const FeatureVector& x, int action, Visit visit) {
     if (!is_boosted(x)) [[likely]] {
-      return for_each(x, action, [&](uint64_t at, double value) { visit(at, value, value); });
+      return for_each(x, action, [&](Cell* cell, double value) { visit(cell, value, value); });
     }
     for (int i = 0; i < x.count; ++i) {
       const uint64_t feature = x.indices[i];
-      visit(2 * (feature * columns_ + action), x.values[i], boosts_[feature] * x.values[i]);
+      visit(&cells_[feature * columns_ + action], x.values[i], boosts_[feature] * x.values[i]);
     }
   }
 
-  // Adds `change(ẑ, boosted value)` to each active ẑ, and adjusts u so that w stays the same.
-  // Returns w·x. `change` must never return −0.
-  template <class Change>
-  [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, Change change) {
+  // Adds amount·x to the trace, or replaces the trace with that, and adjusts u so that w stays the
+  // same. Returns w·x.
+  template <bool kReplaces>
+  [[gnu::always_inline]] double change_trace(const FeatureVector& x, int action, double amount) {
+    if (x.layout == Layout::binary && amount >= 0 && !may_be_negative_) [[likely]] {
+      return change_cells<kReplaces, true>(x.layout, x.count, x.indices, nullptr, action, amount);
+    }
+    may_be_negative_ = true;
+    return change_cells<kReplaces, false>(x.layout, x.count, x.indices, x.values, action, amount);
+  }
+
+  // With `kPositive`, the features are binary and no trace is negative, so the sign bit alone marks
+  // a cell as unlisted. This loop is compiled apart from the steps that use it, since it would
+  // compete with them for registers, and each copy would lengthen the build.
+  template <bool kReplaces, bool kPositive>
+  [[gnu::noinline]] double change_cells(Layout layout, int count, const int32_t* indices,
+                                        const double* values, int action, double amount) {
+    const FeatureVector x{kPositive ? Layout::binary : layout, count, indices, values};
+    const double unit = amount / scale_;
     const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
+    const uint64_t last_unsigned = last_unsigned_;
     Sum sum;
-    Cell* cells = cells_.data();
-    uint32_t* live = live_.get();
+    Cell** const live = live_.get();
     int64_t n_live = n_live_;
-    for_each_boosted(x, action, [&](uint64_t at, double value, double boosted) {
+    for_each_boosted(x, action, [&](Cell* cell, double value, double boosted) {
       // Whether a cell is new cannot be predicted, so it is listed without a branch.
-      Cell& cell = cell_at(cells, at);
-      live[n_live] = static_cast<uint32_t>(at);
-      n_live += unlisted(cell);
-      const Cell old = cell;
+      live[n_live] = cell;
+      n_live += kPositive ? last_unsigned < std::bit_cast<uint64_t>((*cell)[1]) : unlisted(*cell);
+      const Cell old = *cell;
       sum.add(value * old);
-      cell = old + change(cell[1], boosted) * direction;
+      double change = unit * boosted + 0.0;  // Adding +0 keeps the trace from becoming −0.
+      if constexpr (kReplaces) change = boosted == 0 ? 0.0 : change - (*cell)[1];
+      *cell = old + change * direction;
     });
     n_live_ = n_live;
     return weight(sum.total());
   }
 
+  // Writes the values of the actions from `first` on.
   template <int kActions>
   [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
                                                             double* out) const {
+    out += first;
     // These are separate variables because the compiler would not keep an array in registers.
-    Sum a, b, c, d;
-    const Cell* cells = cells_.data() + first;
-    for_each(x, 0, [&](uint64_t at, double value) {
-      const Cell* row = &cell_at(cells, at);
-      a.add(value * row[0]);
-      if constexpr (kActions > 1) b.add(value * row[1]);
-      if constexpr (kActions > 2) c.add(value * row[2]);
-      if constexpr (kActions > 3) d.add(value * row[3]);
+    SumOf<Pair> a, b;
+    Sum last;
+    for_each(x, first, [&](const Cell* row, double value) {
+      if constexpr (kActions > 1) a.add(value * Pair::Map(row->data()));
+      if constexpr (kActions > 3) b.add(value * Pair::Map(row[2].data()));
+      if constexpr (kActions % 2) last.add(value * row[kActions - 1]);
     });
-    const double values[] = {weight(a.total()), weight(b.total()), weight(c.total()),
-                             weight(d.total())};
-    for (int at = 0; at < kActions; ++at) out[first + at] = values[at];
+    const Cell factors = constant<1, 0>() + sum_ * constant<0, 1>();
+    const auto write = [&](const Pair& pair, double* to) {
+      to[0] = (pair.head<2>() * factors).sum();
+      to[1] = (pair.tail<2>() * factors).sum();
+    };
+    if constexpr (kActions > 1) write(a.total(), out);
+    if constexpr (kActions > 3) write(b.total(), out + 2);
+    if constexpr (kActions % 2) out[kActions - 1] = (last.total() * factors).sum();
     return {out, kActions};
   }
 
-  void many_values(const FeatureVector& x, double* out) const;
   void fold();
 
   int columns_;
-  // Twice the columns. Deriving it here would let the compiler replace one product by three shifts.
-  uint32_t stride_ = 2 * columns_;
+  uint64_t row_bytes_ = columns_ * sizeof(Cell);
   bool distinct_;
   const Boosts& boosts_;
-  Table<Cell> cells_;                 // feature by feature, so a tile's actions share a cache line
-  std::unique_ptr<uint32_t[]> live_;  // the offsets of the cells that have a trace, oldest first
+  Table<Cell> cells_;              // feature by feature, so a tile's actions share a cache line
+  std::unique_ptr<Cell*[]> live_;  // the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;
+  bool may_be_negative_ = false;  // whether any of their traces may be
+  // The greatest bits with no sign. Comparing with a variable takes one instruction fewer than the
+  // shift that the compiler would make of a constant.
+  uint64_t last_unsigned_ = ~uint64_t{0} >> 1;
   double scale_ = 1, sum_ = 0;
   double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak
 };

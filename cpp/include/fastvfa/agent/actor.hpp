@@ -1,6 +1,7 @@
 // The interface of anything that chooses the actions in a loop.
 #pragma once
 
+#include "fastvfa/agent/stretch.hpp"
 #include "fastvfa/envs/vector_env.hpp"
 
 namespace fastvfa {
@@ -20,6 +21,12 @@ class Actor {
   // and has to if its actions are wider than one number.
   virtual void respond_to_all(std::span<const Event> events, int* actions) {
     for (const Event& event : events) *actions++ = respond(event);
+  }
+
+  // Answers each outcome of the stretch as `respond` would. An actor overrides this to work out
+  // only once what its steps have in common.
+  virtual void play(Stretch& stretch) {
+    while (stretch.goes_on()) stretch.take(respond({.outcome = stretch.outcome}));
   }
 
   // A number that changes whenever the actor leaves an episode. A loop compares it between runs,

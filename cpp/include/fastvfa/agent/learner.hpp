@@ -33,6 +33,7 @@ class Learner final : public Actor {
   // Calls `begin` or `step`. For several environments at once, use `Streams`.
   int respond(const Event& event) override;
   void respond_to_all(std::span<const Event> events, int* actions) override;
+  void play(Stretch& stretch) override;
 
   // With several branches, the functions above return only an action's first entry. This has all.
   const int* action() const {

@@ -9,10 +9,10 @@
 #include <optional>
 #include <vector>
 
+#include "fastvfa/agent/boost_tracker.hpp"
 #include "fastvfa/agent/ratio_limit.hpp"
 #include "fastvfa/agent/stall_detector.hpp"
 #include "fastvfa/features/constant_fit.hpp"
-#include "fastvfa/features/scales.hpp"
 #include "fastvfa/policies/optimism.hpp"
 #include "fastvfa/rules/capabilities.hpp"
 #include "fastvfa/rules/rule.hpp"
@@ -38,6 +38,9 @@ class LevelTracker {
   // Whether it needs to see the transitions.
   bool active() const { return active_; }
 
+  // Whether `observe` has no more to do than add to one output's sums.
+  bool is_plain() const { return plain_ || !active_; }
+
   // The factor, besides γλ, by which the trace carries into a transition with this importance
   // ratio.
   [[gnu::always_inline]] double trace_ratio(double rho, double discount) {
@@ -48,12 +51,14 @@ class LevelTracker {
     return options_.adapts ? limited : rho;
   }
 
-  // While features are centred, it must see each state before the rule reads its value.
-  void prepare_for(const FeatureVector& state);
+  // The boosts are renewed at the end of the same windows as the level.
+  BoostTracker& boosts() { return boosts_; }
 
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
-  [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found) {
-    if (plain_) [[likely]] {
+  // `is_known_plain` says that the caller has already checked `is_plain`.
+  [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found,
+                                      bool is_known_plain = false) {
+    if (is_known_plain || plain_) [[likely]] {
       sums_[0].add(sample_of(t, found.error), decay_for(t), weight_of(t, found));
     } else {
       // A copy lets the caller keep its own transition in registers.
@@ -151,7 +156,6 @@ class LevelTracker {
   }
 
   void observe_generally(const Transition& t, const WeightedError& found);
-  FeatureVector features_of(const FeatureVector& x, int action) const;
   bool remember(size_t output);
   bool has_changed(size_t output) const;
   double kept_share(const Memory& memory, double forgetting) const;
@@ -184,7 +188,7 @@ class LevelTracker {
   bool raising_ = false;
   double lambda_share_ = 1, margin_ = 0;
   StallDetector stalls_;
-  FeatureScales scales_;
+  BoostTracker boosts_;
   std::optional<ConstantFit> constant_;  // if the rule's weights have to hold the level
   std::vector<double> errors_, values_, shifts_;
 };

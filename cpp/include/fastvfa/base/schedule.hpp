@@ -21,7 +21,7 @@ struct Schedule {
   double at(int64_t step) const { return after(static_cast<double>(step)); }
 
   double after(double t) const {
-    if (steps == 0) return end;
+    if (!(steps > 0)) return end;
     if (shape == Shape::harmonic) return end + (start - end) * (steps / (steps + t));
     return t >= steps ? end : start + (end - start) * (t / steps);
   }

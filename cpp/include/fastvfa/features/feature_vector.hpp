@@ -27,12 +27,16 @@ struct FeatureVector {
   int32_t index(int at) const { return layout == Layout::dense ? at : indices[at]; }
   double value(int at) const { return layout == Layout::binary ? 1.0 : values[at]; }
 
+  // Another view of the same features. Passing that to a call which is not inlined lets this one
+  // stay in registers.
+  FeatureVector copy() const { return {layout, count, indices, values}; }
+
   // dense += x
   void add_to(double* dense) const;
 
   // x·x. With `distinct`, the caller promises that no index repeats, which is quicker.
   double squared_norm(bool distinct) const {
-    return distinct && layout == Layout::binary ? count : summed_squares(distinct);
+    return distinct && layout == Layout::binary ? count : copy().summed_squares(distinct);
   }
 
   bool operator==(const FeatureVector& other) const;

@@ -80,6 +80,12 @@ class Features {
   // `rows`. A map overrides it where a batch is quicker.
   virtual FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const;
 
+  // The part of a state's features that one action's value is made from.
+  FeatureVector of_action(const FeatureVector& x, int action) const {
+    if (!traits_.per_action) return x;
+    return {Layout::dense, n_features(), nullptr, x.values + size_t(action) * n_features()};
+  }
+
   // Whether `x` has a valid layout and indices for this map. It guards against damaged files.
   bool can_produce(const FeatureVector& x, int n_actions) const;
 

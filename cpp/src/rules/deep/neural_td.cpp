@@ -32,7 +32,9 @@ class NeuralTd final : public TracedNetwork, public TargetFitting {
     layers_.backward(parameters_, &unit, gradient_);
     // All states share a network's parameters, so a longer trace calls for a smaller step.
     const double gain = std::sqrt(decay * step_sizer_.trace_state().visits + 1);
-    const auto norm = [&] { return gain * entries(gradient_).matrix().squaredNorm(); };
+    // The next state's gradient would take another pass, so this one stands in for it.
+    const double length = step_sizer_.is_relative() ? entries(gradient_).matrix().squaredNorm() : 0;
+    const auto norm = [&](const FeatureVector&, int) { return gain * length; };
     const double amount = unit == 0 ? 0 : step_sizer_.size(e, decay, true, norm) * error / unit;
 
     auto trace = entries(trace_);
