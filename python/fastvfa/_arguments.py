@@ -3,6 +3,8 @@
 import functools
 import importlib
 import inspect
+import os
+import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -116,5 +118,8 @@ def read_seed(seed: object) -> int | None:
 
 def generator_words(seed: int | np.random.SeedSequence | None) -> list[int]:
     """The state in which the core's generator gives the stream of NumPy's `default_rng(seed)`."""
+    if seed is None:  # Fresh entropy needs no mixing, which is a third of making a small learner.
+        *words, last = struct.unpack("4Q", os.urandom(32))
+        return [*words, last | 1]  # The increment must be odd.
     state = np.random.PCG64(seed).state["state"]
     return [*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)]

@@ -13,11 +13,11 @@ constexpr size_t kLargestInline = 128;
 // Sampling prefetches this many transitions ahead.
 constexpr size_t kLookAhead = 24;
 
-// Transitions are stored a field at a time, in runs of about this many bytes, which stay cached.
-constexpr size_t kRunBytes = 4096;
+// A long call stores about this many bytes at a time, so that later passes find them in the cache.
+constexpr size_t kRunBytes = 16384;
 
-// For rows up to this size it pays to prefetch the next run. The hardware does better with longer.
-constexpr size_t kShortRow = 96;
+// Storing short rows prefetches some bytes ahead. The hardware does better with longer ones.
+constexpr size_t kShortRow = 128, kBytesAhead = 2048;
 
 size_t round_up_to_words(size_t bytes) { return (bytes + 3) / 4 * 4; }
 
@@ -42,19 +42,12 @@ template <size_t kPiece = 32>
   prefetch(first, count - 1);
 }
 
-// Copies `count` adjacent entries to places `stride` apart. Each size that is one store gets a loop
-// of its own.
-[[gnu::always_inline]] inline void scatter(std::byte* to, size_t stride, const std::byte* from,
-                                           size_t bytes, size_t count) {
-  const auto each = [&](auto size) {
-#pragma GCC unroll 4
-    for (size_t at = 0; at < count; ++at) copy_bytes(to + at * stride, from + at * size, size);
-  };
-  if (bytes == 4) return each(std::integral_constant<size_t, 4>());
-  if (bytes == 8) return each(std::integral_constant<size_t, 8>());
-  if (bytes == 16) return each(std::integral_constant<size_t, 16>());
-  if (bytes == 32) return each(std::integral_constant<size_t, 32>());
-  each(bytes);
+// Calls `use(bytes)`, with a compile-time constant if it is one of these sizes.
+template <size_t... kSizes, class Use>
+[[gnu::always_inline]] inline void with_size(size_t bytes, Use use) {
+  const bool is_listed =
+      ((bytes == kSizes && (use(std::integral_constant<size_t, kSizes>()), true)) || ...);
+  if (!is_listed) use(bytes);
 }
 
 std::span<FramePool::Id> ids_at(const std::byte* stored, size_t count) {
@@ -172,38 +165,50 @@ void ReplayBuffer::make_masks(size_t width) {
   std::memset(masks_.get(), 1, width * size());
 }
 
-// Stores `count` valid transitions from the one at `first`. They must fit before the ring's end.
-[[gnu::always_inline]] inline void ReplayBuffer::store(const ReplayRows& rows, size_t first,
-                                                       size_t count) {
+// Writes the rows of `count` transitions from the one at `first`, all but the ids of any frames.
+[[gnu::always_inline]] inline void ReplayBuffer::write_rows(const ReplayRows& rows, size_t first,
+                                                            size_t count) const {
   // Local copies, which the stores of bytes cannot alias.
-  const size_t bytes = options_.obs_bytes, action_bytes = options_.action_bytes,
-               stride = row_bytes_, obs_at = obs_at_;
-  const int64_t slot = slot_, number = added_;
-  std::byte* const to = row(slot);
-  const std::byte *obs = rows.obs + first * bytes, *next_obs = rows.next_obs + first * bytes;
+  const size_t stride = row_bytes_, obs_at = obs_at_;
   const double* const rewards = rows.reward + first;
   const uint8_t* const terminated = rows.terminated + first;
   const float discounts[] = {static_cast<float>(rows.discount), 0};
+  std::byte* to = row(slot_);
+  auto last = static_cast<uint32_t>(2 * slot_);
+  const auto write = [&](auto bytes, auto action_bytes) {
+    const std::byte *obs = rows.obs + first * bytes, *next_obs = rows.next_obs + first * bytes,
+                    *action = rows.action + first * action_bytes;
+    for (size_t at = 0; at < count; ++at, to += stride, last += 2) {
+      const bool ends = terminated[at];
+      if (count > 1 && stride <= kShortRow) prefetch(to, kBytesAhead);
+      *reinterpret_cast<Return*>(to) = {static_cast<float>(rewards[at]), discounts[ends],
+                                        last + ends};
+      // Padding reaches saved files, so it is cleared.
+      if (action_bytes % 4) std::memset(to + obs_at - 4, 0, 4);
+      if (bytes % 2) std::memset(to + stride - 4, 0, 4);
+      copy_bytes(to + sizeof(Return), action + at * action_bytes, action_bytes);
+      copy_bytes(to + obs_at, obs + at * bytes, bytes);
+      copy_bytes(to + obs_at + bytes, next_obs + at * bytes, bytes);
+    }
+  };
+  // With sizes that the compiler knows, each field takes one store.
+  const size_t inline_bytes = frames_ ? 0 : stored_bytes_;
+  if (count == 1) return write(inline_bytes, options_.action_bytes);
+  with_size<4, 8, 16, 32>(inline_bytes, [&](auto bytes) {
+    with_size<4, 8>(options_.action_bytes, [&](auto action_bytes) { write(bytes, action_bytes); });
+  });
+}
+
+// Stores `count` valid transitions from the one at `first`. They must fit before the ring's end.
+[[gnu::always_inline]] inline void ReplayBuffer::store(const ReplayRows& rows, size_t first,
+                                                       size_t count) {
+  const size_t bytes = options_.obs_bytes;
+  const int64_t slot = slot_, number = added_;
+  const std::byte *obs = rows.obs + first * bytes, *next_obs = rows.next_obs + first * bytes;
+  const uint8_t* const terminated = rows.terminated + first;
 
   if (frames_) frames_->reserve(2 * options_.frame_stack * count);  // the only step that can fail
-  const auto zero_word = [&](size_t offset) {                       // Padding reaches saved files.
-    for (size_t at = 0; at < count; ++at) std::memset(to + at * stride + offset, 0, 4);
-  };
-  if (action_bytes % 4) zero_word(obs_at - 4);
-  if (!frames_) {
-    if (bytes % 2) zero_word(stride - 4);
-    scatter(to + obs_at, stride, obs, bytes, count);
-    scatter(to + obs_at + bytes, stride, next_obs, bytes, count);
-  }
-  scatter(to + sizeof(Return), stride, rows.action + first * action_bytes, action_bytes, count);
-#pragma GCC unroll 4
-  for (size_t at = 0; at < count; ++at) {
-    const bool ends = terminated[at];
-    if (count > 1 && stride <= kShortRow) prefetch(to, (count + at) * stride);
-    *reinterpret_cast<Return*>(to + at * stride) = {static_cast<float>(rewards[at]),
-                                                    discounts[ends],
-                                                    static_cast<uint32_t>(2 * (slot + at) + ends)};
-  }
+  write_rows(rows, first, count);
   if (rows.next_mask) {
     std::memcpy(&masks_[slot * mask_width_], rows.next_mask + first * mask_width_,
                 count * mask_width_);

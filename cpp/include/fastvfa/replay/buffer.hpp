@@ -122,6 +122,7 @@ class ReplayBuffer {
   void make_masks(size_t width);
   void store_all(const ReplayRows& rows);
   void store(const ReplayRows& rows, size_t first, size_t count);
+  void write_rows(const ReplayRows& rows, size_t first, size_t count) const;
   void extend_returns(Stream& stream, bool ends);
   void store_frames(const std::byte* obs, const std::byte* next_obs, const Stream& stream);
   void read(const std::byte* stored, std::byte* obs) const;
