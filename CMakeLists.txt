@@ -18,6 +18,8 @@ if(MSVC)
 else()
   # No implicit fused multiply-adds: a tile index must not depend on the instruction level.
   add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+  # GCC would spend a twentieth of the build collecting its own garbage.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-expand=300>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # On Arm, GCC 12 wrongly warns about Eigen's resizing, and notes a change of ABI in GCC 10.
     add_compile_options(-Wno-use-after-free -Wno-psabi)
@@ -71,6 +73,7 @@ function(fastvfa_add_core level)
   target_link_libraries(fastvfa_core_${level} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>
     PUBLIC $<$<PLATFORM_ID:Linux>:-pthread>)
   set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_precompile_headers(fastvfa_core_${level} PRIVATE <Eigen/Core> <fastvfa/rules/rule.hpp>)
   set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP acting)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
   set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)

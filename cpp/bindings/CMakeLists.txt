@@ -6,6 +6,10 @@ add_library(fastvfa_bindings OBJECT ${binding_sources})
 target_include_directories(fastvfa_bindings PUBLIC . ${PROJECT_SOURCE_DIR}/cpp/include)
 target_link_libraries(fastvfa_bindings PUBLIC pybind11::module)
 set_target_properties(fastvfa_bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Most of this code runs once, at import, so -O3 would only lengthen the build. Its few loops convert
+# and check arrays, and need no more than vectorising.
+target_compile_options(fastvfa_bindings PRIVATE
+  $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O2 -fvect-cost-model=dynamic>)
 # Optimizing this one large unit under the sanitizers takes many minutes, and gains little.
 target_compile_options(fastvfa_bindings PRIVATE $<$<CONFIG:Sanitize>:-O0>)
 

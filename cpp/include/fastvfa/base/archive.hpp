@@ -39,7 +39,8 @@ enum class Lost {
 // Every call that reads throws std::invalid_argument if the array is missing, has the wrong type or
 // length, or holds a number that is not finite.
 //
-// Hundreds of lines call these functions, so they are kept out of line to shorten the build.
+// Hundreds of lines call these functions, so they are kept out of line to shorten the build. Those
+// for single numbers are marked cold, which has their callers compiled for size.
 class Archive {
  public:
   template <class T>
@@ -99,7 +100,7 @@ class Archive {
   }
 
   template <class T>
-  void scalar(std::string_view name, T& value) {
+  [[gnu::noinline, gnu::cold]] void scalar(std::string_view name, T& value) {
     fixed(name, std::span(&value, 1));
   }
 
@@ -169,7 +170,8 @@ class Archive {
   template <class T>
   View<T> find(std::string_view name) const;
 
-  int64_t exchange_bounded(std::string_view name, int64_t value, int64_t low, int64_t high);
+  [[gnu::cold]] int64_t exchange_bounded(std::string_view name, int64_t value, int64_t low,
+                                         int64_t high);
 
   Named<Copy> arrays_;
   Named<View> saved_;
