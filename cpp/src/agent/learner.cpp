@@ -3,11 +3,11 @@
 
 #include <utility>
 
-#include "agent/step.hpp"
+#include "agent/loops.hpp"
 
 namespace fastvfa {
 
-constinit const StepFunctions kStepsOfAnyRule = Steps<Rule>::functions();
+constinit const StepFunctions kStepsOfAnyRule = Loops<Rule>::functions();
 
 Learner::Learner(RulePtr rule, double gamma, const Exploration& exploration, const Random& random)
     : rule_(std::move(rule)),

@@ -1,28 +1,15 @@
 // The learner's step, written once for any type of rule. A linear rule's step is so short that
 // virtual calls would be up to a third of it, so each of those has the step compiled for its own
-// type. Every such copy adds seconds to the build, so only the paths that gain have one.
+// type.
 #pragma once
 
 #include <utility>
 
-#include "agent/runs.hpp"
+#include "agent/step_functions.hpp"
 #include "agent/targets.hpp"
 #include "fastvfa/agent/learner.hpp"
-#include "fastvfa/features/encoder.hpp"
 
 namespace fastvfa {
-
-struct StepFunctions {
-  int (*step)(Learner&, const Outcome&);
-  void (*play)(Learner&, Stretch&);
-  double (*learn)(Learner&, const RawTransition&);
-  void (*learn_log)(Learner&, const Transitions&, const std::vector<uint8_t>&, InterruptCheck&);
-  double (*advance)(Learner&, const FeatureVector&, const FeatureVector&, const RawTransition&,
-                    const Outcome&, bool);
-};
-
-// The functions that reach a rule by virtual calls.
-extern const StepFunctions kStepsOfAnyRule;
 
 // All but the observations of one transition of a log.
 inline RawTransition transition_at(const Transitions& data, size_t at, int n_actions) {
@@ -49,7 +36,8 @@ inline void Learner::follow(bool continues) {
   stream_.phase = Stream::Phase::following;
 }
 
-// What a copy of the step may take for granted. The compiler drops the branches that test it.
+// What a copy of the step may take for granted. The compiler drops the branches that test it. A
+// plain step is on binary features, with an ε-greedy policy, and passes `Loops::is_plain`.
 enum Known { kNothing = 0, kWithoutLevel = 1, kPlain = 2, kPlainWithoutLevel = 3 };
 
 template <class R>
@@ -65,78 +53,19 @@ struct Steps {
     return outcome.ends_episode() ? kNoAction : self.stream_.action;
   }
 
-  static void play(Learner& self, Stretch& stretch) {
-    if constexpr (kCanBePlain) {
-      if (is_plain(self)) {
-        return self.level_.active() ? play_plainly<kPlain>(self, stretch)
-                                    : play_plainly<kPlainWithoutLevel>(self, stretch);
-      }
-    }
-    while (stretch.goes_on()) stretch.take(self.step(*stretch.outcome));
-  }
-
   // Learns from the stream's features to those in `next_`, which then take their place.
   FASTVFA_FLATTEN static double learn(Learner& self, const RawTransition& given) {
     std::swap(self.stream_.features, self.next_);
     return advance(self, *self.next_, *self.stream_.features, given, given.outcome, false);
   }
 
-  // `continues` is as `start_log` gives it.
-  FASTVFA_FLATTEN static void learn_log(Learner& self, const Transitions& data,
-                                        const std::vector<uint8_t>& continues,
-                                        InterruptCheck& interrupts) {
-    RowEncoder encoder(self.features_, data.obs);
-    const size_t size = data.rows(), stride = encoder.block_rows(16);
-    const bool is_usual = kIsInlined && !data.discount && !data.next_mask && !data.reward_width;
-    const RunFinder runs(*self.rule_, data, continues, self.gamma_);
-    for (size_t first = 0; first < size; first += stride) {
-      // The block has one observation more, which is usually the next state of its last.
-      const FeatureRows block = encoder.encode({first, std::min(stride + 1, size - first)});
-      for (size_t i = 0, at = first; i < stride && at < size; ++i, ++at) {
-        const size_t in_run = kIsInlined ? 0 : runs.learn(block, i, at);
-        i += in_run;
-        at += in_run;
-        self.steps_ += static_cast<int64_t>(in_run);
-        const FeatureVector x = block.row(i), after = block.row(std::min(i + 1, block.count - 1));
-        if (i + 2 < block.count) rule_of(self).prefetch(block.row(i + 2));
-        self.follow(continues[at]);
-        if (is_usual && continues[at + 1]) [[likely]] {
-          advance_usually(self, x, after, transition_at(data, at, 0), data.reward[at], false);
-        } else {
-          learn_unusual_row(self, data, at, x, continues[at + 1] ? &after : nullptr);
-        }
-        if (interrupts.due() || at + 1 == size) {
-          // This may be the last transition that is learned, so note where its episode stands.
-          if (self.stream_.is_open()) {
-            self.stream_.features->assign(continues[at + 1] ? after : *self.next_);
-          }
-          if (at + 1 < size) interrupts.pause();
-        }
-      }
-    }
-  }
-
-  static constexpr StepFunctions functions() {
-    StepFunctions own{};
-    if constexpr (kIsInlined) own = kStepsOfAnyRule;
-    // The inlined loop over a log does not look up the next action.
-    if constexpr (!requires { R::kLooksAhead; }) own.learn_log = learn_log;
-    if constexpr (!kIsInlined || kIsShort || kIsSparse) own.step = step;
-    if constexpr (!kIsInlined || kCanBePlain) own.play = play;
-    if constexpr (!kIsInlined || kIsShort) own.learn = learn;
-    if constexpr (!kIsInlined) own.advance = advance_generally;
-    return own;
-  }
-
- private:
   static constexpr bool kIsInlined = !std::is_same_v<R, Rule>;
   static constexpr bool kIsShort = requires { R::kHasShortStep; };
   // Such a rule returns each transition's own TD error, and `last_alpha` is the step that it took.
   static constexpr bool kLearnsAtOnce = requires { R::kLearnsAtOnce; };
   static constexpr bool kIsSparse = requires(R& rule) { rule.store().kIsSparse; };
-  static constexpr bool kCanBePlain = kIsSparse && kLearnsAtOnce;
   // Such a rule has a `learn_plainly`, which serves for as long as `is_plain` is true.
-  static constexpr bool kHasPlainForm = requires(R& rule) { rule.is_plain(); };
+  static constexpr bool kHasPlainForm = kIsSparse && requires(R& rule) { rule.is_plain(); };
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 
@@ -160,53 +89,6 @@ struct Steps {
     } else if (self.monitor_) {
       self.read_outcome(outcome, self.gamma_, error, self.action(), self.last_preferences());
     }
-  }
-
-  // Whether it is acting ε-greedily on binary features, with no update left to revise. Its own
-  // steps cannot change any of that, so a whole stretch of them needs only one check.
-  static bool is_plain(Learner& self) {
-    if constexpr (kHasPlainForm) {
-      if (!rule_of(self).is_plain()) return false;
-    }
-    const Features& map = self.features_;
-    return self.stream_.phase == Stream::Phase::acting && self.stream_.unsettled_discount == 0 &&
-           map.traits().layout == Layout::binary && !map.takes_indices() &&
-           self.behavior_.exploration.temperature.end == 0 && self.level_.is_plain() &&
-           self.rule_->traits().target != Target::none;
-  }
-
-  template <Known kKnown>
-  [[gnu::noinline]] FASTVFA_FLATTEN static void play_plainly(Learner& self, Stretch& stretch) {
-    while (stretch.goes_on()) [[likely]] {
-      const Outcome& outcome = *stretch.outcome;
-      if (outcome.mask || outcome.rewards) [[unlikely]] {
-        stretch.take(self.step(outcome));
-        continue;
-      }
-      const Outcome usual{.reward = outcome.reward};
-      check_outcome(usual, *self.rule_);
-      self.features_.encode(outcome.obs, *self.next_);
-      reported(self, usual, [&](const FeatureVector& x, const FeatureVector& next, int action) {
-        return advance_with<kKnown>(self, {Layout::binary, x.count, x.indices},
-                                    {Layout::binary, next.count, next.indices}, {.action = action},
-                                    {.reward = outcome.reward}, true);
-      });
-      stretch.take(self.stream_.action);
-    }
-  }
-
-  // `after` is null unless the next row starts where this one ends.
-  [[gnu::noinline]] static void learn_unusual_row(Learner& self, const Transitions& data, size_t at,
-                                                  FeatureVector x, const FeatureVector* after) {
-    RawTransition given = transition_at(data, at, self.n_actions());
-    if (!kIsInlined && after && data.action && !data.next_action &&
-        self.rule_->traits().looks_ahead) {
-      given.next_action = data.action[at + 1];
-    }
-    if (!after && !given.outcome.terminated) {
-      self.features_.encode(data.next_obs.row(at, self.next_buffer_), *self.next_);
-    }
-    advance_generally(self, x, after ? *after : *self.next_, given, given.outcome, false);
   }
 
   // Calls `use` on the values. A sparse store lets it know their number at compile time.
@@ -293,7 +175,7 @@ struct Steps {
         .stream = self.stream_number_,
         .n_streams = self.n_streams_,
         .exploration = &self.behavior_.exploration};
-    if (!kIsPlain && stream.unsettled_discount != 0) {
+    if (!(kIsPlain && choose) && stream.unsettled_discount != 0) {
       const double correction =
           std::exchange(stream.unsettled_discount, 0) * (prior - stream.bootstrap);
       rule.revise(correction);
@@ -336,7 +218,7 @@ struct Steps {
           t.next_action = stream.action = policy.choose(q, self.random_);
         }
         t.next_greedy_action = q.best;
-        const bool is_sarsa = kIsPlain && target == Target::sampled;
+        const bool is_sarsa = kIsPlain && choose && target == Target::sampled;
         note_target(is_sarsa ? Bootstrap{values[t.next_action], q.greatest}
                              : bootstrap_from(q, target, policy, t.next_action),
                     t, stream);
@@ -379,16 +261,5 @@ struct Steps {
     return error;
   }
 };
-
-// Makes a rule of a final type, with the learner's step compiled for that type.
-template <class R, class... Arguments>
-RulePtr with_inlined_step(Arguments&&... arguments) {
-  const auto rule = std::make_shared<R>(std::forward<Arguments>(arguments)...);
-#ifndef FASTVFA_QUICK_BUILD
-  static const StepFunctions functions = Steps<R>::functions();
-  rule->step_functions = &functions;
-#endif
-  return rule;
-}
 
 }  // namespace fastvfa

@@ -14,7 +14,7 @@ constexpr size_t kLargestInline = 128;
 constexpr size_t kLookAhead = 24;
 
 // A long call stores about this many bytes at a time, so that later passes find them in the cache.
-constexpr size_t kRunBytes = 16384;
+constexpr size_t kRunBytes = 4096;
 
 // Storing short rows prefetches some bytes ahead. The hardware does better with longer ones.
 constexpr size_t kShortRow = 128, kBytesAhead = 2048;

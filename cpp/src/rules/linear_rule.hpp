@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "agent/step.hpp"
+#include "agent/loops.hpp"
 #include "rules/divergence_guard.hpp"
 #include "rules/step_sizer.hpp"
 #include "stores/dense_store.hpp"

@@ -14,16 +14,11 @@ class Td final : public LinearRule<Store> {
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
 
   double learn(const Transition& e) override {
-    return learn_by({.trace = trace_,
-                     .traced = this->lam_ > 0 || e.may_be_revised,
-                     .alpha_in_trace = this->step_sizer_.per_visit()},
-                    e);
+    return learn_by({.trace = trace_, .alpha_in_trace = this->step_sizer_.per_visit()}, e);
   }
 
   // The usual settings, which `learn_plainly` has as constants.
-  bool is_plain() const {
-    return this->lam_ > 0 && trace_ != Trace::dutch && !this->step_sizer_.per_visit();
-  }
+  bool is_plain() const { return trace_ != Trace::dutch && !this->step_sizer_.per_visit(); }
 
   double learn_plainly(const Transition& e) {
     return learn_by({.trace = trace_ == Trace::replacing ? trace_ : Trace::accumulating}, e);
@@ -42,6 +37,7 @@ class Td final : public LinearRule<Store> {
   [[gnu::always_inline]] double learn_by(TdStep step, const Transition& e) {
     const double decay = this->decay_for(e);
     this->store_.decay(decay);
+    step.traced = this->lam_ > 0 || e.may_be_revised;
     step.fresh = decay == 0;
     step.alpha = this->step_size(e, decay, step.trace == Trace::accumulating);
     const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,

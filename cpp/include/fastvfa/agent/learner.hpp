@@ -131,6 +131,8 @@ class Learner final : public Actor {
  private:
   template <class>
   friend struct Steps;
+  template <class>
+  friend struct Loops;
 
   void take_from(Source source);
   void follow(bool continues);
