@@ -92,7 +92,7 @@ void Column::check(const std::byte* entries, Leading leading, Mask valid, const 
 // The fast path for common forms. Returns null if the value needs `convert`.
 const std::byte* Column::read_quickly(py::handle value, Leading leading) {
   const auto shape = std::span(shape_).subspan(1);
-  if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) {
+  if (Py_TYPE(value.ptr()) != array_type_) {
     return !leading.empty() ? nullptr : kind_ == 'f' ? read_reals(value) : read_whole(value);
   }
   const auto array = py::reinterpret_borrow<py::array>(value);

@@ -39,6 +39,7 @@ class Column {
 
   std::vector<py::ssize_t> shape_;  // an entry's shape, after a first axis that `empty` fills in
   py::dtype dtype_;
+  const PyTypeObject* array_type_ = py::detail::npy_api::get().PyArray_Type_;  // slow to look up
   size_t item_bytes_, bytes_;
   char kind_;
   int64_t integer_ = 0;
