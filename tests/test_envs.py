@@ -128,3 +128,16 @@ def test_the_core_sees_the_same_float32_observations_as_python(env_id):
     env = fv.envs.make(env_id)
     seen = [env._native.reset()[0], env._native.step(env.action_space.sample())[0]]
     assert_array_equal(seen, np.float32(seen))
+
+
+@pytest.mark.parametrize("env_id", TWINS)
+def test_a_copy_in_mid_episode_keeps_every_bit_of_the_state(rng, env_id):
+    env = fv.envs.make(env_id)
+    env.reset(seed=0)
+    for action in rng.integers(env.action_space.n, size=300):
+        twin = copy.deepcopy(env)
+        twin.step(action)
+        _, _, terminated, truncated, _ = env.step(action)
+        assert_array_equal(twin.state, env.state)
+        if terminated or truncated:
+            env.reset()

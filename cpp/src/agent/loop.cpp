@@ -75,7 +75,7 @@ void Loop::restart(int size, int width, int64_t episodes) {
   const bool ends = event.outcome->ends_episode();
   const int action = actor.respond(event);
   actions_[0] = ends ? kNoAction : action;
-  return stretch.is_interrupted || interrupts.due();
+  return stretch.is_check_due || interrupts.due();
 }
 
 // Steps the environments, unless their last events are not all answered yet, and answers as many of

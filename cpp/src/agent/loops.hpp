@@ -85,9 +85,9 @@ struct Loops {
   // Whether its settings allow a plain step. No step changes them, so a loop checks only once.
   static bool is_plain(Learner& self) {
     if constexpr (Step::kHasPlainForm) {
-      if (!Step::rule_of(self).is_plain()) return false;
+      if (!Step::rule_of(self).allows_plain_steps()) return false;
     }
-    return self.behavior_.exploration.temperature.end == 0 && self.level_.is_plain() &&
+    return self.behavior_.exploration.temperature.end == 0 && self.level_.allows_plain_steps() &&
            self.rule_->traits().target != Target::none;
   }
 
@@ -117,7 +117,8 @@ struct Loops {
   }
 
   // Learns transitions from the one at `first`, which is row `row` of the block and continues the
-  // open episode. It stops short of the episode's last and the block's, and returns their number.
+  // open episode. It stops before the last transition of the episode or of the block, and returns
+  // how many it has learned.
   template <Known kKnown>
   [[gnu::noinline]] FASTVFA_FLATTEN static size_t learn_plain_rows(Learner& self,
                                                                    const Transitions& data,

@@ -64,8 +64,9 @@ struct Steps {
   // Such a rule returns each transition's own TD error, and `last_alpha` is the step that it took.
   static constexpr bool kLearnsAtOnce = requires { R::kLearnsAtOnce; };
   static constexpr bool kIsSparse = requires(R& rule) { rule.store().kIsSparse; };
-  // Such a rule has a `learn_plainly`, which serves for as long as `is_plain` is true.
-  static constexpr bool kHasPlainForm = kIsSparse && requires(R& rule) { rule.is_plain(); };
+  // Such a rule has a `learn_plainly`, which serves for as long as `allows_plain_steps` is true.
+  static constexpr bool kHasPlainForm =
+      kIsSparse && requires(R& rule) { rule.allows_plain_steps(); };
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 

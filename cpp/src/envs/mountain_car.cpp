@@ -32,7 +32,9 @@ class MountainCar final : public NativeEnvironment {
   }
 
   [[gnu::noinline]] void move_from_assigned_state(int action) {
-    slope_ = rotation(3 * state_[0]).cosine;
+    // On the track, this must round as `place` does, or a copy would drift from its original.
+    const bool is_on_track = state_[0] >= kLeftWall && state_[0] <= kRightWall;
+    slope_ = is_on_track ? cosine_of_small(3 * state_[0]) : rotation(3 * state_[0]).cosine;
     slope_at_ = state_[0];
     move(action);
   }

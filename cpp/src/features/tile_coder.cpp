@@ -50,7 +50,7 @@ template <bool kMayWrap = true>
 
 double unclipped(const Axis& axis, double value) { return (value - axis.low) * axis.scale; }
 
-// Whether 0 ≤ position < end. Positive numbers are in the order of their bits, and the bits of all
+// Whether +0 ≤ position < end. Positive numbers are in the order of their bits, and the bits of all
 // others are greater.
 bool is_before(double position, double end) {
   return std::bit_cast<uint64_t>(position) < std::bit_cast<uint64_t>(end);
@@ -83,7 +83,7 @@ class AnyTileCoder : public FiniteInputFeatures {
 
   // Throws for an observation that is not finite. As a call of its own, which comes last, it spares
   // the encoding any saving of registers.
-  [[gnu::noinline]] int refuse(const Observation& obs) const {
+  [[gnu::noinline]] int throw_for(const Observation& obs) const {
     check(obs);
     return 0;
   }
@@ -137,10 +137,11 @@ class TileCoder final : public AnyTileCoder {
 
   int write(const Observation& obs, int32_t* indices, double*) const override {
     if (!is_simple_) {
-      return tilings_.uses_all_dimensions ? write_blocks(obs, indices) : write_some(obs, indices);
+      return tilings_.uses_all_dimensions ? write_blocks(obs, indices)
+                                          : check_and_write(obs, indices);
     }
     const bool is_finite = write_block(first_block_, obs.values.data(), indices);
-    return is_finite ? tilings_.n_active : refuse(obs);
+    return is_finite ? tilings_.n_active : throw_for(obs);
   }
 
   FeatureRows encode_rows(const Rows& rows, FeatureBuffer& room) const override {
@@ -239,12 +240,12 @@ class TileCoder final : public AnyTileCoder {
 
   [[gnu::noinline]] int write_blocks(const Observation& obs, int32_t* indices) const {
     for (const Block& block : blocks_) {
-      if (!write_block(block, obs.values.data(), indices)) return refuse(obs);
+      if (!write_block(block, obs.values.data(), indices)) return throw_for(obs);
     }
     return tilings_.n_active;
   }
 
-  [[gnu::noinline]] int write_some(const Observation& obs, int32_t* indices) const {
+  [[gnu::noinline]] int check_and_write(const Observation& obs, int32_t* indices) const {
     check(obs);  // The dimensions that no group uses have to be finite too.
     return write_blocks(obs, indices);
   }

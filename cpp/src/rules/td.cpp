@@ -18,7 +18,9 @@ class Td final : public LinearRule<Store> {
   }
 
   // The usual settings, which `learn_plainly` has as constants.
-  bool is_plain() const { return trace_ != Trace::dutch && !this->step_sizer_.per_visit(); }
+  bool allows_plain_steps() const {
+    return trace_ != Trace::dutch && !this->step_sizer_.per_visit();
+  }
 
   double learn_plainly(const Transition& e) {
     return learn_by({.trace = trace_ == Trace::replacing ? trace_ : Trace::accumulating}, e);

@@ -207,13 +207,13 @@ class SparseStore {
     return change_cells<kReplaces, false>(x.layout, x.count, x.indices, x.values, action, amount);
   }
 
-  // With `kPositive`, the features are binary and no trace is negative, so the sign bit alone marks
-  // a cell as unlisted. This loop is compiled apart from the steps that use it, since it would
-  // compete with them for registers, and each copy would lengthen the build.
-  template <bool kReplaces, bool kPositive>
+  // With `kNonNegative`, the features are binary and no trace is negative, so the sign bit alone
+  // marks a cell as unlisted. This loop is compiled apart from the steps that use it, since it
+  // would compete with them for registers, and each copy would lengthen the build.
+  template <bool kReplaces, bool kNonNegative>
   [[gnu::noinline]] double change_cells(Layout layout, int count, const int32_t* indices,
                                         const double* values, int action, double amount) {
-    const FeatureVector x{kPositive ? Layout::binary : layout, count, indices, values};
+    const FeatureVector x{kNonNegative ? Layout::binary : layout, count, indices, values};
     const double unit = amount / scale_;
     const Cell direction = constant<0, 1>() - sum_ * constant<1, 0>();
     const uint64_t last_unsigned = last_unsigned_;
@@ -223,7 +223,8 @@ class SparseStore {
     for_each_boosted(x, action, [&](Cell* cell, double value, double boosted) {
       // Whether a cell is new cannot be predicted, so it is listed without a branch.
       live[n_live] = cell;
-      n_live += kPositive ? last_unsigned < std::bit_cast<uint64_t>((*cell)[1]) : unlisted(*cell);
+      n_live +=
+          kNonNegative ? last_unsigned < std::bit_cast<uint64_t>((*cell)[1]) : unlisted(*cell);
       const Cell old = *cell;
       sum.add(value * old);
       double change = unit * boosted + 0.0;  // Adding +0 keeps the trace from becoming −0.
@@ -267,9 +268,9 @@ class SparseStore {
   Table<Cell> cells_;              // feature by feature, so a tile's actions share a cache line
   std::unique_ptr<Cell*[]> live_;  // the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;
-  bool may_be_negative_ = false;  // whether any of their traces may be
-  // The greatest bits with no sign. Comparing with a variable takes one instruction fewer than the
-  // shift that the compiler would make of a constant.
+  bool may_be_negative_ = false;  // false promises that no listed cell has a negative trace
+  // The greatest bit pattern whose sign is clear. It never changes, but comparing with a variable
+  // takes one instruction fewer than the shift that the compiler would make of a constant.
   uint64_t last_unsigned_ = ~uint64_t{0} >> 1;
   double scale_ = 1, sum_ = 0;
   double least_scale_ = kScaleRange;  // precision is lost as c falls from its peak

@@ -38,8 +38,8 @@ class LevelTracker {
   // Whether it needs to see the transitions.
   bool active() const { return active_; }
 
-  // Whether `observe` has no more to do than add to one output's sums.
-  bool is_plain() const { return plain_ || !active_; }
+  // Whether a plain step will do: it is inactive, or only has one output's sums to add to.
+  bool allows_plain_steps() const { return plain_ || !active_; }
 
   // The factor, besides γλ, by which the trace carries into a transition with this importance
   // ratio.
@@ -55,7 +55,7 @@ class LevelTracker {
   BoostTracker& boosts() { return boosts_; }
 
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
-  // `is_known_plain` says that the caller has already checked `is_plain`.
+  // `is_known_plain` says that the caller has already checked `allows_plain_steps`.
   [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found,
                                       bool is_known_plain = false) {
     if (is_known_plain || plain_) [[likely]] {
@@ -74,7 +74,8 @@ class LevelTracker {
     sums_[0].telescoped += sums_[0].trace * correction;
   }
 
-  // Moves the level. Returns how far the values that the rule itself gives have risen.
+  // Moves the level. Returns how far the values that the rule itself gives have risen. `last` needs
+  // to hold only its states, action, next mask, step and source.
   double adjust(const Transition& last);
 
   // Each output's estimate, without the margin that optimism adds to the rate in use.

@@ -13,7 +13,7 @@ struct Stretch {
   [[gnu::always_inline]] bool goes_on() {
     if (room == 0 || outcome->ends_episode()) return false;
     if (interrupts.due()) [[unlikely]] {
-      is_interrupted = true;
+      is_check_due = true;
       return false;
     }
     --room;
@@ -30,7 +30,7 @@ struct Stretch {
   const Outcome* outcome;  // the latest, which has not been answered
   int64_t room;            // how many more steps it may have
   double episode_return, total_reward;
-  bool is_interrupted = false;
+  bool is_check_due = false;  // it stopped so that the loop can handle interrupts
 };
 
 }  // namespace fastvfa
