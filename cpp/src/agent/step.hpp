@@ -70,8 +70,8 @@ struct Steps {
 
   static R& rule_of(Learner& self) { return static_cast<R&>(*self.rule_); }
 
-  // Moves the stream on to the features in `next_`, and tells the monitor of the transition that
-  // `learn(x, next, action)` learns.
+  // Moves the stream on to the features in `next_`, and calls `learn(x, next, action)`. It then
+  // reports that transition to the monitor.
   template <class Learn>
   static void reported(Learner& self, const Outcome& outcome, Learn learn) {
     Stream& stream = self.stream_;
@@ -246,7 +246,7 @@ struct Steps {
       const bool due = self.level_.observe(t, rule.level_error(t, error), kIsPlain);
       error += choose ? self.withheld_ : self.level_.withheld(0);
       if (due) [[unlikely]] {
-        // Copying only what it needs lets `t` stay in registers.
+        // Passing `t` itself would keep it out of registers, so only the fields in use are copied.
         const FeatureVector here = x.copy(), there = next.copy();
         self.adjust_level({.x = here,
                            .action = t.action,

@@ -50,8 +50,9 @@ template <bool kMayWrap = true>
 
 double unclipped(const Axis& axis, double value) { return (value - axis.low) * axis.scale; }
 
-// Whether +0 ≤ position < end. Positive numbers are in the order of their bits, and the bits of all
-// others are greater.
+// Whether +0 ≤ position < end, in one comparison. As unsigned integers, the bits of positive
+// numbers keep their order, and those of negative numbers and NaN are greater than any finite
+// `end`.
 bool is_before(double position, double end) {
   return std::bit_cast<uint64_t>(position) < std::bit_cast<uint64_t>(end);
 }
@@ -81,8 +82,8 @@ class AnyTileCoder : public FiniteInputFeatures {
  protected:
   static constexpr size_t kRowsTogether = 64, kMostAxesTogether = 32;
 
-  // Throws for an observation that is not finite. As a call of its own, which comes last, it spares
-  // the encoding any saving of registers.
+  // Throws for an observation that is not finite. It returns a number so that `write` can end with
+  // this call, and then has no registers to save for it.
   [[gnu::noinline]] int throw_for(const Observation& obs) const {
     check(obs);
     return 0;

@@ -15,7 +15,7 @@ inline uint32_t scramble(uint32_t key) {
 // One dimension of one group.
 struct Axis {
   double low, scale, tiles;
-  double unwrapped_tiles;  // leaves out a last tile whose next one is the first
+  double unwrapped_tiles;  // `tiles`, or one fewer if the last tile wraps round to the first
   double tilings;          // in its group
   int dimension;
   int32_t period;   // the number of tiles if it wraps, else zero

@@ -165,7 +165,8 @@ void ReplayBuffer::make_masks(size_t width) {
   std::memset(masks_.get(), 1, width * size());
 }
 
-// Writes the rows of `count` transitions from the one at `first`, all but the ids of any frames.
+// Writes the rows of `count` transitions from the one at `first`. The ids of pooled frames are
+// left for `store_frames`.
 [[gnu::always_inline]] inline void ReplayBuffer::write_rows(const ReplayRows& rows, size_t first,
                                                             size_t count) const {
   // Local copies, which the stores of bytes cannot alias.

@@ -262,13 +262,14 @@ class SparseStore {
   void fold();
 
   int columns_;
+  // It is stored, or the compiler would replace one multiplication by several shifts.
   uint64_t row_bytes_ = columns_ * sizeof(Cell);
   bool distinct_;
   const Boosts& boosts_;
   Table<Cell> cells_;              // feature by feature, so a tile's actions share a cache line
   std::unique_ptr<Cell*[]> live_;  // the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;
-  bool may_be_negative_ = false;  // false promises that no listed cell has a negative trace
+  bool may_be_negative_ = false;  // if false, no listed cell has a negative trace
   // The greatest bit pattern whose sign is clear. It never changes, but comparing with a variable
   // takes one instruction fewer than the shift that the compiler would make of a constant.
   uint64_t last_unsigned_ = ~uint64_t{0} >> 1;
