@@ -76,3 +76,34 @@ def test_rows_below_many_empty_ones_are_kept(tmp_path):
     (tmp_path / "log.csv").write_text("x,reward\n1.5,0\n" + ",\n" * 10_000 + "2,1\n")
     data = fv.Transitions.from_table(tmp_path / "log.csv", obs="x", ends="terminated")
     assert np.c_[data.obs, data.reward].tolist() == [[1.5, 0], [2, 1]]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        *(
+            f"{cell},3"
+            for cell in ["", "NA", "true", "nan", "+2", ".5", "5.", "1e3", "1_000", "007"]
+        ),
+        *(f"{cell},3" for cell in ["\t2", "2\xa0", "0x10", "1e999", "−2", "2x", "1'000", "1d3"]),
+        *["2", "2,", "2,3,", "2,3,4", ",", "", "2,3\r", "2;3", "\n\n2,inf"],
+    ],
+)
+def test_a_later_row_means_the_same_as_among_the_first(read, monkeypatch, later):
+    def outcome():
+        try:
+            data = read(f"x,reward 0.5,0 1.5,1 4,2 {later} 6,4")
+        except ValueError as error:
+            return str(error)
+        return data.obs.tolist(), data.reward.tolist()
+
+    below = outcome()
+    monkeypatch.setattr(source, "FIRST_ROWS", 100)
+    assert below == outcome()
+
+
+@pytest.mark.parametrize("length", [100_000, 255_000, 3_000_000])
+def test_a_long_row_may_come_after_many_short_ones(read, length):
+    short = " ".join(f"{row}.5,1,a" for row in range(30_000))
+    data = read(f"x,reward,note {short} 7,2,{'b' * length} 8,3,c")
+    assert (len(data), data.reward.sum()) == (30_002, 30_005)

@@ -13,9 +13,9 @@ from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal, one_row
 from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import (
-    FIRST_ROWS,
     LINES_BEFORE_HEADER,
     File,
+    Reader,
     all_empty,
     header_score,
     stream_rows,
@@ -24,7 +24,7 @@ from fastvfa.data.tables.source import (
 
 SEPARATORS = ",;\t|"
 MOST_ROW_BYTES = 128_000_000
-HEAD_BYTES, HEAD_LINES = 2_000_000, 4 * FIRST_ROWS
+BLOCK_BYTES = 128_000
 
 
 class CsvFile(File):
@@ -44,14 +44,20 @@ class CsvFile(File):
         wanted: set[str],
         encoding: str,
     ) -> None:
-        # DuckDB holds a few buffers at once, each of which must fit the longest row.
-        row_bytes = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
-        self._path, self._encoding, self._row_bytes = path, encoding, row_bytes
-        # DuckDB fills a whole buffer to read one row, so the first rows get a smaller one.
-        self._has_quote, self._has_long_head = _look_over(path)
+        self._has_quote, has_short_rows = _look_over(path, encoding)
+        # DuckDB holds a few buffers at once, each of which must fit the longest row. It fills a
+        # whole one to read a single row, and small ones stay in the cache.
+        size = int(min(MOST_ROW_BYTES, _core.memory_limit() / 64))
+        if has_short_rows:
+            size = min(size, 8 * BLOCK_BYTES)
+        # Its parallel reader can lose a row between two buffers.
+        self._file = (
+            f"{file_arguments(path)}, auto_detect = false, header = false, parallel = false, "
+            f"encoding = {literal(encoding)}, max_line_size = {size}, buffer_size = {size}"
+        )
         # No separator and no quote, so that each row is one line, even an empty one.
         lines = database.execute(
-            f"FROM read_csv({self._file(self._has_long_head)}, columns = {{'line': 'VARCHAR'}}, "
+            f"FROM read_csv({self._file}, columns = {{'line': 'VARCHAR'}}, "
             "delim = chr(1), quote = '', escape = '', strict_mode = false) "
             f"LIMIT {LINES_BEFORE_HEADER}"
         ).fetchall()
@@ -60,53 +66,59 @@ class CsvFile(File):
             raise ValueError(f"{path} is empty")
         super().__init__(path, [name.strip() for name in header], partitions)
         self._cells = [f"c{at}" for at in range(1, len(header) + 1)]
+        self._joined = f"concat_ws(chr(1), {', '.join(self._cells)})"
 
-    def _file(self, only_head: bool) -> str:
-        """Arguments for DuckDB's reader. Its parallel one can lose a row between two buffers."""
-        size = min(self._row_bytes, 2 * HEAD_BYTES) if only_head else self._row_bytes
-        return (
-            f"{file_arguments(self._path)}, auto_detect = false, header = false, parallel = false, "
-            f"encoding = {literal(self._encoding)}, max_line_size = {size}, buffer_size = {size}"
-        )
-
-    def _query(self, options: str = "strict_mode = false", only_head: bool = False) -> str:
+    def _query(self, options: str = "strict_mode = false") -> str:
         """SQL for the rows below the header."""
-        columns = ", ".join(f"'{cell}': 'VARCHAR'" for cell in [*self._cells, "spare"])
+        columns = dict.fromkeys([*self._cells, "spare"], "VARCHAR")
+        return self._rows(columns, f"null_padding = true, {options}")
+
+    def _rows(self, columns: dict[str, str], options: str) -> str:
         return (
-            f"read_csv({self._file(only_head)}, columns = {{{columns}}}, "
-            f"skip = {self._skip}, delim = {literal(self.separator)}, quote = '\"', escape = '\"', "
-            f"null_padding = true, nullstr = chr(1), {options})"
+            f"read_csv({self._file}, columns = {columns}, skip = {self._skip}, delim = "
+            f"{literal(self.separator)}, quote = '\"', escape = '\"', nullstr = chr(1), {options})"
         )
+
+    def _typed(self, numbers: set[str]) -> Reader:
+        """A reader that fails unless every row is as wide as the header, and has these numbers."""
+        columns = {cell: "DOUBLE" if cell in numbers else "VARCHAR" for cell in self._cells}
+        facts = ["0::TINYINT AS extra_cells", "false AS empty"]
+        return Reader(self._rows(columns, "strict_mode = true"), facts)
 
     def _load(
         self, database: Database, positions: list[int], columns: Columns, parser: Parser
     ) -> None:
-        count = len(self._cells)
+        text = Reader(self._query(), self._facts(max(positions, default=1)))
+        # The check for stray quotes needs each row as it was written.
+        typed = None if self._has_quote else self._typed
+        self._copy_into_raw(database, text, positions, parser, typed)
+        if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
+            self._check_quotes(database, columns)
+        self._check_widths(database)
+
+    def _facts(self, usually_filled: int) -> list[str]:
+        """SQL for what the checks need of a row, given the position of a cell that is in use."""
+        count, cells = len(self._cells), [*self._cells, "spare"]
         # DuckDB pads a short row with NULL, and gives an empty cell as ''. Any row that is two or
         # more cells short is wrong, so its exact width does not matter.
-        last = [*enumerate([*self._cells, "spare"], 1 - count)][:-4:-1]
+        last = [*enumerate(cells, 1 - count)][:-4:-1]
         extras = " ".join(f"WHEN {cell} IS NOT NULL THEN {extra}" for extra, cell in last)
         overfull = f"spare IS NOT NULL AND NOT {all_empty(['spare'])}"
         facts = [
             f"(CASE WHEN {overfull} THEN 2 {extras} ELSE -3 END)::TINYINT AS extra_cells",
             # Most rows show at once that they are not empty, so their cells need not be joined.
-            f"CASE WHEN c{max(positions, default=1)} BETWEEN '!' AND '~' THEN false ELSE "
-            f"{all_empty([*self._cells, 'spare'])} END AS empty",
+            f"CASE WHEN c{usually_filled} BETWEEN '!' AND '~' THEN false ELSE "
+            f"{all_empty(cells)} END AS empty",
         ]
+        if not self._has_quote:
+            return facts
         # A row is suspect if one of its cells holds a line with enough separators to be a row.
-        separator, joined = self.separator, f"concat_ws(chr(1), {', '.join(self._cells)})"
+        separator, joined = self.separator, self._joined
         row_inside = rf"[\r\n]([^\r\n\x01{separator}]*[{separator}]){{{min(count, 50) - 1}}}"
-        if self._has_quote:
-            facts.append(
-                f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect"
-            )
-        head = self._query(only_head=True) if self._has_long_head else None
-        self._copy_into_raw(database, self._query(), positions, facts, parser, head)
-        if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
-            self._check_quotes(database, joined, columns)
-        self._check_widths(database)
+        suspect = f"CASE WHEN regexp_matches({joined}, '{row_inside}') THEN {joined} END AS suspect"
+        return [*facts, suspect]
 
-    def _check_quotes(self, database: Database, joined: str, columns: Columns) -> None:
+    def _check_quotes(self, database: Database, columns: Columns) -> None:
         """Refuse a stray quote, which would silently turn the rows below it into one cell.
 
         A cell of several lines is accepted if it is quoted correctly, unless every line would be
@@ -131,7 +143,7 @@ class CsvFile(File):
             "WITH lines AS (SELECT row, string_split(replace(unnest(regexp_extract_all(suspect, "
             rf"'[^\r\n]+')), chr(1), '{self.separator}'), '{self.separator}') AS cells FROM raw) "
             f"SELECT min(row) FROM (SELECT row FROM lines GROUP BY row HAVING bool_and({is_row}) "
-            f"UNION ALL SELECT row FROM raw ANTI JOIN (SELECT {joined} AS suspect FROM "
+            f"UNION ALL SELECT row FROM raw ANTI JOIN (SELECT {self._joined} AS suspect FROM "
             f"{by_the_rules}) USING (suspect) WHERE suspect IS NOT NULL)",
         )
         if row is not None:
@@ -162,15 +174,18 @@ class CsvFile(File):
         return stream_rows(database, f"SELECT {cells} FROM {self._query()}", len(self._cells))
 
 
-def _look_over(path: str) -> tuple[bool, bool]:
-    """Return whether the file may have a quote, and whether its first bytes hold many rows."""
+def _look_over(path: str, encoding: str) -> tuple[bool, bool]:
+    """Return whether the file may have a quote, and whether no row can be over two blocks long."""
     if path.lower().endswith((".gz", ".zst")):
         return True, False
+    # In another encoding, the byte of a line break may be part of some other character.
+    has_short_rows = encoding == "utf-8"
     with open(path, "rb") as file:
-        head = file.read(HEAD_BYTES)
-        blocks = iter(partial(file.read, 256_000), b"")
-        has_quote = b'"' in head or any(b'"' in block for block in blocks)
-    return has_quote, not has_quote and head.count(b"\n") > HEAD_LINES
+        for block in iter(partial(file.read, BLOCK_BYTES), b""):
+            if b'"' in block:
+                return True, False
+            has_short_rows &= b"\n" in block or len(block) < BLOCK_BYTES
+    return False, has_short_rows
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, list[str]]:

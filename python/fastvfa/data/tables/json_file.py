@@ -7,7 +7,7 @@ from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.columns import Columns
 from fastvfa.data.tables.database import Database, file_arguments, literal
 from fastvfa.data.tables.parsing import Parser
-from fastvfa.data.tables.source import File, all_empty, stream_rows, text_schema
+from fastvfa.data.tables.source import File, Reader, all_empty, stream_rows, text_schema
 
 JSON_ENDINGS = tuple(f".{name}{gz}" for name in ("jsonl", "ndjson", "json") for gz in ("", ".gz"))
 
@@ -41,7 +41,8 @@ class JsonFile(File):
         self, database: Database, positions: list[int], columns: Columns, parser: Parser
     ) -> None:
         empty = all_empty(f"c{at}" for at in range(1, len(self._header) + 1))
-        self._copy_into_raw(database, self._query(), positions, [f"{empty} AS empty"], parser)
+        reader = Reader(self._query(), [f"{empty} AS empty"])
+        self._copy_into_raw(database, reader, positions, parser)
 
     def _own_schema(self) -> Schema:
         return text_schema(self._header)

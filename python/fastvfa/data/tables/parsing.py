@@ -23,8 +23,9 @@ class Parse(NamedTuple):
     limit: str
 
 
-#: Fills `raw` with every row, given SQL for the cells to parse.
-type CopyRows = Callable[[dict[str, str]], None]
+#: Fills `raw` with every row, given SQL for the cells to parse, and those of them that seem to hold
+#: only bare numbers, with no gap or word. A file's reader may parse those itself, which is quicker.
+type CopyRows = Callable[[dict[str, str], set[str]], None]
 
 
 class Parser:
@@ -48,6 +49,7 @@ class Parser:
     def fill_raw(self, database: Database, cells: list[str], copy_rows: CopyRows) -> None:
         """Replace the first rows, which `raw` holds as text, with every row of these `cells`."""
         mark, parses = self._plain_numbers(database, {*cells} - self._flags - self._others)
+        bare = _bare_numbers(database, [*parses]) if mark == "." else set()
         parses |= _fitting(
             database,
             {
@@ -56,12 +58,12 @@ class Parser:
                 if cell in self._others | self._flags
             },
         )
-        copy_rows({cell: parse.value for cell, parse in parses.items()})
+        copy_rows({cell: parse.value for cell, parse in parses.items()}, bare)
         stored = {cell: Parse(cell, parse.limit) for cell, parse in parses.items()}
         if len(_fitting(database, stored)) == len(stored):
             self.mark, self.plain = mark, parses.keys() - self._others
         else:
-            copy_rows({})
+            copy_rows({}, set())
 
     def _plain_numbers(
         self, database: Database, cells: set[str]
@@ -84,6 +86,13 @@ def _fitting(database: Database, parses: dict[str, Parse]) -> dict[str, Parse]:
     tests = ", ".join(f"max(abs(({value})::DOUBLE)) >= {limit}" for value, limit in parses.values())
     failed = one_row(database, f"SELECT {tests} FROM raw")
     return {cell: parses[cell] for cell, fails in zip(parses, failed, strict=True) if not fails}
+
+
+def _bare_numbers(database: Database, cells: list[str]) -> set[str]:
+    """Return those whose column of `raw` has a number in every row."""
+    tests = ["count(*)", *(f"count(TRY_CAST({cell} AS DOUBLE))" for cell in cells)]
+    rows, *numbers = one_row(database, f"SELECT {', '.join(tests)} FROM raw")
+    return {cell for cell, count in zip(cells, numbers, strict=True) if count == rows}
 
 
 def _number(cell: str, mark: str | None) -> Parse:

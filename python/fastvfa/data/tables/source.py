@@ -2,10 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from fastvfa._arguments import import_extra
 from fastvfa.data.by_name import check_distinct, find_name, plain
 from fastvfa.data.tables.arrow import Schema, Table, import_arrow
 from fastvfa.data.tables.columns import Columns
@@ -16,6 +17,13 @@ LINES_BEFORE_HEADER = 100
 FIRST_ROWS = 2048  # which show what a text file's columns hold
 NUMBERS = re.compile(r"([-+−]?[\d.,]+([eE][-+]?\d+)?(\s+|$))+")
 SPACES = " \t\xa0"
+
+
+class Reader(NamedTuple):
+    """SQL for a file's rows, and for facts about each. One of those says if the row is `empty`."""
+
+    rows: str
+    facts: list[str]
 
 
 class Source(ABC):
@@ -85,22 +93,21 @@ class File(Source):
     def _copy_into_raw(
         self,
         database: Database,
-        rows: str,
+        text: Reader,
         positions: list[int],
-        facts: list[str],
         parser: Parser,
-        head: str | None = None,
+        typed: Callable[[set[str]], Reader] | None = None,
     ) -> None:
-        """Fill `raw` from one of DuckDB's readers. One of `facts` says if a row is `empty`.
+        """Fill `raw` with the cells at these positions, and with the reader's facts.
 
-        `head` is a quicker reader of the first rows, for a file that is known to have more.
+        `text` gives every cell as text. `typed` makes a quicker reader, which gives the named
+        cells as numbers and fails on any row that is at all unusual.
         """
         cells = [f"c{at}" for at in positions]
 
-        def copy(reader: str, parsed: dict[str, str], most: int | None = None) -> None:
-            numbered = (
-                f"(SELECT row_number() OVER () AS row, {', '.join(cells + facts)} FROM {reader})"
-            )
+        def copy(reader: Reader, parsed: dict[str, str], most: int | None = None) -> None:
+            selected = ", ".join(cells + reader.facts)
+            numbered = f"(SELECT row_number() OVER () AS row, {selected} FROM {reader.rows})"
             values = ", ".join(f"{value} AS {cell}" for cell, value in parsed.items())
             texts = [cell for cell in cells if cell not in parsed]
             database.execute(
@@ -109,9 +116,16 @@ class File(Source):
                 f"WHERE NOT empty LIMIT {most or 'ALL'}"
             )
 
-        copy(f"(FROM {head} LIMIT {FIRST_ROWS})" if head else rows, {}, FIRST_ROWS)
-        if head or one_row(database, "SELECT count(*) FROM raw")[0] == FIRST_ROWS:
-            parser.fill_raw(database, cells, partial(copy, rows))
+        def copy_rows(parsed: dict[str, str], bare: set[str]) -> None:
+            if typed and bare:
+                duckdb = import_extra("duckdb", "tables")
+                with suppress(duckdb.ConversionException, duckdb.InvalidInputException):
+                    return copy(typed(bare), parsed | {cell: cell for cell in bare})
+            return copy(text, parsed)
+
+        copy(text, {}, FIRST_ROWS)
+        if one_row(database, "SELECT count(*) FROM raw")[0] == FIRST_ROWS:
+            parser.fill_raw(database, cells, copy_rows)
 
     def schema(self) -> Schema:
         """The types of the columns that `tables` gives."""
