@@ -72,8 +72,7 @@ function(fastvfa_add_core level)
   target_compile_options(fastvfa_core_${level} PRIVATE ${FASTVFA_FLAGS_${level}})
   target_link_libraries(fastvfa_core_${level} PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>
     PUBLIC $<$<PLATFORM_ID:Linux>:-pthread>)
-  set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  target_precompile_headers(fastvfa_core_${level} PRIVATE <Eigen/Core> <fastvfa/rules/rule.hpp>)
+  set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD ON)
   set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP acting)
   set_source_files_properties(${solver_sources} PROPERTIES UNITY_GROUP solving)
   set_source_files_properties(${rule_sources} PROPERTIES UNITY_GROUP learning)
@@ -87,6 +86,11 @@ function(fastvfa_add_core level)
     # At -O1, GCC wrongly warns inside Eigen.
     target_compile_definitions(fastvfa_core_${level} PRIVATE FASTVFA_QUICK_BUILD)
     target_compile_options(fastvfa_core_${level} PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+    # Its time goes into parsing and templates, so it is quickest as one unit.
+    set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  else()
+    set_target_properties(fastvfa_core_${level} PROPERTIES UNITY_BUILD_MODE GROUP)
+    target_precompile_headers(fastvfa_core_${level} PRIVATE <Eigen/Core> <fastvfa/rules/rule.hpp>)
   endif()
 endfunction()
 

@@ -2,25 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
+#include "fastvfa/base/finite.hpp"
 #include "fastvfa/base/memory.hpp"
 
 namespace fastvfa::bindings {
 namespace {
-
-// Tests the bits directly, which vectorises. A float is infinite or NaN if every bit of its
-// exponent is set, and only then does adding one to the exponent carry into the sign bit.
-template <class Bits>
-bool all_finite(const std::byte* numbers, size_t bytes, Bits exponent) {
-  Bits found = 0;
-  for (size_t at = 0; at < bytes; at += sizeof(Bits)) {
-    Bits bits;
-    std::memcpy(&bits, numbers + at, sizeof bits);
-    found |= (bits & exponent) + (exponent & (0 - exponent));
-  }
-  return found >> (8 * sizeof(Bits) - 1) == 0;
-}
 
 size_t count_of(Leading leading) {
   return (leading.empty() ? 1 : leading[0]) * (leading.size() > 1 ? leading[1] : 1);
@@ -63,19 +50,11 @@ const std::byte* Column::read(py::handle value, Leading leading, const char* nam
 }
 
 bool Column::are_finite(const std::byte* entries, const std::byte* others, Leading leading) const {
-  constexpr size_t kBlock = 512, kAhead = 2048;
   const size_t bytes = count_of(leading) * bytes_;
   if (kind_ != 'f') return true;
-  if (bytes <= kBlock) return is_finite(entries, bytes) && is_finite(others, bytes);
-  for (size_t at = 0; at < bytes; at += kBlock) {
-    for (size_t line = 0; at + kAhead < bytes && line < kBlock; line += 64) {
-      prefetch(entries, at + kAhead + line);
-      prefetch(others, at + kAhead + line);
-    }
-    const size_t size = std::min(kBlock, bytes - at);
-    if (!is_finite(entries + at, size) || !is_finite(others + at, size)) return false;
-  }
-  return true;
+  // The next observations are often a view of the same array, one row later.
+  if (others == entries + bytes_) return is_finite(entries, bytes + bytes_);
+  return is_finite(entries, bytes) && is_finite(others, bytes);
 }
 
 void Column::check(const std::byte* entries, Leading leading, Mask valid, const char* name) const {
@@ -166,9 +145,7 @@ py::array Column::convert(py::handle value, Leading leading, const char* name) c
 }
 
 bool Column::is_finite(const std::byte* numbers, size_t bytes) const {
-  if (item_bytes_ == 4) return all_finite<uint32_t>(numbers, bytes, 0x7F800000);
-  if (item_bytes_ == 8) return all_finite<uint64_t>(numbers, bytes, uint64_t{0x7FF} << 52);
-  return all_finite<uint16_t>(numbers, bytes, 0x7C00);
+  return all_finite({numbers, bytes}, item_bytes_);
 }
 
 }  // namespace fastvfa::bindings

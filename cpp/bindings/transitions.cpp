@@ -93,21 +93,23 @@ const int32_t* TransitionsReader::action_column(py::handle data, const char* nam
   const bool is_next = view_.action != nullptr;
   py::array_t<int32_t> indices(view_.rows());
   int32_t* out = indices.mutable_data();
-  size_t at = 0;
-  const auto convert = [&, range = ActionRange{actions.first, actions.count}] {
-    const uint8_t* terminated = view_.terminated;
-    for (size_t row = 0, rows = view_.rows(); row < rows; ++row) {
-      if (is_next && terminated[row]) {
-        out[row] = kNoAction;
-      } else if (range.holds(given[row])) [[likely]] {
-        out[row] = static_cast<int32_t>(given[row] - range.first);
-      } else {
-        at = row;
-        range.index(given[row], name, is_next ? "" : remedy_for({given, rows}, range).c_str());
-      }
-    }
-  };
-  with_context([&] { return message("row ", at); }, convert);
+  const uint8_t* terminated = view_.terminated;
+  const size_t rows = view_.rows();
+  // Unsigned arithmetic wraps, so an action below the first is too large as well.
+  const auto first = static_cast<uint64_t>(actions.first),
+             count = static_cast<uint64_t>(actions.count);
+  const auto is_unused = [&](size_t row) { return is_next && terminated[row]; };
+  size_t row = 0;
+  for (; row < rows; ++row) {
+    const uint64_t index = static_cast<uint64_t>(given[row]) - first;
+    if (index >= count && !is_unused(row)) break;
+    out[row] = is_unused(row) ? kNoAction : static_cast<int32_t>(index);
+  }
+  if (row < rows) {
+    const std::string remedy = is_next ? "" : remedy_for({given, rows}, actions);
+    with_context([&] { return message("row ", row); },
+                 [&] { actions.index(given[row], name, remedy.c_str()); });
+  }
   owners_.push_back(indices);
   return out;
 }

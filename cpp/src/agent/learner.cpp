@@ -157,7 +157,7 @@ void Learner::shift_prior_values(double sign) {
 }
 
 // If the shift went into the weights, the values that the stream remembers have to rise with them.
-[[gnu::noinline]] void Learner::adjust_level(const Transition& last) {
+[[gnu::noinline]] void Learner::adjust_level(const WindowEnd& last) {
   const double rise = level_.adjust(last);
   note_level();
   if (rise == 0) return;

@@ -135,7 +135,8 @@ std::vector<double> LevelTracker::reward_rates() const {
   // start again, so the step from the end to the next start counts towards the rate too.
   if (!options_.average_reward || !std::exchange(restarting_, !t.next_x)) return;
   for (size_t at = 0; at < sums_.size(); ++at) {
-    const double step_to_start = weight_of(t, {}) * (rule_.levels()[at].value + value_taken(t, at));
+    const double step_to_start =
+        weight_of(t, {}) * (rule_.levels()[at].value + value_taken(t.x, t.entries(), at));
     sums_[at].error += step_to_start;
     sums_[at].telescoped += step_to_start;
   }
@@ -196,19 +197,21 @@ void LevelTracker::start_search(const Optimism::Options& options, int64_t step) 
 }
 
 // Returns the margin that optimism takes from the next window's rewards.
-double LevelTracker::search(const Transition& last) {
+double LevelTracker::search(const WindowEnd& last) {
   if (options_.optimism.pace == 0) return 0;
   const Optimism::Options options =
       last.source == Source::own ? options_.optimism : Optimism::Options{};
   start_search(options, last.step);
   if (!raising_) return 0;
-  return optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value_taken(last, 0));
+  const double value =
+      value_taken(last.x, last.action_entries ? last.action_entries : &last.action, 0);
+  return optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value);
 }
 
 // Whether a level could lift an action that has not been learned above those that have. Where
 // values have risen far enough to need a level, such an action shows as one that has risen far
 // less.
-bool LevelTracker::may_lift_neglected(const Transition& last) {
+bool LevelTracker::may_lift_neglected(const WindowEnd& last) {
   if (last.next_x) {
     values_.resize(rule_.n_values());
     rule_.values(*last.next_x, values_.data());
@@ -228,7 +231,7 @@ bool LevelTracker::may_lift_neglected(const Transition& last) {
 }
 
 // Whether the rule is better off if its level moves.
-bool LevelTracker::is_needed(const Memory& memory, const Transition& last) {
+bool LevelTracker::is_needed(const Memory& memory, const WindowEnd& last) {
   if (rule_.n_actions() == 1) {
     // Off-policy, a whole return bootstraps after all.
     const bool bootstraps = rule_.traits().needs_level || ratios_.has_seen_off_policy();
@@ -241,17 +244,17 @@ bool LevelTracker::is_needed(const Memory& memory, const Transition& last) {
   return 2 * memory.ends < memory.discounting && !may_lift_neglected(last);
 }
 
-// The rule's own value of the transition's state and action.
-double LevelTracker::value_taken(const Transition& t, size_t output) {
+// The rule's own value of a state and an action, which has an entry for each branch.
+double LevelTracker::value_taken(const FeatureVector& x, const int* entries, size_t output) {
   if (output == 0) {
     values_.resize(rule_.n_values());
-    rule_.values(t.x, values_.data());
+    rule_.values(x, values_.data());
   }
-  return outputs_ ? values_[output] : rule_.branches().mean(values_.data(), t.entries());
+  return outputs_ ? values_[output] : rule_.branches().mean(values_.data(), entries);
 }
 
 // Sets the rate that the rule takes from each reward, and returns the shift in the level.
-double LevelTracker::follow(size_t output, double margin, const Transition& last) {
+double LevelTracker::follow(size_t output, double margin, const WindowEnd& last) {
   const Sums& sums = sums_[output];
   Memory& memory = memories_[output];
   Level& level = rule_.levels()[output];
@@ -283,7 +286,7 @@ double LevelTracker::follow(size_t output, double margin, const Transition& last
   return shift;
 }
 
-double LevelTracker::adjust(const Transition& last) {
+double LevelTracker::adjust(const WindowEnd& last) {
   age_ += window_;
   most_active_ =
       std::max<double>(most_active_, rule_.features()->of_action(last.x, last.action).count);

@@ -110,24 +110,26 @@ struct Steps {
         [[unlikely]] {
       return advance_generally(self, x, next, RawTransition(given), outcome, choose);
     }
+    // Keeping the transition at hand for the level slows the shortest steps, so they have a copy
+    // without it.
+    if constexpr (kIsShort && kIsSparse) {
+      if (!self.level_.active()) {
+        return advance_usually<kWithoutLevel>(self, x, next, given, outcome.reward, choose);
+      }
+    }
     return advance_usually(self, x, next, given, outcome.reward, choose);
   }
 
   // Most transitions are in mid-episode and unmasked. Passing those facts as constants lets the
-  // compiler drop every branch that tests them. Keeping the transition at hand for the level also
-  // slows the shortest steps, so a sparse rule with `kHasShortStep` has a copy without it.
+  // compiler drop every branch that tests them.
+  template <Known kKnown = kNothing>
   static double advance_usually(Learner& self, const FeatureVector& x, const FeatureVector& next,
                                 const RawTransition& given, double reward, bool choose) {
     const RawTransition usual{.action = given.action,
                               .outcome = {.reward = reward},
                               .next_action = given.next_action,
                               .rho = given.rho};
-    if constexpr (kIsShort && kIsSparse) {
-      if (!self.level_.active()) {
-        return advance_with<kWithoutLevel>(self, x, next, usual, usual.outcome, choose);
-      }
-    }
-    return advance_with<kNothing>(self, x, next, usual, usual.outcome, choose);
+    return advance_with<kKnown>(self, x, next, usual, usual.outcome, choose);
   }
 
   [[gnu::noinline]] FASTVFA_FLATTEN static double advance_generally(
@@ -219,10 +221,7 @@ struct Steps {
           t.next_action = stream.action = policy.choose(q, self.random_);
         }
         t.next_greedy_action = q.best;
-        const bool is_sarsa = kIsPlain && choose && target == Target::sampled;
-        note_target(is_sarsa ? Bootstrap{values[t.next_action], q.greatest}
-                             : bootstrap_from(q, target, policy, t.next_action),
-                    t, stream);
+        note_target(bootstrap_from(q, target, policy, t.next_action), t, stream);
       });
     } else if (!outcome.terminated && choose) {
       t.next_action =
@@ -246,12 +245,10 @@ struct Steps {
       const bool due = self.level_.observe(t, rule.level_error(t, error), kIsPlain);
       error += choose ? self.withheld_ : self.level_.withheld(0);
       if (due) [[unlikely]] {
-        // Passing `t` itself would keep it out of registers, so only the fields in use are copied.
-        const FeatureVector here = x.copy(), there = next.copy();
-        self.adjust_level({.x = here,
-                           .action = t.action,
-                           .next_x = t.next_x ? &there : nullptr,
+        self.adjust_level({.x = x.copy(),
+                           .next_x = t.next_x ? std::optional(next.copy()) : std::nullopt,
                            .next_mask = t.next_mask,
+                           .action = t.action,
                            .action_entries = t.action_entries,
                            .step = t.step,
                            .source = t.source});

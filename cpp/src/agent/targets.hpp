@@ -14,10 +14,10 @@ struct Bootstrap {
 // `next_action` is `kNoAction` if it is not known.
 [[gnu::always_inline]] inline Bootstrap bootstrap_from(const ActionValues<>& next, Target target,
                                                        const Policy& policy, int next_action) {
-  if (target == Target::greatest) return {next.greatest, next.greatest};
   if (target == Target::sampled && next_action != kNoAction) {
     return {next.values[next_action], next.greatest};
   }
+  if (target == Target::greatest) return {next.greatest, next.greatest};
   // Sarsa does not guess a next action that it was not told. It takes the mean for now, and revises
   // the update when the next transition shows the action.
   return {policy.expected(next), next.greatest, target == Target::sampled};

@@ -5,10 +5,9 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "features/checks.hpp"
-#include "features/tilings.hpp"
+#include "features/places.hpp"
 
 namespace fastvfa {
 
@@ -32,39 +31,6 @@ struct Eigen::internal::functor_traits<fastvfa::LessMask> {
 namespace fastvfa {
 namespace {
 
-// Where a value lies along an axis.
-struct Place {
-  uint32_t key;     // what its tile adds to the key
-  int32_t to_next;  // what the next tile would add to that
-  int32_t within;   // how far it is into its tile, in steps of 1 / tilings
-};
-
-// With `kMayWrap` false, the tile must not be the last of a periodic axis.
-template <bool kMayWrap = true>
-[[gnu::always_inline]] inline Place place_at(const Axis& axis, double position, int32_t tilings) {
-  const auto tile = static_cast<int32_t>(position);
-  const uint32_t key = tile * axis.stride;
-  return {key, static_cast<int32_t>(kMayWrap && tile + 1 == axis.period ? 0 - key : axis.stride),
-          static_cast<int32_t>(position * axis.tilings) - tile * tilings};
-}
-
-double unclipped(const Axis& axis, double value) { return (value - axis.low) * axis.scale; }
-
-// Whether +0 ≤ position < end, in one comparison. As unsigned integers, the bits of positive
-// numbers keep their order, and those of negative numbers and NaN are greater than any finite
-// `end`.
-bool is_before(double position, double end) {
-  return std::bit_cast<uint64_t>(position) < std::bit_cast<uint64_t>(end);
-}
-
-// Clips or wraps a finite value's position, which may be outside the axis.
-[[gnu::always_inline]] inline double brought_inside(const Axis& axis, double position) {
-  if (!axis.period) return std::clamp(position, 0.0, axis.tiles);
-  if (is_before(position, axis.tiles)) return position;
-  const double wrapped = position - axis.tiles * std::floor(position / axis.tiles);
-  return wrapped >= 0 && wrapped < axis.tiles ? wrapped : 0;
-}
-
 // What does not depend on the number of lanes.
 class AnyTileCoder : public FiniteInputFeatures {
  public:
@@ -74,13 +40,18 @@ class AnyTileCoder : public FiniteInputFeatures {
       const Axis* first = &tilings_.axes[block.first_axis];
       blocks_.push_back({block, first, first + block.n_axes, &tilings_.table[block.table]});
     }
+    const std::span axes(tilings_.axes);
+    if (axes.size() > kMostGroupedAxes) return;
+    for (size_t at = 0; at < axes.size(); at += AxisGroup::kSize) {
+      groups_.emplace_back(axes.subspan(at));
+    }
   }
   AnyTileCoder(const AnyTileCoder&) = delete;
 
   const Tilings& tilings() const { return tilings_; }
 
  protected:
-  static constexpr size_t kRowsTogether = 64, kMostAxesTogether = 32;
+  static constexpr size_t kRowsTogether = 64, kMostAxesTogether = 32, kMostGroupedAxes = 1024;
 
   // Throws for an observation that is not finite. It returns a number so that `write` can end with
   // this call, and then has no registers to save for it.
@@ -95,6 +66,23 @@ class AnyTileCoder : public FiniteInputFeatures {
     const int32_t* rows;
   };
 
+  // One observation's place along each axis.
+  struct AxisPlaces {
+    uint32_t key[kMostGroupedAxes];
+    int32_t within[kMostGroupedAxes];
+  };
+
+  // Returns false if the observation has to be located one axis at a time.
+  [[gnu::always_inline]] bool locate(const double* obs, AxisPlaces& places) const {
+    if (groups_.empty()) return false;
+    for (size_t at = 0; const AxisGroup& group : groups_) {
+      if (!group.locate(obs, places.key + at, places.within + at)) return false;
+      at += AxisGroup::kSize;
+    }
+    return true;
+  }
+
+  // Many observations' places along one axis.
   struct RowPlaces {
     uint32_t key[kRowsTogether];
     int32_t to_next[kRowsTogether], within[kRowsTogether];
@@ -129,6 +117,7 @@ class AnyTileCoder : public FiniteInputFeatures {
 
   Tilings tilings_;
   std::vector<Block> blocks_;
+  std::vector<AxisGroup> groups_;  // empty if there are too many axes
 };
 
 template <int kLanes, bool kHashed>
@@ -174,7 +163,6 @@ class TileCoder final : public AnyTileCoder {
    public:
     [[gnu::always_inline]] explicit Keys(const Block& block)
         : block_(block),
-          rows_(block.rows),
           threshold_(row(Tilings::kThresholds)),
           carried_(Lanes::Map(row(Tilings::kFirstKey))) {}
 
@@ -212,10 +200,10 @@ class TileCoder final : public AnyTileCoder {
     }
 
    private:
-    const int32_t* row(Tilings::Row name) const { return rows_ + name * kLanes; }
+    const int32_t* row(Tilings::Row name) const { return block_.rows + name * kLanes; }
 
     const Block& block_;
-    const int32_t *rows_, *threshold_;
+    const int32_t* threshold_;
     Lanes carried_;
     uint32_t shared_ = 0;
   };
@@ -240,6 +228,22 @@ class TileCoder final : public AnyTileCoder {
   }
 
   [[gnu::noinline]] int write_blocks(const Observation& obs, int32_t* indices) const {
+    AxisPlaces places;
+    if (!locate(obs.values.data(), places)) return write_each_block(obs, indices);
+    for (const Block& block : blocks_) {
+      Keys keys(block);
+      size_t at = block.first_axis;
+      const Axis* axis = block.axes;
+      do {
+        keys.add({places.key[at], static_cast<int32_t>(axis->stride), places.within[at]});
+        ++at;
+      } while (++axis != block.axes_end);
+      indices = keys.write(indices);
+    }
+    return tilings_.n_active;
+  }
+
+  [[gnu::noinline]] int write_each_block(const Observation& obs, int32_t* indices) const {
     for (const Block& block : blocks_) {
       if (!write_block(block, obs.values.data(), indices)) return throw_for(obs);
     }

@@ -9,8 +9,8 @@
 namespace fastvfa {
 namespace {
 
-// A step combines many long vectors. Taking them a piece at a time reads each from memory once.
-struct Piece {
+// A step combines many long vectors. Taking them a segment at a time reads each from memory once.
+struct Segment {
   static constexpr int64_t kLength = 512;
 
   int64_t first, count;
@@ -35,7 +35,7 @@ class Idr {
       : a_(a), options_(options), s_(options.s), x_(x), r_(x.size()) {}
 
   double solve(const Vector& b) {
-    const double length = std::sqrt(Piece{0, b.size()}.dot(b, b));
+    const double length = std::sqrt(Segment{0, b.size()}.dot(b, b));
     if (length == 0) {
       x_.setZero();
       return 0;
@@ -43,7 +43,7 @@ class Idr {
     aim_ = options_.aim * length;
     for (double enough = options_.aim;; enough = options_.tolerance) {
       x_.isZero(0) ? void(r_.setZero()) : multiply(x_, r_);
-      update([&](Piece piece) { piece.add(r_, 1, b, -1); });
+      update([&](Segment segment) { segment.add(r_, 1, b, -1); });
       if (!(norm_ > enough * length) || products_ >= options_.most_products) return norm_ / length;
       start();
       while (cycle()) continue;
@@ -54,19 +54,19 @@ class Idr {
   using Numbers = std::array<double, IdrOptions::kLargestS>;
 
   template <class Visit>
-  void each_piece(Visit visit) const {
-    for (int64_t first = 0; first < x_.size(); first += Piece::kLength) {
-      visit(Piece{first, std::min(Piece::kLength, x_.size() - first)});
+  void each_segment(Visit visit) const {
+    for (int64_t first = 0; first < x_.size(); first += Segment::kLength) {
+      visit(Segment{first, std::min(Segment::kLength, x_.size() - first)});
     }
   }
 
-  // Calls `change` on each piece, and measures the residual that it leaves.
+  // Calls `change` on each segment, and measures the residual that it leaves.
   template <class Change>
   void update(Change change) {
     double squares = 0;
-    each_piece([&](Piece piece) {
-      change(piece);
-      squares += piece.dot(r_, r_);
+    each_segment([&](Segment segment) {
+      change(segment);
+      squares += segment.dot(r_, r_);
     });
     norm_ = std::sqrt(squares);
   }
@@ -87,8 +87,8 @@ class Idr {
 
   Numbers shadow_of(const Vector& x) const {
     Numbers sums{};
-    each_piece([&](Piece piece) {
-      for (int i = 0; i < s_; ++i) sums[i] += piece.dot(p_[i], x);
+    each_segment([&](Segment segment) {
+      for (int i = 0; i < s_; ++i) sums[i] += segment.dot(p_[i], x);
     });
     return sums;
   }
@@ -129,27 +129,27 @@ class Idr {
   bool biorthogonal_step(int k, Numbers& f) {
     Numbers c = f;
     substitute(c, k, s_);
-    each_piece([&](Piece piece) {
-      piece.add(t_, 1, r_, 0);
-      for (int i = k; i < s_; ++i) piece.add(t_, -c[i], g_[i]);
+    each_segment([&](Segment segment) {
+      segment.add(t_, 1, r_, 0);
+      for (int i = k; i < s_; ++i) segment.add(t_, -c[i], g_[i]);
     });
     const Vector& direction = preconditioned(t_);
-    each_piece([&](Piece piece) {
-      piece.add(u_[k], omega_, direction, c[k]);
-      for (int i = k + 1; i < s_; ++i) piece.add(u_[k], c[i], u_[i]);
+    each_segment([&](Segment segment) {
+      segment.add(u_[k], omega_, direction, c[k]);
+      for (int i = k + 1; i < s_; ++i) segment.add(u_[k], c[i], u_[i]);
     });
     multiply(u_[k], g_[k]);
     m_[k] = shadow_of(g_[k]);
     substitute(m_[k], 0, k);
     substitute(f, k, k + 1);
     if (!std::isfinite(f[k])) return false;
-    update([&](Piece piece) {
+    update([&](Segment segment) {
       for (int i = 0; i < k; ++i) {
-        piece.add(g_[k], -m_[k][i], g_[i]);
-        piece.add(u_[k], -m_[k][i], u_[i]);
+        segment.add(g_[k], -m_[k][i], g_[i]);
+        segment.add(u_[k], -m_[k][i], u_[i]);
       }
-      piece.add(r_, -f[k], g_[k]);
-      piece.add(x_, f[k], u_[k]);
+      segment.add(r_, -f[k], g_[k]);
+      segment.add(x_, f[k], u_[k]);
     });
     return goes_on();
   }
@@ -161,16 +161,16 @@ class Idr {
     const Vector& direction = preconditioned(r_);
     multiply(direction, t_);
     double along = 0, squares = 0;
-    each_piece([&](Piece piece) {
-      along += piece.dot(t_, r_);
-      squares += piece.dot(t_, t_);
+    each_segment([&](Segment segment) {
+      along += segment.dot(t_, r_);
+      squares += segment.dot(t_, t_);
     });
     const double length = std::sqrt(squares), cosine = along / length / norm_;
     omega_ = std::copysign(std::max(std::abs(cosine), kLeastCosine), cosine) * norm_ / length;
     if (!std::isfinite(omega_)) return false;
-    update([&](Piece piece) {
-      piece.add(x_, omega_, direction);
-      piece.add(r_, -omega_, t_);
+    update([&](Segment segment) {
+      segment.add(x_, omega_, direction);
+      segment.add(r_, -omega_, t_);
     });
     return goes_on();
   }

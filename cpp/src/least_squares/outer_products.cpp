@@ -7,7 +7,7 @@ namespace fastvfa {
 namespace {
 
 // Dense products are computed in square tiles of this side, so that both operands fit the cache.
-constexpr size_t kStrip = 32;
+constexpr size_t kStrip = 48;
 
 // The number of additions that makes a thread worth starting, for sparse and dense products.
 constexpr int64_t kSparseWorkForThread = 1 << 20, kDenseWorkForThread = 1 << 23;

@@ -37,6 +37,12 @@ template <size_t kPiece = 32>
   }
 }
 
+template <size_t kCount>
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
+                                              std::integral_constant<size_t, kCount>) {
+  std::memcpy(to, from, kCount);
+}
+
 [[gnu::always_inline]] inline void prefetch_bytes(const std::byte* first, size_t count) {
   for (size_t at = 0; at < count; at += 64) prefetch(first, at);
   prefetch(first, count - 1);

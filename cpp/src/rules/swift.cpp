@@ -13,6 +13,27 @@
 #include "stores/swift_store.hpp"
 
 namespace fastvfa {
+
+// eˣ for x within ±0.1, where ten terms of the series are exact to rounding.
+struct ExpOfSmall {
+  template <class Packet>
+  [[gnu::always_inline]] Packet packetOp(const Packet& x) const {
+    static constexpr double kTerms[] = {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120,
+                                        1. / 24,     1. / 6,     1. / 2,    1,        1};
+    return Eigen::internal::ppolevl<Packet, 9>::run(x, kTerms);
+  }
+
+  double operator()(double x) const { return packetOp(x); }
+};
+
+}  // namespace fastvfa
+
+template <>
+struct Eigen::internal::functor_traits<fastvfa::ExpOfSmall> {
+  enum { Cost = 18, PacketAccess = true };
+};
+
+namespace fastvfa {
 namespace {
 
 class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
@@ -297,6 +318,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     }
   }
 
+  [[gnu::noinline]] static Lanes exp_of(Lanes exponent) { return exponent.exp(); }
+
   // Moves the weights by `amount`·z, and takes a meta-gradient step on the step sizes for `error`.
   template <bool kNewTransition>
   void step(double amount, double error) {
@@ -316,7 +339,9 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
       if (kNewTransition) b[kOldH] = b[kH];
       b[kH] += along * b[kBarZ];
       const Lanes exponent = (meta * b[kP] / b[kAlpha]).min(limit).max(-limit);
-      b[kAlpha] = (b[kAlpha] * exponent.exp()).min(most).max(least);
+      const bool is_small = limit <= kLargestExponent || size_of(exponent) <= kLargestExponent;
+      const Lanes growth = is_small ? Lanes(exponent.unaryExpr(ExpOfSmall())) : exp_of(exponent);
+      b[kAlpha] = (b[kAlpha] * growth).min(most).max(least);
       if (!kNewTransition) continue;
       fading_[n_fading] = static_cast<int32_t>(at);
       n_fading += (b[kZ].abs() * next_scale - b[kNegligible]).minCoeff() <= 0;

@@ -155,29 +155,36 @@ class SparseStore {
     return (cell * (constant<1, 0>() + sum_ * constant<0, 1>())).sum();
   }
 
-  // Calls `visit(the action's cell, value of the feature)` for each feature.
+  static Cell* cell_at(Cell* column, uint64_t bytes) {
+    return reinterpret_cast<Cell*>(reinterpret_cast<std::byte*>(column) + bytes);
+  }
+
+  // Calls `visit(bytes from the first row to the feature's, value of the feature)` for each.
   template <class Visit>
-  [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
+  [[gnu::always_inline]] void for_each_row(const FeatureVector& x, Visit visit) const {
     const auto* index = reinterpret_cast<const uint32_t*>(x.indices);
-    auto* const column = reinterpret_cast<std::byte*>(const_cast<Cell*>(cells_.data() + action));
     const uint64_t row_bytes = row_bytes_;
-    const auto cell = [&](uint32_t row) {
-      return reinterpret_cast<Cell*>(column + row * row_bytes);
-    };
     if (x.layout != Layout::binary) [[unlikely]] {
-      for (int i = 0; i < x.count; ++i) visit(cell(index[i]), x.values[i]);
+      for (int i = 0; i < x.count; ++i) visit(index[i] * row_bytes, x.values[i]);
       return;
     }
     const uint32_t left = x.count & 7, *rest = index + (x.count - left);
     for (; index != rest; index += 8) {
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i) visit(cell(index[i]), 1.0);
+      for (int i = 0; i < 8; ++i) visit(index[i] * row_bytes, 1.0);
     }
 #pragma GCC unroll 7
     for (uint32_t i = 0; i < 7; ++i) {
       if (i == left) break;
-      visit(cell(rest[i]), 1.0);
+      visit(rest[i] * row_bytes, 1.0);
     }
+  }
+
+  // Calls `visit(the action's cell, value of the feature)` for each feature.
+  template <class Visit>
+  [[gnu::always_inline]] void for_each(const FeatureVector& x, int action, Visit visit) const {
+    Cell* const column = const_cast<Cell*>(cells_.data() + action);
+    for_each_row(x, [&](uint64_t row, double value) { visit(cell_at(column, row), value); });
   }
 
   bool is_boosted(const FeatureVector& x) const {
@@ -239,24 +246,24 @@ class SparseStore {
   template <int kActions>
   [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
                                                             double* out) const {
-    out += first;
+    Cell *const left = const_cast<Cell*>(cells_.data() + first), *const right = kActions > 2
+                                                                                    ? third_ + first
+                                                                                    : nullptr;
     // These are separate variables because the compiler would not keep an array in registers.
     SumOf<Pair> a, b;
     Sum last;
-    for_each(x, first, [&](const Cell* row, double value) {
-      if constexpr (kActions > 1) a.add(value * Pair::Map(row->data()));
-      if constexpr (kActions > 3) b.add(value * Pair::Map(row[2].data()));
-      if constexpr (kActions % 2) last.add(value * row[kActions - 1]);
+    for_each_row(x, [&](uint64_t row, double value) {
+      if constexpr (kActions > 1) a.add(value * Pair::Map(cell_at(left, row)->data()));
+      if constexpr (kActions > 3) b.add(value * Pair::Map(cell_at(right, row)->data()));
+      if constexpr (kActions % 2) last.add(value * *cell_at(kActions > 1 ? right : left, row));
     });
-    const Cell factors = constant<1, 0>() + sum_ * constant<0, 1>();
-    const auto write = [&](const Pair& pair, double* to) {
-      to[0] = (pair.head<2>() * factors).sum();
-      to[1] = (pair.tail<2>() * factors).sum();
-    };
-    if constexpr (kActions > 1) write(a.total(), out);
-    if constexpr (kActions > 3) write(b.total(), out + 2);
-    if constexpr (kActions % 2) out[kActions - 1] = (last.total() * factors).sum();
-    return {out, kActions};
+    const Pair low = a.total(), high = b.total();
+    const double values[] = {
+        weight(kActions > 1 ? Cell(low.head<2>()) : last.total()), weight(low.tail<2>()),
+        weight(kActions > 3 ? Cell(high.head<2>()) : last.total()), weight(high.tail<2>())};
+#pragma GCC unroll 4
+    for (int action = 0; action < kActions; ++action) out[first + action] = values[action];
+    return {out + first, kActions};
   }
 
   void fold();
@@ -266,7 +273,10 @@ class SparseStore {
   uint64_t row_bytes_ = columns_ * sizeof(Cell);
   bool distinct_;
   const Boosts& boosts_;
-  Table<Cell> cells_;              // feature by feature, so a tile's actions share a cache line
+  Table<Cell> cells_;  // feature by feature, so a tile's actions share a cache line
+  // The first cell of the third column, if there is one. With that stored, the compiler addresses a
+  // row's later cells from it, and saves an addition for each feature.
+  Cell* third_ = nullptr;
   std::unique_ptr<Cell*[]> live_;  // the cells that have a trace, oldest first
   int64_t n_live_ = 0, age_ = 0;
   bool may_be_negative_ = false;  // if false, no listed cell has a negative trace

@@ -26,6 +26,18 @@ struct LevelOptions {
   Optimism::Options optimism{};
 };
 
+// What the tracker needs of the transition that ends a window. The fields mean the same as in
+// `Transition`, which a step keeps in registers, and so cannot pass on.
+struct WindowEnd {
+  FeatureVector x;
+  std::optional<FeatureVector> next_x;
+  Mask next_mask;
+  int action;
+  const int* action_entries;
+  int64_t step;
+  Source source;
+};
+
 class LevelTracker {
  public:
   // `rule` must outlive this object.
@@ -74,9 +86,8 @@ class LevelTracker {
     sums_[0].telescoped += sums_[0].trace * correction;
   }
 
-  // Moves the level. Returns how far the values that the rule itself gives have risen. `last` needs
-  // to hold only its states, action, next mask, step and source.
-  double adjust(const Transition& last);
+  // Moves the level. Returns how far the values that the rule itself gives have risen.
+  double adjust(const WindowEnd& last);
 
   // Each output's estimate, without the margin that optimism adds to the rate in use.
   std::vector<double> reward_rates() const;
@@ -161,11 +172,11 @@ class LevelTracker {
   bool has_changed(size_t output) const;
   double kept_share(const Memory& memory, double forgetting) const;
   void start_search(const Optimism::Options& options, int64_t step);
-  double search(const Transition& last);
-  bool is_needed(const Memory& memory, const Transition& last);
-  bool may_lift_neglected(const Transition& last);
-  double value_taken(const Transition& t, size_t output);
-  double follow(size_t output, double margin, const Transition& last);
+  double search(const WindowEnd& last);
+  bool is_needed(const Memory& memory, const WindowEnd& last);
+  bool may_lift_neglected(const WindowEnd& last);
+  double value_taken(const FeatureVector& x, const int* entries, size_t output);
+  double follow(size_t output, double margin, const WindowEnd& last);
   void start_window();
   std::vector<double> weights_without_level() const;
 
