@@ -95,15 +95,12 @@ const int32_t* TransitionsReader::action_column(py::handle data, const char* nam
   int32_t* out = indices.mutable_data();
   const uint8_t* terminated = view_.terminated;
   const size_t rows = view_.rows();
-  // Unsigned arithmetic wraps, so an action below the first is too large as well.
-  const auto first = static_cast<uint64_t>(actions.first),
-             count = static_cast<uint64_t>(actions.count);
+  const ActionRange range{actions.first, actions.count};  // a copy, which `out` cannot alias
   const auto is_unused = [&](size_t row) { return is_next && terminated[row]; };
   size_t row = 0;
   for (; row < rows; ++row) {
-    const uint64_t index = static_cast<uint64_t>(given[row]) - first;
-    if (index >= count && !is_unused(row)) break;
-    out[row] = is_unused(row) ? kNoAction : static_cast<int32_t>(index);
+    if (!is_unused(row) && !range.holds(given[row])) break;
+    out[row] = is_unused(row) ? kNoAction : static_cast<int32_t>(given[row] - range.first);
   }
   if (row < rows) {
     const std::string remedy = is_next ? "" : remedy_for({given, rows}, actions);

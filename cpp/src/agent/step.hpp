@@ -217,11 +217,14 @@ struct Steps {
         const ActionValues<> q(values, outcome.mask);
         const Policy policy =
             kIsPlain ? Policy{t.exploration->epsilon.at(t.step)} : t.exploration->at(t.step);
+        std::optional<double> taken = value_of(q, t.next_action);
         if (choose && !outcome.truncated) {
-          t.next_action = stream.action = policy.choose(q, self.random_);
+          const Policy::Choice choice = policy.choose_with_value(q, self.random_);
+          t.next_action = stream.action = choice.action;
+          taken = choice.value;
         }
         t.next_greedy_action = q.best;
-        note_target(bootstrap_from(q, target, policy, t.next_action), t, stream);
+        note_target(bootstrap_from(q, target, policy, taken), t, stream);
       });
     } else if (!outcome.terminated && choose) {
       t.next_action =

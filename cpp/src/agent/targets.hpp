@@ -1,6 +1,8 @@
 // The value that a transition bootstraps from.
 #pragma once
 
+#include <optional>
+
 #include "fastvfa/agent/stream.hpp"
 #include "fastvfa/rules/transition.hpp"
 
@@ -11,12 +13,16 @@ struct Bootstrap {
   bool awaits_action = false;  // `value` stands in for that of a next action that is not yet known
 };
 
-// `next_action` is `kNoAction` if it is not known.
+// The value of an action, which is `kNoAction` if it is not known.
+[[gnu::always_inline]] inline std::optional<double> value_of(const ActionValues<>& q, int action) {
+  return action == kNoAction ? std::nullopt : std::optional(q.values[action]);
+}
+
+// `taken` is the value of the next action, if that is known.
 [[gnu::always_inline]] inline Bootstrap bootstrap_from(const ActionValues<>& next, Target target,
-                                                       const Policy& policy, int next_action) {
-  if (target == Target::sampled && next_action != kNoAction) {
-    return {next.values[next_action], next.greatest};
-  }
+                                                       const Policy& policy,
+                                                       std::optional<double> taken) {
+  if (target == Target::sampled && taken) return {*taken, next.greatest};
   if (target == Target::greatest) return {next.greatest, next.greatest};
   // Sarsa does not guess a next action that it was not told. It takes the mean for now, and revises
   // the update when the next transition shows the action.
@@ -31,8 +37,8 @@ inline Bootstrap mean_over(const Branches& branches, Target target, const double
   for (int branch = 0; branch < branches.count(); ++branch) {
     const ActionValues<> q = branches.of(branch, values, mask);
     const int first = branches.start(branch);
-    const Bootstrap own =
-        bootstrap_from(q, target, policy, next_action ? next_action[branch] - first : kNoAction);
+    const int action = next_action ? next_action[branch] - first : kNoAction;
+    const Bootstrap own = bootstrap_from(q, target, policy, value_of(q, action));
     sum = {sum.value + own.value, sum.greatest + own.greatest, own.awaits_action};
     greedy[branch] = first + q.best;
   }

@@ -21,8 +21,8 @@ SparseStore::SparseStore(const Rule& owner)
     : columns_(owner.columns()),
       distinct_(owner.features()->traits().distinct),
       boosts_(owner.boosts()) {
-  require_memory(static_cast<double>(owner.n_weights()) * (sizeof(Cell) + sizeof(Cell*)),
-                 "the weights", "use fewer features, or hash them with size=");
+  require_memory(static_cast<double>(owner.n_weights()) * sizeof(Cell), "the weights",
+                 "use fewer features, or hash them with size=");
   cells_.assign(owner.n_weights(), Cell(0, -0.0));
   if (columns_ > 2) third_ = &cells_[2];
   live_ = std::make_unique_for_overwrite<Cell*[]>(cells_.size() + 1);

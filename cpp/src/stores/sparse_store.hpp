@@ -234,8 +234,9 @@ class SparseStore {
           kNonNegative ? last_unsigned < std::bit_cast<uint64_t>((*cell)[1]) : unlisted(*cell);
       const Cell old = *cell;
       sum.add(value * old);
-      double change = unit * boosted + 0.0;  // Adding +0 keeps the trace from becoming −0.
-      if constexpr (kReplaces) change = boosted == 0 ? 0.0 : change - (*cell)[1];
+      Cell change =
+          Cell::Constant(unit * boosted + 0.0);  // Adding +0 keeps the trace from becoming −0.
+      if constexpr (kReplaces) change -= Cell::Constant(boosted == 0 ? 0.0 : (*cell)[1]);
       *cell = old + change * direction;
     });
     n_live_ = n_live;

@@ -75,13 +75,26 @@ std::pair<int, double> improved_action(int current, int n_actions, Mask mask, Va
 struct Policy {
   double epsilon = 0, temperature = 0;
 
-  // Draws an action.
-  [[gnu::always_inline]] int choose(const ActionValues<>& q, Random& random) const {
+  struct Choice {
+    int action;
+    double value;
+  };
+
+  // Draws an action. The best one's value is known before its number, so it is not looked up.
+  [[gnu::always_inline]] Choice choose_with_value(const ActionValues<>& q, Random& random) const {
+    const auto with_value = [&](int action) { return Choice{action, q.values[action]}; };
     if (temperature > 0) [[unlikely]] {
-      return choose_by_softmax(*this, q, random);
+      return with_value(choose_by_softmax(*this, q, random));
     }
-    if (epsilon > 0 && random.uniform() < epsilon) return draw(q.values, q.mask, q.kLowest, random);
-    return q.runner_up < q.greatest ? q.best : draw(q.values, q.mask, q.greatest, random);
+    if (epsilon > 0 && random.uniform() < epsilon) {
+      return with_value(draw(q.values, q.mask, q.kLowest, random));
+    }
+    if (q.runner_up < q.greatest) return {q.best, q.greatest};
+    return with_value(draw(q.values, q.mask, q.greatest, random));
+  }
+
+  [[gnu::always_inline]] int choose(const ActionValues<>& q, Random& random) const {
+    return choose_with_value(q, random).action;
   }
 
   // The mean value of the action that `choose` would draw.
