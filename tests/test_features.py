@@ -86,6 +86,22 @@ def test_unusable_bounds_name_the_dimension(make, bound):
         make([0, -bound], [1, bound])
 
 
+@pytest.mark.parametrize("n_groups", [2, 3, 341, 342])
+@pytest.mark.parametrize("size", [None, 2**16])
+@pytest.mark.parametrize("tilings", [3, 16])
+def test_one_observation_gets_the_same_tiles_as_in_a_batch(rng, n_groups, size, tilings):
+    groups = [rng.choice(5, 3, replace=False).tolist() for _ in range(n_groups)]
+    coder = fv.TileCoder([0] * 5, 1, tiles=4, tilings=tilings, groups=groups, wrap=[1], size=size)
+    edges = rng.choice([-0.0, 0, 0.25, 1 / 12, 0.75, 1, -1e-300], (30, 5))
+    states = np.r_[rng.uniform(-0.05, 1.05, (60, 5)), edges]
+    assert np.array_equal([coder.indices(state) for state in states], coder.indices(states))
+    alone = fv.TileCoder([0] * 5, 1, tiles=4, tilings=tilings, groups=groups[:1], wrap=[1])
+    assert size or np.array_equal(coder.indices(states)[:, :tilings], alone.indices(states))
+    for bad in (np.nan, np.inf, -np.inf):
+        with pytest.raises(ValueError, match="finite"):
+            coder.indices(np.where(np.arange(5) == groups[-1][-1], bad, 0.3))
+
+
 def test_nan_in_an_untiled_dimension_is_still_refused():
     with pytest.raises(ValueError, match="dimension 1"):
         fv.TileCoder([0, 0], 1, groups=[[0]]).indices([0.5, np.nan])

@@ -382,3 +382,15 @@ def test_a_long_extend_leaves_what_its_adds_would(rng, kind, width, n_step):
     with pytest.raises(ValueError, match=r"next_obs\[699\] holds NaN"):
         at_once.extend(*steps)
     np.testing.assert_equal(at_once._state(), singly._state())
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("apart", [False, True])
+def test_extend_finds_a_number_that_is_not_finite_wherever_it_is(dtype, apart):
+    buffer, zeros = fv.ReplayBuffer(100, (3,), obs_dtype=dtype), np.zeros(50, int)
+    for place in range(51 * 3):
+        states = np.ones((51, 3), dtype)
+        states.flat[place] = [np.nan, np.inf, -np.inf][place % 3]
+        with pytest.raises(ValueError, match="finite"):
+            buffer.extend(states[:-1], zeros, zeros, states[1:].copy() if apart else states[1:])
+    assert len(buffer) == 0

@@ -1,34 +1,148 @@
 #include "fastvfa/agent/boost_tracker.hpp"
 
+#include <utility>
+
 namespace fastvfa {
+
+namespace {
+
+// Readings are no longer faults once half of the last hundred or so transitions have had one.
+constexpr double kFaultMemory = 0.99, kMostFaults = 50;
+
+}  // namespace
+
+BoostTracker::BoostTracker(Rule& rule)
+    : rule_(rule), scales_(rule.features()->n_features()), trends_(rule.features()->n_features()) {}
+
+void BoostTracker::observe(const FeatureVector& x) {
+  scales_.observe(x);
+  if (x.layout == Layout::dense) trends_.observe(x.values);
+}
+
+// `change` gets the weights, with a row for each feature. The trace is dropped.
+template <class Change>
+void BoostTracker::change_weights(Change change) {
+  rule_.end_episode();
+  std::vector<double> weights(rule_.n_weights());
+  rule_.get_weights(weights);
+  change(weights);
+  rule_.set_weights(weights);
+}
+
+// Steps on recent states cannot tell such a feature from the bias. Its weight would take on a share
+// of the bias's noise, and then the values of earlier and later states would be far out. So the
+// bias takes over what the feature adds to the latest values.
+bool BoostTracker::drop_trends() {
+  std::vector<int32_t> trending = trends_.trending();
+  const std::optional<size_t> bias = trending.empty() ? std::nullopt : scales_.offsets().bias();
+  if (!bias) trending.clear();
+  const bool has_new = !std::ranges::includes(dropped_, trending);
+  dropped_ = std::move(trending);
+  if (!has_new) return false;
+  change_weights([&](std::vector<double>& weights) {
+    const size_t columns = weights.size() / rule_.features()->n_features();
+    for (const size_t feature : dropped_) {
+      const double share = trends_.latest(feature) / trends_.latest(*bias);
+      for (size_t at = 0; at < columns; ++at) {
+        weights[*bias * columns + at] += share * std::exchange(weights[feature * columns + at], 0);
+      }
+    }
+  });
+  rule_.forget_features();
+  return true;
+}
 
 // A weight that was fitted to small variations says nothing about a far outlier. Bootstrapping from
 // that value would upset every other weight, so the weight shrinks first.
 [[gnu::noinline]] void BoostTracker::prepare_for(const FeatureVector& state) {
-  const int n_vectors = rule_.features()->traits().per_action ? rule_.n_actions() : 1;
-  for (int action = 0; action < n_vectors; ++action) {
+  for (int action = 0; action < n_vectors(); ++action) {
     const FeatureVector x = rule_.features()->of_action(state, action);
     const Boosts::Distance distance = rule_.boosts().distance(x);
-    if (distance == Boosts::Distance::usual) continue;
+    if (distance == Boosts::Distance::usual || scales_.has_outlier(x)) continue;
     if (distance == Boosts::Distance::extreme) {
-      rule_.end_episode();
-      std::vector<double> weights(rule_.n_weights());
-      rule_.get_weights(weights);
-      rule_.boosts().shrink_for(x, weights);
-      rule_.set_weights(weights);
+      change_weights([&](std::vector<double>& weights) { rule_.boosts().shrink_for(x, weights); });
     }
-    observe(x);
+    scales_.observe(x);
     apply();
   }
 }
 
-void BoostTracker::reset() {
+void BoostTracker::observe_rewards(const Transition& t) {
+  largest_reward_ = std::max(largest_reward_, std::abs(t.reward));
+  for (int at = 0; t.rewards && at < rule_.n_outputs(); ++at) {
+    largest_reward_ = std::max(largest_reward_, std::abs(t.rewards[at]));
+  }
+}
+
+bool BoostTracker::has_outlier(const FeatureVector& state) const {
+  for (int action = 0; state.count > 0 && action < n_vectors(); ++action) {
+    if (scales_.has_outlier(rule_.features()->of_action(state, action))) return true;
+  }
+  return false;
+}
+
+bool BoostTracker::is_faulty(const Transition& t) {
+  if (!has_outlier(t.x) && !(t.next_x && has_outlier(*t.next_x))) return false;
+  observe_rewards(t);
+  std::vector<double> here(rule_.n_values()), there(here.size());
+  rule_.values(t.x, here.data());
+  if (t.next_x) rule_.values(*t.next_x, there.data());
+  const auto is_near = [&](double from, double to) { return !is_leap(from, t.discount * to); };
+  if (std::ranges::equal(here, there, is_near)) return false;
+
+  const auto step = static_cast<double>(t.step);
+  recent_faults_ = recent_faults_ * std::pow(kFaultMemory, std::abs(step - last_fault_)) + 1;
+  last_fault_ = step;
+  if (recent_faults_ > kMostFaults && has_outlier(t.x)) adopt_scale_of(t.x);
+  return true;
+}
+
+// Takes each outlying feature to have changed its units, so its weights shrink to match.
+void BoostTracker::adopt_scale_of(const FeatureVector& state) {
+  change_weights([&](std::vector<double>& weights) {
+    const size_t columns = weights.size() / rule_.features()->n_features();
+    for (int action = 0; action < n_vectors(); ++action) {
+      const FeatureVector x = rule_.features()->of_action(state, action);
+      for (int i = 0; i < x.count; ++i) {
+        const double growth = scales_.grow_to(x.index(i), x.values[i]);
+        for (double& weight : std::span(weights).subspan(x.index(i) * columns, columns))
+          weight /= growth;
+      }
+    }
+  });
+  rule_.forget_features();
+  apply();
+}
+
+void BoostTracker::clear() {
   scales_ = FeatureScales(rule_.features()->n_features());
+  trends_ = FeatureTrends(rule_.features()->n_features());
+  dropped_.clear();
+  largest_reward_ = recent_faults_ = last_fault_ = 0;
+}
+
+void BoostTracker::reset() {
+  clear();
   rule_.set_boosts({});
 }
 
 void BoostTracker::serialize(Archive& archive) {
+  if (archive.loading()) clear();
   scales_.serialize(archive);
+  archive.optional("trends.", !trends_.empty(), [&] {
+    trends_.serialize(archive);
+    archive.growing("dropped", dropped_);
+    const auto is_feature = [&](int32_t at) {
+      return at >= 0 && at < rule_.features()->n_features();
+    };
+    Archive::check(std::ranges::is_sorted(dropped_) && std::ranges::all_of(dropped_, is_feature),
+                   "trends.dropped");
+  });
+  archive.optional("faults.", largest_reward_ > 0 || recent_faults_ > 0, [&] {
+    archive.scalar("largest_reward", largest_reward_);
+    archive.scalar("recent", recent_faults_);
+    archive.scalar("last", last_fault_);
+  });
   Boosts boosts = rule_.boosts();
   boosts.serialize(archive, rule_.features()->n_features());
   if (archive.loading()) rule_.set_boosts(std::move(boosts));

@@ -27,6 +27,10 @@ constexpr double kShortHorizon = 6;
 // Another policy's transitions move the level once this few of their states neglect an action.
 constexpr double kLittleNeglect = 0.05, kNeglectMemory = 0.95;
 
+// A feature that only rises is dropped once discounting has made up this many horizons. Until then,
+// or with no discount, it may well tell how much of a return is still to come.
+constexpr double kTrendHorizons = 30;
+
 // A stall slows the step size's schedule by this factor.
 constexpr double kSlowdown = 4;
 
@@ -56,6 +60,7 @@ void LevelTracker::configure(const LevelOptions& options) {
   active_ = traits.has_td_errors && is_wanted;
   plain_ = !outputs_ && !options.average_reward &&
            (!traits.linear || (!constant_ && rule_.features()->traits().unit));
+  knows_scales_ = options.adapts && traits.linear && !rule_.features()->traits().unit;
   // The reward rate is the mean of the one-step errors, whatever λ is.
   lam_ = options.average_reward ? 0 : traits.lam;
 }
@@ -106,19 +111,18 @@ std::vector<double> LevelTracker::reward_rates() const {
 [[gnu::noinline]] void LevelTracker::observe_generally(const Transition& t,
                                                        const WeightedError& found) {
   const FeatureVector x = rule_.features()->of_action(t.x, t.action);
+  if (knows_scales_) boosts_.observe_rewards(t);
   const bool fits_constant = constant_ && !options_.average_reward;
   if (age_ < kFullySampled || t.step % kSampleInterval == 0) {
-    if (options_.adapts && rule_.traits().linear && !rule_.features()->traits().unit) {
-      boosts_.observe(x);
-    }
+    if (knows_scales_) boosts_.observe(x);
     if (fits_constant) constant_->observe(x, rule_.boosts());
   }
   double here = 1, next = 1;
   if (fits_constant) {
     const bool is_known = t.continues && t.n_streams == 1 && !rule_.features()->traits().per_action;
     here = is_known && next_constant_ != 0 ? next_constant_ : constant_->of(x);
-    const int action = t.next_action == kNoAction ? t.next_greedy_action : t.next_action;
-    if (t.next_x) next = constant_->of(rule_.features()->of_action(*t.next_x, action));
+    if (t.next_x)
+      next = constant_->of(rule_.features()->of_action(*t.next_x, t.bootstrap_action()));
     next_constant_ = next;
   }
   errors_.resize(sums_.size());
@@ -305,6 +309,10 @@ double LevelTracker::adjust(const WindowEnd& last) {
       stalls_.is_due(age_, rule_.features()->n_features() / most_active_) &&
       stalls_.has_stalled(age_, weights_without_level())) {
     rule_.schedule_pace = std::max(rule_.schedule_pace / kSlowdown, 1e-6);
+  }
+  const double horizons = memories_[0].discounting - memories_[0].ends;
+  if (knows_scales_ && horizons > kTrendHorizons && boosts_.drop_trends() && constant_) {
+    constant_.emplace(rule_.features()->n_features());  // It may have used the dropped features.
   }
   if (!plain_ && options_.adapts) boosts_.apply();
   start_window();

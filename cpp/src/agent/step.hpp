@@ -233,6 +233,12 @@ struct Steps {
       t.next_values = self.behavior_.last_preferences().data();
     }
 
+    if (kMayTrackLevel && !kIsPlain && self.level_.knows_scales() &&
+        self.level_.boosts().may_be_faulty(t) && self.skips(Transition(t))) [[unlikely]] {
+      if (outcome.ends_episode()) self.end_episode();
+      return t.reward + t.discount * t.next_value - t.prior_value;
+    }
+
     double error;
     try {
       if constexpr (kIsPlain && kHasPlainForm) {

@@ -20,8 +20,13 @@ template <class T>
   return *values;
 }
 
-[[gnu::noinline]] int64_t Archive::exchange_bounded(std::string_view name, int64_t value,
-                                                    int64_t low, int64_t high) {
+[[gnu::noinline]] bool Archive::holds_any(std::string_view prefix) const {
+  const std::string start = prefix_ + std::string(prefix);
+  const auto first = saved_.lower_bound(start);
+  return first != saved_.end() && first->first.starts_with(start);
+}
+
+int64_t Archive::exchange_bounded(std::string_view name, int64_t value, int64_t low, int64_t high) {
   scalar(name, value);
   check(value >= low && value <= high, name);
   return value;

@@ -41,8 +41,8 @@ void FeatureOffsets::observe(const double* x) {
 Boosts FeatureOffsets::boosts(std::vector<double> factors, double size) const {
   if (count_ < kLeastOffsetSamples) return Boosts(std::move(factors));
   // An offset is a hindrance only if another feature has one too, as a bias does.
-  const size_t bias = likeliest_bias();
-  size_t n_offset = bias < n_features_;
+  const std::optional<size_t> constant = bias();
+  size_t n_offset = constant.has_value();
   for (size_t at = 0; at < n_features_; ++at) n_offset += is_offset(at);
   if (n_offset < 2) return Boosts(std::move(factors));
 
@@ -50,7 +50,7 @@ Boosts FeatureOffsets::boosts(std::vector<double> factors, double size) const {
   Boosts::Centering centering{.means = means_, .inverse_spreads = factors, .size = size};
   for (size_t at = 0; at < n_features_; ++at) {
     double& inverse_spread = centering.inverse_spreads[at];
-    if (at == bias) {
+    if (at == constant) {
       inverse_spread = 1 / (kSpreadOfBias * std::abs(means_[at]));
     } else if (is_offset(at)) {
       inverse_spread = 1 / std::sqrt(variances_[at]);
@@ -74,16 +74,16 @@ bool FeatureOffsets::is_offset(size_t feature) const {
 }
 
 // Centring moves the bias's weight a long way, so a setting that has merely not changed lately must
-// not share that role. A bias is usually a column of ones, at either end. Returns `n_features_` if
-// no feature has always been the same.
-size_t FeatureOffsets::likeliest_bias() const {
+// not share that role. A bias is usually a column of ones, at either end.
+std::optional<size_t> FeatureOffsets::bias() const {
+  if (count_ == 0) return std::nullopt;
   const auto merit = [&](size_t at) {
     if (variances_[at] > 0 || std::abs(means_[at]) < 1 / kLargestNumber) return 0;
     return 1 + 2 * (means_[at] == 1) + (at == 0 || at + 1 == n_features_);
   };
   size_t best = 0;
   for (size_t at = 1; at < n_features_; ++at) best = merit(at) >= merit(best) ? at : best;
-  return merit(best) > 0 ? best : n_features_;
+  return merit(best) > 0 ? std::optional(best) : std::nullopt;
 }
 
 void FeatureOffsets::serialize(Archive& archive) {

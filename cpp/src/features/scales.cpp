@@ -8,17 +8,43 @@ constexpr double kLeastScaleSamples = 16;
 // Features within this factor of the largest count as being on its scale.
 constexpr double kSameScale = 4;
 
+// A value counts as at most this many times its feature's mean size, or one faulty reading would
+// make that feature seem large for ever.
+constexpr double kOutlier = 1e4;
+
 // The mean square of a normal sample is 1.6 times its squared mean size, and an exponential's 2.
 constexpr double kHeavyTail = 4;
 
 }  // namespace
 
+inline bool FeatureScales::is_outlier(size_t feature, double value) const {
+  const double count = counts_[feature];
+  return (count >= kLeastScaleSamples) & (std::abs(value) * count > kOutlier * sizes_[feature]);
+}
+
+bool FeatureScales::has_outlier(const FeatureVector& x) const {
+  if (x.layout == Layout::binary || counts_.empty()) return false;
+  size_t found = 0;  // Counting vectorises, and stopping at the first would not.
+  for (int i = 0; i < x.count; ++i) found += is_outlier(x.index(i), x.values[i]);
+  return found > 0;
+}
+
+double FeatureScales::grow_to(size_t feature, double value) {
+  if (!is_outlier(feature, value)) return 1;
+  const double growth = std::abs(value) * counts_[feature] / sizes_[feature];
+  sizes_[feature] = std::abs(value) * counts_[feature];
+  squares_[feature] = std::abs(value) * sizes_[feature];
+  return growth;
+}
+
 void FeatureScales::observe(const FeatureVector& x) {
   if (x.layout == Layout::binary) return;
   if (counts_.empty()) counts_ = sizes_ = squares_ = std::vector<double>(n_features_);
+  const bool is_clipped = has_outlier(x);
   for (int i = 0; i < x.count; ++i) {
     const size_t at = x.index(i);
-    const double size = std::abs(x.values[i]);
+    double size = std::abs(x.values[i]);
+    if (is_clipped && is_outlier(at, size)) size = kOutlier * sizes_[at] / counts_[at];
     counts_[at] += size > 0;
     sizes_[at] += size;
     squares_[at] += size * size;
@@ -26,14 +52,18 @@ void FeatureScales::observe(const FeatureVector& x) {
   if (x.layout == Layout::dense) offsets_.observe(x.values);
 }
 
-Boosts FeatureScales::boosts() const {
+Boosts FeatureScales::boosts(std::span<const int32_t> dropped) const {
+  const auto is_known = [&](size_t at) {
+    return counts_[at] >= kLeastScaleSamples &&
+           !std::ranges::binary_search(dropped, static_cast<int32_t>(at));
+  };
   double largest = 0;
   for (size_t at = 0; at < counts_.size(); ++at) {
-    if (counts_[at] >= kLeastScaleSamples) largest = std::max(largest, sizes_[at] / counts_[at]);
+    if (is_known(at)) largest = std::max(largest, sizes_[at] / counts_[at]);
   }
   std::vector<double> found;
   for (size_t at = 0; at < counts_.size(); ++at) {
-    if (counts_[at] < kLeastScaleSamples || !(squares_[at] > 0)) continue;
+    if (!is_known(at) || !(squares_[at] > 0)) continue;
     const double mean = sizes_[at] / counts_[at];
     if (!(largest > kSameScale * mean)) continue;
     // A feature whose values span orders of magnitude, as in the tail of a radial basis function,
@@ -43,6 +73,12 @@ Boosts FeatureScales::boosts() const {
     if (!(ratio > kSameScale)) continue;
     found.resize(n_features_, 1);
     found[at] = ratio * ratio;
+  }
+  for (const size_t at : dropped) {
+    if (at >= counts_.size() || !(sizes_[at] > 0)) continue;
+    const double ratio = std::clamp(largest * counts_[at] / sizes_[at], 1 / kLargestNumber, 1.0);
+    found.resize(n_features_, 1);
+    found[at] = Boosts::kDropped * ratio * ratio;
   }
   return offsets_.boosts(std::move(found), largest);
 }

@@ -2,6 +2,7 @@
 // running mean of z(x − γx′)ᵀ.
 #include "fastvfa/rules/rules.hpp"
 #include "least_squares/low_rank.hpp"
+#include "rules/centered.hpp"
 #include "rules/linear_rule.hpp"
 #include "rules/td_step.hpp"
 
@@ -34,6 +35,9 @@ class Accelerated final : public LinearRule<DenseStore> {
     decay_ = given.discount * lam_;
 
     if (given.discount != 0) difference -= given.discount * as_dense(*given.next_x);
+    for (int64_t at = 0; at < difference.size(); ++at) {
+      if (boosts().drops(at)) difference[at] = 0;
+    }
     const Vector trace = store_.trace();
     mean_.add(trace, difference);
     const Vector direction = mean_.solve(trace);
@@ -42,8 +46,7 @@ class Accelerated final : public LinearRule<DenseStore> {
     return error;
   }
 
-  // Â averages over earlier traces, which a centring that keeps changing would make incomparable.
-  void set_boosts(Boosts boosts) override { Rule::set_boosts(Boosts(boosts.factors())); }
+  void forget_features() override { mean_.clear(); }
 
   void reset() override {
     LinearRule::reset();
@@ -73,7 +76,8 @@ class Accelerated final : public LinearRule<DenseStore> {
 
 RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t rank) {
   if (rank == 0) return td_estimator(std::move(features), 1, options);
-  return std::make_shared<Accelerated>(std::move(features), options, rank);
+  // Â averages over earlier traces, which a centring that keeps changing would make incomparable.
+  return on_centered_features(std::make_shared<Accelerated>(std::move(features), options, rank));
 }
 
 }  // namespace fastvfa

@@ -5,6 +5,8 @@
 // learn it unchanged. The copies are scaled by 1/√branches, which keeps x·x and so the meaning of
 // α.
 #include "fastvfa/rules/rules.hpp"
+#include "rules/centered.hpp"
+#include "rules/wrapping_rule.hpp"
 
 namespace fastvfa {
 namespace {
@@ -32,20 +34,13 @@ class BranchFeatures final : public Features {
   }
 };
 
-class Branched final : public Rule {
+class Branched final : public WrappingRule {
  public:
   Branched(FeaturesPtr features, const Branches& branches, RulePtr inner)
-      : Rule(std::move(features), branches),
-        inner_(std::move(inner)),
+      : WrappingRule(std::move(features), branches, std::move(inner)),
         root_(std::sqrt(branches.count())) {
-    require(inner_->n_weights() == n_weights(), "the inner rule does not fit the branches");
-    traits_ = inner_->traits();
-    traits_.thread_safe_values = false;
     traits_.needs_level = true;
-    share_levels(*inner_);
   }
-
-  Rule& learning_rule() override { return *inner_; }
 
   void values(const FeatureVector& x, double* out) override {
     inner_->column_values(x, n_actions(), out);
@@ -62,17 +57,6 @@ class Branched final : public Rule {
   WeightedError level_error(const Transition& e, double learned) override {
     return inner_->level_error(as_inner(e), learned);
   }
-
-  void revise(double correction) override { inner_->revise(correction); }
-  void end_episode() override { inner_->end_episode(); }
-  std::any take_episode() override { return inner_->take_episode(); }
-  void put_episode(std::any& episode) override { inner_->put_episode(episode); }
-  void serialize_episode(Archive& archive, std::any& episode) override {
-    inner_->serialize_episode(archive, episode);
-  }
-  double step_size_at(int64_t step) const override { return inner_->step_size_at(step); }
-  void reset() override { inner_->reset(); }
-  void serialize(Archive& archive) override { inner_->serialize(archive); }
 
   void get_weights(std::span<double> out) override {
     inner_->get_weights(out);
@@ -129,7 +113,6 @@ class Branched final : public Rule {
             .source = e.source};
   }
 
-  RulePtr inner_;
   double root_;
   FeatureBuffer x_, next_x_;
 };
@@ -141,7 +124,8 @@ FeaturesPtr branch_features(const Features& features, const Branches& branches) 
 }
 
 RulePtr branched(FeaturesPtr features, const Branches& branches, RulePtr inner) {
-  return std::make_shared<Branched>(std::move(features), branches, std::move(inner));
+  return on_centered_features(
+      std::make_shared<Branched>(std::move(features), branches, std::move(inner)));
 }
 
 }  // namespace fastvfa

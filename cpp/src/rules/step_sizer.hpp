@@ -44,8 +44,7 @@ class StepSizer {
     // A cap on the steps out of a large state, but not on those into it, would weight the states as
     // another policy does, and TD can then diverge. Only features in the user's units vary that
     // much.
-    const int next_action = e.next_action == kNoAction ? e.next_greedy_action : e.next_action;
-    const double next_norm = squared_norm(*e.next_x, next_action);
+    const double next_norm = squared_norm(*e.next_x, e.bootstrap_action());
     return last_ = std::min(alpha, kLargestOvershoot / (state_.most_visits * next_norm));
   }
 
@@ -119,7 +118,9 @@ class StepSizer {
     const double norm = std::max(given_norm, least_norm_);
     State& s = state_;
     if (given_norm == 0 && s.norms == 0) return 0;  // there is no scale or trace yet
-    s.mean_norm += (norm - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
+    // One state can at most double that mean, or it would take many windows to fall again.
+    const double counted = s.norms > 0 ? std::min(norm, kNormWindow * s.mean_norm) : norm;
+    s.mean_norm += (counted - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
     s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
     // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
     const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);

@@ -6,32 +6,14 @@
 #include <numeric>
 #include <utility>
 
+#include "base/exponential.hpp"
 #include "fastvfa/base/running_magnitude.hpp"
 #include "fastvfa/rules/rules.hpp"
+#include "rules/centered.hpp"
 #include "rules/divergence_guard.hpp"
+#include "rules/steady_features.hpp"
 #include "stores/store.hpp"
 #include "stores/swift_store.hpp"
-
-namespace fastvfa {
-
-// eˣ for x within ±0.1, where ten terms of the series are exact to rounding.
-struct ExpOfSmall {
-  template <class Packet>
-  [[gnu::always_inline]] Packet packetOp(const Packet& x) const {
-    static constexpr double kTerms[] = {1. / 362880, 1. / 40320, 1. / 5040, 1. / 720, 1. / 120,
-                                        1. / 24,     1. / 6,     1. / 2,    1,        1};
-    return Eigen::internal::ppolevl<Packet, 9>::run(x, kTerms);
-  }
-
-  double operator()(double x) const { return packetOp(x); }
-};
-
-}  // namespace fastvfa
-
-template <>
-struct Eigen::internal::functor_traits<fastvfa::ExpOfSmall> {
-  enum { Cost = 18, PacketAccess = true };
-};
 
 namespace fastvfa {
 namespace {
@@ -158,6 +140,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     if (initial_alpha_ > 0 || guard_.has_seen_values()) store_.reset();
     guard_.reset();
     squared_error_magnitude_ = RunningMagnitude();
+    steady_ = {};
     initial_alpha_ = 0;
     unit_ = trace_inflation_ = 1;
   }
@@ -197,6 +180,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     archive.scalar("swift.weighted_visits", weighted_visits_);
     archive.scalar("swift.swelling", trace_inflation_);
     squared_error_magnitude_.serialize(archive, "swift.error");
+    steady_.serialize(archive, n_weights());
     archive.growing("swift.fading", fading_);
     Archive::check(
         scale_ > 0 && std::ranges::is_sorted(fading_) &&
@@ -209,6 +193,8 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   // step may change ln α. If it did not fall, noise would walk the step sizes to their limits.
   static constexpr Schedule kMetaStep{1e-3, 1e-5, 50'000, Schedule::Shape::harmonic};
   static constexpr double kMetaDelay = 1000, kLargestExponent = 0.1;
+  // The most that a steady feature's step size may be, as a share of the initial one.
+  static constexpr Schedule kSteadyShare{1, 0, 1000, Schedule::Shape::harmonic};
 
   struct Active {
     int slot;
@@ -256,6 +242,12 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     scale_ = 1;
   }
 
+  // The entry of `active_` for this slot, or null if it has none.
+  Active* active_in(size_t slot) {
+    const size_t at = slot < listed_at_.size() ? listed_at_[slot] : active_.size();
+    return at < active_.size() && active_[at].slot == int(slot) ? &active_[at] : nullptr;
+  }
+
   // Lists in `active_` the weights that the transition touches, merging repeated indices.
   Sums gather(const Transition& e) {
     if (initial_alpha_ == 0) choose_initial_alpha(e);
@@ -265,11 +257,11 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
       if (x == 0) return;
       const size_t slot = store_.slot_of(place, initial_alpha_);
       if (slot >= listed_at_.size()) listed_at_.resize(2 * slot + 1);
-      size_t& at = listed_at_[slot];
-      if (at < active_.size() && active_[at].slot == int(slot)) return void(active_[at].x += x);
-      at = active_.size();
+      if (Active* earlier = active_in(slot)) return void(earlier->x += x);
+      listed_at_[slot] = active_.size();
       active_.push_back({int(slot), x, boosted ? boosts()[place / columns()] : 1, 0});
     });
+    if (!steady_.places().empty()) slow_steady_features(e.step);
     Sums sums{};
     for (const auto& [slot, x, boost, _] : active_) {
       const auto entry = store_.entry(slot);
@@ -293,10 +285,29 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
     norm = std::max(norm, unit ? 1 : 1e-80);
     if (!options_.alpha && !unit && active > 0) unit_ = norm / active;
     initial_alpha_ = options_.alpha.value_or(active > 0 ? options_.bound / 2 / norm : 0);
+    if (options_.alpha || options_.meta_step || n_actions() > 1) return;
+    for_each(e.x, e.action, [&](int32_t place, double x) { steady_.add(place, x); });
+  }
+
+  // A bias lowers the TD errors by following any that last a few steps. So its step size would rise
+  // to the bound, and the other weights' would die out, while the horizon magnifies its noise. Once
+  // the level is following the mean error, a feature that has barely changed gets falling steps.
+  void slow_steady_features(int64_t step) {
+    steady_.observe([&](int32_t place) {
+      const Active* active = active_in(store_.live_slot(place));
+      return active ? active->x : 0;
+    });
+    if (level().value + level().moved == 0) return;
+    for (const int32_t place : steady_.places()) {
+      double& alpha = store_.entry(store_.live_slot(place))[kAlpha];
+      alpha = std::min(alpha, initial_alpha_ * kSteadyShare.at(step));
+    }
   }
 
   void add_to_traces(double rho, double overlap, double rate, double shift) {
     const bool overshoots = rate > options_.bound;
+    // By default, one outlier does not wipe out its weight's step size.
+    const double most_decays = options_.alpha ? kLargestNumber : 100;
     const double damping = rho * (overshoots ? options_.bound / rate : 1), unit = 1 / scale_;
     for (auto& [slot, x, boost, h_change] : active_) {
       const auto e = store_.entry(slot);
@@ -304,8 +315,9 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
       if (overshoots) {
         e[kH] = e[kOldH] = e[kBarZ] = 0;
         const double square = boost * x * x;
-        const double decay =
-            square == unit_ ? options_.decay : std::pow(options_.decay, square / unit_);
+        const double decay = square == unit_
+                                 ? options_.decay
+                                 : std::pow(options_.decay, std::min(square / unit_, most_decays));
         e[kAlpha] = std::max(e[kAlpha] * decay, options_.min_alpha / unit_);
       }
       e[kZ] += unit * increment * (1 - overlap);
@@ -359,13 +371,14 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   RunningMagnitude squared_error_magnitude_;
   std::vector<int32_t> fading_;  // blocks with a trace that the next decay makes negligible
   std::vector<Active> active_;
+  SteadyFeatures steady_;
   std::vector<size_t> listed_at_;  // where each slot was last put in `active_`
 };
 
 }  // namespace
 
 RulePtr swift_td(FeaturesPtr features, int64_t n_actions, const SwiftOptions& options) {
-  return std::make_shared<Swift>(std::move(features), n_actions, options);
+  return on_centered_features(std::make_shared<Swift>(std::move(features), n_actions, options));
 }
 
 }  // namespace fastvfa

@@ -52,6 +52,9 @@ class SwiftStore : public SwiftFields {
 
   int32_t place(int slot) const { return places_[slot]; }
 
+  // The weight's slot, or −1 if it is not live.
+  int live_slot(size_t place) const { return cells_[place].slot; }
+
   void prefetch(size_t place) const { fastvfa::prefetch(&cells_[place]); }
 
   double weight(size_t place) const {

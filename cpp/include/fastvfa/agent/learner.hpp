@@ -138,6 +138,7 @@ class Learner final : public Actor {
   void follow(bool continues);
   void shift_prior_values(double sign);
   void add_level(std::span<double> values) const;
+  bool skips(const Transition& t);
   void adjust_level(const WindowEnd& last);
   std::vector<uint8_t> check_log(const Transitions& data, bool carry_on,
                                  InterruptCheck& interrupts);

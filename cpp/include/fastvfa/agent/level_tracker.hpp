@@ -66,6 +66,9 @@ class LevelTracker {
   // The boosts are renewed at the end of the same windows as the level.
   BoostTracker& boosts() { return boosts_; }
 
+  // Whether the boosts are being found, and so may hold a transition to be faulty.
+  bool knows_scales() const { return knows_scales_; }
+
   // Takes in a transition that the rule has just learned. Returns whether `adjust` is due.
   // `is_known_plain` says that the caller has already checked `allows_plain_steps`.
   [[gnu::always_inline]] bool observe(const Transition& t, const WeightedError& found,
@@ -183,7 +186,7 @@ class LevelTracker {
   Rule& rule_;
   const OutputErrors* outputs_;
   LevelOptions options_;
-  bool active_ = false, plain_ = false, cuts_trace_;
+  bool active_ = false, plain_ = false, knows_scales_ = false, cuts_trace_;
   double lam_ = 0;
 
   std::vector<Sums> sums_;

@@ -140,6 +140,13 @@ class Archive {
     prefix_.resize(length);
   }
 
+  // The same for a part that few objects use. It is saved only if `is_used`, and loaded only if it
+  // was saved, so the caller must first clear it if it is loading.
+  template <class Serialize>
+  void optional(std::string_view prefix, bool is_used, Serialize serialize) {
+    if (loading_ ? holds_any(prefix) : is_used) within(prefix, serialize);
+  }
+
   // Like `fixed`, for the first `size` bytes of a block that may be too large to copy.
   void block(const std::string& name, const SharedBlock& bytes, size_t size) {
     if (!transfer_ || !transfer_(prefix_ + name, bytes, size)) {
@@ -169,6 +176,8 @@ class Archive {
   T* add(std::string_view name, size_t size);
   template <class T>
   View<T> find(std::string_view name) const;
+
+  bool holds_any(std::string_view prefix) const;
 
   [[gnu::cold]] int64_t exchange_bounded(std::string_view name, int64_t value, int64_t low,
                                          int64_t high);

@@ -23,6 +23,9 @@ class Boosts {
     double size = 0;
   };
 
+  // A feature that is not to be learned has a factor of at most this.
+  static constexpr double kDropped = 1e-12;
+
   Boosts() = default;
   // `factors` has an entry for each feature, or none if all are 1 and nothing is centred.
   explicit Boosts(std::vector<double> factors) : factors_(std::move(factors)) {}
@@ -35,7 +38,9 @@ class Boosts {
   // A rule that treats each weight separately uses only these factors, and so centres nothing.
   double operator[](size_t feature) const { return factors_[feature]; }
   const std::vector<double>& factors() const { return factors_; }
+  bool drops(size_t feature) const { return !empty() && factors_[feature] < 2 * kDropped; }
   bool centers() const { return !centering_.means.empty(); }
+  const Centering& centering() const { return centering_; }
 
   // How far x is from the means. Only a usual x is centred.
   enum class Distance { usual, outlying, extreme };

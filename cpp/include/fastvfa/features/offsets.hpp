@@ -1,6 +1,7 @@
 // Finds the dense features that vary little around a mean far from zero, and so need centring.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "fastvfa/features/boosts.hpp"
@@ -17,12 +18,14 @@ class FeatureOffsets {
   // that of the largest feature.
   Boosts boosts(std::vector<double> factors, double size) const;
 
+  // The feature that is likeliest to be a bias, if any has always been the same.
+  std::optional<size_t> bias() const;
+
   void serialize(Archive& archive);
 
  private:
   bool is_constant(size_t feature) const;
   bool is_offset(size_t feature) const;
-  size_t likeliest_bias() const;
 
   size_t n_features_;
   double count_ = 0;

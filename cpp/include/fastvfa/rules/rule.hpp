@@ -139,6 +139,9 @@ class Rule {
   const Boosts& boosts() const { return boosts_; }
   virtual void set_boosts(Boosts boosts) { boosts_ = std::move(boosts); }
 
+  // The features have been redefined, so any statistics that the rule keeps of them are void.
+  virtual void forget_features() {}
+
   // Writes or reads all the state that the constructor's arguments do not give.
   virtual void serialize(Archive& archive) = 0;
 

@@ -67,6 +67,40 @@ struct Transition {
 
   // The action's entry in each branch.
   const int* entries() const { return action_entries ? action_entries : &action; }
+
+  // The next action if it is known, and otherwise the greedy one.
+  int bootstrap_action() const {
+    return next_action == kNoAction ? next_greedy_action : next_action;
+  }
+
+  // The same transition between other features. This must list every field above, in order.
+  Transition with_states(const FeatureVector& here, const FeatureVector* next) const {
+    return {here,
+            action,
+            reward,
+            discount,
+            rho,
+            trace_ratio,
+            next,
+            next_mask,
+            next_action,
+            next_value,
+            next_greedy_action,
+            may_be_revised,
+            next_values,
+            prior_value,
+            was_greedy,
+            continues,
+            rewards,
+            discount_given,
+            action_entries,
+            next_greedy_entries,
+            step,
+            source,
+            stream,
+            n_streams,
+            exploration};
+  }
 };
 
 // A transition's one-step TD error, and the weight that the rule gave to its state.
