@@ -105,7 +105,9 @@ def test_rules_that_adapt_their_steps_leave_out_a_row_number(rng, kind):
 def test_a_column_that_counts_within_each_episode_is_learned():
     age = np.tile(np.arange(400.0), 200)
     x = np.c_[age, age**0]
-    data = fv.Transitions(obs=x, reward=age / 400, next_obs=x + [1, 0], truncated=age == 399)
+    data = fv.Transitions(
+        obs=x, reward=age / 400, next_obs=np.c_[age + 1, age**0], truncated=age == 399
+    )
     values = (age + GAMMA / (1 - GAMMA)) / 400 / (1 - GAMMA)
     learner = fv.TD(fv.DenseInput(2), gamma=GAMMA).fit(data)
     assert abs(learner.predict(x) - values).max() < 0.1 * values.std()
