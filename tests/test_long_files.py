@@ -1,5 +1,7 @@
 """Below its first rows a file's plain numbers are parsed as they are read, with the same result."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -16,7 +18,7 @@ def read(tmp_path, monkeypatch):
 
     def read(*files, **changes):
         for number, rows in enumerate(files):
-            (tmp_path / f"{number}.csv").write_text(rows.replace(" ", "\n"))
+            (tmp_path / f"{number}.csv").write_text(rows.replace(" ", "\n"), newline="")
         names = {"obs": "x", "ends": "terminated"} | changes
         return fv.Transitions.from_table(tmp_path / "*.csv", **names)
 
@@ -107,3 +109,12 @@ def test_a_long_row_may_come_after_many_short_ones(read, length):
     short = " ".join(f"{row}.5,1,a" for row in range(30_000))
     data = read(f"x,reward,note {short} 7,2,{'b' * length} 8,3,c")
     assert (len(data), data.reward.sum()) == (30_002, 30_005)
+
+
+@pytest.mark.parametrize("title", ["", "title\n", "title\r\n"])
+@pytest.mark.parametrize("breaks", [*itertools.product(["\n", "\r\n", "\r"], repeat=3)], ids=repr)
+def test_mixed_line_breaks_lose_no_row(read, title, breaks):
+    header, early, late = breaks
+    rows = [f"{row}.5,1{early if row < 4 else late}" for row in range(8)]
+    data = read(f"{title}x,reward{header}{''.join(rows)}")
+    assert data.obs.tolist() == [row + 0.5 for row in range(8)]

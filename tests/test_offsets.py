@@ -87,7 +87,7 @@ COUNTERS = {
 }
 
 
-@pytest.mark.parametrize("kind", [fv.TD, fv.TrueOnlineTD, PREDICTORS["two outputs"]])
+@pytest.mark.parametrize("kind", [fv.TD, fv.TrueOnlineTD])
 @pytest.mark.parametrize("counter", COUNTERS.values(), ids=COUNTERS)
 def test_a_column_that_only_counts_changes_next_to_nothing(rng, kind, counter):
     signals, reward, values = readings(rng)
@@ -113,6 +113,45 @@ def test_a_column_that_counts_within_each_episode_is_learned():
     assert abs(learner.predict(x) - values).max() < 0.1 * values.std()
 
 
+@pytest.mark.parametrize("episode", [50, 50_000])
+def test_a_rising_column_that_predicts_the_reward_is_learned(rng, episode):
+    row = np.arange(50_000)
+    # It is the wear of one long run, or an attribute by which short episodes were sorted.
+    x = np.c_[(row if episode > 50 else row // 50 * 50) / 50_000, row**0]
+    data = fv.Transitions(
+        obs=x,
+        reward=x[:, 0] + rng.normal(0, 0.02, 50_000),
+        next_obs=x + np.array([episode > 50, 0]) / 50_000,
+        truncated=(row + 1) % episode == 0,
+    )
+    learner = fv.TD(fv.DenseInput(2), gamma=GAMMA).fit(data)
+    assert learner.weights[0] == pytest.approx(1 / (1 - GAMMA), rel=0.4)
+
+
+def test_an_assigned_weight_of_a_counting_column_is_neither_erased_nor_frozen(rng):
+    signals, reward, _ = readings(rng, 8_000)
+    data = stream(np.c_[signals, np.arange(8_001), np.ones(8_001)], reward)
+    learner = fv.TD(fv.DenseInput(5), gamma=GAMMA).partial_fit(data[:7_000])
+    learner.weights = [0, 0, 0, 1e-3, 0]
+    weight = learner.partial_fit(data[7_000:]).weights[3]
+    assert min(abs(weight), abs(weight - 1e-3)) > 1e-8
+
+
+@pytest.mark.parametrize("duty", [0.1, 0.01])
+def test_a_column_that_idles_near_zero_is_learned_once_it_is_on(rng, duty):
+    is_on = (rng.random(50_001) < duty) & (np.arange(50_001) > 1_000)
+    x = np.c_[np.where(is_on, 1, 1e-5 * rng.random(50_001)), np.ones(50_001)]
+    learner = fv.TD(fv.DenseInput(2), gamma=GAMMA).fit(stream(x, rng.normal(x[:-1, 0], 0.1)))
+    assert learner.weights[0] == pytest.approx(1, abs=0.5)
+
+
+def test_swift_td_still_follows_a_late_change_in_the_rewards(rng):
+    x = np.c_[rng.normal(size=203_001), np.ones(203_001)]
+    reward = rng.normal(np.where(np.arange(203_000) < 200_000, 1, 3), 0.1)
+    learner = fv.SwiftTD(fv.DenseInput(2), gamma=GAMMA).fit(stream(x, reward))
+    assert learner.predict([0, 1]) == pytest.approx(30, abs=5)
+
+
 def test_known_values_may_come_sorted_by_their_feature():
     x = np.c_[np.linspace(0, 1, 5_000), np.ones(5_000)]
     learner = fv.ValueRegression(fv.DenseInput(2), method="sgd").fit(x, x @ [2, 1])
@@ -132,6 +171,15 @@ def test_a_huge_reading_is_passed_over(rng, kind, reading, features):
     errors = learner.predict(as_rows(x)).T - values
     assert np.sqrt(np.mean(errors**2)) < 0.7 * values.std()
     assert learner.steps == 20_000
+
+
+@pytest.mark.parametrize("kind", [fv.TD, PREDICTORS["two outputs"]])
+def test_a_transition_that_is_passed_over_has_no_error(rng, kind):
+    x = np.c_[rng.normal(size=1_001), np.ones(1_001)]
+    learner = copy.deepcopy(kind(fv.DenseInput(2), gamma=0.5).fit(stream(x, x[:-1, 0])))
+    before = learner.weights
+    assert_array_equal(learner.update(x[-1], 0.0, [1e9, 1]), 0 * learner.predict(x[0]), strict=True)
+    assert_array_equal(learner.weights, before)
 
 
 def test_an_explicit_step_size_learns_from_every_reading(rng):

@@ -3,23 +3,36 @@
 #include <utility>
 
 namespace fastvfa {
-
 namespace {
 
-// Readings are no longer faults once half of the last hundred or so transitions have had one.
-constexpr double kFaultMemory = 0.99, kMostFaults = 50;
+// A reading that keeps coming back is part of the data. So about four in 100,000 steps are the most
+// that count as faults. Each is in two transitions.
+constexpr double kFaultMemory = 1 - 1e-5, kMostFaults = 8;
 
 }  // namespace
 
 BoostTracker::BoostTracker(Rule& rule)
     : rule_(rule), scales_(rule.features()->n_features()), trends_(rule.features()->n_features()) {}
 
-void BoostTracker::observe(const FeatureVector& x) {
-  scales_.observe(x);
-  if (x.layout == Layout::dense) trends_.observe(x.values);
+void BoostTracker::observe(const Transition& t) {
+  scales_.observe(rule_.features()->of_action(t.x, t.action));
+  if (looks_for_counters())
+    trends_.observe(t.x.values, t.reward, t.next_x ? t.next_x->values : nullptr);
 }
 
-// `change` gets the weights, with a row for each feature. The trace is dropped.
+// With several actions or outputs, a feature can matter although it does not predict one reward.
+bool BoostTracker::looks_for_counters() const {
+  return rule_.n_values() == 1 && rule_.n_outputs() == 0 &&
+         rule_.features()->traits().layout == Layout::dense;
+}
+
+void BoostTracker::note_assigned_weights() {
+  if (!looks_for_counters()) return;
+  trends_.give_up();
+  if (!std::exchange(dropped_, {}).empty()) apply();
+}
+
+// `change` gets the weights, which have a row for each feature. The trace is dropped.
 template <class Change>
 void BoostTracker::change_weights(Change change) {
   rule_.end_episode();
@@ -32,20 +45,17 @@ void BoostTracker::change_weights(Change change) {
 // Steps on recent states cannot tell such a feature from the bias. Its weight would take on a share
 // of the bias's noise, and then the values of earlier and later states would be far out. So the
 // bias takes over what the feature adds to the latest values.
-bool BoostTracker::drop_trends() {
-  std::vector<int32_t> trending = trends_.trending();
-  const std::optional<size_t> bias = trending.empty() ? std::nullopt : scales_.offsets().bias();
-  if (!bias) trending.clear();
-  const bool has_new = !std::ranges::includes(dropped_, trending);
-  dropped_ = std::move(trending);
+bool BoostTracker::drop_counters() {
+  std::vector<int32_t> counters = trends_.counters();
+  const std::optional<size_t> bias = counters.empty() ? std::nullopt : scales_.offsets().bias();
+  if (!bias) counters.clear();
+  const bool has_new = !std::ranges::includes(dropped_, counters);
+  dropped_ = std::move(counters);
   if (!has_new) return false;
   change_weights([&](std::vector<double>& weights) {
-    const size_t columns = weights.size() / rule_.features()->n_features();
     for (const size_t feature : dropped_) {
       const double share = trends_.latest(feature) / trends_.latest(*bias);
-      for (size_t at = 0; at < columns; ++at) {
-        weights[*bias * columns + at] += share * std::exchange(weights[feature * columns + at], 0);
-      }
+      weights[*bias] += share * std::exchange(weights[feature], 0);
     }
   });
   rule_.forget_features();
@@ -110,6 +120,7 @@ void BoostTracker::adopt_scale_of(const FeatureVector& state) {
       }
     }
   });
+  recent_faults_ = last_fault_ = 0;
   rule_.forget_features();
   apply();
 }

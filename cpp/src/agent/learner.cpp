@@ -156,18 +156,19 @@ void Learner::shift_prior_values(double sign) {
   }
 }
 
-// If the shift went into the weights, the values that the stream remembers have to rise with them.
 // Passes over a transition if either state has a faulty reading, and returns whether it did. Such a
 // state's value is as far out as the reading, so it would upset every weight and the level.
 [[gnu::noinline]] bool Learner::skips(const Transition& t) {
   if (!level_.boosts().is_faulty(t)) return false;
   stream_.has_values = false;
   stream_.unsettled_discount = 0;
+  level_.pass_over();
   rule_->end_episode();
   ++steps_;
   return true;
 }
 
+// If the shift went into the weights, the values that the stream remembers have to rise with them.
 [[gnu::noinline]] void Learner::adjust_level(const WindowEnd& last) {
   const double rise = level_.adjust(last);
   note_level();

@@ -27,8 +27,8 @@ constexpr double kShortHorizon = 6;
 // Another policy's transitions move the level once this few of their states neglect an action.
 constexpr double kLittleNeglect = 0.05, kNeglectMemory = 0.95;
 
-// A feature that only rises is dropped once discounting has made up this many horizons. Until then,
-// or with no discount, it may well tell how much of a return is still to come.
+// A feature that only counts is dropped once discounting has made up this many horizons. Until
+// then, or with no discount, it may well tell how much of a return is still to come.
 constexpr double kTrendHorizons = 30;
 
 // A stall slows the step size's schedule by this factor.
@@ -95,6 +95,7 @@ void LevelTracker::note_assigned_weights() {
   for (Memory& memory : memories_) {
     if (!options_.average_reward) memory.mean_error = memory.mean_telescoped = 0;
   }
+  if (knows_scales_) boosts_.note_assigned_weights();
   end_episode();
   start_window();
 }
@@ -114,7 +115,7 @@ std::vector<double> LevelTracker::reward_rates() const {
   if (knows_scales_) boosts_.observe_rewards(t);
   const bool fits_constant = constant_ && !options_.average_reward;
   if (age_ < kFullySampled || t.step % kSampleInterval == 0) {
-    if (knows_scales_) boosts_.observe(x);
+    if (knows_scales_) boosts_.observe(t);
     if (fits_constant) constant_->observe(x, rule_.boosts());
   }
   double here = 1, next = 1;
@@ -311,7 +312,7 @@ double LevelTracker::adjust(const WindowEnd& last) {
     rule_.schedule_pace = std::max(rule_.schedule_pace / kSlowdown, 1e-6);
   }
   const double horizons = memories_[0].discounting - memories_[0].ends;
-  if (knows_scales_ && horizons > kTrendHorizons && boosts_.drop_trends() && constant_) {
+  if (knows_scales_ && horizons > kTrendHorizons && boosts_.drop_counters() && constant_) {
     constant_.emplace(rule_.features()->n_features());  // It may have used the dropped features.
   }
   if (!plain_ && options_.adapts) boosts_.apply();

@@ -236,7 +236,7 @@ struct Steps {
     if (kMayTrackLevel && !kIsPlain && self.level_.knows_scales() &&
         self.level_.boosts().may_be_faulty(t) && self.skips(Transition(t))) [[unlikely]] {
       if (outcome.ends_episode()) self.end_episode();
-      return t.reward + t.discount * t.next_value - t.prior_value;
+      return 0;
     }
 
     double error;

@@ -42,8 +42,11 @@ Boosts FeatureOffsets::boosts(std::vector<double> factors, double size) const {
   if (count_ < kLeastOffsetSamples) return Boosts(std::move(factors));
   // An offset is a hindrance only if another feature has one too, as a bias does.
   const std::optional<size_t> constant = bias();
+  const auto is_centered = [&](size_t at) {
+    return is_offset(at) && (factors.empty() || !Boosts::is_dropped(factors[at]));
+  };
   size_t n_offset = constant.has_value();
-  for (size_t at = 0; at < n_features_; ++at) n_offset += is_offset(at);
+  for (size_t at = 0; at < n_features_; ++at) n_offset += is_centered(at);
   if (n_offset < 2) return Boosts(std::move(factors));
 
   factors.resize(n_features_, 1);
@@ -52,7 +55,7 @@ Boosts FeatureOffsets::boosts(std::vector<double> factors, double size) const {
     double& inverse_spread = centering.inverse_spreads[at];
     if (at == constant) {
       inverse_spread = 1 / (kSpreadOfBias * std::abs(means_[at]));
-    } else if (is_offset(at)) {
+    } else if (is_centered(at)) {
       inverse_spread = 1 / std::sqrt(variances_[at]);
     } else {
       inverse_spread = std::sqrt(factors[at]) / size;

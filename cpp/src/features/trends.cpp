@@ -1,37 +1,51 @@
 #include "fastvfa/features/trends.hpp"
 
 namespace fastvfa {
+namespace {
 
-void FeatureTrends::observe(const double* x) {
-  if (latest_.empty()) {
-    latest_.assign(x, x + n_features_);
-    rises_ = falls_ = std::vector<double>(n_features_);
-  }
+constexpr double kLeastChanges = 16;
+
+// A feature predicts the reward if their correlation is over this many standard errors. It takes so
+// many because neighbouring rewards are seldom independent.
+constexpr double kClearly = 10;
+
+}  // namespace
+
+void FeatureTrends::observe(const double* x, double reward, const double* next) {
+  for (size_t at = trends_.size(); at < n_features_; ++at) trends_.push_back({.latest = x[at]});
+  const double share = 1 / ++count_;
+  reward_.add(reward, share);
   for (size_t at = 0; at < n_features_; ++at) {
-    rises_[at] += x[at] > latest_[at];
-    falls_[at] += x[at] < latest_[at];
-    latest_[at] = x[at];
+    Trend& trend = trends_[at];
+    if (trend.rises * trend.falls > 0) continue;
+    trend.rises += x[at] > trend.latest;
+    trend.falls += x[at] < trend.latest;
+    trend.moves += next && next[at] != x[at];
+    trend.latest = x[at];
+    trend.with_reward += trend.moments.add(x[at], share) * (reward - reward_.mean);
   }
 }
 
-std::vector<int32_t> FeatureTrends::trending() const {
-  constexpr double kLeastChanges = 16;
+std::vector<int32_t> FeatureTrends::counters() const {
   std::vector<int32_t> found;
-  for (size_t at = 0; at < latest_.size(); ++at) {
-    if (rises_[at] * falls_[at] == 0 && rises_[at] + falls_[at] >= kLeastChanges) {
-      found.push_back(static_cast<int32_t>(at));
-    }
+  for (size_t at = 0; at < trends_.size(); ++at) {
+    const Trend& trend = trends_[at];
+    if (trend.rises * trend.falls > 0 || trend.rises + trend.falls < kLeastChanges) continue;
+    const double explained = trend.with_reward * (trend.with_reward / trend.moments.squares);
+    const bool predicts = explained * count_ > kClearly * kClearly * (reward_.squares - explained);
+    if (trend.moves > 0 && !predicts) found.push_back(static_cast<int32_t>(at));
   }
   return found;
 }
 
+void FeatureTrends::give_up() { trends_.assign(n_features_, {.rises = 1, .falls = 1}); }
+
 void FeatureTrends::serialize(Archive& archive) {
-  archive.growing("latest", latest_);
-  archive.growing("rises", rises_);
-  archive.growing("falls", falls_);
-  Archive::check((latest_.empty() || latest_.size() == n_features_) &&
-                     rises_.size() == latest_.size() && falls_.size() == latest_.size(),
-                 "trends.latest");
+  trends_.resize(n_features_);
+  archive.records("features", std::span(trends_));
+  archive.records("reward", std::span(&reward_, 1));
+  archive.scalar("count", count_);
+  Archive::check(count_ >= 0, "trends.count");
 }
 
 }  // namespace fastvfa

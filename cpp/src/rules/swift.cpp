@@ -194,7 +194,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
   static constexpr Schedule kMetaStep{1e-3, 1e-5, 50'000, Schedule::Shape::harmonic};
   static constexpr double kMetaDelay = 1000, kLargestExponent = 0.1;
   // The most that a steady feature's step size may be, as a share of the initial one.
-  static constexpr Schedule kSteadyShare{1, 0, 1000, Schedule::Shape::harmonic};
+  static constexpr Schedule kSteadyShare{1, 0.1, 1000, Schedule::Shape::harmonic};
 
   struct Active {
     int slot;
@@ -291,7 +291,7 @@ class Swift final : public Rule, public PerWeightStepSizes, SwiftFields {
 
   // A bias lowers the TD errors by following any that last a few steps. So its step size would rise
   // to the bound, and the other weights' would die out, while the horizon magnifies its noise. Once
-  // the level is following the mean error, a feature that has barely changed gets falling steps.
+  // the level is following the mean error, a feature that has barely changed gets smaller steps.
   void slow_steady_features(int64_t step) {
     steady_.observe([&](int32_t place) {
       const Active* active = active_in(store_.live_slot(place));

@@ -234,8 +234,8 @@ class SparseStore {
           kNonNegative ? last_unsigned < std::bit_cast<uint64_t>((*cell)[1]) : unlisted(*cell);
       const Cell old = *cell;
       sum.add(value * old);
-      Cell change =
-          Cell::Constant(unit * boosted + 0.0);  // Adding +0 keeps the trace from becoming −0.
+      // Adding +0 keeps the trace from becoming −0.
+      Cell change = Cell::Constant(unit * boosted + 0.0);
       if constexpr (kReplaces) change -= Cell::Constant(boosted == 0 ? 0.0 : (*cell)[1]);
       *cell = old + change * direction;
     });
@@ -247,9 +247,8 @@ class SparseStore {
   template <int kActions>
   [[gnu::always_inline]] std::span<const double> few_values(const FeatureVector& x, int first,
                                                             double* out) const {
-    Cell *const left = const_cast<Cell*>(cells_.data() + first), *const right = kActions > 2
-                                                                                    ? third_ + first
-                                                                                    : nullptr;
+    Cell* const left = const_cast<Cell*>(cells_.data() + first);
+    Cell* const right = kActions > 2 ? third_ + first : nullptr;
     // These are separate variables because the compiler would not keep an array in registers.
     SumOf<Pair> a, b;
     Sum last;

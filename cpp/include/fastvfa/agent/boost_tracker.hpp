@@ -13,15 +13,18 @@ class BoostTracker {
   // `rule` must outlive this object.
   explicit BoostTracker(Rule& rule);
 
-  // Takes in the features of one state and action. A sample of them, in time order, is enough.
-  void observe(const FeatureVector& x);
+  // Takes in a transition's features. A sample of them, in time order, is enough.
+  void observe(const Transition& t);
 
   // It must see every transition's rewards.
   void observe_rewards(const Transition& t);
 
-  // Stops the rule from using the features that only rise or fall, from the next `apply` on.
+  // Stops the rule from using the features that only count, from the next `apply` on.
   // Returns whether it had been using any of them.
-  bool drop_trends();
+  bool drop_counters();
+
+  // The caller has chosen each weight, so from now on none is dropped.
+  void note_assigned_weights();
 
   // Gives the rule the boosts for all that has been observed.
   void apply() { rule_.set_boosts(scales_.boosts(dropped_)); }
@@ -36,7 +39,7 @@ class BoostTracker {
   }
 
   // Whether one of its states has a faulty reading: a feature that is far larger than usual, with
-  // which the value leaps by far more than any reward. If such readings have become common, it
+  // which the value leaps by far more than any reward. If such readings keep coming, it
   // adapts the weights and the boosts to them.
   bool is_faulty(const Transition& t);
 
@@ -53,6 +56,7 @@ class BoostTracker {
   // An ActionInput has a vector of features for each action.
   int n_vectors() const { return rule_.features()->traits().per_action ? rule_.n_actions() : 1; }
 
+  bool looks_for_counters() const;
   bool has_outlier(const FeatureVector& state) const;
   void adopt_scale_of(const FeatureVector& state);
   void clear();

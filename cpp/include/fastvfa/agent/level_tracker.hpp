@@ -106,6 +106,9 @@ class LevelTracker {
   // The last TD errors of a rule with several outputs, with those parts put back.
   std::span<const double> output_errors() const { return active_ ? errors_ : outputs_->errors(); }
 
+  // Takes the place of `observe` for a transition that is passed over.
+  void pass_over() { errors_.assign(sums_.size(), 0); }
+
   void end_episode() { ratios_.end_episode(); }
   void reset();
 

@@ -25,6 +25,7 @@ class Boosts {
 
   // A feature that is not to be learned has a factor of at most this.
   static constexpr double kDropped = 1e-12;
+  static bool is_dropped(double factor) { return factor < 2 * kDropped; }
 
   Boosts() = default;
   // `factors` has an entry for each feature, or none if all are 1 and nothing is centred.
@@ -38,7 +39,7 @@ class Boosts {
   // A rule that treats each weight separately uses only these factors, and so centres nothing.
   double operator[](size_t feature) const { return factors_[feature]; }
   const std::vector<double>& factors() const { return factors_; }
-  bool drops(size_t feature) const { return !empty() && factors_[feature] < 2 * kDropped; }
+  bool drops(size_t feature) const { return !empty() && is_dropped(factors_[feature]); }
   bool centers() const { return !centering_.means.empty(); }
   const Centering& centering() const { return centering_; }
 

@@ -26,6 +26,10 @@ SEPARATORS = ",;\t|"
 MOST_ROW_BYTES = 128_000_000
 BLOCK_BYTES = 128_000
 
+# This takes any mix of line breaks. If DuckDB were left to find that the first is CR LF, it would
+# drop the character after each later CR that stands alone.
+LENIENT = r"strict_mode = false, new_line = '\n'"
+
 
 class CsvFile(File):
     """Every cell is first read as text, with one spare column to show a row that is too long.
@@ -58,7 +62,7 @@ class CsvFile(File):
         # No separator and no quote, so that each row is one line, even an empty one.
         lines = database.execute(
             f"FROM read_csv({self._file}, columns = {{'line': 'VARCHAR'}}, "
-            "delim = chr(1), quote = '', escape = '', strict_mode = false) "
+            f"delim = chr(1), quote = '', escape = '', {LENIENT}) "
             f"LIMIT {LINES_BEFORE_HEADER}"
         ).fetchall()
         self._skip, self.separator, header = _find_header([line or "" for (line,) in lines], wanted)
@@ -68,7 +72,7 @@ class CsvFile(File):
         self._cells = [f"c{at}" for at in range(1, len(header) + 1)]
         self._joined = f"concat_ws(chr(1), {', '.join(self._cells)})"
 
-    def _query(self, options: str = "strict_mode = false") -> str:
+    def _query(self, options: str = LENIENT) -> str:
         """SQL for the rows below the header."""
         columns = dict.fromkeys([*self._cells, "spare"], "VARCHAR")
         return self._rows(columns, f"null_padding = true, {options}")
@@ -89,8 +93,9 @@ class CsvFile(File):
         self, database: Database, positions: list[int], columns: Columns, parser: Parser
     ) -> None:
         text = Reader(self._query(), self._facts(max(positions, default=1)))
-        # The check for stray quotes needs each row as it was written.
-        typed = None if self._has_quote else self._typed
+        # The check for stray quotes needs each row as it was written. And a strict reader skips the
+        # whole file, without a word, if a title's line break is not that of the header.
+        typed = None if self._has_quote or self._skip > 1 else self._typed
         self._copy_into_raw(database, text, positions, parser, typed)
         if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, columns)
