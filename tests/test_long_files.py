@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastvfa as fv
-from fastvfa.data.tables import source
+from fastvfa.data.tables import csv_file, source
 
 pytestmark = pytest.mark.once
 
@@ -118,3 +118,13 @@ def test_mixed_line_breaks_lose_no_row(read, title, breaks):
     rows = [f"{row}.5,1{early if row < 4 else late}" for row in range(8)]
     data = read(f"{title}x,reward{header}{''.join(rows)}")
     assert data.obs.tolist() == [row + 0.5 for row in range(8)]
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n"], ids=repr)
+@pytest.mark.parametrize("title", ["", "title"])
+def test_a_row_may_straddle_two_buffers_anywhere(read, monkeypatch, line_break, title):
+    monkeypatch.setattr(csv_file, "BLOCK_BYTES", 256)
+    # Each row has 13 or 15 bytes, so the ends of the 2,048-byte buffers fall at every place in one.
+    rows = [f"{row}.5,1,é{'a' * len(line_break)}" for row in range(1_000, 4_000)]
+    lines = [title] * bool(title) + ["x,reward,note", *rows, ""]
+    assert read(line_break.join(lines)).obs.tolist() == [row + 0.5 for row in range(1_000, 4_000)]
