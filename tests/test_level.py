@@ -90,6 +90,24 @@ def test_the_values_follow_a_reward_that_doubles(rng):
     assert fv.TD(TILES).fit(data).predict(PROBES).mean() == pytest.approx(200, rel=0.05)
 
 
+@pytest.mark.parametrize("kind", [partial(fv.TD, lam=0.9), fv.NStepTD, partial(fv.NStepTD, n=16)])
+@pytest.mark.parametrize("length", [200, 2_000])
+@pytest.mark.parametrize("form", ["table", "dense"])
+def test_states_that_last_for_many_steps_of_a_long_episode(rng, kind, length, form):
+    """With a reward of about 1 and no discount, a state is worth the steps that are left."""
+    time = np.arange(800_001) % length
+    obs = time * 20 // length if form == "table" else np.c_[time / length, time**0]
+    data = fv.Transitions(
+        obs=obs[:-1],
+        reward=rng.normal(1, 1, len(time) - 1),
+        next_obs=obs[1:],
+        terminated=time[1:] == 0,
+    )
+    features = fv.OneHot(20) if form == "table" else fv.DenseInput(2)
+    values = kind(features, gamma=1).fit(data).predict(obs[:length])
+    assert np.abs(values - (length - time[:length])).mean() < 0.2 * length
+
+
 def test_a_slowly_mixing_chain_does_not_stall(rng):
     states, reward = np.cumsum(rng.choice([-1, 1], 2_000_001)) % 100, np.sin(np.arange(100) / 15.9)
     data = fv.Transitions(obs=states[:-1], next_obs=states[1:], reward=reward[states[:-1]])

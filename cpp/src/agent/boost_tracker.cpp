@@ -32,16 +32,6 @@ void BoostTracker::note_assigned_weights() {
   if (!std::exchange(dropped_, {}).empty()) apply();
 }
 
-// `change` gets the weights, which have a row for each feature. The trace is dropped.
-template <class Change>
-void BoostTracker::change_weights(Change change) {
-  rule_.end_episode();
-  std::vector<double> weights(rule_.n_weights());
-  rule_.get_weights(weights);
-  change(weights);
-  rule_.set_weights(weights);
-}
-
 // Steps on recent states cannot tell such a feature from the bias. Its weight would take on a share
 // of the bias's noise, and then the values of earlier and later states would be far out. So the
 // bias takes over what the feature adds to the latest values.
@@ -52,7 +42,7 @@ bool BoostTracker::drop_counters() {
   const bool has_new = !std::ranges::includes(dropped_, counters);
   dropped_ = std::move(counters);
   if (!has_new) return false;
-  change_weights([&](std::vector<double>& weights) {
+  rule_.change_weights([&](std::vector<double>& weights) {
     for (const size_t feature : dropped_) {
       const double share = trends_.latest(feature) / trends_.latest(*bias);
       weights[*bias] += share * std::exchange(weights[feature], 0);
@@ -70,7 +60,8 @@ bool BoostTracker::drop_counters() {
     const Boosts::Distance distance = rule_.boosts().distance(x);
     if (distance == Boosts::Distance::usual || scales_.has_outlier(x)) continue;
     if (distance == Boosts::Distance::extreme) {
-      change_weights([&](std::vector<double>& weights) { rule_.boosts().shrink_for(x, weights); });
+      rule_.change_weights(
+          [&](std::vector<double>& weights) { rule_.boosts().shrink_for(x, weights); });
     }
     scales_.observe(x);
     apply();
@@ -109,7 +100,7 @@ bool BoostTracker::is_faulty(const Transition& t) {
 
 // Takes each outlying feature to have changed its units, so its weights shrink to match.
 void BoostTracker::adopt_scale_of(const FeatureVector& state) {
-  change_weights([&](std::vector<double>& weights) {
+  rule_.change_weights([&](std::vector<double>& weights) {
     const size_t columns = weights.size() / rule_.features()->n_features();
     for (int action = 0; action < n_vectors(); ++action) {
       const FeatureVector x = rule_.features()->of_action(state, action);

@@ -246,7 +246,13 @@ bool LevelTracker::is_needed(const Memory& memory, const WindowEnd& last) {
   // In another policy's transitions, the errors also measure how much better the untaken actions
   // look. Nothing would correct that, and the level would magnify it by the horizon. So it moves
   // only if no action is neglected, and no frequent terminations hold the values in place.
-  return 2 * memory.ends < memory.discounting && !may_lift_neglected(last);
+  if (2 * memory.ends >= memory.discounting) return false;
+  // Where every step has a cost, the best policy may terminate far sooner than the logged one did.
+  // Its values then hang on states that the log seldom visits, which the mean error overlooks.
+  const Level& level = rule_.levels()[0];
+  const double rise = level.value + level.moved - options_.initial_value;
+  const bool has_costs = (rise != 0 ? rise : memory.mean_telescoped) < 0;
+  return !(memory.ends > 0 && has_costs) && !may_lift_neglected(last);
 }
 
 // The rule's own value of a state and an action, which has an entry for each branch.
@@ -323,6 +329,13 @@ double LevelTracker::adjust(const WindowEnd& last) {
 std::vector<double> LevelTracker::weights_without_level() const {
   std::vector<double> weights(rule_.n_weights());
   rule_.get_weights(weights);
+  if (!constant_ && rule_.traits().learns_later) {
+    // The weights in use keep drifting against the level, because their own errors are not
+    // withheld.
+    auto all = Eigen::ArrayXd::Map(weights.data(), std::ssize(weights));
+    const double mean = all.sum() / std::max<double>((all != 0).count(), 1);
+    all = (all != 0).select(all - mean, 0.0);
+  }
   const Boosts& boosts = rule_.boosts();
   if (!boosts.centers() && (!constant_ || constant_->weights().empty())) return weights;
   // Each weight is measured by how much it moves the values, and the constant is projected out.

@@ -8,6 +8,7 @@
 #include "agent/step_functions.hpp"
 #include "agent/targets.hpp"
 #include "fastvfa/agent/learner.hpp"
+#include "rules/restraint.hpp"
 
 namespace fastvfa {
 
@@ -231,6 +232,11 @@ struct Steps {
           self.behavior_.choose({next, outcome.mask, &stream.held}, Mode::exploring, self.random_);
       stream.take(self.behavior_.chosen().data());
       t.next_values = self.behavior_.last_preferences().data();
+    }
+
+    if (kMayTrackLevel && !choose && rule.traits().needs_restraint && may_need_restraint(t) &&
+        self.level_.options().adapts) {
+      restrain(t, rule);
     }
 
     if (kMayTrackLevel && !kIsPlain && self.level_.knows_scales() &&

@@ -13,7 +13,7 @@ struct Bootstrap {
   bool awaits_action = false;  // `value` stands in for that of a next action that is not yet known
 };
 
-// The value of an action, which is `kNoAction` if it is not known.
+// The value of an action, or nothing for `kNoAction`.
 [[gnu::always_inline]] inline std::optional<double> value_of(const ActionValues<>& q, int action) {
   return action == kNoAction ? std::nullopt : std::optional(q.values[action]);
 }

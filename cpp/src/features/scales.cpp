@@ -40,14 +40,20 @@ double FeatureScales::grow_to(size_t feature, double value) {
 void FeatureScales::observe(const FeatureVector& x) {
   if (x.layout == Layout::binary) return;
   if (counts_.empty()) counts_ = sizes_ = squares_ = std::vector<double>(n_features_);
-  const bool is_clipped = has_outlier(x);
-  for (int i = 0; i < x.count; ++i) {
-    const size_t at = x.index(i);
-    double size = std::abs(x.values[i]);
-    if (is_clipped && is_outlier(at, size)) size = kOutlier * sizes_[at] / counts_[at];
-    counts_[at] += size > 0;
+  const auto add = [&](size_t at, double size) {
+    counts_[at] += size > 0 ? 1.0 : 0.0;
     sizes_[at] += size;
     squares_[at] += size * size;
+  };
+  // The usual case has its own loop, which vectorises.
+  if (x.layout == Layout::dense && !has_outlier(x)) {
+    for (int at = 0; at < x.count; ++at) add(at, std::abs(x.values[at]));
+  } else {
+    for (int i = 0; i < x.count; ++i) {
+      const size_t at = x.index(i);
+      const double size = std::abs(x.values[i]);
+      add(at, is_outlier(at, size) ? kOutlier * sizes_[at] / counts_[at] : size);
+    }
   }
   if (x.layout == Layout::dense) offsets_.observe(x.values);
 }

@@ -104,11 +104,13 @@ class Branched final : public WrappingRule {
     return {.x = x_,
             .reward = e.reward,
             .discount = e.discount,
+            .trace_ratio = e.trace_ratio,
             .next_x = e.next_x ? &next_x_ : nullptr,
             .next_value = e.next_value,
             .may_be_revised = e.may_be_revised,
             .prior_value = e.prior_value,
             .was_greedy = e.was_greedy,
+            .continues = e.continues,
             .step = e.step,
             .source = e.source};
   }

@@ -16,14 +16,18 @@ class Centered final : public WrappingRule {
       : WrappingRule(inner->features(), inner->branches(), inner) {}
 
   void values(const FeatureVector& x, double* out) override {
+    center(x, x_);
     inner_->values(centered(x, x_), out);
   }
 
   double learn(const Transition& e) override {
     inner_->schedule_pace = schedule_pace;
+    center(e.x, x_);
+    if (e.next_x) center(*e.next_x, next_x_);
     return with_centered(e, [&](const Transition& own) { return inner_->learn(own); });
   }
 
+  // The states are those that `learn` has just centred.
   WeightedError level_error(const Transition& e, double learned) override {
     return with_centered(e,
                          [&](const Transition& own) { return inner_->level_error(own, learned); });
@@ -72,12 +76,16 @@ class Centered final : public WrappingRule {
  private:
   auto shares() const { return Eigen::VectorXd::Map(shares_.data(), std::ssize(shares_)); }
 
-  // The result is valid until `room` is next used.
-  FeatureVector centered(const FeatureVector& x, Eigen::MatrixXd& room) const {
-    if (shares_.empty()) return x.copy();
+  void center(const FeatureVector& x, Eigen::MatrixXd& room) const {
+    if (shares_.empty()) return;
     // An ActionInput has a vector for each action.
     const auto given = Eigen::MatrixXd::Map(x.values, shares().size(), x.count / shares().size());
     room = given - shares().lazyProduct(given.row(pivot_));
+  }
+
+  // A view of what `center` made of x in that room.
+  FeatureVector centered(const FeatureVector& x, const Eigen::MatrixXd& room) const {
+    if (shares_.empty()) return x.copy();
     return {Layout::dense, x.count, nullptr, room.data()};
   }
 
@@ -113,20 +121,20 @@ class Centered final : public WrappingRule {
     return false;
   }
 
-  // The values stay the same. The trace belongs to the old features, so it is dropped.
-  void center_anew() {
-    end_episode();
-    std::vector<double> weights(n_weights());
-    get_weights(weights);
+  void find_shares() {
     const auto& [means, inverse_spreads, _] = boosts().centering();
     shares_ = means;
-    if (!means.empty()) {
-      const auto spreads = Eigen::VectorXd::Map(inverse_spreads.data(), shares().size());
-      shares().cwiseProduct(spreads).cwiseAbs().maxCoeff(&pivot_);
-      for (double& share : shares_) share /= means[pivot_];
-      shares_[pivot_] = 0;
-    }
-    set_weights(weights);
+    if (means.empty()) return;
+    const auto spreads = Eigen::VectorXd::Map(inverse_spreads.data(), shares().size());
+    shares().cwiseProduct(spreads).cwiseAbs().maxCoeff(&pivot_);
+    for (double& share : shares_) share /= means[pivot_];
+    shares_[pivot_] = 0;
+  }
+
+  // The weights are read under the old shares and written under the new, so the values stay the
+  // same. The trace belongs to the old features, so it is dropped.
+  void center_anew() {
+    change_weights([&](std::vector<double>&) { find_shares(); });
     forget_features();
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "fastvfa/rules/rule.hpp"
 
@@ -22,6 +23,11 @@ class DivergenceGuard {
   // The largest of those so far.
   double scale() const {
     return std::max({largest_value_, largest_assigned_, owner_.levels()[0].reach});
+  }
+
+  // Assigned weights may stem from larger rewards than any that have been seen here.
+  double reward_bound() const {
+    return largest_assigned_ > 0 ? std::numeric_limits<double>::infinity() : scale();
   }
 
   void observe_reward(double reward) {

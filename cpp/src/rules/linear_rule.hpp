@@ -41,6 +41,7 @@ class SteppedRule : public Rule, public SteppedLearning {
 
   double step_size_at(int64_t step) const override { return step_sizer_.in_use(step); }
   double last_alpha() const { return step_sizer_.last(); }
+  double reward_bound() const final { return guard_.reward_bound(); }
 
   void end_episode() override { decay_ = 0; }
 
@@ -80,6 +81,8 @@ class LinearRule : public SteppedRule {
   LinearRule(FeaturesPtr features, int64_t n_actions, const TdOptions& options)
       : SteppedRule(std::move(features), n_actions, options), store_(*this) {
     traits_.thread_safe_values = true;
+    traits_.needs_restraint =
+        options.target == Target::expected || options.target == Target::greatest;
   }
 
   const Store& store() const { return store_; }

@@ -8,6 +8,7 @@
 #include "fastvfa/rules/rules.hpp"
 #include "replay/feature_replay.hpp"
 #include "rules/linear_rule.hpp"
+#include "rules/restraint.hpp"
 
 namespace fastvfa {
 namespace {
@@ -38,7 +39,9 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     policy_ = e.exploration->at(e.step);
     if (e.exploration->rule_sets_temperature) policy_.temperature = temperature();
     if (policy_.temperature > 0) policy_.epsilon = 0;
-    const double decay = this->decay_for(e);
+    // It finds its own targets, so it also restrains them itself.
+    restrains_ = may_need_restraint(e) && this->step_sizer_.is_relative();
+    const double decay = restrains_ && !is_greedy(e) ? 0 : this->decay_for(e);
     store.decay(decay);
     const double alpha = this->step_size(e, decay, true, 2);
     const double error = error_of(e, e.next_x ? soft_value(*e.next_x, e.next_mask) : 0);
@@ -49,6 +52,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     for (int64_t i = 0; mix_.eta > 0 && i < mix_.batch_size; ++i) {
       Transition replayed = replay_.draw();
       replayed.step = e.step;
+      replayed.discount_given = e.discount_given;
       if (replayed.next_x) store.values(*replayed.next_x, values_.data());
       const double best =
           replayed.discount == 0 ? 0 : ActionValues<>(values_, replayed.next_mask).greatest;
@@ -75,6 +79,11 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
   }
 
  private:
+  bool is_greedy(const Transition& e) {
+    this->store_.values(e.x, values_.data());
+    return values_[e.action] == std::ranges::max(values_);
+  }
+
   // Returns v = Σπq̃. It leaves q̃ in `values_`, and π in `shares_`.
   double soft_value(const FeatureVector& x, Mask mask) {
     this->store_.values(x, values_.data());
@@ -84,6 +93,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
 
   // Returns the TD error, and leaves each action's share of the update in `shares_`.
   double error_of(const Transition& e, double next_value) {
+    if (restrains_) next_value = feasible(next_value, e, *this);
     soft_value(e.x, nullptr);
     // When the actions share their weights, their values cannot all be moved equally. The critic
     // then follows the gradient of v, and the shares sum to a step on the taken action alone. A
@@ -96,6 +106,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
 
   PgqOptions mix_;
   Policy policy_;
+  bool restrains_ = false;
   FeatureReplay replay_;
   RunningMagnitude reward_magnitude_;
   std::vector<double> values_, shares_;

@@ -25,11 +25,16 @@ class StepSizer {
             "a step size per visit needs table-lookup features");
     sign_changes_.resize(counts ? owner.n_weights() : 0);
     alpha_ = alpha;
+    // An agent on overlapping features gains by long steps, and its schedule soon shortens them.
+    traced_gain_ = counts || owner.n_actions() == 1 ? kSafeGain : kLargestGain;
   }
 
   bool is_relative() const { return alpha_.kind != StepSize::Kind::absolute; }
   double mean_norm() const { return state_.mean_norm; }
   bool per_visit() const { return alpha_.kind == StepSize::Kind::per_visit; }
+
+  // The first few steps may be longer, since they have no time to build on each other's errors.
+  static bool is_early(const Transition& e) { return e.step < 32; }
 
   // Returns α for this transition. `decay` is the factor that the trace has just been scaled by,
   // and `accumulates` says whether a state's visits add up in it. `squared_norm(x, action)` returns
@@ -45,7 +50,7 @@ class StepSizer {
     // another policy does, and TD can then diverge. Only features in the user's units vary that
     // much.
     const double next_norm = squared_norm(*e.next_x, e.bootstrap_action());
-    return last_ = std::min(alpha, kLargestOvershoot / (state_.most_visits * next_norm));
+    return last_ = std::min(alpha, largest_gain(e, decay) / (state_.most_visits * next_norm));
   }
 
   // What `size` last returned. A rule that learns later may not have called it for this step.
@@ -99,14 +104,20 @@ class StepSizer {
 
  private:
   // Repeated visits to a state accumulate in its trace, and one step then moves its value by
-  // α·visits·‖x‖² times the TD error. That factor must stay below 2, or learning diverges.
-  static constexpr double kLargestOvershoot = 1.5;
+  // α·visits·‖x‖² times the TD error. That gain must stay below 2, or learning diverges. If states
+  // last for many steps, it must stay below 1. Otherwise each state magnifies the next one's error,
+  // and the mean error moves the wrong way when a level withholds it.
+  static constexpr double kLargestGain = 1.5, kSafeGain = 0.75;
   static constexpr double kNormWindow = 1000, kRatioCaution = 5;
 
   struct State {
     double visits = 0, most_visits = 1;
     double norms = 0, mean_norm = 0, recent_norm = 0;
   };
+
+  double largest_gain(const Transition& e, double decay) const {
+    return decay > 0 && !is_early(e) ? traced_gain_ : kLargestGain;
+  }
 
   [[gnu::always_inline]] double relative_size(const Transition& e, double decay, bool accumulates,
                                               double given_norm) {
@@ -126,7 +137,8 @@ class StepSizer {
     const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
     s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
     s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
-    return std::min(scheduled / s.mean_norm, kLargestOvershoot / (s.most_visits * s.recent_norm));
+    return std::min(scheduled / s.mean_norm,
+                    largest_gain(e, decay) / (s.most_visits * s.recent_norm));
   }
 
   // Twice the number of sign changes in this weight's TD error, plus 1 if the last was negative.
@@ -138,6 +150,7 @@ class StepSizer {
   StepSize alpha_;
   State state_;
   int columns_;
+  double traced_gain_ = kLargestGain;
   double least_norm_, last_ = std::numeric_limits<double>::quiet_NaN();
   std::vector<int32_t> sign_changes_;  // only for a step size per visit
 };

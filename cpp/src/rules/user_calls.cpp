@@ -45,9 +45,10 @@ WeightSet secondary_of(WeightSet set) noexcept {
 }  // namespace
 
 RunningUpdate::RunningUpdate(UserWeights& main_set, UserWeights& secondary_set)
-    : main(main_set), secondary(secondary_set), outer_(std::exchange(running_update, this)) {}
-
-RunningUpdate::~RunningUpdate() { running_update = outer_; }
+    : main(main_set),
+      secondary(secondary_set),
+      running_(running_update),
+      outer_(std::exchange(running_, this)) {}
 
 UserWeights& weights_in_use(WeightSet set) {
   if (running_update) return weights_of(*running_update, set);
@@ -63,8 +64,7 @@ std::function<double(UserTransition&)> compiled_update(UpdateFunction function, 
     constexpr uint64_t kUnwritten = 0x7FF8'0000'0000'0001;
     double error = std::bit_cast<double>(kUnwritten);
     function(&t, reinterpret_cast<void*>(WeightSet::main), state, &error);
-    if (running_update->failure) std::rethrow_exception(running_update->failure);
-    require(std::bit_cast<uint64_t>(error) != kUnwritten,
+    require(std::bit_cast<uint64_t>(error) != kUnwritten || running_update->failure,
             "the compiled update did not write error[0] at step ", t.step,
             ", so it may have raised an exception");
     return error;

@@ -11,15 +11,17 @@ class RunningUpdate {
  public:
   RunningUpdate(UserWeights& main, UserWeights& secondary);
   RunningUpdate(const RunningUpdate&) = delete;
-  ~RunningUpdate();
+  ~RunningUpdate() { running_ = outer_; }
 
   UserWeights &main, &secondary;
 
-  // The first error in a call from C. An exception cannot pass through the user's function.
+  // The first error in a call from C. An exception cannot pass through the user's function, so the
+  // rule throws it afterwards.
   std::exception_ptr failure;
 
  private:
-  RunningUpdate* outer_;  // an update may itself train another learner
+  RunningUpdate*& running_;  // this thread's mark, whose address takes a call to find
+  RunningUpdate* outer_;     // an update may itself train another learner
 };
 
 }  // namespace fastvfa

@@ -10,18 +10,27 @@ constexpr int64_t kFirstName = int64_t{1} << 32;
 
 int64_t name_features(bool is_next, int64_t action) { return kFirstName + 2 * action + is_next; }
 
-// The transition that is being learned, as the user's calls name its parts.
+// What the user's calls need of the transition that is being learned. A pointer to the whole of it
+// would make the step write out fields that it otherwise keeps in registers, or drops.
 struct CurrentTransition {
   struct Placed {
     const FeatureVector* x;  // null after a termination
     int action;
   };
 
+  void take(const Transition& t) {
+    x = &t.x;
+    next_x = t.next_x;
+    next_mask = t.next_mask;
+    exploration = t.exploration;
+    step = t.step;
+  }
+
   Placed find(int64_t name) const {
     const uint64_t offset = static_cast<uint64_t>(name) - kFirstName;
     require(offset < 2 * static_cast<uint64_t>(rule.n_actions()),
             "x must be t.x, t.next_x or a result of with_action, got ", name);
-    return {offset % 2 ? transition->next_x : &transition->x, static_cast<int>(offset / 2)};
+    return {offset % 2 ? next_x : x, static_cast<int>(offset / 2)};
   }
 
   double checked(double amount, const char* call) const {
@@ -32,13 +41,15 @@ struct CurrentTransition {
   }
 
   [[noreturn, gnu::noinline, gnu::cold]] void diverge(double amount, const char* call) const {
-    throw DivergenceError(message("learning diverged at step ", transition->step,
-                                  ": the rule passed ", amount, " to ", call,
-                                  "; expected a finite number within ±1e40"));
+    throw DivergenceError(message("learning diverged at step ", step, ": the rule passed ", amount,
+                                  " to ", call, "; expected a finite number within ±1e40"));
   }
 
   Rule& rule;
-  const Transition* transition = nullptr;
+  const FeatureVector *x = nullptr, *next_x = nullptr;
+  Mask next_mask = nullptr;
+  const Exploration* exploration = nullptr;
+  int64_t step = 0;
 };
 
 // The calls that do not depend on the weights' store.
@@ -51,7 +62,7 @@ class TransitionCalls : public UserWeights {
 
   double next_probability(int64_t action) final {
     checked_action(action);
-    const Transition& t = *current_.transition;
+    const CurrentTransition& t = current_;
     if (!t.next_x) return 0;
     const size_t count = current_.rule.n_actions();
     numbers_.resize(2 * count);
@@ -88,7 +99,7 @@ class StoreCalls final : public TransitionCalls {
   StoreCalls(const CurrentTransition& current, GetStore get_store, const Level& level)
       : TransitionCalls(current), store_(get_store), level_(level) {}
 
-  double value(int64_t name) override {
+  FASTVFA_FLATTEN double value(int64_t name) override {
     const auto [x, action] = current_.find(name);
     return x ? store_().value(*x, action) + level_.value : 0;
   }
@@ -140,6 +151,7 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
       : LinearRule<Store>(std::move(features), n_actions, options),
         functions_(std::move(functions)) {
     this->traits_.looks_ahead = kLooksAhead;
+    this->traits_.needs_restraint = false;  // It may add rewards, or weight its trace itself.
   }
 
   double learn(const Transition& e) override {
@@ -166,9 +178,10 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
         .was_greedy = starts || e.was_greedy,
         .memory = {}};
     std::ranges::copy(episode_.memory, t.memory);
-    current_.transition = &e;
+    current_.take(e);
     RunningUpdate update(main_calls_, secondary_calls_);
     const double error = functions_.update(t);
+    if (update.failure) std::rethrow_exception(update.failure);
     std::ranges::copy(t.memory, episode_.memory.begin());
     this->decay_ = e.discount * this->lam_;
     // A rule may add rewards of its own, so errors of the usual size are never divergence.

@@ -42,15 +42,15 @@ def tiles_for(
     sample: Floats, low: Floats, high: Floats, categorical: NDArray[np.bool_], n_actions: int
 ) -> Features:
     """Return fine and coarse hashed grids, scaled to the sample. The bounds may be infinite."""
-    first, last = np.quantile(sample, [0.001, 0.999], axis=0)
-    seen = np.where(last > first, last - first, np.ptp(sample, axis=0))
+    sample = np.sort(sample.T).T  # Sorted columns make the quantiles several times quicker.
+    first, lower, middle, upper, last = np.quantile(sample, [0.001, 0.25, 0.5, 0.75, 0.999], axis=0)
+    seen = np.where(last > first, last - first, sample[-1] - sample[0])
     declared = high - low
     # A dimension that was constant takes its scale from its bounds, or else from its magnitude.
     guess = np.where(
         (declared > 0) & (declared < 1e30), declared, TILES_IN_REACH * np.maximum(np.abs(first), 1)
     )
     reach = np.where(seen > 0, np.minimum(REACH * seen, np.maximum(declared, seen)), guess)
-    lower, middle, upper = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
     groups = _groups(low.size)
     # Small groups of dimensions have few tilings each, so they need finer tiles to tell as much.
     second = 2 * reach if groups is None else reach / 4

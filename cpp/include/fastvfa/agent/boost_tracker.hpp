@@ -61,9 +61,6 @@ class BoostTracker {
   void adopt_scale_of(const FeatureVector& state);
   void clear();
 
-  template <class Change>
-  void change_weights(Change change);
-
   Rule& rule_;
   FeatureScales scales_;
   FeatureTrends trends_;

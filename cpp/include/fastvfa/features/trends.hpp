@@ -47,8 +47,11 @@ class FeatureTrends {
     double with_reward = 0;  // the sum of the products of its deviations and the reward's
   };
 
+  void drop_turned();
+
   size_t n_features_;
   std::vector<Trend> trends_;
+  std::vector<int32_t> unturned_;  // the features that have not both risen and fallen, in order
   double count_ = 0;
   Moments reward_;
 };

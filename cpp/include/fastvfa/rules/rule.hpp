@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "fastvfa/base/archive.hpp"
 #include "fastvfa/features/boosts.hpp"
@@ -35,6 +36,7 @@ class Rule {
     bool learns_later = false;  // the error that `learn` returns is that of an earlier state
     bool evaluates_behavior = false;  // with no target, it bootstraps from the action that is taken
     bool looks_ahead = false;  // it cannot `revise`, so a log gives it each next action in advance
+    bool needs_restraint = false;  // it can diverge on another policy's actions; see restraint.hpp
     double lam = 0;
     double largest_reward = kLargestNumber;
   };
@@ -77,6 +79,9 @@ class Rule {
   virtual double step_size_at(int64_t /*step*/) const {
     return std::numeric_limits<double>::quiet_NaN();
   }
+
+  // The size of the largest reward that its values can stem from, or infinity if that is unknown.
+  virtual double reward_bound() const { return std::numeric_limits<double>::infinity(); }
 
   // For a rule with one action: takes its weights as a matrix with `width` columns, and writes the
   // product of `x` with each.
@@ -126,6 +131,16 @@ class Rule {
 
   // Replaces the weights, which the learner has checked, and clears the trace.
   virtual void set_weights(std::span<const double> weights) = 0;
+
+  // Ends the episode, calls `change` on a copy of the weights, and then takes that copy.
+  template <class Change>
+  void change_weights(Change change) {
+    end_episode();
+    std::vector<double> weights(n_weights());
+    get_weights(weights);
+    change(weights);
+    set_weights(weights);
+  }
 
   // Adds the level to a copy of the weights, if they can represent a constant.
   virtual void add_level_to(std::span<double> weights) const;
