@@ -46,3 +46,14 @@ def test_regression_resumes_from_a_file_and_refuses_bad_rows(rng, tmp_path, meth
         resumed.fit(x[:2], [0, np.nan])
     assert_array_equal(resumed.partial_fit(x[99:], x[99:].sum(axis=1)).weights, whole.weights)
     assert_allclose(whole.weights, [1, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["lstsq", "sgd", "replay"])
+def test_the_callers_array_is_neither_kept_nor_frozen(rng, method):
+    obs, values = rng.normal(size=(50, 3)), rng.normal(size=50)
+    model, twin = (
+        fv.ValueRegression(fv.DenseInput(3), method, seed=0).partial_fit(given, values)
+        for given in (obs, obs.copy())
+    )
+    obs[:] = 0
+    assert np.array_equal(model.weights, twin.weights)

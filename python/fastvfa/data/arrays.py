@@ -11,7 +11,7 @@ from fastvfa import _core
 
 
 class Unshared(np.ndarray[Any, Any]):
-    """Marks a large array that nothing else refers to, so that it need not be copied."""
+    """Marks a large array that nothing will change while it is in use, so it is not copied."""
 
 
 def flags(value: ArrayLike, name: str) -> NDArray[np.bool_]:
@@ -27,10 +27,10 @@ def masks_within(next_obs: Any) -> list[Any] | None:
 
 def own_copies(obs: Any, next_obs: Any) -> tuple[Any, Any, float]:
     """Return copies of both, sharing memory where possible, and a bound on their magnitude."""
-    if obs is next_obs:
-        both = _copied(_observations(obs, "obs"))
-        return both, both, _bound(both)
     is_unshared = type(obs) is type(next_obs) is Unshared
+    if obs is next_obs:
+        both = (np.asarray if is_unshared else _copied)(_observations(obs, "obs"))
+        return both, both, _bound(both)
     obs, next_obs = _observations(obs, "obs"), _observations(next_obs, "next_obs")
     are_views = is_unshared and np.may_share_memory(obs, next_obs)  # views of one stream already
     if not are_views and (stream := _as_stream(obs, next_obs)) is not None:
