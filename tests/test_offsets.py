@@ -279,3 +279,21 @@ def test_an_agent_finds_the_better_action_from_such_columns(rng, kind):
     )
     agent = kind(fv.DenseInput(4), 2, gamma=0.5, seed=0).fit(data)
     assert np.mean(agent.act(x) == (signals[:, 0] > 0)) > 0.9
+
+
+@pytest.mark.parametrize("kind", [fv.TD, fv.NStepTD, fv.SwiftTD])
+@pytest.mark.parametrize("code", [999_999, -99_999])
+def test_a_code_for_missing_readings_is_passed_over_however_often_it_comes(rng, kind, code):
+    x = np.c_[rng.normal(size=50_001), np.ones(50_001)]
+    reward = x[:-1].sum(axis=1)
+    x[2_000::200, 0] = code
+    learner = kind(fv.DenseInput(2), gamma=GAMMA).fit(stream(x, reward))
+    assert learner.weights == pytest.approx([1, 1 / (1 - GAMMA)], rel=0.2)
+
+
+def test_a_copy_remembers_that_weights_were_assigned_before_any_step(rng):
+    x = np.c_[rng.normal(size=5_001), np.arange(5_001), np.ones(5_001)]
+    data, learner = stream(x, x[:-1, 0] + 1), fv.TD(fv.DenseInput(3), gamma=GAMMA)
+    learner.weights = [0, 1e-3, 0]
+    twin = copy.deepcopy(learner)
+    assert_array_equal(twin.partial_fit(data).weights, learner.partial_fit(data).weights)

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.once
 
 SOLVE_FROM_ROWS = fv.LSPI, fv.FittedQ
 REPLAY = fv.DQN, fv.PGQ
+CUT_TRACES = fv.QLearning, fv.GreedyGQ, fv.ExpectedSarsa
 WAIT_FOR_RETURNS = (fv.MonteCarlo, fv.NStepTD, fv.LambdaReturn)
 WAIT_FOR_RETURNS += (fv.MonteCarloControl, fv.NStepSarsa, fv.LambdaReturnSarsa, fv.LSTDQ, fv.PQN)
 
@@ -55,7 +56,7 @@ def test_a_file_holds_no_row_of_the_log_and_answers_the_same(rng, tmp_path, kind
     learner = feed(on_raw_numbers(kind), call, data)
     loaded = through_file(learner, tmp_path)
     # The trace of an open episode is kept, and just after Watkins's cut it has a single term.
-    trace_is_one_row = call == "partial_fit" and kind in (fv.QLearning, fv.GreedyGQ)
+    trace_is_one_row = call == "partial_fit" and kind in CUT_TRACES
     assert rows_in(tmp_path / "thing.vfa", [*data.obs, data.next_obs[-1]]) <= trace_is_one_row
     assert_array_equal(values(loaded, data.obs), values(learner, data.obs))
     if isinstance(learner, fv.Agent):

@@ -5,9 +5,9 @@
 namespace fastvfa {
 namespace {
 
-// A reading that keeps coming back is part of the data. So about four in 100,000 steps are the most
-// that count as faults. Each is in two transitions.
-constexpr double kFaultMemory = 1 - 1e-5, kMostFaults = 8;
+// Outliers that keep coming are part of the data, so about four in 100,000 steps are the most that
+// count as faults. The exception is a code such as 9,999, which is large and always the same.
+constexpr double kFaultMemory = 1 - 1e-5, kMostFaults = 4, kLeastCode = 999;
 
 }  // namespace
 
@@ -75,15 +75,18 @@ void BoostTracker::observe_rewards(const Transition& t) {
   }
 }
 
-bool BoostTracker::has_outlier(const FeatureVector& state) const {
+double BoostTracker::largest_outlier(const FeatureVector& state) const {
+  double largest = 0;
   for (int action = 0; state.count > 0 && action < n_vectors(); ++action) {
-    if (scales_.has_outlier(rule_.features()->of_action(state, action))) return true;
+    const FeatureVector x = rule_.features()->of_action(state, action);
+    largest = std::max(largest, scales_.largest_outlier(x));
   }
-  return false;
+  return largest;
 }
 
 bool BoostTracker::is_faulty(const Transition& t) {
-  if (!has_outlier(t.x) && !(t.next_x && has_outlier(*t.next_x))) return false;
+  const double reading = largest_outlier(t.x);
+  if (reading == 0 && !(t.next_x && largest_outlier(*t.next_x) > 0)) return false;
   observe_rewards(t);
   std::vector<double> here(rule_.n_values()), there(here.size());
   rule_.values(t.x, here.data());
@@ -91,10 +94,13 @@ bool BoostTracker::is_faulty(const Transition& t) {
   const auto is_near = [&](double from, double to) { return !is_leap(from, t.discount * to); };
   if (std::ranges::equal(here, there, is_near)) return false;
 
+  // A reading is counted once, in the transition that starts from it.
+  if (reading == 0) return true;
+  if (std::exchange(last_reading_, reading) == reading && reading >= kLeastCode) return true;
   const auto step = static_cast<double>(t.step);
   recent_faults_ = recent_faults_ * std::pow(kFaultMemory, std::abs(step - last_fault_)) + 1;
   last_fault_ = step;
-  if (recent_faults_ > kMostFaults && has_outlier(t.x)) adopt_scale_of(t.x);
+  if (recent_faults_ > kMostFaults) adopt_scale_of(t.x);
   return true;
 }
 
@@ -120,7 +126,7 @@ void BoostTracker::clear() {
   scales_ = FeatureScales(rule_.features()->n_features());
   trends_ = FeatureTrends(rule_.features()->n_features());
   dropped_.clear();
-  largest_reward_ = recent_faults_ = last_fault_ = 0;
+  largest_reward_ = recent_faults_ = last_fault_ = last_reading_ = 0;
 }
 
 void BoostTracker::reset() {
@@ -145,6 +151,7 @@ void BoostTracker::serialize(Archive& archive) {
     archive.scalar("recent", recent_faults_);
     archive.scalar("last", last_fault_);
   });
+  archive.optional("outlier.", last_reading_ > 0, [&] { archive.scalar("last", last_reading_); });
   Boosts boosts = rule_.boosts();
   boosts.serialize(archive, rule_.features()->n_features());
   if (archive.loading()) rule_.set_boosts(std::move(boosts));

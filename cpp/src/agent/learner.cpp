@@ -220,6 +220,7 @@ void Learner::check_weights(std::span<const double> weights) const {
 void Learner::set_weights(std::span<const double> weights) {
   check_weights(weights);
   rule_->set_weights(weights);
+  rule_->has_bounded_values = false;
   level_.note_assigned_weights();
   ++generation_;
   stream_.has_values = false;
@@ -240,6 +241,9 @@ void Learner::require_not_lost(Lost needed) const {
 void Learner::serialize(Archive& archive) {
   rule_->serialize(archive);
   level_.serialize(archive);
+  if (archive.loading()) rule_->has_bounded_values = true;
+  archive.optional("values.", !rule_->has_bounded_values,
+                   [&] { archive.flag("bounded", rule_->has_bounded_values); });
   stream_.held.serialize(archive, rule_->branches());
   Lost lost = std::max(lost_, archive.lost());
   archive.bounded("lost", lost, 0, 2);

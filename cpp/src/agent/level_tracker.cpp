@@ -247,12 +247,10 @@ bool LevelTracker::is_needed(const Memory& memory, const WindowEnd& last) {
   // look. Nothing would correct that, and the level would magnify it by the horizon. So it moves
   // only if no action is neglected, and no frequent terminations hold the values in place.
   if (2 * memory.ends >= memory.discounting) return false;
-  // Where every step has a cost, the best policy may terminate far sooner than the logged one did.
-  // Its values then hang on states that the log seldom visits, which the mean error overlooks.
-  const Level& level = rule_.levels()[0];
-  const double rise = level.value + level.moved - options_.initial_value;
-  const bool has_costs = (rise != 0 ? rise : memory.mean_telescoped) < 0;
-  return !(memory.ends > 0 && has_costs) && !may_lift_neglected(last);
+  // Where steps have a cost, the best policy may terminate far sooner than the logged one did. A
+  // rise would then be magnified by too long a horizon, and lift the states near the end for good.
+  const bool may_overshoot = memory.ends > 0 && last.reward < 0 && memory.mean_telescoped > 0;
+  return !may_overshoot && !may_lift_neglected(last);
 }
 
 // The rule's own value of a state and an action, which has an entry for each branch.
@@ -330,8 +328,8 @@ std::vector<double> LevelTracker::weights_without_level() const {
   std::vector<double> weights(rule_.n_weights());
   rule_.get_weights(weights);
   if (!constant_ && rule_.traits().learns_later) {
-    // The weights in use keep drifting against the level, because their own errors are not
-    // withheld.
+    // Such a rule's own mean error is not known, and so not withheld. Its weights therefore keep
+    // drifting together, against the level. Taking away the mean of those in use hides that drift.
     auto all = Eigen::ArrayXd::Map(weights.data(), std::ssize(weights));
     const double mean = all.sum() / std::max<double>((all != 0).count(), 1);
     all = (all != 0).select(all - mean, 0.0);
@@ -367,7 +365,7 @@ void LevelTracker::start_window() {
 
 void LevelTracker::serialize(Archive& archive) {
   bool kept = age_ > 0 || until_adjustment_ < window_ || rule_.levels()[0].reach != 0 ||
-              rule_.levels()[0].rate != 0;
+              rule_.levels()[0].rate != 0 || boosts_.has_trends();
   archive.flag("level.kept", kept);
   if (!kept && archive.loading()) reset();
   if (!kept) return;

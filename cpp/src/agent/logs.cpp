@@ -89,6 +89,7 @@ std::vector<uint8_t> Learner::start_log(const Transitions& data, bool from_scrat
   ++generation_;
   if (from_scratch) {
     rule_->reset();
+    rule_->has_bounded_values = true;
     level_.reset();
     steps_ = 0;
     lost_ = Lost::nothing;

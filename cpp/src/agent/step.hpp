@@ -234,15 +234,16 @@ struct Steps {
       t.next_values = self.behavior_.last_preferences().data();
     }
 
-    if (kMayTrackLevel && !choose && rule.traits().needs_restraint && may_need_restraint(t) &&
-        self.level_.options().adapts) {
-      restrain(t, rule);
-    }
-
     if (kMayTrackLevel && !kIsPlain && self.level_.knows_scales() &&
         self.level_.boosts().may_be_faulty(t) && self.skips(Transition(t))) [[unlikely]] {
       if (outcome.ends_episode()) self.end_episode();
       return 0;
+    }
+
+    if (t.discount_given) rule.has_bounded_values = false;
+    if (kMayTrackLevel && !choose && rule.traits().needs_restraint && may_need_restraint(t) &&
+        self.level_.options().adapts) {
+      restrain(t, rule);
     }
 
     double error;
@@ -265,6 +266,7 @@ struct Steps {
                            .next_mask = t.next_mask,
                            .action = t.action,
                            .action_entries = t.action_entries,
+                           .reward = t.reward,
                            .step = t.step,
                            .source = t.source});
       }

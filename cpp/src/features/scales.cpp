@@ -29,6 +29,15 @@ bool FeatureScales::has_outlier(const FeatureVector& x) const {
   return found > 0;
 }
 
+double FeatureScales::largest_outlier(const FeatureVector& x) const {
+  if (!has_outlier(x)) return 0;
+  double largest = 0;
+  for (int i = 0; i < x.count; ++i) {
+    if (is_outlier(x.index(i), x.values[i])) largest = std::max(largest, std::abs(x.values[i]));
+  }
+  return largest;
+}
+
 double FeatureScales::grow_to(size_t feature, double value) {
   if (!is_outlier(feature, value)) return 1;
   const double growth = std::abs(value) * counts_[feature] / sizes_[feature];

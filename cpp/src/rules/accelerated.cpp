@@ -76,8 +76,8 @@ class Accelerated final : public LinearRule<DenseStore> {
 
 RulePtr accelerated_td(FeaturesPtr features, const TdOptions& options, int64_t rank) {
   if (rank == 0) return td_estimator(std::move(features), 1, options);
-  // Â averages over earlier traces, so they must all be in the same features. The boosts' own
-  // centre moves all the time, while this one moves only when a mean has drifted by a whole spread.
+  // Â averages over earlier traces, so they must all be in the same features. The centre that
+  // `Boosts` use moves all the time, but that of `on_centered_features` moves only rarely.
   return on_centered_features(std::make_shared<Accelerated>(std::move(features), options, rank));
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 
 #include "fastvfa/rules/rule.hpp"
 
@@ -25,10 +24,7 @@ class DivergenceGuard {
     return std::max({largest_value_, largest_assigned_, owner_.levels()[0].reach});
   }
 
-  // Assigned weights may stem from larger rewards than any that have been seen here.
-  double reward_bound() const {
-    return largest_assigned_ > 0 ? std::numeric_limits<double>::infinity() : scale();
-  }
+  double largest_reward() const { return largest_value_; }
 
   void observe_reward(double reward) {
     largest_value_ = std::max(largest_value_, std::abs(reward));

@@ -41,7 +41,7 @@ class SteppedRule : public Rule, public SteppedLearning {
 
   double step_size_at(int64_t step) const override { return step_sizer_.in_use(step); }
   double last_alpha() const { return step_sizer_.last(); }
-  double reward_bound() const final { return guard_.reward_bound(); }
+  double largest_reward_seen() const final { return guard_.largest_reward(); }
 
   void end_episode() override { decay_ = 0; }
 

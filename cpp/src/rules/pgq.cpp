@@ -41,7 +41,7 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     if (policy_.temperature > 0) policy_.epsilon = 0;
     // It finds its own targets, so it also restrains them itself.
     restrains_ = may_need_restraint(e) && this->step_sizer_.is_relative();
-    const double decay = restrains_ && !is_greedy(e) ? 0 : this->decay_for(e);
+    const double decay = restrains_ && leaves_policy(e) ? 0 : this->decay_for(e);
     store.decay(decay);
     const double alpha = this->step_size(e, decay, true, 2);
     const double error = error_of(e, e.next_x ? soft_value(*e.next_x, e.next_mask) : 0);
@@ -52,7 +52,6 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
     for (int64_t i = 0; mix_.eta > 0 && i < mix_.batch_size; ++i) {
       Transition replayed = replay_.draw();
       replayed.step = e.step;
-      replayed.discount_given = e.discount_given;
       if (replayed.next_x) store.values(*replayed.next_x, values_.data());
       const double best =
           replayed.discount == 0 ? 0 : ActionValues<>(values_, replayed.next_mask).greatest;
@@ -79,9 +78,12 @@ class Pgq final : public LinearRule<Store>, public SoftmaxRule {
   }
 
  private:
-  bool is_greedy(const Transition& e) {
+  // Whether the action is not among the best. With masks the best ones may not have been legal, and
+  // a termination does not show whether there are masks.
+  bool leaves_policy(const Transition& e) {
+    if (e.next_mask || !e.next_x) return false;
     this->store_.values(e.x, values_.data());
-    return values_[e.action] == std::ranges::max(values_);
+    return values_[e.action] < std::ranges::max(values_);
   }
 
   // Returns v = Σπq̃. It leaves q̃ in `values_`, and π in `shares_`.

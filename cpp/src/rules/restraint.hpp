@@ -13,16 +13,17 @@ inline bool may_need_restraint(const Transition& t) {
   return t.source != Source::own && t.step >= kUnrestrainedSteps;
 }
 
-// The values bootstrap from states that the data do not weight to match, so an overestimate can
-// feed itself. This limits the value of the next state to what the rewards could add up to.
+// Another policy's data hold too few of the states and actions that the values bootstrap from, so
+// an overestimate can feed itself. This limits the next state's value to what the rewards could add
+// up to, or to the initial value if that is larger.
 template <class R>
 [[gnu::always_inline]] inline double feasible(double next_value, const Transition& t,
                                               const R& rule) {
-  // If each transition has its own discount, later ones may be discounted less.
-  if (t.discount_given || t.discount == 1) return next_value;
-  const double bound = std::max(rule.reward_bound(), std::abs(t.reward)) / (1 - t.discount);
-  const double level = rule.levels()[0].value;
-  return std::clamp(next_value, -bound - level, bound - level);
+  if (!rule.has_bounded_values || t.discount == 1) return next_value;
+  const Level& level = rule.levels()[0];
+  const double reward = std::max(rule.largest_reward_seen(), std::abs(t.reward));
+  const double bound = std::max(reward / (1 - t.discount), level.reach);
+  return std::clamp(next_value, -bound - level.value, bound - level.value);
 }
 
 // A trace that runs through such actions converges only if the two policies are close (Harutyunyan

@@ -25,7 +25,8 @@ class StepSizer {
             "a step size per visit needs table-lookup features");
     sign_changes_.resize(counts ? owner.n_weights() : 0);
     alpha_ = alpha;
-    // An agent on overlapping features gains by long steps, and its schedule soon shortens them.
+    // An agent gains by long steps, which its schedule soon shortens unless it counts visits. The
+    // rule within a branched agent has one action, like a predictor, and is as cautious.
     traced_gain_ = counts || owner.n_actions() == 1 ? kSafeGain : kLargestGain;
   }
 
@@ -106,7 +107,8 @@ class StepSizer {
   // Repeated visits to a state accumulate in its trace, and one step then moves its value by
   // α·visits·‖x‖² times the TD error. That gain must stay below 2, or learning diverges. If states
   // last for many steps, it must stay below 1. Otherwise each state magnifies the next one's error,
-  // and the mean error moves the wrong way when a level withholds it.
+  // and `Level::rate` raises the mean error that it should lower. Each limit leaves a quarter
+  // spare.
   static constexpr double kLargestGain = 1.5, kSafeGain = 0.75;
   static constexpr double kNormWindow = 1000, kRatioCaution = 5;
 

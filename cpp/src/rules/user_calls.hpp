@@ -20,7 +20,7 @@ class RunningUpdate {
   std::exception_ptr failure;
 
  private:
-  RunningUpdate*& running_;  // this thread's mark, whose address takes a call to find
+  RunningUpdate*& running_;  // a thread-local variable, which is slow to look up again
   RunningUpdate* outer_;     // an update may itself train another learner
 };
 

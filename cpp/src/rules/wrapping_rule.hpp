@@ -25,7 +25,7 @@ class WrappingRule : public Rule {
     inner_->serialize_episode(archive, episode);
   }
   double step_size_at(int64_t step) const final { return inner_->step_size_at(step); }
-  double reward_bound() const final { return inner_->reward_bound(); }
+  double largest_reward_seen() const final { return inner_->largest_reward_seen(); }
   void forget_features() final { inner_->forget_features(); }
   void reset() override { inner_->reset(); }
   void serialize(Archive& archive) override { inner_->serialize(archive); }

@@ -26,6 +26,9 @@ class BoostTracker {
   // The caller has chosen each weight, so from now on none is dropped.
   void note_assigned_weights();
 
+  // Whether it has anything to remember about features that may only count.
+  bool has_trends() const { return !trends_.empty(); }
+
   // Gives the rule the boosts for all that has been observed.
   void apply() { rule_.set_boosts(scales_.boosts(dropped_)); }
 
@@ -57,7 +60,7 @@ class BoostTracker {
   int n_vectors() const { return rule_.features()->traits().per_action ? rule_.n_actions() : 1; }
 
   bool looks_for_counters() const;
-  bool has_outlier(const FeatureVector& state) const;
+  double largest_outlier(const FeatureVector& state) const;
   void adopt_scale_of(const FeatureVector& state);
   void clear();
 
@@ -65,7 +68,7 @@ class BoostTracker {
   FeatureScales scales_;
   FeatureTrends trends_;
   std::vector<int32_t> dropped_;
-  double largest_reward_ = 0, recent_faults_ = 0, last_fault_ = 0;
+  double largest_reward_ = 0, recent_faults_ = 0, last_fault_ = 0, last_reading_ = 0;
 };
 
 }  // namespace fastvfa

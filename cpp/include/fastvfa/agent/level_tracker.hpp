@@ -34,6 +34,7 @@ struct WindowEnd {
   Mask next_mask;
   int action;
   const int* action_entries;
+  double reward;
   int64_t step;
   Source source;
 };

@@ -20,6 +20,9 @@ class FeatureScales {
   // Whether one of these values is far larger than its feature's have been.
   bool has_outlier(const FeatureVector& x) const;
 
+  // The size of the largest such value, or zero if there is none.
+  double largest_outlier(const FeatureVector& x) const;
+
   // If the value is an outlier, makes it the feature's usual size. Returns how many times that
   // grew. There must have been an observation with values.
   double grow_to(size_t feature, double value);

@@ -80,8 +80,8 @@ class Rule {
     return std::numeric_limits<double>::quiet_NaN();
   }
 
-  // The size of the largest reward that its values can stem from, or infinity if that is unknown.
-  virtual double reward_bound() const { return std::numeric_limits<double>::infinity(); }
+  // The size of the largest reward that it has learned from, or infinity if it does not know.
+  virtual double largest_reward_seen() const { return std::numeric_limits<double>::infinity(); }
 
   // For a rule with one action: takes its weights as a matrix with `width` columns, and writes the
   // product of `x` with each.
@@ -165,6 +165,9 @@ class Rule {
 
   // Optimism is searching a table, and relies on the values of untried actions staying as they are.
   bool searching = false;
+
+  // Its values stem only from its rewards and one γ: no weights or discounts have been given.
+  bool has_bounded_values = true;
 
   // The learner's step as compiled for this rule's own type, or null. See `with_inlined_step`.
   const StepFunctions* step_functions = nullptr;
