@@ -59,6 +59,19 @@ def test_a_level_does_not_lift_an_action_that_the_log_never_takes():
     assert_array_equal(agent.act(np.arange(5)), 0)
 
 
+@pytest.mark.parametrize("kind", [fv.Sarsa, fv.QLearning, fv.ExpectedSarsa])
+@pytest.mark.parametrize("gamma", [0.99, 1])
+def test_optimism_does_not_keep_an_agent_from_a_goal_that_it_has_found(kind, gamma):
+    cliff = fv.FiniteMDP.from_env("CliffWalking-v1")
+
+    def score(seed):
+        agent = kind.for_env(cliff, gamma=gamma, seed=seed)
+        agent.learn(cliff, 100_000)
+        return fv.evaluate(agent, cliff, episodes=1, max_steps=100).mean
+
+    assert_most_seeds_reach(-17, score)
+
+
 def test_a_log_causes_no_optimism():
     data = fv.collect("ChainWalk20-v0", steps=2_000, seed=0)
     default, plain = (fv.QLearning(fv.OneHot(20), 2, **e).fit(data) for e in ({}, {"epsilon": 0.1}))

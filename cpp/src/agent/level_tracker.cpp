@@ -208,9 +208,18 @@ double LevelTracker::search(const WindowEnd& last) {
       last.source == Source::own ? options_.optimism : Optimism::Options{};
   start_search(options, last.step);
   if (!raising_) return 0;
-  const double value =
-      value_taken(last.x, last.action_entries ? last.action_entries : &last.action, 0);
+  const double value = value_taken(last.x, last.entries(), 0);
   return optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value);
+}
+
+// How far the level may rise while a table is searched. The values in use bootstrap from those that
+// optimism has raised, and the level would follow them without end. So it stops once they are as
+// high as the rewards so far could make them.
+double LevelTracker::headroom(const WindowEnd& last) {
+  const double reward = optimism_.greatest_reward(), steps = static_cast<double>(age_);
+  const double discounting = std::max(memories_[0].discounting - memories_[0].ends, 0.0);
+  const double ceiling = reward > 0 ? reward * steps / discounting : 0;
+  return std::max(ceiling - rule_.levels()[0].value - value_taken(last.x, last.entries(), 0), 0.0);
 }
 
 // Whether a level could lift an action that has not been learned above those that have. Where
@@ -285,6 +294,7 @@ double LevelTracker::follow(size_t output, double margin, const WindowEnd& last)
   const double progress = acts ? std::min(static_cast<double>(last.step) / kSettlingSteps, 1.0) : 1;
   const double readiness = progress * progress;
   if (memory.mean_error < 0) shift *= readiness;
+  if (raising_ && rule_.searching) shift = std::min(shift, headroom(last));
   memory.mean_error -= shift * memory.slope / memory.weight;
   memory.mean_telescoped -= shift * memory.slope / memory.weight;
   // A dutch trace's update is not proportional to the TD error, so taking the mean error away would

@@ -43,6 +43,7 @@ double Optimism::next_margin(const Options& options, int64_t step, double gap) {
   const double spread =
       std::max(std::sqrt(variance + (seen_.ends + 1) / seen_.steps * mean * mean), 1e-30);
 
+  greatest_reward_ = std::max(greatest_reward_, seen_.greatest_reward);
   const double excess = std::exchange(seen_.greatest_reward, -kLargestNumber) - mean;
   if (excess > kPrize * spread) prize_ = std::max(prize_, excess);
   double lead = options.lead * spread;
@@ -65,6 +66,9 @@ void Optimism::serialize(Archive& archive) {
   archive.scalar("gap", gap_);
   archive.flag("short_of_lead", short_of_lead_);
   archive.scalar("prize", prize_);
+  if (archive.loading()) greatest_reward_ = 0;
+  archive.optional("greatest.", greatest_reward_ > 0,
+                   [&] { archive.scalar("reward", greatest_reward_); });
 }
 
 }  // namespace fastvfa

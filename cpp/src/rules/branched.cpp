@@ -110,7 +110,6 @@ class Branched final : public WrappingRule {
             .may_be_revised = e.may_be_revised,
             .prior_value = e.prior_value,
             .was_greedy = e.was_greedy,
-            .continues = e.continues,
             .step = e.step,
             .source = e.source};
   }

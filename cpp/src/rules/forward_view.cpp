@@ -72,10 +72,12 @@ class ForwardView final : public LinearRule<Store> {
     return error;
   }
 
-  // The one-step error, from the value before the last update. With the value after it, the errors
-  // would stay to one side even once the weights had settled, and the level would chase them.
+  // The one-step error. A predictor's is from the value before the last update. Otherwise its
+  // errors would stay to one side even once the weights had settled, and the level would chase
+  // them.
   WeightedError level_error(const Transition& e, double) override {
-    return {this->target_of(e) - (e.continues ? e.prior_value : this->store_.value(e.x, e.action))};
+    const bool telescopes = e.continues && this->n_actions() == 1;
+    return {this->target_of(e) - (telescopes ? e.prior_value : this->store_.value(e.x, e.action))};
   }
 
   void revise(double correction) override {
@@ -278,9 +280,10 @@ class ForwardView final : public LinearRule<Store> {
                        .step = static_cast<int64_t>(row[kStep])};
     const double error =
         this->guard_.checked(target.value - this->store_.products(x, action_).weights, e);
-    // The last n visits all learn from one reward, as those in a trace do, so the cap has to allow
-    // for them. Those that share a whole episode's return have been counted instead.
-    const bool piles_up = horizon_ != kWholeEpisode && !StepSizer::is_early(e);
+    // A predictor's last n visits all learn from one reward, as those in a trace do, so the cap has
+    // to allow for them. Those that share a whole episode's return have been counted instead.
+    const bool piles_up =
+        this->n_actions() == 1 && horizon_ != kWholeEpisode && !StepSizer::is_early(e);
     const double decay = piles_up ? row[kDiscount] * this->traits_.lam : 0;
     last_step_ = this->step_size(e, decay, true, row[kSharedVisits]);
     if (least_fraction > 0 && e.rho == 1) {

@@ -37,6 +37,8 @@ struct WindowEnd {
   double reward;
   int64_t step;
   Source source;
+
+  const int* entries() const { return action_entries ? action_entries : &action; }
 };
 
 class LevelTracker {
@@ -180,6 +182,7 @@ class LevelTracker {
   double kept_share(const Memory& memory, double forgetting) const;
   void start_search(const Optimism::Options& options, int64_t step);
   double search(const WindowEnd& last);
+  double headroom(const WindowEnd& last);
   bool is_needed(const Memory& memory, const WindowEnd& last);
   bool may_lift_neglected(const WindowEnd& last);
   double value_taken(const FeatureVector& x, const int* entries, size_t output);

@@ -41,6 +41,9 @@ class Optimism {
   // action is below that of an untried one.
   double next_margin(const Options& options, int64_t step, double gap);
 
+  // The greatest reward up to the last margin, or zero if none was positive.
+  double greatest_reward() const { return greatest_reward_; }
+
   void serialize(Archive& archive);
 
  private:
@@ -52,6 +55,7 @@ class Optimism {
   Seen seen_;
   double gap_ = 0;    // a running mean
   double prize_ = 0;  // the most by which a rare, large reward has passed the mean
+  double greatest_reward_ = 0;
   bool short_of_lead_ = true;
 };
 
