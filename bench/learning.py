@@ -23,11 +23,11 @@ from untuned import access_control, finds_treasure, greedy_rate, river_swim
 M = 1_000_000
 
 
-def played(make, episodes=100):
+def played(make, episodes=100, **settings):
     """Score an agent by greedy episodes in a second copy of the environment."""
 
     def score(steps, seed, kind):
-        agent = kind.for_env(make, seed=seed)
+        agent = kind.for_env(make, seed=seed, **settings)
         agent.learn(make, steps, progress=False)
         with warnings.catch_warnings(action="ignore"):
             return fv.evaluate(agent, make, episodes=episodes, seed=1000).mean
@@ -35,8 +35,8 @@ def played(make, episodes=100):
     return score
 
 
-def table(env_id, episodes):
-    return played(lambda: fv.FiniteMDP.from_env(gymnasium.make(env_id)), episodes)
+def table(env_id, episodes, **settings):
+    return played(lambda: fv.FiniteMDP.from_env(gymnasium.make(env_id)), episodes, **settings)
 
 
 def minigrid(name):
@@ -86,6 +86,7 @@ ROWS = [
     ("FrozenLake-v1", table("FrozenLake-v1", 2_000), 0.7, {SARSA: 200_000}, 10),
     ("FrozenLake8x8-v1", table("FrozenLake8x8-v1", 2_000), 0.8, {SARSA: M}, 10),
     ("Taxi-v4", table("Taxi-v4", 1_000), 7.5, {SARSA: 200_000}, 10),
+    ("CliffWalking-v1, γ = 1", table("CliffWalking-v1", 1, gamma=1), -17, {SARSA: 100_000}, 10),
     ("Access control, γ = 0.999", rate(QUEUE, gamma=0.999), 2.72, {SARSA: 2 * M}, 10),
     ("Access control, rewards + 100", rate(QUEUE, shift=100), 2.72, {SARSA: 2 * M}, 10),
     ("Access control, average reward", rate(QUEUE, average_reward=True), 2.72, {SARSA: 2 * M}, 10),

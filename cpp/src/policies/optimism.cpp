@@ -66,8 +66,9 @@ void Optimism::serialize(Archive& archive) {
   archive.scalar("gap", gap_);
   archive.flag("short_of_lead", short_of_lead_);
   archive.scalar("prize", prize_);
-  if (archive.loading()) greatest_reward_ = 0;
-  archive.optional("greatest.", greatest_reward_ > 0,
+  // If rewards were seen but their greatest was not saved, it could have been anything.
+  if (archive.loading()) greatest_reward_ = seen_.steps > 0 ? kLargestNumber : 0;
+  archive.optional("greatest.", seen_.steps > 0,
                    [&] { archive.scalar("reward", greatest_reward_); });
 }
 
