@@ -191,6 +191,14 @@ struct Steps {
       if (!outcome.terminated) self.level_.boosts().prepare_for(next);
     }
 
+    // A plain step works out its schedules first, while the processor is still waiting for the next
+    // state's features. In a log there is no such wait, and `restrain` may yet cut the trace.
+    const double epsilon = kIsPlain ? t.exploration->epsilon.at(t.step) : 0;
+    [[maybe_unused]] double alpha = 0;
+    if constexpr (kIsPlain && kHasPlainForm) {
+      if (choose) alpha = rule.step_size_for(t);
+    }
+
     const Target target = rule.traits().target;
     const bool has_target = kIsPlain || target != Target::none;
     if (!outcome.terminated && has_target && branched) {
@@ -217,7 +225,7 @@ struct Steps {
         }
         const ActionValues<> q(values, outcome.mask);
         const Policy policy =
-            kIsPlain ? Policy{t.exploration->epsilon.at(t.step)} : t.exploration->at(t.step);
+            kIsPlain ? Policy{epsilon} : t.exploration->at(t.step);
         std::optional<double> taken = value_of(q, t.next_action);
         if (choose && !outcome.truncated) {
           const Policy::Choice choice = policy.choose_with_value(q, self.random_);
@@ -249,7 +257,7 @@ struct Steps {
     double error;
     try {
       if constexpr (kIsPlain && kHasPlainForm) {
-        error = rule.learn_plainly(t);
+        error = rule.learn_plainly(t, choose ? alpha : rule.step_size_for(t));
       } else {
         error = rule.learn(t);
       }

@@ -126,21 +126,30 @@ class StepSizer {
     const double scheduled = alpha_.schedule.after(
         pace_ * static_cast<double>(per_visit() ? sign_changes(e) / 2 : e.step));
 
-    // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning.
-    // The cap that prevents overshoot uses the largest x·x that is still in the trace.
     const double norm = std::max(given_norm, least_norm_);
     State& s = state_;
-    if (given_norm == 0 && s.norms == 0) return 0;  // there is no scale or trace yet
-    // One state can at most double that mean, or it would take many windows to fall again.
-    const double counted = s.norms > 0 ? std::min(norm, kNormWindow * s.mean_norm) : norm;
-    s.mean_norm += (counted - s.mean_norm) * (1 / std::min(++s.norms, kNormWindow));
-    s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
+    // With tile coding x·x never changes, and so neither do its statistics.
+    if (norm != s.mean_norm || norm != s.recent_norm) {
+      if (given_norm == 0 && s.norms == 0) return 0;  // there is no scale or trace yet
+      track_norm(norm, decay);
+    }
+    ++s.norms;
     // A large ratio magnifies the noise in the next value too, so it counts for more than its size.
     const double visit = e.rho * std::clamp(e.rho, 1.0, kRatioCaution);
     s.visits = accumulates ? decay * s.visits + visit : std::max(decay * s.visits, visit);
     s.most_visits = std::max({kPeakMemory * s.most_visits, s.visits, 1.0});
     return std::min(scheduled / s.mean_norm,
                     largest_gain(e, decay) / (s.most_visits * s.recent_norm));
+  }
+
+  // Dividing by a slow running mean of x·x keeps an outlier from stalling or biasing learning. The
+  // cap that prevents overshoot uses the largest x·x that is still in the trace.
+  [[gnu::always_inline]] void track_norm(double norm, double decay) {
+    State& s = state_;
+    // One state can at most double that mean, or it would take many windows to fall again.
+    const double counted = s.norms > 0 ? std::min(norm, kNormWindow * s.mean_norm) : norm;
+    s.mean_norm += (counted - s.mean_norm) * (1 / std::min(s.norms + 1, kNormWindow));
+    s.recent_norm = std::max(norm, std::min(decay, 1.0) * s.recent_norm);
   }
 
   // Twice the number of sign changes in this weight's TD error, plus 1 if the last was negative.

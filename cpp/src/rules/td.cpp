@@ -14,7 +14,13 @@ class Td final : public LinearRule<Store> {
       : LinearRule<Store>(std::move(features), n_actions, options), trace_(options.trace) {}
 
   double learn(const Transition& e) override {
-    return learn_by({.trace = trace_, .alpha_in_trace = this->step_sizer_.per_visit()}, e);
+    const bool per_visit = this->step_sizer_.per_visit();
+    return learn_by({.trace = trace_, .alpha = step_size_for(e), .alpha_in_trace = per_visit}, e);
+  }
+
+  // Call it once for each transition. On binary features, it needs nothing of the next state.
+  [[gnu::always_inline]] double step_size_for(const Transition& e) {
+    return this->step_size(e, this->decay_for(e), trace_ == Trace::accumulating);
   }
 
   // The usual settings, which `learn_plainly` has as constants.
@@ -22,8 +28,9 @@ class Td final : public LinearRule<Store> {
     return trace_ != Trace::dutch && !this->step_sizer_.per_visit();
   }
 
-  double learn_plainly(const Transition& e) {
-    return learn_by({.trace = trace_ == Trace::replacing ? trace_ : Trace::accumulating}, e);
+  double learn_plainly(const Transition& e, double alpha) {
+    const Trace trace = trace_ == Trace::replacing ? trace_ : Trace::accumulating;
+    return learn_by({.trace = trace, .alpha = alpha}, e);
   }
 
   // The update is linear in its target, so a late correction gives the weights that the right
@@ -41,7 +48,6 @@ class Td final : public LinearRule<Store> {
     this->store_.decay(decay);
     step.traced = this->lam_ > 0 || e.may_be_revised;
     step.fresh = decay == 0;
-    step.alpha = this->step_size(e, decay, step.trace == Trace::accumulating);
     const double error = step.take(this->store_, e, this->target_of(e), e.prior_value,
                                    [&](double found) { this->guard_.checked(found, e); });
     if (step.alpha_in_trace) this->step_sizer_.track_error_sign(error, e);
