@@ -1,6 +1,5 @@
 #include "fastvfa/agent/level_tracker.hpp"
 
-#include <Eigen/Core>
 #include <utility>
 
 namespace fastvfa {
@@ -20,12 +19,6 @@ constexpr int64_t kFullySampled = 4096, kSampleInterval = 7;
 // An agent's level falls freely only after this many, since values that start too high are part of
 // what drives it to explore.
 constexpr double kSettlingSteps = 3e5;
-
-// Within this horizon a predictor's own steps find the level as quickly.
-constexpr double kShortHorizon = 6;
-
-// Another policy's transitions move the level once this few of their states neglect an action.
-constexpr double kLittleNeglect = 0.05, kNeglectMemory = 0.95;
 
 // A feature that only counts is dropped once discounting has made up this many horizons. Until
 // then, or with no discount, it may well tell how much of a return is still to come.
@@ -73,7 +66,8 @@ void LevelTracker::reset() {
   age_ = 0;
   restarting_ = false;
   most_active_ = 1;
-  neglected_ = inspected_ = next_constant_ = 0;
+  next_constant_ = 0;
+  gate_ = {};
   ratios_ = {};
   optimism_ = {};
   start_search({}, 0);
@@ -201,65 +195,15 @@ void LevelTracker::start_search(const Optimism::Options& options, int64_t step) 
   lambda_share_ = rule_.searching && lam > options.lam ? options.lam / lam : 1;
 }
 
-// Returns the margin that optimism takes from the next window's rewards.
-double LevelTracker::search(const WindowEnd& last) {
-  if (options_.optimism.pace == 0) return 0;
+// Consults optimism about the next window.
+LevelTracker::Search LevelTracker::search(const WindowEnd& last) {
+  if (options_.optimism.pace == 0) return {};
   const Optimism::Options options =
       last.source == Source::own ? options_.optimism : Optimism::Options{};
   start_search(options, last.step);
-  if (!raising_) return 0;
+  if (!raising_) return {};
   const double value = value_taken(last.x, last.entries(), 0);
-  return optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value);
-}
-
-// How far the level may rise while a table is searched. The values in use bootstrap from those that
-// optimism has raised, and the level would follow them without end. So it stops once they are as
-// high as the rewards so far could make them.
-double LevelTracker::headroom(const WindowEnd& last) {
-  const double reward = optimism_.greatest_reward(), steps = static_cast<double>(age_);
-  const double discounting = std::max(memories_[0].discounting - memories_[0].ends, 0.0);
-  const double ceiling = reward > 0 ? reward * steps / discounting : 0;
-  return std::max(ceiling - rule_.levels()[0].value - value_taken(last.x, last.entries(), 0), 0.0);
-}
-
-// Whether a level could lift an action that has not been learned above those that have. Where
-// values have risen far enough to need a level, such an action shows as one that has risen far
-// less.
-bool LevelTracker::may_lift_neglected(const WindowEnd& last) {
-  if (last.next_x) {
-    values_.resize(rule_.n_values());
-    rule_.values(*last.next_x, values_.data());
-    double least = kLargestNumber, greatest = -kLargestNumber;
-    for (int action = 0; action < rule_.n_actions(); ++action) {
-      if (last.next_mask && !last.next_mask[action]) continue;
-      const double rise = values_[action] + rule_.levels()[0].value - options_.initial_value;
-      least = std::min(least, rise);
-      greatest = std::max(greatest, rise);
-    }
-    if (least != 0 || greatest != 0) {
-      neglected_ = kNeglectMemory * neglected_ + (greatest > 0 && 2 * least <= greatest);
-      inspected_ = kNeglectMemory * inspected_ + 1;
-    }
-  }
-  return neglected_ >= kLittleNeglect * inspected_;
-}
-
-// Whether the rule is better off if its level moves.
-bool LevelTracker::is_needed(const Memory& memory, const WindowEnd& last) {
-  if (rule_.n_actions() == 1) {
-    // Off-policy, a whole return bootstraps after all.
-    const bool bootstraps = rule_.traits().needs_level || ratios_.has_seen_off_policy();
-    return bootstraps && memory.discounting * kShortHorizon < static_cast<double>(age_);
-  }
-  if (last.source == Source::own || rule_.traits().target == Target::sampled) return true;
-  // In another policy's transitions, the errors also measure how much better the untaken actions
-  // look. Nothing would correct that, and the level would magnify it by the horizon. So it moves
-  // only if no action is neglected, and no frequent terminations hold the values in place.
-  if (2 * memory.ends >= memory.discounting) return false;
-  // Where steps have a cost, the best policy may terminate far sooner than the logged one did. A
-  // rise would then be magnified by too long a horizon, and lift the states near the end for good.
-  const bool may_overshoot = memory.ends > 0 && last.reward < 0 && memory.mean_telescoped > 0;
-  return !may_overshoot && !may_lift_neglected(last);
+  return {optimism_.next_margin(options, last.step, rule_.levels()[0].moved - value), value};
 }
 
 // The rule's own value of a state and an action, which has an entry for each branch.
@@ -272,7 +216,7 @@ double LevelTracker::value_taken(const FeatureVector& x, const int* entries, siz
 }
 
 // Sets the rate that the rule takes from each reward, and returns the shift in the level.
-double LevelTracker::follow(size_t output, double margin, const WindowEnd& last) {
+double LevelTracker::follow(size_t output, const Search& search, const WindowEnd& last) {
   const Sums& sums = sums_[output];
   Memory& memory = memories_[output];
   Level& level = rule_.levels()[output];
@@ -280,10 +224,17 @@ double LevelTracker::follow(size_t output, double margin, const WindowEnd& last)
     const double change = sums.telescoped / std::max(memory.evidence, sums.slope);
     memory.reward_rate += change;
     memory.mean_telescoped -= change;
-    level.rate = memory.mean_error + margin;
+    level.rate = memory.mean_error + search.margin;
     return 0;
   }
-  if (!is_needed(memory, last) || !(memory.evidence >= 0) || (constant_ && !constant_->fits())) {
+  const auto steps = static_cast<double>(age_);
+  const LevelGate::Record record{.steps = steps,
+                                 .ends = memory.ends,
+                                 .discounting = memory.discounting,
+                                 .recent_error = memory.mean_telescoped,
+                                 .has_seen_off_policy = ratios_.has_seen_off_policy()};
+  if (!gate_.is_open(rule_, record, last, options_.initial_value) || !(memory.evidence >= 0) ||
+      (constant_ && !constant_->fits())) {
     level.rate = memory.mean_error = 0;
     return 0;
   }
@@ -294,13 +245,18 @@ double LevelTracker::follow(size_t output, double margin, const WindowEnd& last)
   const double progress = acts ? std::min(static_cast<double>(last.step) / kSettlingSteps, 1.0) : 1;
   const double readiness = progress * progress;
   if (memory.mean_error < 0) shift *= readiness;
-  if (raising_ && rule_.searching) shift = std::min(shift, headroom(last));
+  if (raising_ && rule_.searching) {
+    // While a table is searched, the values in use bootstrap from those that optimism has raised,
+    // and the level would follow them without end. So it stops when they reach the ceiling.
+    const double ceiling = optimism_.ceiling(steps / memory.horizons());
+    shift = std::min(shift, std::max(ceiling - level.value - search.value, 0.0));
+  }
   memory.mean_error -= shift * memory.slope / memory.weight;
   memory.mean_telescoped -= shift * memory.slope / memory.weight;
   // A dutch trace's update is not proportional to the TD error, so taking the mean error away would
   // not hold its weights still. It is spared only the errors of a level that is clearly wrong.
   const bool withholds = !rule_.traits().true_online || has_changed(output);
-  const double rate = (withholds ? memory.mean_error : 0) + margin;
+  const double rate = (withholds ? memory.mean_error : 0) + search.margin;
   level.rate = rate < 0 ? readiness * rate : rate;
   return shift;
 }
@@ -309,55 +265,30 @@ double LevelTracker::adjust(const WindowEnd& last) {
   age_ += window_;
   most_active_ =
       std::max<double>(most_active_, rule_.features()->of_action(last.x, last.action).count);
-  const double margin = margin_ = search(last);
+  const Search searched = search(last);
+  margin_ = searched.margin;
 
   const std::span levels = rule_.levels();
-  levels[0].reach = std::max({levels[0].reach, margin, std::numeric_limits<double>::min()});
+  levels[0].reach = std::max({levels[0].reach, margin_, std::numeric_limits<double>::min()});
   shifts_.resize(levels.size());
   for (size_t at = 0; at < levels.size(); ++at) {
     (constant_ ? levels[at].moved : levels[at].value) += shifts_[at] =
-        remember(at) ? follow(at, margin, last) : 0;
+        remember(at) ? follow(at, searched, last) : 0;
   }
   const bool moves = constant_ && std::ranges::any_of(shifts_, [](double x) { return x != 0; });
   if (moves) rule_.add_to_weights(constant_->weights(), shifts_);
   if (options_.adapts && rule_.n_actions() == 1 &&
       stalls_.is_due(age_, rule_.features()->n_features() / most_active_) &&
-      stalls_.has_stalled(age_, weights_without_level())) {
+      stalls_.has_stalled(age_, rule_, constant_)) {
     rule_.schedule_pace = std::max(rule_.schedule_pace / kSlowdown, 1e-6);
   }
-  const double horizons = memories_[0].discounting - memories_[0].ends;
-  if (knows_scales_ && horizons > kTrendHorizons && boosts_.drop_counters() && constant_) {
+  if (knows_scales_ && memories_[0].horizons() > kTrendHorizons && boosts_.drop_counters() &&
+      constant_) {
     constant_.emplace(rule_.features()->n_features());  // It may have used the dropped features.
   }
   if (!plain_ && options_.adapts) boosts_.apply();
   start_window();
   return moves ? shifts_[0] : 0;
-}
-
-std::vector<double> LevelTracker::weights_without_level() const {
-  std::vector<double> weights(rule_.n_weights());
-  rule_.get_weights(weights);
-  if (!constant_ && rule_.traits().learns_later) {
-    // Such a rule's own mean error is not known, and so not withheld. Its weights therefore keep
-    // drifting together, against the level. Taking away the mean of those in use hides that drift.
-    auto all = Eigen::ArrayXd::Map(weights.data(), std::ssize(weights));
-    const double mean = all.sum() / std::max<double>((all != 0).count(), 1);
-    all = (all != 0).select(all - mean, 0.0);
-  }
-  const Boosts& boosts = rule_.boosts();
-  if (!boosts.centers() && (!constant_ || constant_->weights().empty())) return weights;
-  // Each weight is measured by how much it moves the values, and the constant is projected out.
-  auto table = Eigen::MatrixXd::Map(weights.data(), sums_.size(), rule_.features()->n_features());
-  for (int64_t at = 0; !boosts.empty() && at < table.cols(); ++at)
-    table.col(at) *= boosts.spread(at);
-  if (boosts.centers()) return weights;  // A constant has no spread, so it is out already.
-  Eigen::RowVectorXd constant = Eigen::RowVectorXd::Map(constant_->weights().data(), table.cols());
-  for (int64_t at = 0; !boosts.empty() && at < table.cols(); ++at)
-    constant[at] *= boosts.spread(at);
-  constant.normalize();
-  const Eigen::VectorXd along = table * constant.transpose();
-  table.noalias() -= along * constant;
-  return weights;
 }
 
 void LevelTracker::start_window() {
@@ -393,8 +324,7 @@ void LevelTracker::serialize(Archive& archive) {
     archive.flag("raising", raising_);
     archive.flag("searching", rule_.searching);
     archive.scalar("lambda_share", lambda_share_);
-    archive.scalar("neglected", neglected_);
-    archive.scalar("inspected", inspected_);
+    gate_.serialize(archive);
     archive.scalar("next_constant", next_constant_);
     stalls_.serialize(archive);
     archive.flag("restarting", restarting_);

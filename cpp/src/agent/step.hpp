@@ -224,8 +224,7 @@ struct Steps {
           return;
         }
         const ActionValues<> q(values, outcome.mask);
-        const Policy policy =
-            kIsPlain ? Policy{epsilon} : t.exploration->at(t.step);
+        const Policy policy = kIsPlain ? Policy{epsilon} : t.exploration->at(t.step);
         std::optional<double> taken = value_of(q, t.next_action);
         if (choose && !outcome.truncated) {
           const Policy::Choice choice = policy.choose_with_value(q, self.random_);

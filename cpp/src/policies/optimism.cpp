@@ -43,8 +43,8 @@ double Optimism::next_margin(const Options& options, int64_t step, double gap) {
   const double spread =
       std::max(std::sqrt(variance + (seen_.ends + 1) / seen_.steps * mean * mean), 1e-30);
 
-  greatest_reward_ = std::max(greatest_reward_, seen_.greatest_reward);
-  const double excess = std::exchange(seen_.greatest_reward, -kLargestNumber) - mean;
+  greatest_reward_ = std::max(greatest_reward_, seen_.window_peak);
+  const double excess = std::exchange(seen_.window_peak, -kLargestNumber) - mean;
   if (excess > kPrize * spread) prize_ = std::max(prize_, excess);
   double lead = options.lead * spread;
   const bool is_episodic = seen_.ends > 0;

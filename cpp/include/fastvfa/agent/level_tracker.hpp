@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fastvfa/agent/boost_tracker.hpp"
+#include "fastvfa/agent/level_gate.hpp"
 #include "fastvfa/agent/ratio_limit.hpp"
 #include "fastvfa/agent/stall_detector.hpp"
 #include "fastvfa/features/constant_fit.hpp"
@@ -24,21 +25,6 @@ struct LevelOptions {
   bool average_reward = false;
   bool adapts = false;  // the step size is the default, so the update need not be the textbook's
   Optimism::Options optimism{};
-};
-
-// What the tracker needs of the transition that ends a window. The fields mean the same as in
-// `Transition`, which a step keeps in registers, and so cannot pass on.
-struct WindowEnd {
-  FeatureVector x;
-  std::optional<FeatureVector> next_x;
-  Mask next_mask;
-  int action;
-  const int* action_entries;
-  double reward;
-  int64_t step;
-  Source source;
-
-  const int* entries() const { return action_entries ? action_entries : &action; }
 };
 
 class LevelTracker {
@@ -159,6 +145,15 @@ class LevelTracker {
     double evidence = 0;
     double reward_rate = 0;
     double ends = 0, discounting = 0;  // sums over all time
+
+    // How many horizons have passed by discounting alone, without the terminations.
+    double horizons() const { return std::max(discounting - ends, 0.0); }
+  };
+
+  // What optimism takes from each reward, and the rule's own value of the last state and action.
+  // Both are zero once it has stopped raising values.
+  struct Search {
+    double margin = 0, value = 0;
   };
 
   [[gnu::always_inline]] double decay_for(const Transition& t) const {
@@ -181,14 +176,10 @@ class LevelTracker {
   bool has_changed(size_t output) const;
   double kept_share(const Memory& memory, double forgetting) const;
   void start_search(const Optimism::Options& options, int64_t step);
-  double search(const WindowEnd& last);
-  double headroom(const WindowEnd& last);
-  bool is_needed(const Memory& memory, const WindowEnd& last);
-  bool may_lift_neglected(const WindowEnd& last);
+  Search search(const WindowEnd& last);
   double value_taken(const FeatureVector& x, const int* entries, size_t output);
-  double follow(size_t output, double margin, const WindowEnd& last);
+  double follow(size_t output, const Search& search, const WindowEnd& last);
   void start_window();
-  std::vector<double> weights_without_level() const;
 
   Rule& rule_;
   const OutputErrors* outputs_;
@@ -202,9 +193,9 @@ class LevelTracker {
   bool restarting_ = false;  // the last transition was a termination
   double most_active_ = 1;   // the most features that one state has had
 
-  double inspected_ = 0, neglected_ = 0;  // recent counts of states, for `may_lift_neglected`
   double next_constant_ = 0;  // the constant feature in the state that comes next, or else zero
 
+  LevelGate gate_;
   RatioLimit ratios_;
   Optimism optimism_;
   bool raising_ = false;

@@ -6,8 +6,10 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
-#include "fastvfa/base/archive.hpp"
+#include "fastvfa/features/constant_fit.hpp"
+#include "fastvfa/rules/rule.hpp"
 
 namespace fastvfa {
 
@@ -20,8 +22,8 @@ class StallDetector {
     return static_cast<double>(age - last_look_) >= interval;
   }
 
-  // Takes a look at the weights.
-  bool has_stalled(int64_t age, std::span<const double> weights);
+  // Takes a look at a predictor's weights. `constant` is set if they have to hold the level.
+  bool has_stalled(int64_t age, Rule& rule, const std::optional<ConstantFit>& constant);
 
   void serialize(Archive& archive);
 

@@ -34,28 +34,31 @@ class Optimism {
     seen_.reward += reward;
     seen_.squared_reward += reward * reward;
     seen_.ends += terminated;
-    seen_.greatest_reward = std::max(seen_.greatest_reward, reward);
+    seen_.window_peak = std::max(seen_.window_peak, reward);
   }
 
   // Returns the margin for the next window of steps. `gap` is how far the value of the latest
   // action is below that of an untried one.
   double next_margin(const Options& options, int64_t step, double gap);
 
-  // The greatest reward up to the last margin, or zero if none was positive.
-  double greatest_reward() const { return greatest_reward_; }
+  // The most that a state could be worth, by the rewards up to the last margin. `horizon` is the
+  // mean of 1 / (1 − γ), and is infinite if there is no discount.
+  double ceiling(double horizon) const {
+    return greatest_reward_ > 0 ? greatest_reward_ * horizon : 0;
+  }
 
   void serialize(Archive& archive);
 
  private:
   struct Seen {
     double steps = 0, reward = 0, squared_reward = 0, ends = 0;  // sums over all time
-    double greatest_reward = -kLargestNumber;                    // in this window
+    double window_peak = -kLargestNumber;  // the greatest reward since the last margin
   };
 
   Seen seen_;
-  double gap_ = 0;    // a running mean
-  double prize_ = 0;  // the most by which a rare, large reward has passed the mean
-  double greatest_reward_ = 0;
+  double gap_ = 0;              // a running mean
+  double prize_ = 0;            // the most by which a rare, large reward has passed the mean
+  double greatest_reward_ = 0;  // of all before the last margin, or zero if none was positive
   bool short_of_lead_ = true;
 };
 
