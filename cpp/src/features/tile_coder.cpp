@@ -297,6 +297,7 @@ FeaturesPtr tile_coder(const Bounds& bounds, const TileOptions& options) {
                                         .n_features = size,
                                         .layout = Layout::binary,
                                         .capacity = static_cast<size_t>(active),
+                                        .grid = active == 1,
                                         .constant = {0, size, static_cast<double>(active)}});
 }
 

@@ -37,6 +37,14 @@ class BatchControl : public IterativeBatchRule, public SolvedRates {
     return {};
   }
 
+  // What the default ridge pulls each weight towards. A grid has tiles that transitions enter and
+  // never leave. If those are worth zero, the policy takes them for an escape from its costs. That
+  // makes an agent explore, but nothing would correct it in a log.
+  double level_of(const RowProblem& problem) const {
+    const Scales scales = problem.scales();
+    return features()->traits().grid && has_log_ ? scales.grid_level() : scales.level();
+  }
+
   // Differential values can all be zero, and then a change relative to their size never gets small.
   double rounding() const {
     if (!options_.average_reward || rows_->size() == 0) return 0;
@@ -75,7 +83,7 @@ class Lspi final : public BatchControl {
     Solution solution(shape_);
     GreedyPolicy policy(*rows_, restarts(), solution, interrupts);
     const RowProblem evaluation = problem(policy.actions);
-    const double level = options_.average_reward ? 0 : evaluation.scales().level();
+    const double level = options_.average_reward ? 0 : level_of(evaluation);
     const double noise = rounding();
     const Vector b = evaluation.b(level);
     Vector offsets = Vector::Zero(b.size()), best = offsets;
@@ -145,7 +153,7 @@ class FittedQ final : public BatchControl {
       iterate_differential(regression, *system, policy, solution, interrupts);
       return solution;
     }
-    const double level = problem(policy.actions).scales().level();
+    const double level = level_of(problem(policy.actions));
     Vector offsets = Vector::Zero(rows_->shape().size());
 
     // After k iterations, every k-step return lies in [low, high]. Clamping the bootstrap values to

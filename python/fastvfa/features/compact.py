@@ -14,11 +14,15 @@ from fastvfa.features.base import Features
 from fastvfa.features.binary import OneHot, TileCoder
 from fastvfa.features.census import Census, take_census
 from fastvfa.features.lookup import Lookup
+from fastvfa.features.reward_jumps import rewards_jump
 
 MOST_WEIGHTS = 3000
 ROWS_PER_WEIGHT = 8
 MOST_TILES = 10
 MANY_DIMENSIONS = 20
+
+# The cells along each dimension of a single grid, from the most to the fewest that are of use.
+GRID_SIZES = range(32, 3, -1)
 
 # A table this small suits any log.
 FEW_WEIGHTS = 64
@@ -45,7 +49,8 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     observations get tiles over their range, less far outliers, with about one weight for
     every 8 transitions and at most 3,000, shared among the actions. The tiles cover all dimensions
     together if that leaves at least 3 across, or else pairs of dimensions, or else each alone. A
-    column of categories has a cell for each category.
+    column of categories has a cell for each category. If there are several actions and the rewards
+    jump, as at the edge of a hazard, it gives one fine grid in place of overlapping ones.
 
     Parameters
     ----------
@@ -109,6 +114,9 @@ def compact_features(
     is_code = np.broadcast_to(np.ravel(categorical), sample[0].size)
     most_weights = max(min(MOST_TABLE_WEIGHTS, rows / ROWS_PER_WEIGHT_OF_IDS), FEW_WEIGHTS)
     most_states = min(int(most_weights / n_actions), MOST_STATES)
+    chunks = iter(chunks)
+    first = [*itertools.islice(chunks, 1)]
+    chunks = itertools.chain(first, chunks)
     # Tiles leave out far outliers, so they take larger numbers than a table can list.
     census = take_census(chunks, most_states) if np.abs(sample).max() <= 1e38 else None
     if census and (table := _if_well_covered(census, n_actions, is_code)):
@@ -116,7 +124,7 @@ def compact_features(
     is_code = is_code.reshape(sample.shape[1:])
     low, high = usual_range(sample)
     low, high = np.where(is_code, 0, low), np.where(is_code, sample.max(axis=0), high)
-    return compact_tiles(low, high, rows, n_actions, is_code)
+    return compact_tiles(low, high, rows, n_actions, is_code, *first)
 
 
 def table_features(chunks: Iterable[Transitions], categorical: ArrayLike = False) -> Features:
@@ -184,23 +192,29 @@ def usual_range(sample: Floats) -> tuple[Floats, Floats]:
 
 
 def compact_tiles(
-    low: Floats, high: Floats, rows: int, n_actions: int, categorical: ArrayLike = False
+    low: Floats,
+    high: Floats,
+    rows: int,
+    n_actions: int,
+    categorical: ArrayLike = False,
+    log: Transitions | None = None,
 ) -> TileCoder:
     """Tile all dimensions together if there is enough data, or else pairs, or else each alone.
 
     A `categorical` dimension holds the whole numbers from `low` to `high`. Its tiles are one unit
-    wide, so that no two of them ever share a tile.
+    wide, so that no two of them ever share a tile. `log` has some transitions, which may show that
+    an agent is better off with a single grid.
     """
     budget = min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT) / n_actions
     low, high = _opened(low, high)
     dimensions = low.size
 
-    def tiles_of(across: int) -> Floats:
-        return np.where(categorical, high - low, across)
+    def tiles_of(across: int) -> ArrayLike:
+        return np.where(categorical, high - low, across) if np.any(categorical) else across
 
     def cells(size: int, across: int) -> float:
         """Count the cells of one tiling of each group of this size."""
-        sides = (tiles_of(across).ravel() + 1).tolist()
+        sides = (np.broadcast_to(tiles_of(across), low.shape).ravel() + 1.0).tolist()
         if size == dimensions:
             return float(math.prod(sides))
         return float(sum(sides) if size == 1 else (sum(sides) ** 2 - np.square(sides).sum()) / 2)
@@ -219,8 +233,15 @@ def compact_tiles(
             margin = np.where(categorical, 0, (high - low) / 4)
             low, high, tilings = low - margin, high + margin, 1
     groups = None if size == dimensions else itertools.combinations(range(dimensions), size)
-    tiles = tiles_of(across) if np.any(categorical) else across
-    return TileCoder(low, high, tiles=tiles, tilings=tilings, groups=groups)
+    tiles = TileCoder(low, high, tiles=tiles_of(across), tilings=tilings, groups=groups)
+    finest = next((across for across in GRID_SIZES if cells(dimensions, across) <= budget), None)
+    if log is None or n_actions == 1 or tilings == 1 or finest is None:
+        return tiles
+    # The last cell starts at the upper bound. Lowering that gives it a fair share of the states.
+    # It falls by at most a twelfth, since states far beyond it would count as unsupported.
+    high = np.where(categorical, high, high - (high - low) / max(finest + 1, 12))
+    grid = TileCoder(low, high, tiles=tiles_of(finest), tilings=1)
+    return grid if rewards_jump(log, tiles, grid) else tiles
 
 
 def _opened(low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastvfa import _core
 from fastvfa._arguments import Floats
+from fastvfa.data import Transitions
 from fastvfa.envs.spaces import FlatSpace, flat_space
 from fastvfa.features import Features, FunctionFeatures
 from fastvfa.features.automatic import MOST_DIMENSIONS, table_for, tiles_for
@@ -32,7 +33,8 @@ def features_for_env(
     low, high = space.low.reshape(space.shape), space.high.reshape(space.shape)
     if space.categorical.all() and (table := table_for(low, high)):
         return table
-    sample = _sample(session, space, seed)
+    log = _random_steps(session, space, seed)
+    sample = _finite_states(log)
     categorical = space.categorical.reshape(space.shape)
     if not compact:
         return tiles_for(sample, low, high, categorical, columns)
@@ -46,6 +48,7 @@ def features_for_env(
         100_000,
         columns,
         categorical,
+        log,
     )
 
 
@@ -70,7 +73,7 @@ def function_features_for_env(
     return FunctionFeatures(function, space.shape, len(result), obs_dtype=obs.dtype)
 
 
-def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:
+def _random_steps(session: EnvSession, space: FlatSpace, seed: int | None) -> Transitions:
     if space.low.size > MOST_DIMENSIONS:
         raise ValueError(
             f"{session.name} has observations of {space.low.size} numbers, and features are chosen "
@@ -79,7 +82,10 @@ def _sample(session: EnvSession, space: FlatSpace, seed: int | None) -> Floats:
     # A stream of its own, so that the probe is not the run's first episodes over again.
     own_seed = np.random.SeedSequence(seed).spawn(1)[0].generate_state(1).item()
     steps = min(max(PROBE_STEPS, LEAST_STEPS_EACH * session.size), MOST_STEPS)
-    data = record(session, (steps, None), None, own_seed)[:PROBE_STEPS]
+    return record(session, (steps, None), None, own_seed)[:PROBE_STEPS]
+
+
+def _finite_states(data: Transitions) -> Floats:
     ended = data.next_obs[data.terminated]
-    finite = np.isfinite(ended.reshape(len(ended), space.low.size)).all(axis=1)
+    finite = np.isfinite(ended.reshape(len(ended), data.obs[0].size)).all(axis=1)
     return np.concatenate([data.obs, ended[finite]]).astype(np.float64)

@@ -40,6 +40,7 @@ class Features {
     bool unit = true;         // no absolute value exceeds 1
     bool per_action = false;  // one row of `n_features` for each action
     bool verbatim = false;    // the features are the observation itself
+    bool grid = false;        // it is a single tiling, so that each state is in just one tile
     Constant constant{};
   };
 

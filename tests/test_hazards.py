@@ -1,0 +1,143 @@
+"""Default features for least-squares control, where the rewards jump at the edge of a hazard."""
+
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastvfa as fv
+from seeds import assert_most_seeds_reach
+
+STRIDES = 0.05 * np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
+
+
+def is_within(places, centre, radius):
+    return np.linalg.norm(places - centre, axis=-1) < radius
+
+
+def at_goal(places):
+    return places.sum(axis=-1) > 1.8
+
+
+def marsh(places):
+    return -1.0 - 30 * is_within(places, [0.5, 0.6], 0.2), at_goal(places)
+
+
+def pit(places):
+    falls = is_within(places, [0.6, 0.5], 0.2)
+    return 1.0 * at_goal(places) - falls, at_goal(places) | falls
+
+
+def moved(places, actions, rng):
+    return np.clip(places + STRIDES[actions] + rng.normal(0, 0.01, places.shape), 0, 1)
+
+
+class Field(gymnasium.Env):
+    """A walk across the unit square to its far corner. `ground` gives the reward and the end."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (2,), np.float64)
+    action_space = gymnasium.spaces.Discrete(4)
+
+    def __init__(self, ground):
+        self.ground = ground
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.elapsed = self.np_random.uniform(0, 0.3, 2), 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.elapsed = moved(self.place, action, self.np_random), self.elapsed + 1
+        reward, ends = self.ground(self.place)
+        return self.place, float(reward), bool(ends), self.elapsed == 150, {}
+
+
+def scattered_steps(ground, seed, rows=20_000):
+    rng = np.random.default_rng(seed)
+    obs, action = rng.random((rows, 2)), rng.integers(4, size=rows)
+    next_obs = moved(obs, action, rng)
+    reward, ends = ground(next_obs)
+    return fv.Transitions(obs=obs, action=action, reward=reward, next_obs=next_obs, terminated=ends)
+
+
+def share_that_arrive(agent, ground):
+    """The share of episodes that reach the goal by a short way, and never touch the hazard."""
+    found = fv.evaluate(agent, Field(ground), episodes=20, seed=0)
+    harmless = 1 if ground is pit else -found.lengths
+    return np.mean((found.returns == harmless) & (found.lengths < 60))
+
+
+@pytest.mark.parametrize("method", [fv.LSPI, fv.FittedQ])
+@pytest.mark.parametrize("ground", [marsh, pit])
+def test_a_log_gives_a_way_round_the_hazard(method, ground):
+    def score(seed):
+        data = scattered_steps(ground, seed)
+        return share_that_arrive(method(fv.features_for(data), 4).fit(data), ground)
+
+    assert_most_seeds_reach(0.7, score)
+
+
+@pytest.mark.parametrize("method", [fv.LSPI, fv.FittedQ])
+def test_a_cell_that_a_log_never_leaves_is_no_escape_from_costs(method):
+    data = fv.Transitions(obs=[0.1, 0.1], action=[0, 1], reward=[-1, -2], next_obs=[0.1, 0.9])
+    agent = method(fv.TileCoder(0, 1, tiles=2, tilings=1), 2, gamma=0.9).fit(data)
+    # That cell is worth the mean reward for ever, which is -15.
+    assert agent.q_values(0.1) == pytest.approx([-10, -2 + 0.9 * -15], rel=1e-3)
+
+
+def test_a_coarse_grid_supports_the_whole_range_of_its_log():
+    data = scattered_steps(marsh, 0, rows=2_500)
+    agent = fv.LSPI(fv.features_for(data), 4).fit(data)
+    assert agent.features.tilings == 1
+    assert agent.supported(data.obs)[np.arange(len(data)), data.action].all()
+
+
+@pytest.mark.once
+def test_learning_in_the_environment_finds_the_way_too():
+    def score(seed):
+        agent = fv.LSPI.for_env(Field(marsh), seed=seed)
+        agent.learn(Field(marsh), 30_000, progress=False)
+        return share_that_arrive(agent, marsh)
+
+    assert_most_seeds_reach(0.7, score)
+
+
+def test_a_table_file_gets_the_same_features_as_its_transitions(tmp_path):
+    data = scattered_steps(marsh, 0, rows=5_000)
+    columns = dict(zip("xyuv", np.c_[data.obs, data.next_obs].T, strict=True))
+    frame = pd.DataFrame(columns).assign(move=data.action, reward=data.reward, done=data.terminated)
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    roles = {"obs": ["x", "y"], "next_obs": ["u", "v"], "action": "move", "terminated": "done"}
+    found = fv.fit_table(tmp_path / "log.csv", method=fv.LSPI, **roles).model.features
+    assert (found.tilings, found.tiles) == (1, fv.features_for(data).tiles)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_choice_does_not_depend_on_the_units(seed):
+    data = scattered_steps(marsh, seed)
+    rescaled = {"obs": 300 + data.obs / 1e3, "next_obs": 300 + data.next_obs / 1e3}
+    assert fv.features_for(replace(data, **rescaled, reward=data.reward * 1e-9)).tilings == 1
+    endless = replace(data, reward=data.reward + 1e6, terminated=np.zeros(len(data), bool))
+    assert fv.features_for(endless).tilings == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "reward",
+    [
+        pytest.param(lambda data, rng: -np.square(data.obs - 0.7).sum(axis=1), id="a slope"),
+        pytest.param(lambda data, rng: rng.normal(size=len(data)), id="noise"),
+        pytest.param(lambda data, rng: -np.ones(len(data)), id="a constant"),
+        pytest.param(lambda data, rng: data.terminated - 1.0, id="a free last step"),
+    ],
+)
+def test_tiles_overlap_where_no_jump_could_mislead(reward, seed):
+    data = scattered_steps(marsh, seed)
+    data = replace(data, reward=reward(data, np.random.default_rng(seed + 10)))
+    assert fv.features_for(data).tilings > 1
+
+
+def test_a_predictor_keeps_overlapping_tiles():
+    assert fv.features_for(scattered_steps(marsh, 0), n_actions=1).tilings > 1
