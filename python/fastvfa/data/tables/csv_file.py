@@ -10,7 +10,7 @@ from fastvfa import _core
 from fastvfa.data.tables.arrow import Schema, Table
 from fastvfa.data.tables.cells import could_be_number, first_row
 from fastvfa.data.tables.columns import Columns
-from fastvfa.data.tables.database import Database, file_arguments, literal, one_row
+from fastvfa.data.tables.database import Database, file_arguments, literal, one_row, types_of
 from fastvfa.data.tables.parsing import Parser
 from fastvfa.data.tables.source import (
     LINES_BEFORE_HEADER,
@@ -86,8 +86,7 @@ class CsvFile(File):
     def _typed(self, numbers: set[str]) -> Reader:
         """A reader that fails unless every row is as wide as the header, and has these numbers."""
         columns = {cell: "DOUBLE" if cell in numbers else "VARCHAR" for cell in self._cells}
-        facts = ["0::TINYINT AS extra_cells", "false AS empty"]
-        return Reader(self._rows(columns, "strict_mode = true"), facts)
+        return Reader(self._rows(columns, "strict_mode = true"), ["false AS empty"])
 
     def _load(
         self, database: Database, positions: list[int], columns: Columns, parser: Parser
@@ -99,7 +98,8 @@ class CsvFile(File):
         self._copy_into_raw(database, text, positions, parser, typed)
         if self._has_quote and first_row(database, "suspect IS NOT NULL") is not None:
             self._check_quotes(database, columns)
-        self._check_widths(database)
+        if "extra_cells" in types_of(database, "raw"):  # The typed reader checks them itself.
+            self._check_widths(database)
 
     def _facts(self, usually_filled: int) -> list[str]:
         """SQL for what the checks need of a row, given the position of a cell that is in use."""
