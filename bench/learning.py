@@ -62,7 +62,13 @@ QUEUE = access_control()
 
 # The task, how to score it, the score to reach, the steps for each agent, and the seeds.
 ROWS = [
-    ("MountainCar-v0", played("MountainCar-v0"), -110, {SARSA: M, DQN: 300_000, PQN: 500_000}, 10),
+    (
+        "MountainCar-v0",
+        played("MountainCar-v0"),
+        -110,
+        {SARSA: M, DQN: 300_000, PQN: 500_000, STREAM: 500_000},
+        10,
+    ),
     ("CartPole-v1", played("CartPole-v1"), 475, {SARSA: M, DQN: 100_000} | DEEP, 10),
     ("Acrobot-v1", played("Acrobot-v1"), -100, {SARSA: M, DQN: 100_000} | DEEP, 10),
     ("Pendulum-v1", played("Pendulum-v1"), -180, {SARSA: 200_000, DQN: 50_000} | DEEP, 10),
@@ -70,7 +76,7 @@ ROWS = [
         "MountainCarContinuous-v0",
         played("MountainCarContinuous-v0"),
         90,
-        {SARSA: M, DQN: 100_000, PQN: 500_000},
+        {SARSA: M, DQN: 100_000, PQN: 500_000, STREAM: 500_000},
         10,
     ),
     (

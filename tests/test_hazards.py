@@ -1,4 +1,4 @@
-"""Default features for least-squares control, where the rewards jump at the edge of a hazard."""
+"""The defaults find a way round a hazard, at whose edge the rewards jump."""
 
 from dataclasses import replace
 
@@ -95,10 +95,11 @@ def test_a_coarse_grid_supports_the_whole_range_of_its_log():
 
 
 @pytest.mark.once
-def test_learning_in_the_environment_finds_the_way_too():
+@pytest.mark.parametrize(("method", "steps"), [(fv.LSPI, 30_000), (fv.StreamQ, 50_000)])
+def test_learning_in_the_environment_finds_the_way_too(method, steps):
     def score(seed):
-        agent = fv.LSPI.for_env(Field(marsh), seed=seed)
-        agent.learn(Field(marsh), 30_000, progress=False)
+        agent = method.for_env(Field(marsh), seed=seed)
+        agent.learn(Field(marsh), steps, progress=False)
         return share_that_arrive(agent, marsh)
 
     assert_most_seeds_reach(0.7, score)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from numpy.testing import assert_array_equal
 
 import fastvfa as fv
@@ -109,3 +110,12 @@ def test_dqn_holds_random_actions_while_they_change_the_state(given, moves, hold
     agent.begin([0])
     actions = [agent.step([moves * step], 0.0) for step in range(5_000)]
     assert (np.mean(np.diff(actions) == 0) > 0.4) == holds
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(4), spaces.MultiDiscrete([4, 4])], ids=str)
+@pytest.mark.parametrize(("given", "holds"), [({}, True), ({"epsilon": 1}, False)])
+def test_stream_q_holds_random_actions_by_default(space, given, holds):
+    agent = fv.StreamQ(1, action_space=space, seed=0, **given)
+    agent.begin([0])
+    actions = np.array([agent.step([step], 0.0) for step in range(1_000)])
+    assert np.all((np.mean(np.diff(actions, axis=0) == 0, axis=0) > 0.4) == holds)

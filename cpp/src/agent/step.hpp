@@ -201,11 +201,13 @@ struct Steps {
 
     const Target target = rule.traits().target;
     const bool has_target = kIsPlain || target != Target::none;
+    const bool acts = choose && !outcome.ends_episode();
+    const bool may_hold = !kIsInlined && acts && has_target && t.exploration->holds_actions;
     if (!outcome.terminated && has_target && branched) {
       rule.online_values(next, stream.values.data());
       const Policy policy = t.exploration->at(t.step);
       const int* next_entries = t.next_action == kNoAction ? nullptr : given.next_entries;
-      if (choose && !outcome.truncated) {
+      if (acts && !may_hold) {
         rule.branches().choose(policy, stream.values.data(), outcome.mask, self.random_,
                                stream.entries.data());
         stream.action = stream.entries[0];
@@ -226,7 +228,7 @@ struct Steps {
         const ActionValues<> q(values, outcome.mask);
         const Policy policy = kIsPlain ? Policy{epsilon} : t.exploration->at(t.step);
         std::optional<double> taken = value_of(q, t.next_action);
-        if (choose && !outcome.truncated) {
+        if (acts && !may_hold) {
           const Policy::Choice choice = policy.choose_with_value(q, self.random_);
           t.next_action = stream.action = choice.action;
           taken = choice.value;
@@ -239,6 +241,13 @@ struct Steps {
           self.behavior_.choose({next, outcome.mask, &stream.held}, Mode::exploring, self.random_);
       stream.take(self.behavior_.chosen().data());
       t.next_values = self.behavior_.last_preferences().data();
+    }
+
+    if (may_hold) {
+      int* const action = branched ? stream.entries.data() : &stream.action;
+      stream.held.choose(rule.branches(), t.exploration->at(t.step), next, stream.values.data(),
+                         outcome.mask, self.random_, action);
+      stream.action = *action;
     }
 
     if (kMayTrackLevel && !kIsPlain && self.level_.knows_scales() &&

@@ -259,7 +259,7 @@ class DQN(BatchAgent):
 
     def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
         exploration = super()._own_exploration(epsilon)
-        exploration.holds_actions = exploration.waits_for_rewards = epsilon is None
+        exploration.waits_for_rewards = epsilon is None
         return exploration
 
     @with_shared_text

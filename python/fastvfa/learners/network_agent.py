@@ -66,6 +66,11 @@ class NetworkAgent(OnNetwork, Agent):
             return {"convolutions": pictures.LARGE_FILTERS, "hidden": (512,)} | settings
         return settings
 
+    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
+        exploration = super()._own_exploration(epsilon)
+        exploration.holds_actions = epsilon is None
+        return exploration
+
     def _keep_network_actions(
         self, n_actions: int | None, space: ActionSpace, levels: Levels
     ) -> list[int]:

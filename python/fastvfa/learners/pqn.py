@@ -202,11 +202,6 @@ class PQN(BatchAgent):
     def _copies(self) -> int:
         return self.n_envs
 
-    def _own_exploration(self, epsilon: Scheduled | None) -> _core.Exploration:
-        exploration = super()._own_exploration(epsilon)
-        exploration.holds_actions = epsilon is None
-        return exploration
-
     @with_shared_text
     def fit(self, data: Transitions) -> Self:
         """Forget what was learned, and learn from a log of transitions, a rollout at a time.

@@ -55,8 +55,9 @@ class StreamQ(NetworkAgent):
         The trace's decay λ, from 0 to 1.
     {gamma}
     epsilon : float, Anneal or Decay, default Decay(1, 0.01, 4_000)
-        The probability of a random legal action. With the default, an agent that has learned only
-        from logs is greedy. It can be assigned later.
+        The probability of a random legal action. With the default, some random actions are held
+        for several steps while learning, and an agent that has learned only from logs is greedy.
+        It can be assigned later.
     {exploration}
     learning_rate : float, Anneal or Decay, default Decay(3e-3, 1e-5, 50_000)
         The step size α. A schedule counts transitions over the agent's whole life.
