@@ -291,6 +291,14 @@ def test_a_code_for_missing_readings_is_passed_over_however_often_it_comes(rng, 
     assert learner.weights == pytest.approx([1, 1 / (1 - GAMMA)], rel=0.2)
 
 
+def test_each_column_may_have_its_own_code_for_missing_readings(rng):
+    x = np.c_[rng.normal(size=(50_001, 2)), np.ones(50_001)]
+    reward = x[:-1].sum(axis=1)
+    x[2_000::400, 0], x[2_200::400, 1] = 999_999, -888_888
+    learner = fv.TD(fv.DenseInput(3), gamma=GAMMA).fit(stream(x, reward))
+    assert learner.weights == pytest.approx([1, 1, 1 / (1 - GAMMA)], rel=0.2)
+
+
 def test_a_copy_remembers_that_weights_were_assigned_before_any_step(rng):
     x = np.c_[rng.normal(size=5_001), np.arange(5_001), np.ones(5_001)]
     data, learner = stream(x, x[:-1, 0] + 1), fv.TD(fv.DenseInput(3), gamma=GAMMA)

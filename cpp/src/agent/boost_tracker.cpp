@@ -8,6 +8,7 @@ namespace {
 // Outliers that keep coming are part of the data, so about four in 100,000 steps are the most that
 // count as faults. The exception is a code such as 9,999, which is large and always the same.
 constexpr double kFaultMemory = 1 - 1e-5, kMostFaults = 4, kLeastCode = 999;
+constexpr size_t kMostCodes = 8;
 
 }  // namespace
 
@@ -96,12 +97,21 @@ bool BoostTracker::is_faulty(const Transition& t) {
 
   // A reading is counted once, in the transition that starts from it.
   if (reading == 0) return true;
-  if (std::exchange(last_reading_, reading) == reading && reading >= kLeastCode) return true;
+  if (is_known_code(reading)) return true;
   const auto step = static_cast<double>(t.step);
   recent_faults_ = recent_faults_ * std::pow(kFaultMemory, std::abs(step - last_fault_)) + 1;
   last_fault_ = step;
   if (recent_faults_ > kMostFaults) adopt_scale_of(t.x);
   return true;
+}
+
+// Whether this reading is large and has come before. If it is only large, it is remembered.
+bool BoostTracker::is_known_code(double reading) {
+  if (reading < kLeastCode) return false;
+  const bool is_known = std::erase(codes_, reading) > 0;
+  if (codes_.size() >= kMostCodes) codes_.erase(codes_.begin());
+  codes_.push_back(reading);
+  return is_known;
 }
 
 // Takes each outlying feature to have changed its units, so its weights shrink to match.
@@ -126,7 +136,8 @@ void BoostTracker::clear() {
   scales_ = FeatureScales(rule_.features()->n_features());
   trends_ = FeatureTrends(rule_.features()->n_features());
   dropped_.clear();
-  largest_reward_ = recent_faults_ = last_fault_ = last_reading_ = 0;
+  largest_reward_ = recent_faults_ = last_fault_ = 0;
+  codes_.clear();
 }
 
 void BoostTracker::reset() {
@@ -151,7 +162,7 @@ void BoostTracker::serialize(Archive& archive) {
     archive.scalar("recent", recent_faults_);
     archive.scalar("last", last_fault_);
   });
-  archive.optional("outlier.", last_reading_ > 0, [&] { archive.scalar("last", last_reading_); });
+  archive.optional("outlier.", !codes_.empty(), [&] { archive.growing("last", codes_); });
   Boosts boosts = rule_.boosts();
   boosts.serialize(archive, rule_.features()->n_features());
   if (archive.loading()) rule_.set_boosts(std::move(boosts));

@@ -43,12 +43,9 @@ class Scales {
 
   // For another stream of rewards, given Σρr.
   double level(double rewards) const {
-    const bool tiles = most_active_ > 1 && fewest_ones_ == most_active_;
-    return tiles ? best_constant(rewards) / most_active_ : 0;
+    const bool tiles = !ridge_ && most_active_ > 1 && fewest_ones_ == most_active_;
+    return tiles && endings_ > 0 ? rewards / endings_ / most_active_ : 0;
   }
-
-  // The level for a single tiling, which its features alone do not tell from a table.
-  double grid_level() const { return best_constant(rewards_); }
 
   // Whether the feature has been active. Values whose squares could underflow do not count.
   bool seen(int64_t at) const { return largest_[at] > 1e-100; }
@@ -84,10 +81,6 @@ class Scales {
 
  private:
   static constexpr double kOverlapRidge = 3e-3;
-
-  double best_constant(double rewards) const {
-    return !ridge_ && endings_ > 0 ? rewards / endings_ : 0;
-  }
 
   Ridge ridge_;
   bool unit_;

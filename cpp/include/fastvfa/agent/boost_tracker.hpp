@@ -61,6 +61,7 @@ class BoostTracker {
 
   bool looks_for_counters() const;
   double largest_outlier(const FeatureVector& state) const;
+  bool is_known_code(double reading);
   void adopt_scale_of(const FeatureVector& state);
   void clear();
 
@@ -68,7 +69,8 @@ class BoostTracker {
   FeatureScales scales_;
   FeatureTrends trends_;
   std::vector<int32_t> dropped_;
-  double largest_reward_ = 0, recent_faults_ = 0, last_fault_ = 0, last_reading_ = 0;
+  double largest_reward_ = 0, recent_faults_ = 0, last_fault_ = 0;
+  std::vector<double> codes_;  // the large faulty readings that came last, oldest first
 };
 
 }  // namespace fastvfa
