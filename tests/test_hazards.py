@@ -88,7 +88,7 @@ def test_a_cell_that_a_log_never_leaves_is_no_escape_from_costs(method):
 
 
 def test_a_coarse_grid_supports_the_whole_range_of_its_log():
-    data = scattered_steps(marsh, 0, rows=2_500)
+    data = scattered_steps(marsh, 0, rows=4_000)
     agent = fv.LSPI(fv.features_for(data), 4).fit(data)
     assert agent.features.tilings == 1
     assert agent.supported(data.obs)[np.arange(len(data)), data.action].all()
@@ -105,14 +105,48 @@ def test_learning_in_the_environment_finds_the_way_too(method, steps):
     assert_most_seeds_reach(0.7, score)
 
 
-def test_a_table_file_gets_the_same_features_as_its_transitions(tmp_path):
-    data = scattered_steps(marsh, 0, rows=5_000)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_actions_own_costs_do_not_hide_a_jump(seed):
+    data = scattered_steps(marsh, seed)
+    assert fv.features_for(replace(data, reward=data.reward - 50 * data.action)).tilings == 1
+
+
+def test_a_jump_is_found_at_the_end_of_a_long_sorted_table():
+    data = scattered_steps(marsh, 0, rows=300_000)
     columns = dict(zip("xyuv", np.c_[data.obs, data.next_obs].T, strict=True))
     frame = pd.DataFrame(columns).assign(move=data.action, reward=data.reward, done=data.terminated)
-    frame.to_csv(tmp_path / "log.csv", index=False)
+    frame = frame.sort_values("reward", ascending=False)
     roles = {"obs": ["x", "y"], "next_obs": ["u", "v"], "action": "move", "terminated": "done"}
-    found = fv.fit_table(tmp_path / "log.csv", method=fv.LSPI, **roles).model.features
+    found = fv.fit_table(frame, method=fv.LSPI, **roles).model.features
     assert (found.tilings, found.tiles) == (1, fv.features_for(data).tiles)
+
+
+def test_each_category_keeps_its_own_cells_in_a_grid(rng):
+    place, move, lane = rng.random(8_000), rng.integers(2, size=8_000), rng.choice([*"abc"], 8_000)
+    frame = pd.DataFrame({"x": place, "lane": lane, "move": move, "u": place + 0.1 * move})
+    frame = frame.assign(next_lane=lane, reward=-30.0 * (place > 0.62))
+    roles = {"obs": ["x", "lane"], "next_obs": ["u", "next_lane"], "action": "move"}
+    grid = fv.features_for(fv.Transitions.from_table(frame, **roles, ends="truncated"))
+    assert grid.tilings == 1
+    assert len(np.unique(grid.indices([[0.5, code] for code in range(3)]))) == 3
+
+
+@pytest.mark.parametrize("method", [fv.LSTD, fv.RecursiveLSTD, fv.LSTDQ])
+def test_a_constant_added_to_the_rewards_only_shifts_the_values_on_a_grid(method):
+    def weights(shift):
+        steps = {"obs": [0.1, 0.1], "next_obs": [0.1, 0.9], "action": [0, 0], "next_action": [0, 1]}
+        data = fv.Transitions(**steps, reward=np.array([-1, -2]) + shift)
+        grid, n_actions = fv.TileCoder(0, 1, tiles=2, tilings=1), [2] * (method is fv.LSTDQ)
+        return method(grid, *n_actions, gamma=0.9).fit(data).weights
+
+    assert weights(100) == pytest.approx(weights(0) + 1_000)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tiles_overlap_if_the_actions_move_far_less_than_a_cell(seed):
+    data = scattered_steps(marsh, seed)
+    slowed = replace(data, next_obs=data.obs + (data.next_obs - data.obs) / 10)
+    assert fv.features_for(slowed).tilings > 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,6 +172,11 @@ def test_tiles_overlap_where_no_jump_could_mislead(reward, seed):
     data = scattered_steps(marsh, seed)
     data = replace(data, reward=reward(data, np.random.default_rng(seed + 10)))
     assert fv.features_for(data).tilings > 1
+
+
+def test_tiles_overlap_if_every_episode_has_one_step():
+    data = scattered_steps(marsh, 0)
+    assert fv.features_for(replace(data, terminated=np.ones(len(data), bool))).tilings > 1
 
 
 def test_a_predictor_keeps_overlapping_tiles():

@@ -37,12 +37,11 @@ class BatchControl : public IterativeBatchRule, public SolvedRates {
     return {};
   }
 
-  // What the default ridge pulls each weight towards. A grid has tiles that transitions enter and
-  // never leave. If those are worth zero, the policy takes them for an escape from its costs. That
-  // makes an agent explore, but nothing would correct it in a log.
+  // What the default ridge pulls each weight towards. If a grid's unvisited tiles are worth zero
+  // instead, the policy takes them for an escape from its costs. That makes an agent explore, but
+  // nothing would correct it in a log.
   double level_of(const RowProblem& problem) const {
-    const Scales scales = problem.scales();
-    return features()->traits().grid && has_log_ ? scales.grid_level() : scales.level();
+    return shape_.grid && !has_log_ ? 0 : problem.scales().level();
   }
 
   // Differential values can all be zero, and then a change relative to their size never gets small.

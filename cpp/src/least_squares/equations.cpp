@@ -55,7 +55,7 @@ Equations::Equations(const Shape& shape, double lam, Ridge ridge, bool unit)
     : shape_(shape),
       lam_(lam),
       stride_(staggered(shape.size())),
-      scales_(shape.size(), ridge, unit),
+      scales_(shape, ridge, unit),
       symmetric_(shape.dense) {
   require_room(shape);
   a_.resize(stride_ * shape.size());

@@ -20,7 +20,7 @@ Vector RowProblem::b(double level, const double* rewards, int64_t stride) const 
 
 Scales RowProblem::scales() const {
   const Shape shape = rows.shape();
-  Scales scales(shape.size(), ridge, unit);
+  Scales scales(shape, ridge, unit);
   for (int64_t row = 0; row < rows.size(); ++row)
     scales.observe(rows.sample(row, next_actions[row], shape));
   return scales;

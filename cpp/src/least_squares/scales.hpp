@@ -15,8 +15,9 @@ inline void check_ridge(Ridge ridge) {
 class Scales {
  public:
   // With `unit`, every feature's scale is taken to be 1.
-  Scales(int64_t size, Ridge ridge, bool unit) : ridge_(ridge), unit_(unit) {
-    largest_.setZero(size);
+  Scales(const Shape& shape, Ridge ridge, bool unit)
+      : ridge_(ridge), unit_(unit), grid_(shape.grid) {
+    largest_.setZero(shape.size());
   }
 
   void observe(const Sample& s) {
@@ -43,7 +44,7 @@ class Scales {
 
   // For another stream of rewards, given Σρr.
   double level(double rewards) const {
-    const bool tiles = !ridge_ && most_active_ > 1 && fewest_ones_ == most_active_;
+    const bool tiles = !ridge_ && (most_active_ > 1 || grid_) && fewest_ones_ == most_active_;
     return tiles && endings_ > 0 ? rewards / endings_ / most_active_ : 0;
   }
 
@@ -83,7 +84,7 @@ class Scales {
   static constexpr double kOverlapRidge = 3e-3;
 
   Ridge ridge_;
-  bool unit_;
+  bool unit_, grid_;
   Vector largest_;
   int most_active_ = 0, fewest_ones_ = 1 << 30;
   double rewards_ = 0, endings_ = 0;

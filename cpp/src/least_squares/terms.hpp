@@ -14,10 +14,11 @@ namespace fastvfa {
 struct Shape {
   int features = 0, columns = 1, actions = 1;
   bool dense = false;
+  bool grid = false;  // as in `Features::Traits`
 
   static Shape of(const Rule& owner) {
     return {owner.features()->n_features(), owner.columns(), owner.n_actions(),
-            owner.features()->traits().layout == Layout::dense};
+            owner.features()->traits().layout == Layout::dense, owner.features()->traits().grid};
   }
 
   int64_t size() const { return static_cast<int64_t>(features) * columns; }

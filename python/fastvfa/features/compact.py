@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from fastvfa.features.base import Features
 from fastvfa.features.binary import OneHot, TileCoder
 from fastvfa.features.census import Census, take_census
 from fastvfa.features.lookup import Lookup
-from fastvfa.features.reward_jumps import rewards_jump
+from fastvfa.features.single_grid import prefers_grid
 
 MOST_WEIGHTS = 3000
 ROWS_PER_WEIGHT = 8
@@ -50,7 +50,7 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     every 8 transitions and at most 3,000, shared among the actions. The tiles cover all dimensions
     together if that leaves at least 3 across, or else pairs of dimensions, or else each alone. A
     column of categories has a cell for each category. If there are several actions and the rewards
-    jump, as at the edge of a hazard, it gives one fine grid in place of overlapping ones.
+    jump, as at the edge of a hazard, it may give one fine grid in place of overlapping ones.
 
     Parameters
     ----------
@@ -88,7 +88,9 @@ def features_for(data: Transitions, *, n_actions: int | None = None) -> Features
     whole = bool((sample == np.floor(sample)).all())
     categories = data.obs_encoding.categories if data.obs_encoding else [None]
     categorical = [names is not None for names in categories]
-    features = compact_features(sample, whole, len(data), n_actions, categorical, [data])
+    features = compact_features(
+        sample, whole, len(data), n_actions, categorical, [data], lambda: data
+    )
     if isinstance(features, Lookup):
         _check_ids_differ(given)
     return features
@@ -101,12 +103,14 @@ def compact_features(
     n_actions: int,
     categorical: ArrayLike = False,
     chunks: Iterable[Transitions] = (),
+    get_steps: Callable[[], Transitions] | None = None,
 ) -> Features:
     """Choose a table or tiles for a learner that will see `rows` transitions.
 
     `sample` must include the extreme observations. `whole` says that every value is an integer, and
     `categorical` flags the dimensions that hold codes of categories. `chunks` is the whole log,
     without which no `Lookup` is possible. It is read only until it has shown too many states.
+    `get_steps` is as for `compact_tiles`.
     """
     budget = max(min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT), FEW_WEIGHTS)
     if whole and (whole_range := _whole_range(sample, budget / n_actions)):
@@ -114,9 +118,6 @@ def compact_features(
     is_code = np.broadcast_to(np.ravel(categorical), sample[0].size)
     most_weights = max(min(MOST_TABLE_WEIGHTS, rows / ROWS_PER_WEIGHT_OF_IDS), FEW_WEIGHTS)
     most_states = min(int(most_weights / n_actions), MOST_STATES)
-    chunks = iter(chunks)
-    first = [*itertools.islice(chunks, 1)]
-    chunks = itertools.chain(first, chunks)
     # Tiles leave out far outliers, so they take larger numbers than a table can list.
     census = take_census(chunks, most_states) if np.abs(sample).max() <= 1e38 else None
     if census and (table := _if_well_covered(census, n_actions, is_code)):
@@ -124,7 +125,7 @@ def compact_features(
     is_code = is_code.reshape(sample.shape[1:])
     low, high = usual_range(sample)
     low, high = np.where(is_code, 0, low), np.where(is_code, sample.max(axis=0), high)
-    return compact_tiles(low, high, rows, n_actions, is_code, *first)
+    return compact_tiles(low, high, rows, n_actions, is_code, get_steps)
 
 
 def table_features(chunks: Iterable[Transitions], categorical: ArrayLike = False) -> Features:
@@ -197,13 +198,13 @@ def compact_tiles(
     rows: int,
     n_actions: int,
     categorical: ArrayLike = False,
-    log: Transitions | None = None,
+    get_steps: Callable[[], Transitions] | None = None,
 ) -> TileCoder:
     """Tile all dimensions together if there is enough data, or else pairs, or else each alone.
 
     A `categorical` dimension holds the whole numbers from `low` to `high`. Its tiles are one unit
-    wide, so that no two of them ever share a tile. `log` has some transitions, which may show that
-    an agent is better off with a single grid.
+    wide, so that no two of them ever share a tile. `get_steps()` gives typical transitions, which
+    may show that an agent is better off with a single grid. It is called only if one would fit.
     """
     budget = min(MOST_WEIGHTS, rows / ROWS_PER_WEIGHT) / n_actions
     low, high = _opened(low, high)
@@ -235,13 +236,13 @@ def compact_tiles(
     groups = None if size == dimensions else itertools.combinations(range(dimensions), size)
     tiles = TileCoder(low, high, tiles=tiles_of(across), tilings=tilings, groups=groups)
     finest = next((across for across in GRID_SIZES if cells(dimensions, across) <= budget), None)
-    if log is None or n_actions == 1 or tilings == 1 or finest is None:
+    if get_steps is None or n_actions == 1 or tilings == 1 or finest is None:
         return tiles
     # The last cell starts at the upper bound. Lowering that gives it a fair share of the states.
     # It falls by at most a twelfth, since states far beyond it would count as unsupported.
     high = np.where(categorical, high, high - (high - low) / max(finest + 1, 12))
     grid = TileCoder(low, high, tiles=tiles_of(finest), tilings=1)
-    return grid if rewards_jump(log, tiles, grid) else tiles
+    return grid if prefers_grid(get_steps(), tiles, grid) else tiles
 
 
 def _opened(low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -48,7 +48,7 @@ def features_for_env(
         100_000,
         columns,
         categorical,
-        log,
+        lambda: log,
     )
 
 

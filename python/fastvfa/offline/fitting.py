@@ -29,6 +29,7 @@ from fastvfa.saving.atomic import check_not_an_input, check_writable, replacing
 
 CHUNK_ROWS = 250_000
 SAMPLE_ROWS = 100_000  # from which the range of each column is found
+N_RUNS, RUN_ROWS = 100, 500  # the transitions that show whether the rewards jump
 ESTIMATE_ROWS = 2_000_000  # the value estimates hold their transitions in memory, so use no more
 
 
@@ -335,6 +336,15 @@ def _as_transitions(columns: dict[str, Any], is_cost: bool) -> Transitions:
     return Transitions(**columns | {"reward": -columns["reward"]} if is_cost else columns)
 
 
+def _scattered_steps(log: Log) -> Transitions:
+    """Return short runs of transitions from all over the log, which may be sorted."""
+    starts = range(0, log.rows, max(log.rows // N_RUNS, RUN_ROWS))
+    runs = [log.fetch(first, RUN_ROWS) for first in starts]
+    names = "obs", "action", "reward", "next_obs", "terminated"
+    columns: dict[str, Any] = {name: np.concatenate([run[name] for run in runs]) for name in names}
+    return Transitions(**columns)
+
+
 def _choose_features(choice: Any, log: Log, n_actions: int) -> Features:
     """Return the features that the argument `features` of `fit_table` stands for."""
     if isinstance(choice, Features):
@@ -345,7 +355,9 @@ def _choose_features(choice: Any, log: Log, n_actions: int) -> Features:
     categorical = [names is not None for names in log.obs_encoding.categories]
     chunks = (_read(log, first, CHUNK_ROWS, False) for first in range(0, log.rows, CHUNK_ROWS))
     if choice is None:
-        return compact_features(*log.sample(SAMPLE_ROWS), log.rows, n_actions, categorical, chunks)
+        sample, whole = log.sample(SAMPLE_ROWS)
+        get_steps = partial(_scattered_steps, log)
+        return compact_features(sample, whole, log.rows, n_actions, categorical, chunks, get_steps)
     if one_of(choice, ("table", "linear"), "features") == "linear":
         return Concat(DenseInput(len(categorical)), Bias())
     return table_features(chunks, categorical)

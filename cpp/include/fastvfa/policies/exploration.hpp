@@ -30,7 +30,9 @@ struct Exploration {
   Schedule epsilon, temperature;
   Greedy greedy;
   bool rule_sets_temperature;  // the rule's own `SoftmaxRule::temperature` replaces the schedule
-  bool holds_actions = false;  // as `HeldActions` does, unless the target is `sampled`
+
+  // Some random actions are held, as `HeldActions` does. The rule's target must not be `sampled`.
+  bool holds_actions = false;
 
   // Where rewards are rare, ε falls with their number instead of with the steps, since until they
   // come there is nothing to exploit. It needs a rule that is a `RewardCounter`.
