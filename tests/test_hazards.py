@@ -108,7 +108,8 @@ def test_learning_in_the_environment_finds_the_way_too(method, steps):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_actions_own_costs_do_not_hide_a_jump(seed):
     data = scattered_steps(marsh, seed)
-    assert fv.features_for(replace(data, reward=data.reward - 50 * data.action)).tilings == 1
+    endless = replace(data, terminated=np.zeros(len(data), bool))
+    assert fv.features_for(replace(endless, reward=data.reward - 50 * data.action)).tilings == 1
 
 
 def test_a_jump_is_found_at_the_end_of_a_long_sorted_table():
