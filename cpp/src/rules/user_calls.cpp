@@ -8,10 +8,17 @@ namespace {
 
 thread_local RunningUpdate* running_update = nullptr;
 
-UserWeights& weights_of(RunningUpdate& update, WeightSet set) {
-  require(set == WeightSet::main || set == WeightSet::secondary,
+[[gnu::noinline]] UserWeights& secondary_weights_of(RunningUpdate& update, WeightSet set) {
+  require(set == WeightSet::secondary,
           "the first argument of each call must be the weights that update was given");
-  return set == WeightSet::main ? update.main : update.secondary;
+  return update.get_secondary();
+}
+
+UserWeights& weights_of(RunningUpdate& update, WeightSet set) {
+  if (set == WeightSet::main) [[likely]] {
+    return update.main;
+  }
+  return secondary_weights_of(update, set);
 }
 
 // Turns a function of `UserWeights` into a C function. After an error, or outside an update, it
@@ -23,7 +30,9 @@ template <class Result, class... Arguments, Result (UserWeights::*Method)(Argume
 struct FromC<Method> {
   static Result call(WeightSet set, Arguments... arguments) noexcept {
     RunningUpdate* update = running_update;
-    if (!update || update->failure) return Result();
+    if (!update || update->failure) [[unlikely]] {
+      return Result();
+    }
     try {
       return (weights_of(*update, set).*Method)(arguments...);
     } catch (...) {
@@ -44,9 +53,9 @@ WeightSet secondary_of(WeightSet set) noexcept {
 
 }  // namespace
 
-RunningUpdate::RunningUpdate(UserWeights& main_set, UserWeights& secondary_set)
+RunningUpdate::RunningUpdate(UserWeights& main_set, const GetWeights& secondary_source)
     : main(main_set),
-      secondary(secondary_set),
+      get_secondary(secondary_source),
       running_(running_update),
       outer_(std::exchange(running_, this)) {}
 

@@ -9,11 +9,14 @@ namespace fastvfa {
 
 class RunningUpdate {
  public:
-  RunningUpdate(UserWeights& main, UserWeights& secondary);
+  using GetWeights = std::function<UserWeights&()>;
+
+  RunningUpdate(UserWeights& main, const GetWeights& get_secondary);
   RunningUpdate(const RunningUpdate&) = delete;
   ~RunningUpdate() { running_ = outer_; }
 
-  UserWeights &main, &secondary;
+  UserWeights& main;
+  const GetWeights& get_secondary;  // which makes them when they are first needed
 
   // The first error in a call from C. An exception cannot pass through the user's function, so the
   // rule throws it afterwards.

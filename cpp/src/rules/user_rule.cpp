@@ -92,52 +92,52 @@ class TransitionCalls : public UserWeights {
   std::vector<double> numbers_;
 };
 
-// `get_store()` gives the store, and `level` is added to its values.
-template <class GetStore>
+// `level` is added to the store's values.
+template <class Store>
 class StoreCalls final : public TransitionCalls {
  public:
-  StoreCalls(const CurrentTransition& current, GetStore get_store, const Level& level)
-      : TransitionCalls(current), store_(get_store), level_(level) {}
+  StoreCalls(const CurrentTransition& current, Store& store, const Level& level)
+      : TransitionCalls(current), store_(store), level_(level) {}
 
   FASTVFA_FLATTEN double value(int64_t name) override {
     const auto [x, action] = current_.find(name);
-    return x ? store_().value(*x, action) + level_.value : 0;
+    return x ? store_.value(*x, action) + level_.value : 0;
   }
 
   double trace_dot(int64_t name) override {
     const auto [x, action] = current_.find(name);
-    return x ? store_().products(*x, action).trace : 0;
+    return x ? store_.products(*x, action).trace : 0;
   }
 
   double squared_norm(int64_t name) override {
     const auto [x, action] = current_.find(name);
-    return x ? store_().squared_norm(*x, action) : 0;
+    return x ? store_.squared_norm(*x, action) : 0;
   }
 
   void decay(double factor) override {
     require(!(factor < 0), "the factor of decay must not be negative, got ", factor);
-    store_().decay(current_.checked(factor, "decay"));
+    store_.decay(current_.checked(factor, "decay"));
   }
 
   void add_trace(int64_t name, double amount) override {
     const auto [x, action] = current_.find(name);
-    if (x) store_().add_trace(*x, action, current_.checked(amount, "add_trace"));
+    if (x) store_.add_trace(*x, action, current_.checked(amount, "add_trace"));
   }
 
   void replace_trace(int64_t name, double amount) override {
     const auto [x, action] = current_.find(name);
-    if (x) store_().replace_trace(*x, action, current_.checked(amount, "replace_trace"));
+    if (x) store_.replace_trace(*x, action, current_.checked(amount, "replace_trace"));
   }
 
-  void step(double amount) override { store_().step(current_.checked(amount, "step")); }
+  void step(double amount) override { store_.step(current_.checked(amount, "step")); }
 
   void add(int64_t name, double amount) override {
     const auto [x, action] = current_.find(name);
-    if (x) store_().add_weights(*x, action, current_.checked(amount, "add"));
+    if (x) store_.add_weights(*x, action, current_.checked(amount, "add"));
   }
 
  private:
-  GetStore store_;
+  Store& store_;
   const Level& level_;
 };
 
@@ -179,7 +179,7 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
         .memory = {}};
     std::ranges::copy(episode_.memory, t.memory);
     current_.take(e);
-    RunningUpdate update(main_calls_, secondary_calls_);
+    RunningUpdate update(main_calls_, get_secondary_calls_);
     const double error = functions_.update(t);
     if (update.failure) std::rethrow_exception(update.failure);
     std::ranges::copy(t.memory, episode_.memory.begin());
@@ -268,21 +268,17 @@ class UserRule final : public LinearRule<Store>, public UserLearning, public Sec
   // Most rules have no secondary weights, so they take no memory until they are used.
   Store& secondary() { return secondary_ ? *secondary_ : secondary_.emplace(*this); }
 
-  struct GetStore {
-    Store& operator()() const { return is_main ? rule->store_ : rule->secondary(); }
-
-    UserRule* rule;
-    bool is_main;
-  };
-
   static constexpr Level kNoLevel{};
 
   UserFunctions functions_;
   Episode episode_;
   std::optional<Store> secondary_;
   CurrentTransition current_{*this};
-  StoreCalls<GetStore> main_calls_{current_, {this, true}, this->level()};
-  StoreCalls<GetStore> secondary_calls_{current_, {this, false}, kNoLevel};
+  StoreCalls<Store> main_calls_{current_, this->store_, this->level()};
+  std::optional<StoreCalls<Store>> secondary_calls_;
+  RunningUpdate::GetWeights get_secondary_calls_ = [this]() -> UserWeights& {
+    return secondary_calls_.emplace(current_, secondary(), kNoLevel);
+  };
 };
 
 }  // namespace
