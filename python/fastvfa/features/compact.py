@@ -238,8 +238,8 @@ def compact_tiles(
     finest = next((across for across in GRID_SIZES if cells(dimensions, across) <= budget), None)
     if get_steps is None or n_actions == 1 or tilings == 1 or finest is None:
         return tiles
-    # The last cell starts at the upper bound. Lowering that gives it a fair share of the states.
-    # It falls by at most a twelfth, since states far beyond it would count as unsupported.
+    # A grid's last cell starts at `high`, so it would be nearly empty unless `high` is lowered.
+    # States far above `high` count as unsupported, so it falls by at most a twelfth of the range.
     high = np.where(categorical, high, high - (high - low) / max(finest + 1, 12))
     grid = TileCoder(low, high, tiles=tiles_of(finest), tilings=1)
     return grid if prefers_grid(get_steps(), tiles, grid) else tiles

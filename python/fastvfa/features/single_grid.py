@@ -17,15 +17,15 @@ from fastvfa.features.binary import TileCoder
 MOST_ROWS = 50_000
 RIDGE_FOR_OVERLAP = 0.01
 
-# Where episodes end, pacing also costs the usual reward at each step. An overshoot can repay that
-# only if the jump is this many times as large.
+# In a task that terminates, each step of delay costs the median reward. An overshoot can outweigh
+# that cost only if the range of the rewards is this many times as large.
 LEAST_JUMP = 3
 
 # Some action must lead at least this many cells away from where the others lead.
 LEAST_MOVE = 0.5
 
-# The grid must predict better in cells that hold this share of the rows, and by this many standard
-# errors of a vote at random.
+# Each cell votes for the map that predicts its rewards better, with a vote for each of its rows.
+# The grid needs this share of the votes, and this many standard errors more than a half.
 LEAST_SHARE, SURELY = 0.6, 3
 
 
